@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 4.0)
+project(meltrun VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+set(CMAKE_LINKER_TYPE MOLD)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# GCC wrongly finds the string in an empty std::optional uninitialized.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-maybe-uninitialized)
+add_link_options(LINKER:--as-needed)
+
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+add_layer(base)
+add_layer(storage base)
+add_layer(avro base)
+add_layer(parquet base)
+add_layer(iceberg avro)
+add_layer(catalog iceberg storage)
+add_layer(table catalog parquet)
+add_layer(sql table)
+add_layer(ingest table)
+add_layer(optimize table)
+add_layer(cli sql ingest optimize)
+target_include_directories(meltrun_sql SYSTEM PRIVATE ${DUCKDB_HEADERS})
+
+add_executable(meltrun src/main.cc)
+target_compile_definitions(meltrun PRIVATE MELTRUN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(meltrun PRIVATE meltrun_cli)
+
+file(GLOB_RECURSE unit_test_sources CONFIGURE_DEPENDS src/*_test.cc src/testing/*.cc)
+add_executable(unit_tests EXCLUDE_FROM_ALL ${unit_test_sources})
+target_include_directories(unit_tests PRIVATE src)
+target_link_libraries(unit_tests PRIVATE meltrun_cli GTest::gmock GTest::gtest_main)
+target_precompile_headers(unit_tests PRIVATE src/precompiled.h <gmock/gmock.h>)
+target_compile_options(unit_tests PRIVATE -O0)
+
+add_executable(ingest_ceiling EXCLUDE_FROM_ALL bench/ingest_ceiling.cc)
+target_link_libraries(ingest_ceiling PRIVATE meltrun_parquet)

@@ -1,0 +1,19 @@
+# add_layer(NAME BELOW...) makes src/NAME a library that can include only itself and the layers below it:
+# src/ is on no include path, and each layer exports a folder that links to its own sources alone.
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "_test\\.cc$")
+  set(exported ${PROJECT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${exported})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${exported}/${name} SYMBOLIC)
+  list(TRANSFORM ARGN PREPEND meltrun_ OUTPUT_VARIABLE below)
+
+  add_library(meltrun_${name} STATIC ${sources})
+  target_include_directories(meltrun_${name} PUBLIC ${exported})
+  target_link_libraries(meltrun_${name} PUBLIC dependencies ${below})
+  if(below)
+    target_precompile_headers(meltrun_${name} REUSE_FROM meltrun_base)
+  else()
+    target_precompile_headers(meltrun_${name} PRIVATE src/precompiled.h)
+  endif()
+endfunction()

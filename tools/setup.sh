@@ -1,0 +1,74 @@
+# Sourced by ./dev. Installs the pinned tools under the user's cache folder, once for each content of their lists.
+
+cache=${MELTRUN_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/meltrun-dev}
+digest() { cat "$@" | sha256sum | cut -c1-12; }
+toolchain=$cache/toolchain-$(digest environment.yml tools/duckdb-source.txt)
+peers=$cache/peers-$(digest tests/environment.yml tests/requirements.txt tests/jars.txt)
+
+export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
+install_timeout_s=1800
+
+say() { echo "dev: $*" >&2; }
+
+# create_environment FILE PREFIX
+create_environment() {
+  local limit=(timeout --foreground $install_timeout_s)
+  if command -v micromamba >/dev/null; then
+    "${limit[@]}" micromamba create --quiet --yes --prefix "$2" --file "$1"
+  elif command -v mamba >/dev/null; then
+    "${limit[@]}" mamba env create --quiet --yes --prefix "$2" --file "$1"
+  elif command -v conda >/dev/null; then
+    "${limit[@]}" conda env create --quiet --prefix "$2" --file "$1"
+  elif python3 -m pip --version >/dev/null 2>&1 &&
+    "${limit[@]}" python3 -m pip install --quiet --upgrade --target "$cache/rattler" py-rattler==0.30.0; then
+    PYTHONPATH=$cache/rattler "${limit[@]}" python3 tools/install_environment.py "$1" "$2"
+  else
+    local release=https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0
+    if ! "${limit[@]}" curl -fsSL -o "$cache/micromamba" "$release/micromamba-linux-$(uname -m | sed s/x86_//)"; then
+      say "found no conda client and could not get one. Install micromamba, or Python 3 with pip, and run this again."
+      return 1
+    fi
+    chmod +x "$cache/micromamba"
+    "${limit[@]}" "$cache/micromamba" create --quiet --yes --root-prefix "$cache/mamba" --prefix "$2" --file "$1"
+  fi
+}
+
+install_toolchain() {
+  say "installing the compiler and libraries (2 GB) in $toolchain"
+  create_environment environment.yml "$toolchain"
+  PATH=$toolchain/bin:$PATH timeout --foreground $install_timeout_s python -m pip download --quiet --no-deps \
+    --no-binary duckdb --requirement tools/duckdb-source.txt --dest "$toolchain/tmp"
+  mkdir "$toolchain/include/duckdb-source"
+  tar -xzf "$toolchain"/tmp/duckdb-*.tar.gz -C "$toolchain/include/duckdb-source" --strip-components=5 \
+    --wildcards '*/external/duckdb/src/include/*'
+  rm -r "$toolchain/tmp"
+}
+
+install_peers() {
+  say "installing the linters, Spark, DuckDB and PyIceberg (3 GB) in $peers"
+  create_environment tests/environment.yml "$peers"
+  timeout --foreground $install_timeout_s "$peers/bin/python" -m pip install --quiet --requirement tests/requirements.txt
+  # This Java comes with its own list of trusted certificates, which lacks those of a company's proxy.
+  local jar trust
+  for trust in /etc/ssl/certs/java/cacerts /etc/pki/java/cacerts; do
+    if [[ -e $trust ]]; then export MAVEN_OPTS="-Djavax.net.ssl.trustStore=$trust ${MAVEN_OPTS:-}"; fi
+  done
+  for jar in $(<tests/jars.txt); do
+    JAVA_HOME=$peers/lib/jvm timeout --foreground $install_timeout_s "$peers/bin/mvn" --quiet --batch-mode \
+      org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy -Dartifact="$jar" -DoutputDirectory="$peers/jars"
+  done
+}
+
+# ensure toolchain|peers. The stamp comes last, so an interrupted installation starts over.
+ensure() {
+  local prefix=${!1}
+  [[ -e $prefix/.installed ]] && return
+  mkdir -p "$cache"
+  (
+    flock 9
+    [[ -e $prefix/.installed ]] && exit
+    rm -rf "$prefix"
+    "install_$1" >&2
+    touch "$prefix/.installed"
+  ) 9>"$prefix.lock"
+}
