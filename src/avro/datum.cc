@@ -1,0 +1,170 @@
+#include "avro/datum.h"
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+namespace meltrun::avro {
+namespace {
+
+using Kind = Node::Kind;
+
+[[noreturn]] void FailDamaged() { throw Error("the Avro data is damaged or cut off"); }
+
+template <class Builder, class Value>
+void Append(arrow::ArrayBuilder& builder, Value value) {
+  Check(As<Builder>(builder).Append(value));
+}
+
+int64_t TakeIndex(std::string_view& input, int64_t count) {
+  const int64_t index = TakeLong(input);
+  if (index < 0 || index >= count) FailDamaged();
+  return index;
+}
+
+void TakeInt(std::string_view& input, arrow::Type::type type, arrow::ArrayBuilder& builder) {
+  const int64_t wide = TakeLong(input);
+  if (!std::in_range<int32_t>(wide)) FailDamaged();
+  const auto value = static_cast<int32_t>(wide);
+  if (type == arrow::Type::DATE32) return Append<arrow::Date32Builder>(builder, value);
+  if (type == arrow::Type::TIME32) return Append<arrow::Time32Builder>(builder, value);
+  Append<arrow::Int32Builder>(builder, value);
+}
+
+template <class Take>
+void TakeItems(std::string_view& input, Take take_item) {
+  while (const int64_t count = TakeBlockCount(input)) {
+    for (int64_t i = 0; i < count; ++i) take_item();
+  }
+}
+
+template <class Put>
+void PutItems(std::string& out, const arrow::ListArray& list, int64_t row, Put put_item) {
+  if (list.value_length(row) > 0) PutLong(out, list.value_length(row));
+  for (int64_t item = list.value_offset(row); item < list.value_offset(row + 1); ++item) put_item(item);
+  PutLong(out, 0);
+}
+
+}  // namespace
+
+int64_t TakeLong(std::string_view& input) {
+  uint64_t zigzag = 0;
+  for (size_t i = 0; i < input.size() && i < 10; ++i) {
+    const uint8_t byte = Unsigned(input)[i];
+    zigzag |= uint64_t{byte & 0x7fU} << (7 * i);
+    if (byte < 0x80) {
+      input.remove_prefix(i + 1);
+      return static_cast<int64_t>(zigzag >> 1U ^ -(zigzag & 1U));
+    }
+  }
+  FailDamaged();
+}
+
+std::string_view TakeFixed(std::string_view& input, int64_t size) {
+  if (size < 0 || size > std::ssize(input)) FailDamaged();
+  const std::string_view bytes = input.substr(0, size);
+  input.remove_prefix(size);
+  return bytes;
+}
+
+std::string_view TakeBytes(std::string_view& input) { return TakeFixed(input, TakeLong(input)); }
+
+int64_t TakeBlockCount(std::string_view& input) {
+  const int64_t count = TakeLong(input);
+  if (count > std::ssize(input) || count < -std::ssize(input)) FailDamaged();
+  if (count < 0) TakeLong(input);  // The block's size in bytes.
+  return std::abs(count);
+}
+
+void TakeValue(std::string_view& input, const Node& node, arrow::ArrayBuilder& builder) {
+  if (node.branches > 0 && TakeIndex(input, node.branches) == node.null_branch) return Check(builder.AppendNull());
+  const arrow::Type::type type = node.field->type()->id();
+  switch (node.kind) {
+    case Kind::kNull: return Check(builder.AppendNull());
+    case Kind::kBoolean: return Append<arrow::BooleanBuilder>(builder, TakeFixed(input, 1)[0] != 0);
+    case Kind::kInt: return TakeInt(input, type, builder);
+    case Kind::kLong:
+      if (type == arrow::Type::TIMESTAMP) return Append<arrow::TimestampBuilder>(builder, TakeLong(input));
+      if (type == arrow::Type::TIME64) return Append<arrow::Time64Builder>(builder, TakeLong(input));
+      return Append<arrow::Int64Builder>(builder, TakeLong(input));
+    case Kind::kFloat: return Append<arrow::FloatBuilder>(builder, LoadLittle<float>(TakeFixed(input, 4)));
+    case Kind::kDouble: return Append<arrow::DoubleBuilder>(builder, LoadLittle<double>(TakeFixed(input, 8)));
+    case Kind::kBytes: return Append<arrow::BinaryBuilder>(builder, TakeBytes(input));
+    case Kind::kFixed: return Append<arrow::FixedSizeBinaryBuilder>(builder, TakeFixed(input, node.size));
+    case Kind::kDecimal: {
+      const auto unscaled = FromTwosComplement(node.size > 0 ? TakeFixed(input, node.size) : TakeBytes(input));
+      if (!unscaled) FailDamaged();
+      return AppendDecimal(builder, *unscaled);
+    }
+    case Kind::kEnum:
+      return Append<arrow::BinaryBuilder>(builder, node.symbols[TakeIndex(input, std::ssize(node.symbols))]);
+    case Kind::kRecord:
+      Check(As<arrow::StructBuilder>(builder).Append());
+      for (int i = 0; const Node& child : node.children) TakeValue(input, child, *builder.child(i++));
+      return;
+    case Kind::kArray: {
+      auto& list = As<arrow::ListBuilder>(builder);
+      Check(list.Append());
+      return TakeItems(input, [&] { TakeValue(input, node.children[0], *list.value_builder()); });
+    }
+    case Kind::kMap: {
+      auto& map = As<arrow::MapBuilder>(builder);
+      Check(map.Append());
+      return TakeItems(input, [&] {
+        TakeValue(input, node.children[0], *map.key_builder());
+        TakeValue(input, node.children[1], *map.item_builder());
+      });
+    }
+  }
+}
+
+void PutLong(std::string& out, int64_t value) {
+  uint64_t zigzag = static_cast<uint64_t>(value) << 1U ^ static_cast<uint64_t>(value >> 63);
+  for (; zigzag >= 0x80; zigzag >>= 7U) out += static_cast<char>(zigzag | 0x80U);
+  out += static_cast<char>(zigzag);
+}
+
+void PutBytes(std::string& out, std::string_view bytes) {
+  PutLong(out, std::ssize(bytes));
+  out += bytes;
+}
+
+void PutValue(std::string& out, const Node& node, const arrow::Array& array, int64_t row) {
+  if (node.kind == Kind::kNull) return;
+  if (array.IsNull(row)) {
+    Invariant(node.null_branch >= 0);
+    return PutLong(out, node.null_branch);
+  }
+  if (node.branches > 0) PutLong(out, node.null_branch == 0 ? 1 : 0);
+  switch (node.kind) {
+    case Kind::kBoolean: return out.push_back(As<arrow::BooleanArray>(array).Value(row) ? 1 : 0);
+    case Kind::kInt: return PutLong(out, array.data()->GetValues<int32_t>(1)[row]);
+    case Kind::kLong: return PutLong(out, array.data()->GetValues<int64_t>(1)[row]);
+    case Kind::kBytes: return PutBytes(out, BytesAt(array, row));
+    case Kind::kFloat:
+    case Kind::kDouble:
+    case Kind::kFixed: out += BytesAt(array, row); return;
+    case Kind::kDecimal:
+      if (node.size == 0) return PutBytes(out, ToTwosComplement(DecimalAt(array, row)));
+      out += ToTwosComplement(DecimalAt(array, row), node.size);
+      return;
+    case Kind::kRecord:
+      for (int i = 0; const Node& child : node.children) {
+        PutValue(out, child, *As<arrow::StructArray>(array).field(i++), row);
+      }
+      return;
+    case Kind::kArray: {
+      const auto& list = As<arrow::ListArray>(array);
+      return PutItems(out, list, row, [&](int64_t item) { PutValue(out, node.children[0], *list.values(), item); });
+    }
+    case Kind::kMap: {
+      const auto& map = As<arrow::MapArray>(array);
+      return PutItems(out, map, row, [&](int64_t item) {
+        PutValue(out, node.children[0], *map.keys(), item);
+        PutValue(out, node.children[1], *map.items(), item);
+      });
+    }
+    default: Invariant(false);  // SchemaFor makes no enums.
+  }
+}
+
+}  // namespace meltrun::avro

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/arrow.h"
+#include "base/json.h"
+
+namespace meltrun::avro {
+
+// An Avro schema with its names and unions resolved, so that coding a value looks nothing up.
+struct Node {
+  enum class Kind {
+    kNull,
+    kBoolean,
+    kInt,
+    kLong,
+    kFloat,
+    kDouble,
+    kBytes,  // Strings too.
+    kFixed,
+    kDecimal,
+    kEnum,
+    kRecord,
+    kArray,
+    kMap,  // Also an array of key-value records, which Avro lays out the same way.
+  };
+
+  Kind kind = Kind::kNull;
+  FieldPtr field;        // The value in Arrow.
+  int branches = 0;      // Of the union that wraps the value; 0 if none does.
+  int null_branch = -1;  // Which of them is null.
+  int size = 0;          // Of a fixed value; 0 for a decimal held in bytes.
+  std::vector<std::string> symbols;
+  std::vector<Node> children;
+};
+
+// Compiles the schema of a record. Recursive types, and unions other than "null or one type", are refused.
+Node Compile(const Json& schema);
+SchemaPtr ArrowSchema(const Node& record);
+
+// The Avro schema for Arrow rows, with field ids and logical types as Iceberg lays them out.
+Json SchemaFor(const arrow::Schema& schema, const std::string& record_name);
+
+}  // namespace meltrun::avro

@@ -1,0 +1,76 @@
+#include "base/arrow.h"
+
+#include <absl/strings/numbers.h>
+#include <arrow/array/concatenate.h>
+#include <arrow/compute/api_vector.h>
+#include <arrow/util/byte_size.h>
+
+#include "base/error.h"
+
+namespace meltrun {
+namespace {
+
+constexpr const char* kFieldIdKey = "PARQUET:field_id";
+constexpr const char* kExtensionKey = "ARROW:extension:name";
+constexpr const char* kUuidExtension = "arrow.uuid";
+
+std::string MetadataValue(const arrow::Field& field, std::string_view key) {
+  const int index = field.metadata() ? field.metadata()->FindKey(key) : -1;
+  return index < 0 ? "" : field.metadata()->value(index);
+}
+
+}  // namespace
+
+FieldPtr WithFieldId(const FieldPtr& field, int id) {
+  return field->WithMergedMetadata(arrow::key_value_metadata({kFieldIdKey}, {std::to_string(id)}));
+}
+
+std::optional<int> FieldIdOf(const arrow::Field& field) {
+  if (int id = 0; absl::SimpleAtoi(MetadataValue(field, kFieldIdKey), &id) && id >= 0) return id;
+  return std::nullopt;
+}
+
+FieldPtr MarkedAsUuid(const FieldPtr& field) {
+  return field->WithMergedMetadata(arrow::key_value_metadata({kExtensionKey}, {kUuidExtension}));
+}
+
+bool IsUuid(const arrow::Field& field) { return MetadataValue(field, kExtensionKey) == kUuidExtension; }
+
+void AppendDecimal(arrow::ArrayBuilder& builder, Int128 unscaled) {
+  Check(As<arrow::Decimal128Builder>(builder).Append(
+      arrow::Decimal128(static_cast<int64_t>(unscaled >> 64), static_cast<uint64_t>(unscaled))));
+}
+
+std::string_view BytesAt(const arrow::Array& array, int64_t row) {
+  if (arrow::is_binary_like(array.type_id())) return As<arrow::BinaryArray>(array).GetView(row);
+  const int64_t width = array.type()->byte_width();
+  return {array.data()->GetValues<char>(1, (array.offset() + row) * width), static_cast<size_t>(width)};
+}
+
+std::unique_ptr<arrow::ArrayBuilder> MakeBatchBuilder(const SchemaPtr& schema) {
+  return Unwrap(arrow::MakeBuilder(arrow::struct_(schema->fields())));
+}
+
+BatchPtr FinishBatch(const SchemaPtr& schema, arrow::ArrayBuilder& builder) {
+  const ArrayPtr rows = Unwrap(builder.Finish());
+  return arrow::RecordBatch::Make(schema, rows->length(), As<arrow::StructArray>(*rows).fields());
+}
+
+BatchPtr Concatenate(const SchemaPtr& schema, const std::vector<BatchPtr>& batches) {
+  if (batches.empty()) return Unwrap(arrow::RecordBatch::MakeEmpty(schema));
+  if (batches.size() == 1) return batches[0];
+  return Unwrap(arrow::ConcatenateRecordBatches(batches));
+}
+
+BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows) {
+  const arrow::Int32Array indexes(std::ssize(rows), arrow::Buffer::Wrap(rows.data(), rows.size()));
+  arrow::ArrayVector columns;
+  for (const ArrayPtr& column : batch->columns()) {
+    columns.push_back(Unwrap(arrow::compute::Take(*column, indexes, arrow::compute::TakeOptions::NoBoundsCheck())));
+  }
+  return arrow::RecordBatch::Make(batch->schema(), indexes.length(), std::move(columns));
+}
+
+int64_t BytesOf(const arrow::RecordBatch& batch) { return Unwrap(arrow::util::ReferencedBufferSize(batch)); }
+
+}  // namespace meltrun

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <arrow/api.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/decimal.h"
+
+namespace meltrun {
+
+using ArrayPtr = std::shared_ptr<arrow::Array>;
+using BatchPtr = std::shared_ptr<arrow::RecordBatch>;
+using BufferPtr = std::shared_ptr<arrow::Buffer>;
+using FieldPtr = std::shared_ptr<arrow::Field>;
+using SchemaPtr = std::shared_ptr<arrow::Schema>;
+using DataTypePtr = std::shared_ptr<arrow::DataType>;
+
+// A downcast of an array, builder or type whose kind the caller has established.
+template <class Derived, class Base>
+auto& As(Base& base) {
+  return static_cast<std::conditional_t<std::is_const_v<Base>, const Derived, Derived>&>(base);
+}
+
+// Field ids and the mark of a UUID travel as field metadata, under the keys that Parquet and DuckDB know.
+// UUIDs are plain 16-byte values everywhere else, so no kernel has to deal with an extension type.
+FieldPtr WithFieldId(const FieldPtr& field, int id);
+std::optional<int> FieldIdOf(const arrow::Field& field);
+FieldPtr MarkedAsUuid(const FieldPtr& field);
+bool IsUuid(const arrow::Field& field);
+
+inline Int128 DecimalAt(const arrow::Array& array, int64_t row) {
+  Int128 value = 0;
+  std::memcpy(&value, As<arrow::Decimal128Array>(array).GetValue(row), sizeof value);
+  return value;
+}
+void AppendDecimal(arrow::ArrayBuilder& builder, Int128 unscaled);
+
+// The bytes of a string, a binary value or a value of fixed width other than a boolean.
+std::string_view BytesAt(const arrow::Array& array, int64_t row);
+
+// `builder` builds a struct of `schema`'s fields. It is left empty.
+BatchPtr FinishBatch(const SchemaPtr& schema, arrow::ArrayBuilder& builder);
+std::unique_ptr<arrow::ArrayBuilder> MakeBatchBuilder(const SchemaPtr& schema);
+
+BatchPtr Concatenate(const SchemaPtr& schema, const std::vector<BatchPtr>& batches);
+BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows);
+// The size of the rows that `batch` shows, even if it is a slice of larger buffers.
+int64_t BytesOf(const arrow::RecordBatch& batch);
+
+}  // namespace meltrun

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace meltrun {
+
+static_assert(std::endian::native == std::endian::little);
+
+// The caller has checked that `bytes` is long enough.
+template <class T>
+T LoadLittle(std::string_view bytes) {
+  Invariant(bytes.size() >= sizeof(T));
+  T value;
+  std::memcpy(&value, bytes.begin(), sizeof value);
+  return value;
+}
+
+template <class T>
+T LoadBig(std::string_view bytes) {
+  return std::byteswap(LoadLittle<T>(bytes));
+}
+
+template <class T>
+std::string_view BytesOf(std::span<const T> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+template <class T>
+void AppendLittle(std::string& out, T value) {
+  out += BytesOf<T>({&value, 1});
+}
+
+template <class T>
+void AppendBig(std::string& out, T value) {
+  AppendLittle(out, std::byteswap(value));
+}
+
+template <class T>
+std::string LittleBytes(T value) {
+  return std::string(BytesOf<T>({&value, 1}));
+}
+
+inline const uint8_t* Unsigned(std::string_view bytes) { return reinterpret_cast<const uint8_t*>(bytes.data()); }
+
+}  // namespace meltrun

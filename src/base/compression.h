@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace meltrun {
+
+enum class Codec { kNone, kDeflate, kGzip, kSnappy, kZstd, kLz4Frame };
+
+std::string Compress(Codec codec, std::string_view bytes);
+// Throws if `bytes` is damaged or cut off, or holds over 1 GiB.
+std::string Decompress(Codec codec, std::string_view bytes);
+
+}  // namespace meltrun

@@ -1,0 +1,29 @@
+#pragma once
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+#include <zlib.h>
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/bytes.h"
+
+namespace meltrun {
+
+inline uint64_t Hash64(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+inline uint32_t Crc32(std::string_view bytes) { return crc32_z(0, Unsigned(bytes), bytes.size()); }
+
+// Hash64 of bytes that arrive in pieces. A copy continues from the same point.
+class RunningHash {
+ public:
+  RunningHash() { XXH3_64bits_reset(&state_); }
+  void Add(std::string_view bytes) { XXH3_64bits_update(&state_, bytes.data(), bytes.size()); }
+  uint64_t value() const { return XXH3_64bits_digest(&state_); }
+
+ private:
+  XXH3_state_t state_{};
+};
+
+}  // namespace meltrun

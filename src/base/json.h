@@ -1,0 +1,33 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string_view>
+
+namespace meltrun {
+
+// For metadata and reports. Records go through simdjson instead.
+using Json = nlohmann::ordered_json;
+
+// A member that is absent and one that is null mean the same in every format that meltrun reads.
+inline const Json* FindMember(const Json& object, std::string_view name) {
+  const auto member = object.find(name);
+  return member == object.end() || member->is_null() ? nullptr : &*member;
+}
+
+template <class T>
+std::optional<T> OptionalMember(const Json& object, std::string_view name) {
+  const Json* member = FindMember(object, name);
+  return member ? std::optional<T>(member->get<T>()) : std::nullopt;
+}
+
+// The members of `object` other than `known`, to be written back untouched.
+inline Json OtherMembers(const Json& object, std::initializer_list<std::string_view> known) {
+  Json others = Json::object();
+  for (const auto& [name, value] : object.items()) {
+    if (std::ranges::find(known, name) == known.end()) others[name] = value;
+  }
+  return others;
+}
+
+}  // namespace meltrun

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace meltrun {
+
+std::string FormatUuid(std::string_view bytes);
+std::optional<std::string> ParseUuid(std::string_view text);
+std::optional<std::string> ParseHex(std::string_view text);
+// Strict: padded, and with no white space.
+std::optional<std::string> ParseBase64(std::string_view text);
+
+// The first `count` code points of UTF-8 `text`.
+std::string_view FirstCodePoints(std::string_view text, size_t count);
+size_t CountCodePoints(std::string_view text);
+// `text` cut to a length that suits a message.
+std::string Excerpt(std::string_view text);
+void AppendJsonString(std::string& out, std::string_view text);
+
+// Splits at commas outside brackets and quotes, and trims the parts: "a, f(b, c)" has two.
+std::vector<std::string> SplitList(std::string_view text);
+// Takes off the double quotes or backticks around a name, if it has any.
+std::string_view Unquoted(std::string_view name);
+
+// A hint for a name that is not among `known`: the nearest one, or else the list.
+std::string SuggestAmong(std::string_view name, const std::vector<std::string>& known, std::string_view plural_noun);
+
+}  // namespace meltrun

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace meltrun {
+
+// Runs tasks in the order they were submitted. Threads start when first needed.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int size) : size_(size) {}
+  ~ThreadPool();
+
+  int size() const { return size_; }
+
+  // Dropping the future does not wait for the task, so the task must own what it uses.
+  template <class Task>
+  auto Submit(Task task) {
+    std::packaged_task<decltype(task())()> packaged(std::move(task));
+    auto result = packaged.get_future();
+    Enqueue(std::move(packaged));
+    return result;
+  }
+
+  // Calls `work` for 0 to count-1, at most `parallel_max` at a time, and rethrows the first failure once all calls
+  // have ended. The caller takes part, so calls may nest and a busy pool cannot stall them.
+  void ForEach(size_t count, const std::function<void(size_t)>& work, int parallel_max = 1 << 16);
+
+ private:
+  void Enqueue(std::move_only_function<void()> task);
+  void Work();
+
+  const int size_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::move_only_function<void()>> tasks_;
+  bool stopping_ = false;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace meltrun

@@ -1,0 +1,168 @@
+#include "parquet/writer.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/strings/ascii.h>
+#include <arrow/extension/uuid.h>
+#include <arrow/io/interfaces.h>
+#include <fmt/format.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/arrow/writer.h>
+#include <parquet/file_writer.h>
+
+#include "base/error.h"
+
+namespace meltrun::parquet {
+namespace {
+
+namespace pq = ::parquet;
+
+arrow::Compression::type CodecNamed(const std::string& name) {
+  using arrow::Compression;
+  static const std::map<std::string, Compression::type> kCodecs = {
+      {"zstd", Compression::ZSTD},     {"snappy", Compression::SNAPPY},     {"gzip", Compression::GZIP},
+      {"brotli", Compression::BROTLI}, {"none", Compression::UNCOMPRESSED}, {"uncompressed", Compression::UNCOMPRESSED},
+      {"lz4", Compression::LZ4},       {"lz4_raw", Compression::LZ4}};
+  const auto codec = kCodecs.find(absl::AsciiStrToLower(name));
+  if (codec != kCodecs.end()) return codec->second;
+  throw Error(fmt::format("\"{}\" is not a Parquet codec", name),
+              "Set write.parquet.compression-codec to zstd, snappy, gzip, lz4, brotli or uncompressed.");
+}
+
+// Arrow annotates a Parquet column as a UUID only if its type is the extension type.
+FieldPtr WithUuidTypes(const FieldPtr& field) {
+  if (IsUuid(*field)) return field->WithType(arrow::extension::uuid());
+  arrow::FieldVector children;
+  for (const FieldPtr& child : field->type()->fields()) children.push_back(WithUuidTypes(child));
+  switch (field->type()->id()) {
+    case arrow::Type::STRUCT: return field->WithType(arrow::struct_(children));
+    case arrow::Type::LIST: return field->WithType(arrow::list(children[0]));
+    case arrow::Type::MAP: return field->WithType(Unwrap(arrow::MapType::Make(children[0])));
+    default: return field;
+  }
+}
+
+// A dictionary pays when values repeat often. Otherwise building it costs time and the file grows.
+bool RepeatsOften(const std::vector<BatchPtr>& batches, int column, int64_t rows) {
+  constexpr int64_t kSampleSize = 1024;
+  const int64_t stride = std::max<int64_t>(1, rows / kSampleSize);
+  absl::flat_hash_set<std::string_view> distinct;
+  int64_t sampled = 0;
+  int64_t row = 0;
+  for (const BatchPtr& batch : batches) {
+    const ArrayPtr values = batch->column(column);
+    for (; row < values->length(); row += stride) {
+      if (values->IsNull(row)) continue;
+      distinct.insert(BytesAt(*values, row));
+      ++sampled;
+    }
+    row -= values->length();
+  }
+  // By the birthday problem, n draws from d values repeat about n * n / 2d times.
+  const int64_t repeats = sampled - std::ssize(distinct);
+  const int64_t estimate = repeats * 2 > sampled ? std::ssize(distinct) : sampled * sampled / (2 * repeats + 1);
+  return estimate * 8 <= rows;
+}
+
+bool IsStoredAsInteger(const arrow::DataType& type) {
+  if (type.id() == arrow::Type::DECIMAL128) return As<arrow::DecimalType>(type).precision() <= 18;
+  return arrow::is_integer(type.id()) || arrow::is_temporal(type.id());
+}
+
+}  // namespace
+
+class Writer::Output final : public arrow::io::OutputStream {
+ public:
+  explicit Output(Sink sink) : sink_(std::move(sink)) {}
+
+  // Page headers are tiny, so writes are gathered before they reach the sink.
+  arrow::Status Write(const void* data, int64_t size) override {
+    gathered_.append(static_cast<const char*>(data), size);
+    position_ += size;
+    if (std::ssize(gathered_) >= 256 * kKiB) Drain();
+    return arrow::Status::OK();
+  }
+  void Drain() {
+    if (sink_) sink_(gathered_);
+    gathered_.clear();
+  }
+  // Parquet's writer finishes the file when it is destroyed, which must not happen to an abandoned one.
+  void Disconnect() { sink_ = nullptr; }
+
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+  arrow::Result<int64_t> Tell() const override { return position_; }
+
+ private:
+  Sink sink_;
+  std::string gathered_;
+  int64_t position_ = 0;
+};
+
+Writer::Writer(SchemaPtr schema, WriteOptions options, Sink sink)
+    : schema_(std::move(schema)), options_(std::move(options)), output_(std::make_shared<Output>(std::move(sink))) {}
+
+Writer::~Writer() { output_->Disconnect(); }
+
+int64_t Writer::bytes_written() const { return Unwrap(output_->Tell()); }
+
+void Writer::Write(const BatchPtr& batch) {
+  for (int64_t row = 0; row < batch->num_rows();) {
+    waiting_.push_back(batch->Slice(row, options_.row_group_rows - waiting_rows_));
+    row += waiting_.back()->num_rows();
+    waiting_rows_ += waiting_.back()->num_rows();
+    waiting_bytes_ += BytesOf(*waiting_.back());
+    if (waiting_rows_ >= options_.row_group_rows || waiting_bytes_ >= options_.row_group_bytes) WriteRowGroup();
+  }
+}
+
+Footer Writer::Close() {
+  if (waiting_rows_ > 0) WriteRowGroup();
+  if (!file_) Open();
+  Check(file_->Close());
+  output_->Drain();
+  return Footer(file_->metadata());
+}
+
+void Writer::Open() {
+  pq::WriterProperties::Builder builder;
+  const auto codec = CodecNamed(options_.codec);
+  builder.compression(codec)->enable_store_decimal_as_integer()->enable_page_checksum()->write_batch_size(4096);
+  if (options_.level && arrow::util::Codec::SupportsCompressionLevel(codec)) builder.compression_level(*options_.level);
+
+  arrow::FieldVector fields;
+  for (int i = 0; i < schema_->num_fields(); ++i) {
+    const FieldPtr& field = schema_->field(i);
+    fields.push_back(WithUuidTypes(field));
+    const arrow::Type::type type = field->type()->id();
+    if (arrow::is_nested(type) || type == arrow::Type::BOOL || type == arrow::Type::NA) continue;
+    if (RepeatsOften(waiting_, i, waiting_rows_)) continue;
+    builder.disable_dictionary(field->name());
+    // Columns are named by their dotted path, so a name with a dot could stand for a nested column of another type.
+    if (options_.delta_encoding && IsStoredAsInteger(*field->type()) && !field->name().contains('.')) {
+      builder.encoding(field->name(), pq::Encoding::DELTA_BINARY_PACKED);
+    }
+  }
+
+  const auto properties = builder.build();
+  const auto arrow_properties = pq::default_arrow_writer_properties();
+  std::shared_ptr<pq::SchemaDescriptor> layout;
+  Check(pq::arrow::ToParquetSchema(arrow::schema(fields).get(), *properties, *arrow_properties, &layout));
+  const auto root = std::static_pointer_cast<pq::schema::GroupNode>(layout->schema_root());
+  Check(pq::arrow::FileWriter::Make(arrow::default_memory_pool(),
+                                    pq::ParquetFileWriter::Open(output_, root, properties), schema_, arrow_properties,
+                                    &file_));
+}
+
+void Writer::WriteRowGroup() {
+  if (!file_) Open();
+  Check(file_->NewRowGroup());
+  for (int i = 0; i < schema_->num_fields(); ++i) {
+    arrow::ArrayVector chunks;
+    for (const BatchPtr& batch : waiting_) chunks.push_back(batch->column(i));
+    Check(file_->WriteColumnChunk(std::make_shared<arrow::ChunkedArray>(std::move(chunks))));
+  }
+  waiting_.clear();
+  waiting_rows_ = waiting_bytes_ = 0;
+}
+
+}  // namespace meltrun::parquet

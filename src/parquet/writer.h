@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/arrow.h"
+#include "base/units.h"
+#include "parquet/footer.h"
+
+namespace parquet::arrow {
+class FileWriter;
+}
+
+namespace meltrun::parquet {
+
+struct WriteOptions {
+  std::string codec = "zstd";  // zstd, snappy, gzip, lz4, brotli or uncompressed.
+  std::optional<int> level;
+  // Smaller and faster for integers, but unknown to the vectorized reader of Iceberg's Java library before 1.10.
+  bool delta_encoding = false;
+  int64_t row_group_rows = 256 * kKiB;
+  int64_t row_group_bytes = 64 * kMiB;  // Before encoding. The writer holds one row group in memory.
+};
+
+// Writes one file. Each column's encoding is chosen from the values of the first row group.
+class Writer {
+ public:
+  using Sink = std::function<void(std::string_view)>;
+
+  Writer(SchemaPtr schema, WriteOptions options, Sink sink);
+  ~Writer();
+
+  void Write(const BatchPtr& batch);
+  Footer Close();
+
+  // Rows waiting for their row group are not counted.
+  int64_t bytes_written() const;
+
+ private:
+  class Output;
+
+  void Open();
+  void WriteRowGroup();
+
+  SchemaPtr schema_;
+  WriteOptions options_;
+  std::shared_ptr<Output> output_;
+  std::unique_ptr<::parquet::arrow::FileWriter> file_;
+  std::vector<BatchPtr> waiting_;
+  int64_t waiting_rows_ = 0;
+  int64_t waiting_bytes_ = 0;
+};
+
+}  // namespace meltrun::parquet

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/arrow.h"
+
+namespace meltrun::storage {
+
+class OutputFile {
+ public:
+  // Dropping a file that was not closed abandons it.
+  virtual ~OutputFile() = default;
+  virtual void Write(std::string_view bytes) = 0;
+  // Once this returns, the file survives a power cut.
+  virtual void Close() = 0;
+};
+
+struct Tail {
+  BufferPtr bytes;
+  int64_t file_size = 0;
+};
+
+// Files by absolute location. Safe for concurrent use. Reading an absent file throws ErrorKind::kNotFound.
+class ObjectStore {
+ public:
+  virtual ~ObjectStore() = default;
+
+  // Exactly `length` bytes, or an error.
+  virtual BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) = 0;
+  // The last `length` bytes, or the whole file if it is shorter. It also tells the size, which manifests can get wrong.
+  virtual Tail ReadTail(const std::string& location, int64_t length) = 0;
+  // The file appears at once and whole when it is closed, and replaces any other of that name.
+  virtual std::unique_ptr<OutputFile> Create(const std::string& location) = 0;
+  // The locations of the files under a folder, at any depth, sorted.
+  virtual std::vector<std::string> List(const std::string& folder) = 0;
+  // An absent file is no error.
+  virtual void Delete(const std::string& location) = 0;
+
+  BufferPtr Read(const std::string& location) { return ReadTail(location, INT64_MAX).bytes; }
+
+  void Put(const std::string& location, std::string_view bytes) {
+    const auto file = Create(location);
+    file->Write(bytes);
+    file->Close();
+  }
+};
+
+// Passes every call on. Wrappers override what they change.
+class ForwardingStore : public ObjectStore {
+ public:
+  explicit ForwardingStore(ObjectStore& inner) : inner_(inner) {}
+
+  BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override {
+    return inner_.ReadRange(location, offset, length);
+  }
+  Tail ReadTail(const std::string& location, int64_t length) override { return inner_.ReadTail(location, length); }
+  std::unique_ptr<OutputFile> Create(const std::string& location) override { return inner_.Create(location); }
+  std::vector<std::string> List(const std::string& folder) override { return inner_.List(folder); }
+  void Delete(const std::string& location) override { inner_.Delete(location); }
+
+ private:
+  ObjectStore& inner_;
+};
+
+}  // namespace meltrun::storage
