@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "iceberg/metadata.h"
+#include "storage/object_store.h"
+
+namespace meltrun::catalog {
+
+struct TableName {
+  std::string space;  // The namespace, its levels joined by dots.
+  std::string table;
+
+  // "shop.orders". Throws a usage error.
+  static TableName Parse(std::string_view text);
+  std::string ToString() const { return space + "." + table; }
+  auto operator<=>(const TableName&) const = default;
+};
+
+// A table as one metadata file describes it.
+struct TableVersion {
+  std::string metadata_location;
+  iceberg::MetadataPtr metadata;
+};
+
+struct TableUpdate {
+  TableName name;
+  std::optional<TableVersion> base;  // Empty to create the table.
+  iceberg::TableMetadata next;
+};
+
+enum class Outcome {
+  kCommitted,
+  kConflict,  // Nothing changed, because some table was no longer at its base.
+  kUnknown,   // It may have landed, or may yet: its files must be neither deleted nor reused.
+};
+
+struct CommitResult {
+  Outcome outcome = Outcome::kUnknown;
+  std::vector<TableVersion> versions;  // One for each update, if committed.
+  std::string reason;                  // Why the outcome is unknown.
+};
+
+// Safe for concurrent use.
+class Catalog {
+ public:
+  virtual ~Catalog() = default;
+
+  virtual std::vector<TableName> ListTables() = 0;
+  // Empty if there is no such table. If `known` is still current it comes back, and no file is read.
+  virtual std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) = 0;
+  virtual std::string NewTableLocation(const TableName& name) = 0;
+  // All of the updates or none. Namespaces are created as needed. If it throws, nothing has changed.
+  virtual CommitResult Commit(std::vector<TableUpdate> updates) = 0;
+};
+
+}  // namespace meltrun::catalog

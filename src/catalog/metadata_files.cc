@@ -1,0 +1,85 @@
+#include "catalog/metadata_files.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/random.h"
+
+namespace meltrun::catalog {
+namespace {
+
+constexpr std::string_view kSuffix = ".metadata.json";
+constexpr std::string_view kHintName = "version-hint.text";
+
+std::string_view NameOf(std::string_view location) { return location.substr(location.rfind('/') + 1); }
+
+// 7 for both "00007-….metadata.json" and "v7.metadata.json".
+int64_t VersionNumber(std::string_view location) {
+  const std::string_view name = absl::StripPrefix(NameOf(location), "v");
+  int64_t number = -1;
+  std::from_chars(name.begin(), name.end(), number);
+  return number;
+}
+
+}  // namespace
+
+TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadata_location) {
+  const BufferPtr file = store.Read(metadata_location);
+  return {metadata_location, At(metadata_location, [&] {
+            return std::make_shared<const iceberg::TableMetadata>(iceberg::ParseMetadata(std::string_view(*file)));
+          })};
+}
+
+std::string FindMetadataFile(storage::ObjectStore& store, const std::string& table_location) {
+  std::string hint;
+  std::vector<std::string> candidates;
+  for (const std::string& location : store.List(table_location + "/metadata")) {
+    if (NameOf(location) == kHintName) hint = absl::StripAsciiWhitespace(std::string_view(*store.Read(location)));
+    if (NameOf(location).contains(kSuffix) && !NameOf(location).starts_with('.')) candidates.push_back(location);
+  }
+  if (candidates.empty()) {
+    throw Error(fmt::format("{} is not an Iceberg table", table_location),
+                "Give a table's name, the folder that holds its metadata folder, or a metadata file.",
+                ErrorKind::kNotFound);
+  }
+  for (const std::string& location : candidates) {
+    const std::string_view name = NameOf(location);
+    if (name == hint || name.starts_with(hint + ".") || name.starts_with("v" + hint + ".")) return location;
+  }
+  return std::ranges::max(candidates, {}, VersionNumber);
+}
+
+TableVersion WriteVersion(storage::ObjectStore& store, const TableUpdate& update) {
+  const auto next = std::make_shared<iceberg::TableMetadata>(update.next);
+  if (update.base) {
+    auto& log = next->metadata_log;
+    log.push_back({update.base->metadata->last_updated_ms, update.base->metadata_location});
+    const int64_t kept = std::max<int64_t>(1, next->IntegerProperty("write.metadata.previous-versions-max", 100));
+    if (std::ssize(log) > kept) log.erase(log.begin(), log.end() - kept);
+  }
+  const int64_t number = update.base ? VersionNumber(update.base->metadata_location) + 1 : 0;
+  const std::string location = fmt::format("{}/{:05}-{}{}", next->MetadataFolder(), number, RandomUuid(), kSuffix);
+  store.Put(location, iceberg::SerializeMetadata(*next));
+  return {location, next};
+}
+
+void TidyAfterCommit(storage::ObjectStore& store, const TableUpdate& update, const TableVersion& version) {
+  const iceberg::TableMetadata& table = *version.metadata;
+  try {
+    store.Put(fmt::format("{}/{}", table.MetadataFolder(), kHintName),
+              absl::StripSuffix(NameOf(version.metadata_location), kSuffix));
+    if (!table.BooleanProperty("write.metadata.delete-after-commit.enabled", false)) return;
+    for (const auto& [time, location] : update.next.metadata_log) {
+      if (!std::ranges::contains(table.metadata_log, location, &iceberg::MetadataLogEntry::location))
+        store.Delete(location);
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the commit stands, and the next one renews the hint.
+  }
+}
+
+}  // namespace meltrun::catalog

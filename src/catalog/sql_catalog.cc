@@ -1,0 +1,129 @@
+#include "catalog/sql_catalog.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "catalog/metadata_files.h"
+
+namespace meltrun::catalog {
+namespace {
+
+// The later of the two layouts added this column, to keep views beside tables.
+constexpr std::string_view kTypeColumn = "iceberg_type";
+
+}  // namespace
+
+bool SqlCatalog::FindLayout() {
+  if (layout_.empty()) layout_ = database_->ColumnsOf("iceberg_tables");
+  return !layout_.empty();
+}
+
+void SqlCatalog::CreateLayout() {
+  database_->Execute(R"(CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
+      catalog_name VARCHAR(255) NOT NULL, namespace VARCHAR(255) NOT NULL, property_key VARCHAR(255) NOT NULL,
+      property_value VARCHAR(1000), PRIMARY KEY (catalog_name, namespace, property_key)))",
+                     {});
+  database_->Execute(R"(CREATE TABLE IF NOT EXISTS iceberg_tables (
+      catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL,
+      metadata_location VARCHAR(1000), previous_metadata_location VARCHAR(1000), iceberg_type VARCHAR(5),
+      PRIMARY KEY (catalog_name, table_namespace, table_name)))",
+                     {});
+  Invariant(FindLayout());
+}
+
+std::vector<SqlDatabase::Values> SqlCatalog::SelectTables(const std::string& columns, const std::string& condition,
+                                                          SqlDatabase::Values parameters) {
+  const std::scoped_lock lock(mutex_);
+  ++meter_.catalog_requests;
+  if (!FindLayout()) return {};
+  const std::string_view no_views =
+      std::ranges::contains(layout_, kTypeColumn) ? "AND COALESCE(iceberg_type, 'TABLE') = 'TABLE'" : "";
+  parameters.emplace(parameters.begin(), name_);
+  const std::string query =
+      fmt::format("SELECT {} FROM iceberg_tables WHERE catalog_name = $1 {} {}", columns, no_views, condition);
+  return database_->Execute(query, parameters).rows;
+}
+
+std::vector<TableName> SqlCatalog::ListTables() {
+  std::vector<TableName> names;
+  for (const auto& row : SelectTables("table_namespace, table_name", "", {})) {
+    names.push_back({row[0].value_or(""), row[1].value_or("")});
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::optional<TableVersion> SqlCatalog::Load(const TableName& name, const std::optional<TableVersion>& known) {
+  const auto rows =
+      SelectTables("metadata_location", "AND table_namespace = $2 AND table_name = $3", {name.space, name.table});
+  if (rows.empty()) return std::nullopt;
+  const std::string location = rows[0][0].value_or("");
+  return known && known->metadata_location == location ? *known : ReadVersion(store_, location);
+}
+
+std::string SqlCatalog::NewTableLocation(const TableName& name) {
+  return fmt::format("{}/{}/{}", warehouse_, name.space, name.table);
+}
+
+bool SqlCatalog::Point(const TableUpdate& update, const std::string& metadata_location) {
+  SqlDatabase::Values values = {name_, update.name.space, update.name.table, metadata_location};
+  if (update.base) {
+    values.emplace_back(update.base->metadata_location);
+    const std::string swap = R"(UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5
+        WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3 AND metadata_location = $5)";
+    return database_->Execute(swap, values).changed_rows == 1;
+  }
+  database_->Execute(R"(INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value)
+      VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING)",
+                     {name_, update.name.space});
+  const bool typed = std::ranges::contains(layout_, kTypeColumn);
+  const std::string insert = fmt::format(R"(INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name,
+      metadata_location {}) VALUES ($1, $2, $3, $4 {}) ON CONFLICT DO NOTHING)",
+                                         typed ? ", iceberg_type" : "", typed ? ", 'TABLE'" : "");
+  return database_->Execute(insert, values).changed_rows == 1;
+}
+
+CommitResult SqlCatalog::PointAll(const std::vector<TableUpdate>& updates, const std::vector<TableVersion>& versions) {
+  const std::scoped_lock lock(mutex_);
+  ++meter_.catalog_requests;
+  if (!FindLayout()) CreateLayout();
+  const auto roll_back = [&] {
+    try {
+      database_->Execute("ROLLBACK", {});
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the failure has ended the transaction already.
+    }
+  };
+  database_->BeginWriting();
+  try {
+    for (size_t i = 0; i < updates.size(); ++i) {
+      if (Point(updates[i], versions[i].metadata_location)) continue;
+      roll_back();
+      return {Outcome::kConflict};
+    }
+  } catch (const Error&) {
+    roll_back();
+    throw;
+  }
+  try {
+    database_->Execute("COMMIT", {});
+  } catch (const Error& error) {
+    roll_back();
+    return {.outcome = Outcome::kUnknown, .reason = error.what()};
+  }
+  return {Outcome::kCommitted, versions};
+}
+
+CommitResult SqlCatalog::Commit(std::vector<TableUpdate> updates) {
+  std::vector<TableVersion> versions;
+  for (const TableUpdate& update : updates) versions.push_back(WriteVersion(store_, update));
+  CommitResult result = PointAll(updates, versions);
+  for (size_t i = 0; i < updates.size(); ++i) {
+    if (result.outcome == Outcome::kCommitted) TidyAfterCommit(store_, updates[i], versions[i]);
+    if (result.outcome == Outcome::kConflict) store_.Delete(versions[i].metadata_location);
+  }
+  return result;
+}
+
+}  // namespace meltrun::catalog

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace meltrun::catalog {
+
+// A connection, for one thread at a time.
+class SqlDatabase {
+ public:
+  using Values = std::vector<std::optional<std::string>>;
+  struct Result {
+    std::vector<Values> rows;
+    int64_t changed_rows = 0;
+  };
+
+  virtual ~SqlDatabase() = default;
+
+  // Parameters are written $1, $2 and so on.
+  virtual Result Execute(const std::string& statement, const Values& parameters) = 0;
+  // None if there is no such table. Asking creates nothing, not even the database.
+  virtual std::vector<std::string> ColumnsOf(const std::string& table) = 0;
+  virtual void BeginWriting() = 0;
+};
+
+std::unique_ptr<SqlDatabase> OpenSqlite(std::filesystem::path path);
+
+}  // namespace meltrun::catalog

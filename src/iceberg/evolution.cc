@@ -1,0 +1,101 @@
+#include "iceberg/evolution.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace meltrun::iceberg {
+namespace {
+
+bool NeedsReplacing(const Type& current, const Type& wanted) {
+  if (!current.is_nested() && !wanted.is_nested()) {
+    return current != wanted && !CanPromote(current, wanted) && !CanPromote(wanted, current);
+  }
+  if (current.id != wanted.id) return true;
+  // A struct's member can be replaced alone, but a list's element only with the list.
+  return current.id != TypeId::kStruct &&
+         !std::ranges::equal(current.fields, wanted.fields, std::not_fn(NeedsReplacing), &Field::type, &Field::type);
+}
+
+class Merger {
+ public:
+  explicit Merger(int& last_column_id) : last_column_id_(last_column_id) {}
+
+  void Merge(Type& current, const Type& wanted) {
+    if (CanPromote(current, wanted)) current = wanted;
+    std::vector<size_t> fresh;
+    for (const Field& member : wanted.fields) {
+      Field* existing = current.Child(member.name);
+      if (existing == nullptr) {
+        fresh.push_back(current.fields.size());
+        current.fields.push_back(member);
+      } else if (NeedsReplacing(existing->type, member.type)) {
+        replaced_ids.push_back(existing->id);
+        fresh.push_back(existing - current.fields.data());
+        existing->type = member.type;
+      } else {
+        Merge(existing->type, member.type);
+      }
+    }
+    // Siblings before children, which is the order in which other implementations number a new table.
+    for (const size_t i : fresh) current.fields[i].id = ++last_column_id_;
+    for (const size_t i : fresh) NumberChildren(current.fields[i].type);
+  }
+
+  std::vector<int> replaced_ids;
+
+ private:
+  void NumberChildren(Type& type) {
+    for (Field& child : type.fields) child.id = ++last_column_id_;
+    for (Field& child : type.fields) NumberChildren(child.type);
+  }
+
+  int& last_column_id_;
+};
+
+void RefuseIfInUse(const TableMetadata& table, int replaced_id) {
+  const auto refuse = [&](std::string_view role) {
+    throw Error(fmt::format("column {} cannot change its type, because it is {}",
+                            PathOf(table.schema().row, replaced_id).name, role),
+                "Ingest into a new table, and declare the column's type with --schema.");
+  };
+  if (std::ranges::contains(table.schema().identifier_ids, replaced_id)) refuse("part of the key");
+  for (const PartitionSpec& spec : table.specs) {
+    if (std::ranges::contains(spec.fields, replaced_id, &PartitionField::source_id)) refuse("used for partitioning");
+  }
+}
+
+}  // namespace
+
+std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted) {
+  Schema next = table.schema();
+  Merger merger(table.last_column_id);
+  merger.Merge(next.row, wanted);
+  if (next.row == table.schema().row) return {};
+  for (const int id : merger.replaced_ids) RefuseIfInUse(table, id);
+  next.id = std::ranges::max(table.schemas, {}, &Schema::id).id + 1;
+  table.current_schema_id = next.id;
+  table.schemas.push_back(std::move(next));
+  return merger.replaced_ids;
+}
+
+int EnsureUnpartitionedSpec(TableMetadata& table) {
+  const auto found = std::ranges::find_if(table.specs, [](const PartitionSpec& spec) { return spec.fields.empty(); });
+  if (found != table.specs.end()) return found->id;
+  table.specs.push_back({std::ranges::max(table.specs, {}, &PartitionSpec::id).id + 1});
+  return table.specs.back().id;
+}
+
+void ApplyNameMapping(const Json& mapping, Type& file_type) {
+  for (Field& field : file_type.fields) {
+    for (const Json& entry : mapping) {
+      if (!std::ranges::contains(entry.at("names"), Json(field.name))) continue;
+      if (field.id == kNoFieldId) field.id = OptionalMember<int>(entry, "field-id").value_or(kNoFieldId);
+      if (const Json* children = FindMember(entry, "fields")) ApplyNameMapping(*children, field.type);
+    }
+  }
+}
+
+}  // namespace meltrun::iceberg

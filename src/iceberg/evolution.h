@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "iceberg/metadata.h"
+
+namespace meltrun::iceberg {
+
+// Makes the current schema able to hold rows of type `wanted`, whose fields go by name and have no ids: it adds the
+// fields that are missing and widens those that are narrower.
+//
+// Where Iceberg has no promotion from a field's type to the wanted one, the field is replaced by a new one of the same
+// name, and its old id is returned. Files that hold values of it must then be rewritten in the same commit.
+std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted);
+
+// The id of a spec without fields, which is added if the table has none.
+int EnsureUnpartitionedSpec(TableMetadata& table);
+
+// Gives the fields of a file that was written without ids those that `schema.name-mapping.default` lists.
+void ApplyNameMapping(const Json& mapping, Type& file_type);
+
+}  // namespace meltrun::iceberg

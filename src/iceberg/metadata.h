@@ -1,0 +1,112 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "iceberg/partition.h"
+#include "iceberg/type.h"
+
+// A table's metadata file. Each `others` holds the members that meltrun does not interpret, to be written back.
+namespace meltrun::iceberg {
+
+using Properties = std::map<std::string, std::string, std::less<>>;
+
+struct Schema {
+  int id = 0;
+  Type row;
+  std::vector<int> identifier_ids;
+  Json others = Json::object();
+};
+
+struct Snapshot {
+  int64_t id = 0;
+  std::optional<int64_t> parent_id;
+  int64_t sequence_number = 0;
+  int64_t timestamp_ms = 0;
+  std::string manifest_list;
+  std::vector<std::string> manifests;  // Format version 1 may have these in place of a list.
+  Properties summary;
+  std::optional<int> schema_id;
+  std::optional<int64_t> first_row_id;
+  std::optional<int64_t> added_rows;
+  Json others = Json::object();
+};
+
+struct SnapshotRef {
+  int64_t snapshot_id = 0;
+  std::string type = "branch";
+  Json others = Json::object();
+};
+
+struct SnapshotLogEntry {
+  int64_t timestamp_ms = 0;
+  int64_t snapshot_id = 0;
+};
+
+struct MetadataLogEntry {
+  int64_t timestamp_ms = 0;
+  std::string location;
+};
+
+struct TableMetadata {
+  int format_version = 3;
+  std::string uuid;
+  std::string location;
+  int64_t last_sequence_number = 0;
+  int64_t last_updated_ms = 0;
+  int last_column_id = 0;
+  int last_partition_id = kFirstPartitionFieldId - 1;
+  int64_t next_row_id = 0;
+  int current_schema_id = 0;
+  int default_spec_id = 0;
+  std::vector<Schema> schemas;
+  std::vector<PartitionSpec> specs;
+  Properties properties;
+  std::map<int64_t, std::shared_ptr<const Snapshot>> snapshots;
+  std::map<std::string, SnapshotRef> refs;  // "main" is the current snapshot.
+  std::vector<SnapshotLogEntry> snapshot_log;
+  std::vector<MetadataLogEntry> metadata_log;
+  Json others = Json::object();
+
+  const Schema& schema() const { return SchemaById(current_schema_id); }
+  const PartitionSpec& spec() const { return SpecById(default_spec_id); }
+  const Schema& SchemaById(int id) const;
+  const PartitionSpec& SpecById(int id) const;
+
+  // Null if there is none.
+  const Snapshot* current_snapshot() const;
+  const Snapshot* FindSnapshot(int64_t id) const;
+  // Oldest first.
+  std::vector<const Snapshot*> SnapshotsInOrder() const;
+  // The current snapshot and its retained ancestors, newest first.
+  std::vector<const Snapshot*> Ancestry() const;
+  bool IsAncestor(int64_t snapshot_id) const;
+
+  // The newest schema that has the field, since deletes and old partitions may use a dropped one. Null if none does.
+  const Schema* SchemaWithField(int field_id) const;
+  Type SourceType(const PartitionField& field) const;
+  // The struct of a spec's partition values.
+  Type PartitionType(int spec_id) const;
+  // Each partition field's name and its value as people read it.
+  std::vector<std::pair<std::string, std::string>> Describe(const Partition& partition) const;
+
+  std::string DataFolder() const { return Property("write.data.path", location + "/data"); }
+  std::string MetadataFolder() const { return Property("write.metadata.path", location + "/metadata"); }
+
+  std::string Property(std::string_view name, std::string_view fallback = "") const;
+  int64_t IntegerProperty(std::string_view name, int64_t fallback) const;
+  bool BooleanProperty(std::string_view name, bool fallback) const;
+};
+
+using MetadataPtr = std::shared_ptr<const TableMetadata>;
+
+// Takes format versions 1 to 3, plain or gzipped.
+TableMetadata ParseMetadata(std::string_view file);
+// Versions 2 and 3.
+std::string SerializeMetadata(const TableMetadata& metadata);
+Json ToJson(const Schema& schema);
+
+}  // namespace meltrun::iceberg

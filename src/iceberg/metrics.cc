@@ -1,0 +1,101 @@
+#include "iceberg/metrics.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <fmt/format.h>
+
+#include "base/bytes.h"
+#include "base/text.h"
+
+namespace meltrun::iceberg {
+namespace {
+
+// The UTF-8 of the next code point after `encoded`, which is one code point. Empty after the last.
+std::string NextCodePoint(std::string_view encoded) {
+  uint32_t point = Unsigned(encoded)[0] & (encoded.size() == 1 ? 0x7fU : 0xffU >> (encoded.size() + 1));
+  for (size_t i = 1; i < encoded.size(); ++i) point = point << 6U | (Unsigned(encoded)[i] & 0x3fU);
+  point = point == 0xd7ff ? 0xe000 : point + 1;  // Surrogates are not code points.
+  if (point > 0x10ffff) return "";
+  if (point < 0x80) return {static_cast<char>(point)};
+  std::string next(point < 0x800 ? 2 : point < 0x10000 ? 3 : 4, '\0');
+  for (size_t i = next.size() - 1; i > 0; --i, point >>= 6U) next[i] = static_cast<char>(0x80U | (point & 0x3fU));
+  next[0] = static_cast<char>(0xff00U >> next.size() | point);
+  return next;
+}
+
+std::string_view Prefix(const Type& type, std::string_view value, size_t length) {
+  return type.id == TypeId::kString ? FirstCodePoints(value, length) : value.substr(0, length);
+}
+
+// A value of at most `length` that is not below `value`, if there is one.
+std::optional<std::string> ShortUpperBound(const Type& type, const std::string& value, size_t length) {
+  if (Prefix(type, value, length).size() == value.size()) return value;
+  for (; length > 0; --length) {
+    const std::string kept(Prefix(type, value, length - 1));
+    const std::string_view last = Prefix(type, value, length).substr(kept.size());
+    if (type.id == TypeId::kString) {
+      if (const std::string next = NextCodePoint(last); !next.empty()) return kept + next;
+    } else if (Unsigned(last)[0] != 0xff) {
+      return kept + static_cast<char>(last[0] + 1);
+    }
+  }
+  return std::nullopt;
+}
+
+MetricsMode ParseMode(const TableMetadata& table, const std::string& property, std::string_view fallback) {
+  const std::string text = absl::AsciiStrToLower(table.Property(property, fallback));
+  if (text == "none" || text == "counts") return {text == "counts", 0};
+  if (text == "full") return {};
+  constexpr std::string_view kTruncate = "truncate(";
+  if (size_t length = 0; text.starts_with(kTruncate) && text.ends_with(')') &&
+                         absl::SimpleAtoi(text.substr(kTruncate.size(), text.size() - kTruncate.size() - 1), &length)) {
+    return {true, length};
+  }
+  throw Error(fmt::format("the table property {} is \"{}\"", property, text),
+              "It must be none, counts, truncate(N) or full.");
+}
+
+}  // namespace
+
+ColumnMetrics MetricsMode::Apply(const Type& type, ColumnMetrics metrics) const {
+  if (!counts) return {.bytes = metrics.bytes};
+  if (bound_length == 0) metrics.lower = metrics.upper = std::nullopt;
+  if (type.id != TypeId::kString && type.id != TypeId::kBinary) return metrics;
+  if (metrics.lower) metrics.lower = std::string(Prefix(type, *metrics.lower, bound_length));
+  if (metrics.upper) metrics.upper = ShortUpperBound(type, *metrics.upper, bound_length);
+  return metrics;
+}
+
+std::map<int, MetricsMode> MetricsModes(const TableMetadata& table) {
+  const std::string prefix = "write.metadata.metrics.";
+  const int64_t inferred_max = table.IntegerProperty(prefix + "max-inferred-column-defaults", 100);
+  std::map<int, MetricsMode> modes;
+  for (const FieldPath& path : AllPaths(table.schema().row)) {
+    if (path.field->type.is_nested()) continue;
+    const std::string own = prefix + "column." + path.name;
+    const bool inferred = std::ssize(modes) < inferred_max;
+    modes[path.field->id] =
+        ParseMode(table, table.properties.contains(own) ? own : prefix + "default", inferred ? "truncate(16)" : "none");
+  }
+  return modes;
+}
+
+ColumnMetrics Merge(const Type& type, const ColumnMetrics& a, const ColumnMetrics& b) {
+  const auto sum = [&](std::optional<int64_t> ColumnMetrics::* count) {
+    const auto& x = a.*count;
+    const auto& y = b.*count;
+    return x && y ? std::optional(*x + *y) : std::nullopt;
+  };
+  const auto outer = [&](std::optional<std::string> ColumnMetrics::* bound, bool lowest) -> std::optional<std::string> {
+    const auto& x = a.*bound;
+    const auto& y = b.*bound;
+    if (a.values && a.values == a.nulls) return y;
+    if (b.values && b.values == b.nulls) return x;
+    if (!x || !y) return std::nullopt;
+    return std::is_lt(Compare(FromBytes(type, *x), FromBytes(type, *y))) == lowest ? x : y;
+  };
+  return {sum(&ColumnMetrics::bytes), sum(&ColumnMetrics::values),        sum(&ColumnMetrics::nulls),
+          sum(&ColumnMetrics::nans),  outer(&ColumnMetrics::lower, true), outer(&ColumnMetrics::upper, false)};
+}
+
+}  // namespace meltrun::iceberg

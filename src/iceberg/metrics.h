@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+
+#include "iceberg/data_file.h"
+#include "iceberg/metadata.h"
+
+namespace meltrun::iceberg {
+
+// How much a manifest records about a column, by the table's `write.metadata.metrics.*` properties.
+struct MetricsMode {
+  bool counts = true;
+  size_t bound_length = SIZE_MAX;  // In code points or bytes. With 0 there are no bounds.
+
+  ColumnMetrics Apply(const Type& type, ColumnMetrics metrics) const;
+};
+
+// For each primitive field of the current schema outside lists and maps.
+std::map<int, MetricsMode> MetricsModes(const TableMetadata& table);
+
+// The metrics of two sets of rows together.
+ColumnMetrics Merge(const Type& type, const ColumnMetrics& a, const ColumnMetrics& b);
+
+}  // namespace meltrun::iceberg

@@ -1,0 +1,119 @@
+#include "iceberg/projection.h"
+
+#include <arrow/compute/cast.h>
+#include <arrow/extension_type.h>
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "iceberg/arrow_types.h"
+#include "iceberg/json_value.h"
+
+namespace meltrun::iceberg {
+namespace {
+
+ArrayPtr Cast(const ArrayPtr& array, const DataTypePtr& type) { return Unwrap(arrow::compute::Cast(*array, type)); }
+
+// The same nulls and offsets as `parent`, over other children.
+ArrayPtr WithChildren(const arrow::Array& parent, const DataTypePtr& type, const arrow::ArrayVector& children) {
+  const auto data = parent.data()->Copy();
+  data->type = type;
+  data->child_data.clear();
+  for (const ArrayPtr& child : children) data->child_data.push_back(child->data());
+  return arrow::MakeArray(data);
+}
+
+// Not sliced to the parent's offset, which still applies to them afterwards.
+arrow::ArrayVector ChildrenOf(const arrow::Array& parent) {
+  arrow::ArrayVector children;
+  for (const auto& child : parent.data()->child_data) children.push_back(arrow::MakeArray(child));
+  return children;
+}
+
+}  // namespace
+
+Projection::Projection(Type from, Type to, Match match, std::map<int, Literal> constants)
+    : from_(std::move(from)),
+      to_(std::move(to)),
+      match_(match),
+      constants_(std::move(constants)),
+      schema_(ToArrow(to_)) {}
+
+BatchPtr Projection::operator()(const arrow::RecordBatch& batch) const {
+  arrow::ArrayVector columns = Members(batch.columns(), batch.num_rows(), from_, to_, schema_->fields());
+  SchemaPtr schema = schema_;
+  for (int i = 0; i < schema->num_fields(); ++i) {
+    if (columns[i]->type_id() != arrow::Type::DICTIONARY) continue;
+    schema = Unwrap(schema->SetField(i, schema->field(i)->WithType(columns[i]->type())));
+  }
+  return arrow::RecordBatch::Make(schema, batch.num_rows(), std::move(columns));
+}
+
+arrow::ArrayVector Projection::Members(const arrow::ArrayVector& columns, int64_t rows, const Type& from,
+                                       const Type& to, const arrow::FieldVector& fields) const {
+  arrow::ArrayVector members;
+  for (size_t i = 0; i < to.fields.size(); ++i) {
+    const Field& wanted = to.fields[i];
+    const Field* source = match_ == Match::kById ? from.Child(wanted.id) : from.Child(wanted.name);
+    if (source == nullptr) {
+      members.push_back(Filler(wanted, fields[i]->type(), rows));
+      continue;
+    }
+    const ArrayPtr& column = columns[source - from.fields.data()];
+    const bool passes = column->type_id() == arrow::Type::DICTIONARY && source->type == wanted.type &&
+                        std::ranges::contains(dictionary_ids_, wanted.id);
+    members.push_back(passes ? column : Convert(column, *source, wanted, fields[i]->type()));
+  }
+  return members;
+}
+
+ArrayPtr Projection::Convert(const ArrayPtr& array, const Field& from, const Field& to, const DataTypePtr& type) const {
+  if (!to.type.is_nested() && array->type()->Equals(*type)) return array;
+  if (array->type_id() == arrow::Type::EXTENSION) {
+    return Convert(As<arrow::ExtensionArray>(*array).storage(), from, to, type);
+  }
+  if (array->null_count() == array->length()) return Unwrap(arrow::MakeArrayOfNull(type, array->length()));
+  const auto fail = [&](std::string_view reason) {
+    return Error(fmt::format("column {} holds {} values that cannot be read as {}{}", to.name, ToString(from.type),
+                             ToString(to.type), reason));
+  };
+  if (!from.type.is_nested() && !to.type.is_nested()) {
+    auto converted = arrow::compute::Cast(*array, type);
+    if (!converted.ok()) throw fail(": " + converted.status().message());
+    return converted.MoveValueUnsafe();
+  }
+  if (from.type.id != to.type.id) throw fail("");
+
+  const auto child = [&](const ArrayPtr& values, int i, const arrow::DataType& parent) {
+    return Convert(values, from.type.fields[i], to.type.fields[i], parent.field(i)->type());
+  };
+  if (to.type.id == TypeId::kStruct) {
+    const int64_t rows = array->offset() + array->length();
+    return WithChildren(*array, type, Members(ChildrenOf(*array), rows, from.type, to.type, type->fields()));
+  }
+  if (to.type.id == TypeId::kList) {
+    const bool plain = array->type_id() == arrow::Type::LIST;
+    const ArrayPtr list = plain ? array : Cast(array, arrow::list(array->type()->field(0)));
+    return WithChildren(*list, type, {child(ChildrenOf(*list)[0], 0, *type)});
+  }
+  const ArrayPtr entries = ChildrenOf(*array)[0];
+  const DataTypePtr& entry_type = type->field(0)->type();
+  const arrow::ArrayVector pair = ChildrenOf(*entries);
+  return WithChildren(
+      *array, type,
+      {WithChildren(*entries, entry_type, {child(pair[0], 0, *entry_type), child(pair[1], 1, *entry_type)})});
+}
+
+ArrayPtr Projection::Filler(const Field& field, const DataTypePtr& type, int64_t rows) const {
+  const auto constant = constants_.find(field.id);
+  const Json* initial_default = FindMember(field.attributes, "initial-default");
+  if (constant == constants_.end() && initial_default == nullptr) return Unwrap(arrow::MakeArrayOfNull(type, rows));
+  const auto builder = Unwrap(arrow::MakeBuilder(type));
+  if (constant != constants_.end()) {
+    AppendLiteral(field.type, constant->second, *builder);
+  } else {
+    AppendDefault(field.type, *initial_default, *builder);
+  }
+  return Unwrap(arrow::MakeArrayFromScalar(*Unwrap(Unwrap(builder->Finish())->GetScalar(0)), rows));
+}
+
+}  // namespace meltrun::iceberg

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+
+#include "base/arrow.h"
+#include "iceberg/literal.h"
+#include "iceberg/type.h"
+
+namespace meltrun::iceberg {
+
+// Turns batches of one row type into another: it reorders, widens and fills in fields at any depth.
+// A value that its new type cannot hold exactly is an error.
+class Projection {
+ public:
+  enum class Match { kById, kByName };
+
+  // A field that `from` lacks takes its value from `constants`, else its initial default, else null.
+  Projection(Type from, Type to, Match match, std::map<int, Literal> constants = {});
+
+  // Lets these string columns stay dictionary-encoded, for a consumer that can use that.
+  void KeepDictionaries(std::vector<int> field_ids) { dictionary_ids_ = std::move(field_ids); }
+
+  BatchPtr operator()(const arrow::RecordBatch& batch) const;
+
+ private:
+  arrow::ArrayVector Members(const arrow::ArrayVector& columns, int64_t rows, const Type& from, const Type& to,
+                             const arrow::FieldVector& fields) const;
+  ArrayPtr Convert(const ArrayPtr& array, const Field& from, const Field& to, const DataTypePtr& type) const;
+  ArrayPtr Filler(const Field& field, const DataTypePtr& type, int64_t rows) const;
+
+  Type from_;
+  Type to_;
+  Match match_;
+  std::map<int, Literal> constants_;
+  SchemaPtr schema_;
+  std::vector<int> dictionary_ids_;
+};
+
+}  // namespace meltrun::iceberg

@@ -1,0 +1,19 @@
+#include "iceberg/records.h"
+
+#include "iceberg/arrow_types.h"
+#include "iceberg/projection.h"
+
+namespace meltrun::iceberg {
+
+ArrayPtr ReadRecords(avro::Reader& file, const Type& type) {
+  const Projection to_type(FromArrow(*file.schema()), type, Projection::Match::kById);
+  return Unwrap(to_type(*file.ReadAll())->ToStructArray());
+}
+
+std::string WriteRecords(const Type& type, arrow::ArrayBuilder& structs, const std::string& name,
+                         avro::Metadata metadata) {
+  // Deflate is the one codec that every Iceberg reader has for metadata.
+  return avro::WriteFile(*FinishBatch(ToArrow(type), structs), name, std::move(metadata), Codec::kDeflate);
+}
+
+}  // namespace meltrun::iceberg
