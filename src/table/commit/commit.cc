@@ -1,0 +1,116 @@
+#include "table/commit/commit.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "table/commit/positions.h"
+#include "table/commit/snapshot_writer.h"
+
+namespace meltrun::table {
+namespace {
+
+using catalog::Outcome;
+
+// Orphan cleaning goes by age, and may have taken files older than this.
+constexpr Millis kStagedAgeMax = std::chrono::days(1);
+constexpr int kAttemptsMax = 200;
+
+// The fence: two processes that read one source cannot both move it on from the same place.
+Positions Advanced(const Table& table, const std::vector<Advance>& advances) {
+  Positions positions = table.exists() ? StoredPositions(table.metadata()) : Positions();
+  for (const Advance& advance : advances) {
+    if (positions[advance.source] != advance.from) {
+      throw Error(fmt::format("another process has moved the position of {} in {}, so this batch was not committed",
+                              advance.source, table.name().ToString()),
+                  "Run one ingest at a time for each source and table. Run this one again to continue from the stored "
+                  "position.");
+    }
+    positions[advance.source] = advance.to;
+  }
+  return positions;
+}
+
+catalog::TableUpdate Apply(const Table& table, Change& change) {
+  iceberg::TableMetadata& next = change.metadata;
+  RequireWritable(next);
+  const int64_t now_ms = table.environment().clock.NowMs();
+  if (!change.added.empty() && Millis(now_ms - change.staged_ms) > kStagedAgeMax) {
+    throw Error("the files of this commit were written over a day ago, and may have been cleaned up",
+                "Run the command again.");
+  }
+  // Time travel needs the log to move forwards even if the clock does not.
+  next.last_updated_ms = std::max(now_ms, next.last_updated_ms + 1);
+  if (!change.added.empty() || !change.removed.empty() || !change.advances.empty()) {
+    const Positions positions = Advanced(table, change.advances);
+    const auto snapshot = std::make_shared<iceberg::Snapshot>(WriteSnapshot(table, change));
+    StorePositions(positions, *snapshot, next);
+    next.last_sequence_number = snapshot->sequence_number;
+    next.next_row_id += snapshot->added_rows.value_or(0);
+    next.snapshots[snapshot->id] = snapshot;
+    next.refs["main"].snapshot_id = snapshot->id;
+    next.snapshot_log.push_back({snapshot->timestamp_ms, snapshot->id});
+  }
+  return {table.name(), table.version(), std::move(next)};
+}
+
+}  // namespace
+
+void RequireWritable(const iceberg::TableMetadata& table) {
+  if (table.format_version < 2) {
+    throw Error("the table has format version 1, which meltrun reads but does not write",
+                "Upgrade it to version 2 with the engine that created it.");
+  }
+  if (table.properties.contains("encryption.key-id")) throw Error("encrypted tables are not supported");
+  for (const iceberg::PartitionField& field : table.spec().fields) {
+    if (!field.transform.Accepts(table.SourceType(field))) {
+      throw Error(
+          fmt::format("the table is partitioned by {}, which meltrun cannot compute", field.transform.ToString()));
+    }
+  }
+}
+
+catalog::CommitResult TryCommit(std::vector<TableChange> changes) {
+  const Environment& environment = changes.at(0).table.environment();
+  std::vector<catalog::TableUpdate> updates;
+  for (auto& [table, change] : changes) updates.push_back(Apply(table, change));
+  catalog::CommitResult result = environment.catalog.Commit(std::move(updates));
+  for (size_t i = 0; i < changes.size(); ++i) {
+    if (result.outcome == Outcome::kCommitted) changes[i].table.MoveTo(result.versions[i]);
+    if (result.outcome != Outcome::kConflict) continue;
+    for (const std::string& location : changes[i].change.transient) environment.store.Delete(location);
+  }
+  return result;
+}
+
+bool Commit(Table& table, const std::function<std::optional<Change>()>& prepare) {
+  for (int attempt = 0; attempt < kAttemptsMax; ++attempt) {
+    table.Refresh();
+    std::vector<TableChange> changes;
+    catalog::CommitResult result;
+    try {
+      auto change = prepare();
+      if (!change) return false;
+      changes.emplace_back(table, *std::move(change));
+      result = TryCommit(std::move(changes));
+    } catch (const Error& error) {
+      // The files of a superseded snapshot may be cleaned up at any time.
+      if (error.kind() == ErrorKind::kNotFound && table.Refresh()) continue;
+      throw;
+    }
+    if (result.outcome == Outcome::kCommitted) return true;
+    if (result.outcome == Outcome::kUnknown) {
+      throw Error(
+          fmt::format("it is not known whether the commit to {} landed: {}", table.name().ToString(), result.reason),
+          "Run the command again. It continues from what the table holds, and repeats nothing.");
+    }
+    table.environment().clock.Sleep(Millis(RandomPositiveInt64() / 2 % (2 << std::min(attempt, 7))));
+  }
+  throw Error(
+      fmt::format("other writers got ahead of {} attempts to commit to {}", kAttemptsMax, table.name().ToString()),
+      "Let them commit less often, and run the command again.");
+}
+
+}  // namespace meltrun::table

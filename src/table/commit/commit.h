@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "table/commit/change.h"
+#include "table/table.h"
+
+namespace meltrun::table {
+
+struct TableChange {
+  Table& table;
+  Change change;
+};
+
+// The one way that tables change: one attempt, for all of them or none. They share a catalog, and move to their new
+// versions if it commits. Throws if a source's stored position is not the one its advance starts from.
+catalog::CommitResult TryCommit(std::vector<TableChange> changes);
+
+// Commits what `prepare` makes for the table's version, and asks it again whenever another commit lands first.
+// Returns false if `prepare` gives up. An unknown outcome throws, and then no file may be deleted or used again.
+bool Commit(Table& table, const std::function<std::optional<Change>()>& prepare);
+
+// Throws unless meltrun can write to a table like this.
+void RequireWritable(const iceberg::TableMetadata& table);
+
+}  // namespace meltrun::table

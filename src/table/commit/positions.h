@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "iceberg/metadata.h"
+
+namespace meltrun::table {
+
+// How far each source has been replayed into a table, by the source's identity. Only the source reads its position.
+using Positions = std::map<std::string, Json>;
+
+// The positions that belong to the table's current rows. They follow a rollback; if a rollback has made them
+// unknowable, this throws.
+Positions StoredPositions(const iceberg::TableMetadata& table);
+
+// Records them in the snapshot's summary and, for when that has expired, in a table property.
+void StorePositions(const Positions& positions, iceberg::Snapshot& snapshot, iceberg::TableMetadata& table);
+
+}  // namespace meltrun::table

@@ -1,0 +1,175 @@
+#include "table/commit/snapshot_writer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/random.h"
+
+namespace meltrun::table {
+namespace {
+
+using namespace iceberg;
+
+// A few megabytes, which is the size that Iceberg aims for.
+constexpr int64_t kManifestEntriesMax = 20'000;
+
+// Files that may share a manifest: whether they are deletes, and their spec.
+using Kind = std::pair<bool, int>;
+
+Kind KindOf(const DataFile& file) { return {file.content != Content::kData, file.partition.spec_id}; }
+
+bool IsLive(const ManifestEntry& entry) { return entry.status != EntryStatus::kDeleted; }
+
+// The counters that other engines show and sometimes plan by.
+class Summary {
+ public:
+  void Count(const DataFile& file, EntryStatus status) {
+    const auto add = [&](const std::string& name, int64_t amount, std::string_view when_gone = "removed-") {
+      if (status == EntryStatus::kDeleted) {
+        counts_[std::string(when_gone) + name] += amount;
+        return;
+      }
+      if (status == EntryStatus::kAdded) counts_["added-" + name] += amount;
+      if (const auto total = counts_.find("total-" + name); total != counts_.end()) total->second += amount;
+    };
+    add("files-size", file.content_bytes());
+    if (file.content == Content::kData) {
+      add("data-files", 1, "deleted-");
+      add("records", file.record_count, "deleted-");
+      return;
+    }
+    const std::string kind = file.content == Content::kEqualityDeletes ? "equality" : "position";
+    add("delete-files", 1);
+    add(file.is_vector() ? "dvs" : kind + "-delete-files", 1);
+    add(kind + "-deletes", file.record_count);
+  }
+
+  void AddTo(Properties& summary, bool is_rewrite) const {
+    const bool deletes = counts_.contains("added-delete-files") || counts_.contains("deleted-data-files");
+    const bool adds = counts_.contains("added-data-files");
+    summary["operation"] = is_rewrite ? "replace" : !deletes ? "append" : adds ? "overwrite" : "delete";
+    for (const auto& [name, count] : counts_) summary[name] = std::to_string(count);
+  }
+
+ private:
+  std::map<std::string, int64_t> counts_ = {{"total-files-size", 0},       {"total-data-files", 0},
+                                            {"total-records", 0},          {"total-delete-files", 0},
+                                            {"total-position-deletes", 0}, {"total-equality-deletes", 0}};
+};
+
+class SnapshotWriter {
+ public:
+  SnapshotWriter(const Table& table, Change& change) : table_(table), change_(change), metadata_(change.metadata) {}
+
+  Snapshot Write() {
+    const Snapshot* parent = table_.current_snapshot();
+    snapshot_ = {.id = RandomPositiveInt64(),
+                 .parent_id = parent ? std::optional(parent->id) : std::nullopt,
+                 .sequence_number = metadata_.last_sequence_number + 1,
+                 .timestamp_ms = metadata_.last_updated_ms,
+                 .summary = change_.summary,
+                 .schema_id = metadata_.current_schema_id};
+    AddNewFiles();
+    const std::vector<Manifest> untouched = CarryOver(table_.Manifests(parent));
+    std::vector<Manifest> manifests = WriteManifests();
+    manifests.append_range(untouched);
+    if (metadata_.format_version >= 3) AssignRowIds(manifests);
+    snapshot_.manifest_list = Put(fmt::format("snap-{}-{}.avro", snapshot_.id, RandomUuid()),
+                                  WriteManifestList(manifests, snapshot_, metadata_.format_version));
+    summary_.AddTo(snapshot_.summary, change_.rewrites_sequence_number.has_value());
+    return snapshot_;
+  }
+
+ private:
+  void AddNewFiles() {
+    for (DataFile file : change_.added) {
+      file.file_sequence_number = snapshot_.sequence_number;
+      // Equality deletes that land during a rewrite must still apply to its output.
+      const auto pinned = file.content == Content::kData ? change_.rewrites_sequence_number : std::nullopt;
+      file.sequence_number = pinned.value_or(snapshot_.sequence_number);
+      summary_.Count(file, EntryStatus::kAdded);
+      to_write_[KindOf(file)].push_back({EntryStatus::kAdded, std::make_shared<const DataFile>(file)});
+    }
+  }
+
+  // Returns the manifests that stay as they are. The others lose a file or are merged, and their entries move on.
+  std::vector<Manifest> CarryOver(const std::vector<Manifest>& manifests) {
+    const std::vector<Table::Entries> entries = table_.EntriesOf(manifests);
+    const auto is_small = [](const Table::Entries& own) {
+      return !own->empty() && std::ssize(*own) < kManifestEntriesMax / 2;
+    };
+    std::map<Kind, int64_t> small_count;
+    for (const Table::Entries& own : entries | std::views::filter(is_small)) ++small_count[KindOf(*own->front().file)];
+    const int64_t merge_count = metadata_.BooleanProperty("commit.manifest-merge.enabled", true)
+                                    ? metadata_.IntegerProperty("commit.manifest.min-count-to-merge", 100)
+                                    : INT64_MAX;
+
+    std::vector<Manifest> untouched;
+    std::set<std::string> found;
+    const auto goes = [&](const ManifestEntry& entry) { return change_.removed.contains(entry.file->identity()); };
+    for (const auto& [manifest, own] : std::views::zip(manifests, entries)) {
+      auto live = *own | std::views::filter(IsLive);
+      if (live.empty()) continue;
+      const Kind kind = KindOf(*live.front().file);
+      const bool lacks_counts =
+          !manifest.added.rows || !manifest.existing.rows || !manifest.deleted.rows;  // Version 1.
+      const bool moves =
+          lacks_counts || (is_small(own) && small_count[kind] >= merge_count) || std::ranges::any_of(live, goes);
+      if (!moves) untouched.push_back(manifest);
+      for (const ManifestEntry& entry : live) {
+        const EntryStatus status = moves && goes(entry) ? EntryStatus::kDeleted : EntryStatus::kExisting;
+        if (status == EntryStatus::kDeleted) found.insert(entry.file->identity());
+        summary_.Count(*entry.file, status);
+        if (moves) to_write_[kind].push_back({status, entry.file});
+      }
+    }
+    Invariant(found == change_.removed);
+    return untouched;
+  }
+
+  std::vector<Manifest> WriteManifests() {
+    std::vector<Manifest> manifests;
+    for (const auto& [kind, entries] : to_write_) {
+      for (const auto& part : entries | std::views::chunk(kManifestEntriesMax)) {
+        auto [bytes, manifest] = WriteManifest({part.begin(), part.end()}, snapshot_, metadata_);
+        manifest.path = Put(fmt::format("{}-m{}.avro", RandomUuid(), manifests.size()), bytes);
+        manifests.push_back(std::move(manifest));
+      }
+    }
+    return manifests;
+  }
+
+  void AssignRowIds(std::vector<Manifest>& manifests) {
+    int64_t next = metadata_.next_row_id;
+    for (Manifest& manifest : manifests) {
+      if (manifest.holds_deletes || manifest.first_row_id) continue;
+      manifest.first_row_id = next;
+      next += manifest.added.rows.value_or(0) + manifest.existing.rows.value_or(0);
+    }
+    snapshot_.first_row_id = metadata_.next_row_id;
+    snapshot_.added_rows = next - metadata_.next_row_id;
+  }
+
+  std::string Put(const std::string& name, std::string_view bytes) {
+    std::string location = metadata_.MetadataFolder() + "/" + name;
+    table_.environment().store.Put(location, bytes);
+    change_.transient.insert(location);
+    return location;
+  }
+
+  const Table& table_;
+  Change& change_;
+  const TableMetadata& metadata_;
+  Snapshot snapshot_;
+  Summary summary_;
+  std::map<Kind, std::vector<ManifestEntry>> to_write_;
+};
+
+}  // namespace
+
+Snapshot WriteSnapshot(const Table& table, Change& change) { return SnapshotWriter(table, change).Write(); }
+
+}  // namespace meltrun::table

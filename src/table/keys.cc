@@ -1,0 +1,71 @@
+#include "table/keys.h"
+
+#include <algorithm>
+
+#include "base/bytes.h"
+#include "base/hash.h"
+
+namespace meltrun::table {
+namespace {
+
+bool IsInteger(const ArrayPtr& column) {
+  return arrow::is_integer(column->type_id()) || arrow::is_temporal(column->type_id());
+}
+
+// With the sign bit flipped, keys sort as their numbers do, and a run of new ids stays together in the index.
+void FillWord(const arrow::Array& column, uint64_t Key::* word, std::vector<Key>& keys) {
+  const auto fill = [&](const auto* values) {
+    for (size_t row = 0; row < keys.size(); ++row)
+      keys[row].*word = static_cast<uint64_t>(int64_t{values[row]}) ^ 1ULL << 63U;
+  };
+  column.type()->byte_width() == 4 ? fill(column.data()->GetValues<int32_t>(1))
+                                   : fill(column.data()->GetValues<int64_t>(1));
+}
+
+Key HashRow(const arrow::ArrayVector& columns, int64_t row, std::string& scratch) {
+  scratch.clear();
+  for (const ArrayPtr& column : columns) {
+    scratch += column->IsNull(row) ? '\0' : '\1';
+    if (column->IsNull(row)) continue;
+    if (column->type_id() == arrow::Type::BOOL) {
+      AppendLittle(scratch, As<arrow::BooleanArray>(*column).Value(row));
+    } else if (const std::string_view bytes = BytesAt(*column, row); IsInteger(column) && bytes.size() == 4) {
+      AppendLittle<int64_t>(scratch, LoadLittle<int32_t>(bytes));
+    } else {
+      if (arrow::is_binary_like(column->type_id())) AppendLittle(scratch, static_cast<uint32_t>(bytes.size()));
+      scratch += bytes;
+    }
+  }
+  const XXH128_hash_t hash = XXH3_128bits(scratch.data(), scratch.size());
+  return {hash.high64, hash.low64};
+}
+
+}  // namespace
+
+std::vector<Key> KeysOf(const arrow::ArrayVector& columns) {
+  const int64_t rows = columns.at(0)->length();
+  std::vector<Key> keys(rows);
+  const bool integers = columns.size() <= 2 && std::ranges::all_of(columns, IsInteger);
+  const bool one_wide = columns.size() == 1 && columns[0]->type()->byte_width() == sizeof(Key);
+  if (integers) {
+    FillWord(*columns.back(), &Key::low, keys);
+    if (columns.size() == 2) FillWord(*columns[0], &Key::high, keys);
+  } else if (one_wide) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::string_view bytes = BytesAt(*columns[0], row);
+      keys[row] = {LoadLittle<uint64_t>(bytes.substr(8)), LoadLittle<uint64_t>(bytes)};
+    }
+  }
+  const bool exact = integers || one_wide;
+  if (exact && std::ranges::all_of(columns, [](const ArrayPtr& column) { return column->null_count() == 0; }))
+    return keys;
+  std::string scratch;
+  for (int64_t row = 0; row < rows; ++row) {
+    if (!exact || std::ranges::any_of(columns, [&](const ArrayPtr& column) { return column->IsNull(row); })) {
+      keys[row] = HashRow(columns, row, scratch);
+    }
+  }
+  return keys;
+}
+
+}  // namespace meltrun::table

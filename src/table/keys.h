@@ -1,0 +1,29 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "base/arrow.h"
+
+namespace meltrun::table {
+
+// A row's key in 128 bits. It is the key itself for one or two integer, date or time columns and for one decimal or
+// UUID, and its XXH3 hash otherwise. A column gives the same keys before and after a promotion. Null equals null.
+struct Key {
+  uint64_t high = 0;
+  uint64_t low = 0;
+
+  auto operator<=>(const Key&) const = default;
+
+  template <class State>
+  friend State AbslHashValue(State state, const Key& key) {
+    return State::combine(std::move(state), key.high, key.low);
+  }
+};
+
+// `columns` are primitive, and at least one.
+std::vector<Key> KeysOf(const arrow::ArrayVector& columns);
+
+}  // namespace meltrun::table

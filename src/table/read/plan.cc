@@ -1,0 +1,166 @@
+#include "table/read/plan.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "iceberg/pruning.h"
+
+namespace meltrun::table {
+namespace {
+
+using namespace iceberg;
+
+class Pruner {
+ public:
+  Pruner(const TableMetadata& table, const Predicate& filter, const Type& row) : filter_(filter) {
+    for (const PartitionSpec& spec : table.specs)
+      specs_[spec.id] = {OnPartitions(filter, spec, row), table.PartitionType(spec.id)};
+    for (const int id : filter.FieldIds()) columns_[id] = PathOf(row, id).field;
+  }
+
+  bool MayMatch(const Manifest& manifest) const {
+    if (manifest.added.files == 0 && manifest.existing.files == 0) return false;
+    const auto spec = manifest.spec_id ? specs_.find(*manifest.spec_id) : specs_.end();
+    if (spec == specs_.end() || manifest.partitions.size() != spec->second.type.fields.size()) return true;
+    return spec->second.MayMatch([&](size_t i, const Type& type) { return Range::Of(type, manifest.partitions[i]); });
+  }
+
+  bool MayMatch(const DataFile& file) const {
+    const auto value_range = [&](size_t i, const Type&) { return Range::Of(file.partition.values[i]); };
+    if (!specs_.at(file.partition.spec_id).MayMatch(value_range)) return false;
+    return file.content == Content::kPositionDeletes || iceberg::MayMatch(filter_, [&](int id) {
+             // An equality delete's other columns say nothing about the rows it deletes.
+             const bool known = file.content == Content::kData || std::ranges::contains(file.equality_ids, id);
+             return known ? Range::Of(*columns_.at(id), file) : Range();
+           });
+  }
+
+ private:
+  struct Spec {
+    Predicate filter;
+    Type type;
+
+    bool MayMatch(const std::function<Range(size_t, const Type&)>& range_at) const {
+      return iceberg::MayMatch(
+          filter, [&](int id) { return range_at(type.Child(id) - type.fields.data(), type.Child(id)->type); });
+    }
+  };
+
+  const Predicate& filter_;
+  std::map<int, Spec> specs_;
+  std::map<int, const Field*> columns_;
+};
+
+class DeleteIndex {
+ public:
+  DeleteIndex(const std::vector<FilePtr>& deletes, const TableMetadata& table) {
+    for (const FilePtr& file : deletes) {
+      if (file->content == Content::kEqualityDeletes) {
+        const bool global = table.SpecById(file->partition.spec_id).is_unpartitioned();
+        (global ? global_equality_ : equality_[file->partition]).push_back(WithKeyRanges(file, table));
+      } else if (const std::string* target = file->only_target()) {
+        by_target_[*target].push_back(file);
+      } else {
+        positions_[file->partition].push_back(file);
+      }
+    }
+  }
+
+  FileTask For(const FilePtr& file) {
+    FileTask task{file};
+    for (const auto* candidates : {&by_target_[file->path], &positions_[file->partition]}) {
+      for (const FilePtr& deletes : *candidates) {
+        if (deletes->sequence_number >= file->sequence_number && MayName(*deletes, file->path)) {
+          task.position_deletes.push_back(deletes);
+        }
+      }
+    }
+    // A vector holds all that came before it.
+    if (std::ranges::any_of(task.position_deletes, &DataFile::is_vector)) {
+      std::erase_if(task.position_deletes, std::not_fn(&DataFile::is_vector));
+    }
+    std::map<int, Range> ranges;
+    const auto may_share_values = [&](const std::pair<const Field*, Range>& key) {
+      const auto [range, is_new] = ranges.try_emplace(key.first->id);
+      if (is_new) range->second = Range::Of(*key.first, *file);
+      return range->second.MayOverlap(key.second);
+    };
+    for (const auto* candidates : {&global_equality_, &equality_[file->partition]}) {
+      for (const auto& [deletes, keys] : *candidates) {
+        if (deletes->sequence_number > file->sequence_number && std::ranges::all_of(keys, may_share_values)) {
+          task.equality_deletes.push_back(deletes);
+        }
+      }
+    }
+    return task;
+  }
+
+ private:
+  struct EqualityFile {
+    FilePtr file;
+    std::vector<std::pair<const Field*, Range>> keys;
+  };
+
+  static EqualityFile WithKeyRanges(const FilePtr& file, const TableMetadata& table) {
+    if (file->equality_ids.empty()) throw Error(fmt::format("the equality deletes in {} name no columns", file->path));
+    EqualityFile result{file};
+    for (const int64_t id : file->equality_ids) {
+      const Schema* schema = table.SchemaWithField(static_cast<int>(id));
+      const Field* field = PathOf((schema ? *schema : table.schema()).row, static_cast<int>(id)).field;
+      result.keys.emplace_back(field, Range::Of(*field, *file));
+    }
+    return result;
+  }
+
+  static bool MayName(const DataFile& deletes, const std::string& path) {
+    return deletes.referenced_data_file ||
+           Range::Of(PositionDeleteRow().fields[0], deletes).MayOverlap(Range::Of(path));
+  }
+
+  absl::flat_hash_map<std::string, std::vector<FilePtr>> by_target_;
+  std::map<Partition, std::vector<FilePtr>> positions_;
+  std::map<Partition, std::vector<EqualityFile>> equality_;
+  std::vector<EqualityFile> global_equality_;
+};
+
+}  // namespace
+
+LiveFiles ListFiles(const Table& table, const Snapshot* snapshot, const Predicate& filter, const Type& row) {
+  LiveFiles files;
+  if (snapshot == nullptr) return files;
+  const Pruner pruner(table.metadata(), filter, row);
+  std::vector<Manifest> manifests;
+  for (Manifest& manifest : table.Manifests(snapshot)) {
+    if (pruner.MayMatch(manifest)) {
+      manifests.push_back(std::move(manifest));
+    } else if (!manifest.holds_deletes) {
+      files.data_files_total += manifest.added.files.value_or(0) + manifest.existing.files.value_or(0);
+    }
+  }
+  for (const Table::Entries& entries : table.EntriesOf(manifests)) {
+    for (const auto& [status, file] : *entries) {
+      if (status == EntryStatus::kDeleted) continue;
+      if (file->content == Content::kData) ++files.data_files_total;
+      if (pruner.MayMatch(*file)) (file->content == Content::kData ? files.data : files.deletes).push_back(file);
+    }
+  }
+  std::ranges::stable_sort(files.data, {}, &DataFile::sequence_number);
+  return files;
+}
+
+std::vector<FileTask> PairWithDeletes(const LiveFiles& files, const TableMetadata& table) {
+  DeleteIndex index(files.deletes, table);
+  std::vector<FileTask> tasks;
+  for (const FilePtr& file : files.data) tasks.push_back(index.For(file));
+  return tasks;
+}
+
+std::vector<FileTask> CurrentTasks(const Table& table) {
+  if (!table.exists()) return {};
+  return PairWithDeletes(ListFiles(table, table.current_snapshot()), table.metadata());
+}
+
+}  // namespace meltrun::table

@@ -1,0 +1,84 @@
+#include "table/table.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace meltrun::table {
+
+using iceberg::Manifest;
+
+Table::Table(const Environment& environment, const catalog::TableName& name)
+    : Table(environment, name, environment.catalog.Load(name, std::nullopt)) {
+  if (exists()) return;
+  std::vector<std::string> known;
+  for (const catalog::TableName& other : environment.catalog.ListTables()) known.push_back(other.ToString());
+  throw Error(fmt::format("there is no table {}", name.ToString()),
+              known.empty() ? "This catalog has no tables. Check --warehouse, or create one with meltrun ingest."
+                            : SuggestAmong(name.ToString(), known, "tables"),
+              ErrorKind::kNotFound);
+}
+
+const iceberg::TableMetadata& Table::metadata() const {
+  if (!version_) FailInvariant(std::source_location::current());
+  return *version_->metadata;
+}
+
+bool Table::Refresh() {
+  auto current = environment_.catalog.Load(name_, version_);
+  if (version_ && (!current || current->metadata->uuid != metadata().uuid)) {
+    throw Error(fmt::format("table {} was dropped while in use", name_.ToString()), "Run the command again.");
+  }
+  const bool moved = current && (!version_ || current->metadata_location != version_->metadata_location);
+  version_ = std::move(current);
+  return moved;
+}
+
+std::vector<Manifest> Table::Manifests(const iceberg::Snapshot* snapshot) const {
+  if (snapshot == nullptr) return {};
+  if (snapshot->manifest_list.empty()) {
+    std::vector<Manifest> inlined;
+    for (const std::string& path : snapshot->manifests) inlined.push_back({.path = path, .snapshot_id = snapshot->id});
+    return inlined;
+  }
+  const std::scoped_lock lock(cache_mutex_);
+  if (listed_location_ == snapshot->manifest_list) return listed_;
+  const BufferPtr file = environment_.store.Read(snapshot->manifest_list);
+  listed_ = At(snapshot->manifest_list, [&] { return iceberg::ReadManifestList(file); });
+  listed_location_ = snapshot->manifest_list;
+  decltype(entries_) still_listed;
+  for (const Manifest& manifest : listed_)
+    still_listed.insert(entries_.extract({manifest.path, manifest.first_row_id}));
+  entries_ = std::move(still_listed);
+  return listed_;
+}
+
+std::vector<Table::Entries> Table::EntriesOf(const std::vector<Manifest>& manifests) const {
+  const std::scoped_lock lock(cache_mutex_);
+  std::vector<Entries> entries;
+  std::vector<size_t> unread;
+  for (const Manifest& manifest : manifests) {
+    entries.push_back(entries_[{manifest.path, manifest.first_row_id}]);
+    if (!entries.back()) unread.push_back(entries.size() - 1);
+  }
+  environment_.pool.ForEach(unread.size(), [&](size_t i) { entries[unread[i]] = ReadEntries(manifests[unread[i]]); });
+  for (const size_t i : unread) entries_[{manifests[i].path, manifests[i].first_row_id}] = entries[i];
+  return entries;
+}
+
+Table::Entries Table::ReadEntries(const Manifest& manifest) const {
+  const BufferPtr file = environment_.store.Read(manifest.path);
+  return At(manifest.path, [&] {
+    if (manifest.key_metadata) throw Error("encrypted tables are not supported");
+    auto entries = iceberg::ReadManifest(file, manifest, metadata());
+    // An Avro file that is cut between two blocks looks whole.
+    const int64_t listed = manifest.added.files.value_or(0) + manifest.existing.files.value_or(0);
+    if (file->size() < manifest.length && std::ssize(entries) < listed + manifest.deleted.files.value_or(0)) {
+      throw Error("the manifest is cut off");
+    }
+    return std::make_shared<const std::vector<iceberg::ManifestEntry>>(std::move(entries));
+  });
+}
+
+}  // namespace meltrun::table

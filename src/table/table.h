@@ -1,0 +1,67 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/thread_pool.h"
+#include "catalog/catalog.h"
+#include "iceberg/manifest.h"
+#include "storage/object_store.h"
+
+namespace meltrun::table {
+
+// What work on tables may use. The store and the catalog charge the account of whoever made this.
+struct Environment {
+  storage::ObjectStore& store;
+  catalog::Catalog& catalog;
+  Clock& clock;
+  ThreadPool& pool;
+  int64_t memory_bytes;
+  std::filesystem::path cache_folder;  // Local, and safe to delete at any time.
+};
+
+// A table at one version, with the manifests read so far. Threads may read it together, but not while it moves.
+class Table {
+ public:
+  using Entries = std::shared_ptr<const std::vector<iceberg::ManifestEntry>>;
+
+  // `version` is empty for a table that its first commit will create.
+  Table(const Environment& environment, catalog::TableName name, std::optional<catalog::TableVersion> version)
+      : environment_(environment), name_(std::move(name)), version_(std::move(version)) {}
+  // Loads its current version. Throws, suggesting another name, if there is no such table.
+  Table(const Environment& environment, const catalog::TableName& name);
+
+  const Environment& environment() const { return environment_; }
+  const catalog::TableName& name() const { return name_; }
+  const std::optional<catalog::TableVersion>& version() const { return version_; }
+  bool exists() const { return version_.has_value(); }
+  const iceberg::TableMetadata& metadata() const;
+  const iceberg::Snapshot* current_snapshot() const { return exists() ? metadata().current_snapshot() : nullptr; }
+
+  // Moves to the catalog's current version, and tells whether that is another one.
+  bool Refresh();
+  void MoveTo(catalog::TableVersion version) { version_ = std::move(version); }
+
+  // None if `snapshot` is null.
+  std::vector<iceberg::Manifest> Manifests(const iceberg::Snapshot* snapshot) const;
+  std::vector<Entries> EntriesOf(const std::vector<iceberg::Manifest>& manifests) const;
+
+ private:
+  Entries ReadEntries(const iceberg::Manifest& manifest) const;
+
+  const Environment& environment_;
+  catalog::TableName name_;
+  std::optional<catalog::TableVersion> version_;
+
+  // Only the snapshot that was asked for last stays cached.
+  mutable std::mutex cache_mutex_;
+  mutable std::string listed_location_;
+  mutable std::vector<iceberg::Manifest> listed_;
+  mutable std::map<std::pair<std::string, std::optional<int64_t>>, Entries> entries_;
+};
+
+}  // namespace meltrun::table

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "table/read/plan.h"
+#include "table/write/key_run.h"
+
+namespace meltrun::table {
+
+// Finds the rows that hold a key, anywhere in a table.
+//
+// It records every row of a data file, deleted or not, and files never change. So no commit, rollback or expiry by any
+// engine can make it wrong: it only has to read the files that it has not seen. Large runs lie in the cache folder,
+// which bounds memory and spares a restart most of that reading.
+class KeyIndex {
+ public:
+  struct Match {
+    size_t key;   // An index into the keys sought.
+    size_t task;  // An index into the files searched.
+    uint32_t position;
+    int64_t row_id;
+  };
+
+  // `key` is a struct of the table's key columns.
+  KeyIndex(const Table& table, iceberg::Type key);
+
+  const iceberg::Type& key() const { return key_; }
+
+  // Every row of `live`, which are all of the table's data files, that has one of the sorted `keys`.
+  std::vector<Match> Find(const std::vector<FileTask>& live, std::span<const Key> keys);
+
+  // Learns of files that were just written, so that they need not be read. `sorted` has all of their rows.
+  void Add(std::vector<std::string> files, std::vector<KeyEntry> sorted);
+
+ private:
+  using RunPtr = std::unique_ptr<KeyRun>;
+
+  void LoadStoredRuns();
+  void Follow(const std::vector<FileTask>& live);
+  void ReadKeys(const std::vector<FileTask>& unseen);
+  RunPtr MakeRun(std::vector<std::string> files, std::vector<KeyEntry> sorted) const;
+  RunPtr Merge(std::span<const RunPtr> runs) const;
+  void MergeSimilarRuns();
+  std::vector<Match> Search(std::span<const Key> keys) const;
+
+  const Table& table_;
+  iceberg::Type key_;
+  std::filesystem::path folder_;
+  size_t entries_in_memory_max_;
+  std::vector<RunPtr> runs_;
+  absl::flat_hash_map<std::string, size_t> task_of_file_;  // The files that were live at the last search.
+};
+
+}  // namespace meltrun::table

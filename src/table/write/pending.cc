@@ -1,0 +1,97 @@
+#include "table/write/pending.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+#include "iceberg/arrow_types.h"
+#include "iceberg/projection.h"
+
+namespace meltrun::table {
+namespace {
+
+using namespace iceberg;
+
+// What folding, resolving and indexing need for each step.
+constexpr int64_t kBytesPerStep = 64;
+
+struct Touch {
+  Key key;
+  int32_t value;  // A row of the key values, where new rows come before old keys.
+};
+
+}  // namespace
+
+void PendingChanges::Add(ChangeBatch batch) {
+  if (batch.truncates) {
+    *this = {};
+    truncates_ = true;
+  }
+  bytes_ +=
+      BytesOf(*batch.rows) + (batch.old_keys ? BytesOf(*batch.old_keys) : 0) + kBytesPerStep * std::ssize(batch.steps);
+  batches_.push_back(std::move(batch));
+}
+
+std::vector<BatchPtr> PendingChanges::Projected(BatchPtr ChangeBatch::* part, const Type& type) const {
+  std::vector<BatchPtr> projected;
+  for (const auto& alike :
+       batches_ | std::views::transform(part) |
+           std::views::chunk_by([](const BatchPtr& a, const BatchPtr& b) { return a->schema() == b->schema(); })) {
+    const Projection projection(FromArrow(*alike.front()->schema()), type, Projection::Match::kByName);
+    for (const BatchPtr& batch : alike) projected.push_back(projection(*batch));
+  }
+  return projected;
+}
+
+void PendingChanges::Convert(const Type& row) {
+  for (size_t i = 0; BatchPtr& converted : Projected(&ChangeBatch::rows, row))
+    batches_[i++].rows = std::move(converted);
+}
+
+FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
+  FoldedChanges folded{Concatenate(ToArrow(row), Projected(&ChangeBatch::rows, row))};
+  const auto row_count = static_cast<int32_t>(folded.rows->num_rows());
+  if (key.fields.empty()) {
+    folded.surviving_rows.resize(row_count);
+    std::ranges::iota(folded.surviving_rows, 0);
+    return folded;
+  }
+
+  std::vector<BatchPtr> key_parts = {Projection(row, key, Projection::Match::kByName)(*folded.rows)};
+  key_parts.append_range(Projected(&ChangeBatch::old_keys, key));
+  folded.key_values = Concatenate(ToArrow(key), key_parts);
+  const std::vector<Key> keys = KeysOf(folded.key_values->columns());
+
+  std::vector<Touch> touches;
+  touches.reserve(keys.size());
+  int32_t first_row = 0;
+  int32_t first_old_key = row_count;
+  for (const ChangeBatch& batch : batches_) {
+    for (const auto [old_key, new_row] : batch.steps) {
+      const bool has_row = new_row != ChangeBatch::kNone;
+      if (old_key != ChangeBatch::kNone && !(has_row && keys[first_old_key + old_key] == keys[first_row + new_row])) {
+        touches.push_back({keys[first_old_key + old_key], first_old_key + old_key});
+      }
+      if (has_row) touches.push_back({keys[first_row + new_row], first_row + new_row});
+    }
+    first_row += static_cast<int32_t>(batch.rows->num_rows());
+    first_old_key += static_cast<int32_t>(batch.old_keys->num_rows());
+  }
+  std::ranges::stable_sort(touches, {}, &Touch::key);
+
+  std::vector<bool> survives(row_count);
+  for (size_t i = 0; i < touches.size(); ++i) {
+    const auto& [touched, value] = touches[i];
+    if (i + 1 < touches.size() && touches[i + 1].key == touched) continue;
+    folded.keys.push_back(touched);
+    folded.value_of_key.push_back(value);
+    folded.row_of_key.push_back(value < row_count ? value : ChangeBatch::kNone);
+    if (value < row_count) survives[value] = true;
+  }
+  for (int32_t i = 0; i < row_count; ++i) {
+    if (survives[i]) folded.surviving_rows.push_back(i);
+  }
+  return folded;
+}
+
+}  // namespace meltrun::table

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "base/arrow.h"
+#include "iceberg/type.h"
+#include "table/keys.h"
+
+namespace meltrun::table {
+
+// Changes to rows, in order. Columns go by name.
+struct ChangeBatch {
+  static constexpr int32_t kNone = -1;
+
+  // Removes the row with an old key, puts a new row in place of any with its key, or both.
+  struct Step {
+    int32_t old_key = kNone;
+    int32_t row = kNone;
+  };
+
+  bool truncates = false;  // Before the steps.
+  BatchPtr rows;
+  BatchPtr old_keys;        // Null for a table without a key, to which every row is appended.
+  std::vector<Step> steps;  // Empty for such a table.
+};
+
+// The net effect of some changes.
+struct FoldedChanges {
+  BatchPtr rows;
+  std::vector<int32_t> surviving_rows;  // Ascending.
+
+  std::vector<Key> keys;              // Every key that was touched, sorted.
+  std::vector<int32_t> row_of_key;    // Its last version among `rows`, or kNone if it ended deleted.
+  BatchPtr key_values;                // The key columns, with repeats.
+  std::vector<int32_t> value_of_key;  // A row of `key_values` that has it.
+};
+
+// The changes that wait for a commit. They hold keys and no positions, so that no other commit can outdate them.
+class PendingChanges {
+ public:
+  void Add(ChangeBatch batch);
+  // Converts the rows to another type now, so that a value which would be lost throws here. Then nothing changes.
+  void Convert(const iceberg::Type& row);
+  // `key` is a struct of some of `row`'s columns, or of none.
+  FoldedChanges Fold(const iceberg::Type& row, const iceberg::Type& key) const;
+
+  bool truncates() const { return truncates_; }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  std::vector<BatchPtr> Projected(BatchPtr ChangeBatch::* part, const iceberg::Type& type) const;
+
+  bool truncates_ = false;
+  std::vector<ChangeBatch> batches_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace meltrun::table

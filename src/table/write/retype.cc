@@ -1,0 +1,49 @@
+#include "table/write/retype.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "iceberg/evolution.h"
+#include "iceberg/pruning.h"
+#include "table/commit/commit.h"
+#include "table/write/rewrite.h"
+
+namespace meltrun::table {
+
+using namespace iceberg;
+
+TableMetadata Widened(TableMetadata table, const Type& row) {
+  if (EvolveSchema(table, row).empty()) return table;
+  throw Error("another writer has changed the type of a column",
+              "Run the command again to continue with the new type.");
+}
+
+void RetypeColumns(Table& table, const Type& known, const Type& wanted, const Properties& properties) {
+  Commit(table, [&]() -> std::optional<Change> {
+    if (!table.exists()) return std::nullopt;
+    Change change{.metadata = table.metadata(), .staged_ms = table.environment().clock.NowMs()};
+    const std::vector<int> replaced = EvolveSchema(change.metadata, wanted);
+    if (replaced.empty()) return std::nullopt;
+    Widened(table.metadata(), known);
+    for (const auto& [name, value] : properties) change.metadata.properties[name] = value;
+
+    // A file from before the column was added has no statistics for it, so it is rewritten to be safe.
+    std::vector<FileTask> inputs = CurrentTasks(table);
+    std::erase_if(inputs, [&](const FileTask& task) {
+      return std::ranges::none_of(replaced, [&](int id) {
+        return Range::Of(*PathOf(table.metadata().schema().row, id).field, *task.file).may_have_value;
+      });
+    });
+    if (inputs.empty()) return change;
+    std::map<Partition, std::vector<FileTask>> by_partition;
+    for (const FileTask& task : inputs) by_partition[task.file->partition].push_back(task);
+    std::vector<DataFile> outputs;
+    for (const auto& [partition, tasks] : by_partition)
+      outputs.append_range(RewriteFiles(table, tasks, change.metadata, 0));
+    for (const DataFile& output : outputs) change.transient.insert(output.path);
+    SwapFiles(table, inputs, outputs, table.current_snapshot()->sequence_number, change);
+    return change;
+  });
+}
+
+}  // namespace meltrun::table

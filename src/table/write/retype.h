@@ -1,0 +1,18 @@
+#pragma once
+
+#include "table/table.h"
+
+namespace meltrun::table {
+
+// Changes column types in ways that Iceberg has no promotion for, in one commit: each such column is replaced by a new
+// one of its name, and the files that hold values of it are rewritten. Throws, changing nothing, if a value would be
+// lost.
+//
+// `known` is the row type that the caller last saw, and `properties` are set in the same commit.
+void RetypeColumns(Table& table, const iceberg::Type& known, const iceberg::Type& wanted,
+                   const iceberg::Properties& properties);
+
+// The table's metadata with its schema widened to hold `row`. Throws if another writer has made that impossible.
+iceberg::TableMetadata Widened(iceberg::TableMetadata table, const iceberg::Type& row);
+
+}  // namespace meltrun::table

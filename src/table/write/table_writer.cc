@@ -1,0 +1,184 @@
+#include "table/write/table_writer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "iceberg/arrow_types.h"
+#include "iceberg/evolution.h"
+#include "table/commit/commit.h"
+#include "table/write/file_writer.h"
+#include "table/write/retype.h"
+
+namespace meltrun::table {
+namespace {
+
+using namespace iceberg;
+
+// Whatever a data file's contents and place depend on.
+Json LayoutOf(const TableMetadata& table) {
+  return {table.format_version, table.DataFolder(), ToJson(table.schema().row), table.default_spec_id,
+          ToJson(table.spec().fields)};
+}
+
+// The deletes go under a spec without fields, which makes them reach a row in whichever partition it was.
+void AddEqualityDeletes(const Environment& environment, const Type& key, const FoldedChanges& folded, Change& change) {
+  DataFile prototype{.content = Content::kEqualityDeletes, .partition = {EnsureUnpartitionedSpec(change.metadata)}};
+  for (const Field& field : key.fields) prototype.equality_ids.push_back(field.id);
+  FileWriter writer(environment, change.metadata, {key, prototype});
+  writer.Write(TakeRows(folded.key_values, folded.value_of_key));
+  for (DataFile& file : writer.Finish()) {
+    change.transient.insert(file.path);
+    change.added.push_back(std::move(file));
+  }
+}
+
+// An updated row keeps its id. A new one has null, and inherits an id from its file.
+ArrayPtr RowIdColumn(const FoldedChanges& folded, const std::vector<int64_t>& id_of_key) {
+  std::vector<int64_t> ids(folded.rows->num_rows());
+  std::vector<uint8_t> known(ids.size());
+  for (size_t key = 0; key < id_of_key.size(); ++key) {
+    if (folded.row_of_key[key] == ChangeBatch::kNone || id_of_key[key] == kInheritedRowId) continue;
+    ids[folded.row_of_key[key]] = id_of_key[key];
+    known[folded.row_of_key[key]] = 1;
+  }
+  arrow::Int64Builder builder;
+  Check(builder.AppendValues(ids.data(), std::ssize(ids), known.data()));
+  return Unwrap(builder.Finish());
+}
+
+}  // namespace
+
+TableWriter::TableWriter(Table& table, Options options)
+    : table_(table),
+      options_(std::move(options)),
+      row_(table.exists() ? table.metadata().schema().row : Type::Struct({})) {
+  if (table.exists()) RequireWritable(table.metadata());
+}
+
+void TableWriter::Reshape(const Type& row, const std::vector<std::string>& key, const Properties& properties) {
+  if (TableMetadata known{.schemas = {{.row = row_}}}; !EvolveSchema(known, row).empty()) {
+    PendingChanges converted = pending_;
+    converted.Convert(row);
+    RetypeColumns(table_, row_, row, properties);
+    pending_ = std::move(converted);
+  }
+  row_ = row;
+  key_ = key;
+  properties_ = properties;
+}
+
+TableMetadata TableWriter::Draft() const {
+  TableMetadata table{.format_version = options_.new_table.format_version,
+                      .uuid = RandomUuid(),
+                      .location = table_.environment().catalog.NewTableLocation(table_.name()),
+                      .schemas = {{.id = -1, .row = Type::Struct({})}},
+                      .properties = options_.new_table.properties};
+  table.current_schema_id = -1;
+  EvolveSchema(table, row_);
+  table.schemas.erase(table.schemas.begin());
+  Schema& schema = table.schemas.at(0);
+  for (const std::string& name : key_) {
+    Field* column = schema.row.Child(name);
+    Invariant(column != nullptr);
+    column->required = true;
+    schema.identifier_ids.push_back(column->id);
+  }
+  table.specs = {ParsePartitionSpec(options_.new_table.partition_by, schema.row)};
+  table.last_partition_id += static_cast<int>(table.spec().fields.size());
+  table.properties.insert(
+      {{"write.parquet.compression-codec", "zstd"}, {"write.metadata.delete-after-commit.enabled", "true"}});
+  return table;
+}
+
+Type TableWriter::KeyOf(const TableMetadata& table) const {
+  Type key = Type::Struct({});
+  for (const std::string& name : key_) key.fields.push_back(*PathNamed(table.schema().row, name).field);
+  return key;
+}
+
+void TableWriter::Commit(const std::vector<Advance>& advances) {
+  const int64_t staged_ms = table_.environment().clock.NowMs();
+  Staged staged;
+  table::Commit(table_, [&] {
+    Change change = Prepare(staged);
+    change.advances = advances;
+    change.staged_ms = staged_ms;
+    return change;
+  });
+  pending_ = {};
+  if (!key_.empty() && options_.deletes == DeleteMode::kPosition) Index(staged);
+}
+
+Change TableWriter::Prepare(Staged& staged) {
+  Change change{.metadata = table_.exists() ? Widened(table_.metadata(), row_) : Draft(), .summary = options_.summary};
+  for (const auto& [name, value] : properties_) change.metadata.properties[name] = value;
+  if (const Json layout = LayoutOf(change.metadata); layout != staged.layout) {
+    staged.layout = layout;
+    staged.folded = pending_.Fold(change.metadata.schema().row, KeyOf(change.metadata));
+    staged.row_ids.reset();
+  }
+  if (std::vector<int64_t> row_ids = DeleteOldRows(staged.folded, change); row_ids != staged.row_ids) {
+    staged.row_ids = std::move(row_ids);
+    WriteRows(change.metadata, staged);
+  }
+  for (const WrittenFile& written : staged.files) change.added.push_back(written.file);
+  return change;
+}
+
+// Returns the row id that each key had, or none if no key had one.
+std::vector<int64_t> TableWriter::DeleteOldRows(const FoldedChanges& folded, Change& change) {
+  if (pending_.truncates()) {
+    const LiveFiles files = ListFiles(table_, table_.current_snapshot());
+    for (const FilePtr& file : files.data) change.removed.insert(file->identity());
+    for (const FilePtr& file : files.deletes) change.removed.insert(file->identity());
+    return {};
+  }
+  if (folded.keys.empty() || table_.current_snapshot() == nullptr) return {};
+  if (options_.deletes == DeleteMode::kEquality) {
+    AddEqualityDeletes(table_.environment(), KeyOf(change.metadata), folded, change);
+    return {};
+  }
+  std::vector<int64_t> row_ids = Deleter(change.metadata).Delete(folded.keys, change);
+  if (std::ranges::count(row_ids, kInheritedRowId) == std::ssize(row_ids)) row_ids.clear();
+  return row_ids;
+}
+
+void TableWriter::WriteRows(const TableMetadata& table, Staged& staged) const {
+  for (const WrittenFile& outdated : staged.files) table_.environment().store.Delete(outdated.file.path);
+  Type row = table.schema().row;
+  BatchPtr rows = staged.folded.rows;
+  if (staged.row_ids && !staged.row_ids->empty()) {
+    row.fields.push_back(RowIdField());
+    rows = Unwrap(
+        rows->AddColumn(rows->num_columns(), ToArrow(RowIdField()), RowIdColumn(staged.folded, *staged.row_ids)));
+  }
+  staged.files = WritePartitioned(table_.environment(), table, row, rows, staged.folded.surviving_rows);
+}
+
+void TableWriter::Index(const Staged& staged) {
+  const FoldedChanges& folded = staged.folded;
+  std::vector<std::string> files;
+  std::vector<std::pair<uint32_t, uint32_t>> place_of_row(folded.rows->num_rows());
+  for (const auto& [file, rows] : staged.files) {
+    for (uint32_t position = 0; position < rows.size(); ++position)
+      place_of_row[rows[position]] = {files.size(), position};
+    files.push_back(file.path);
+  }
+  std::vector<KeyEntry> entries;
+  entries.reserve(folded.surviving_rows.size());
+  for (size_t key = 0; key < folded.keys.size(); ++key) {
+    if (folded.row_of_key[key] == ChangeBatch::kNone) continue;
+    const auto [file, position] = place_of_row[folded.row_of_key[key]];
+    const bool kept_ids = staged.row_ids && !staged.row_ids->empty();
+    entries.push_back({folded.keys[key], kept_ids ? (*staged.row_ids)[key] : kInheritedRowId, file, position});
+  }
+  Deleter(table_.metadata()).index().Add(std::move(files), std::move(entries));
+}
+
+RowDeleter& TableWriter::Deleter(const TableMetadata& table) {
+  const Type key = KeyOf(table);
+  return deleter_ && deleter_->index().key() == key ? *deleter_ : deleter_.emplace(table_, key);
+}
+
+}  // namespace meltrun::table

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "table/commit/change.h"
+#include "table/write/partitioned.h"
+#include "table/write/pending.h"
+#include "table/write/row_deleter.h"
+
+namespace meltrun::table {
+
+enum class DeleteMode { kPosition, kEquality };
+
+// How to create the table if it is absent.
+struct NewTable {
+  int format_version = 3;
+  std::string partition_by;
+  iceberg::Properties properties;
+};
+
+// Gathers changes to rows, and commits them with the source positions they came from.
+class TableWriter {
+ public:
+  struct Options {
+    DeleteMode deletes = DeleteMode::kPosition;
+    NewTable new_table;
+    iceberg::Properties summary;  // Added to every snapshot.
+  };
+
+  TableWriter(Table& table, Options options);
+
+  // Sets the type of the rows to come, their key columns (with none they are appended) and table properties that must
+  // commit with them. The key may change only while nothing is pending.
+  // New and wider columns wait for
+  // the next commit; any other change of type rewrites the table now. Throws, changing nothing, if a value would be
+  // lost.
+  void Reshape(const iceberg::Type& row, const std::vector<std::string>& key, const iceberg::Properties& properties);
+  void Add(ChangeBatch batch) { pending_.Add(std::move(batch)); }
+  int64_t pending_bytes() const { return pending_.bytes(); }
+
+  // Creates the table if need be. After a failure the writer must not be used again.
+  void Commit(const std::vector<Advance>& advances);
+
+ private:
+  // The pending changes as data files, which later attempts use again while the table's layout stays the same.
+  struct Staged {
+    Json layout;
+    FoldedChanges folded;
+    std::optional<std::vector<int64_t>> row_ids;  // Of the keys, as the files have them.
+    std::vector<WrittenFile> files;
+  };
+
+  iceberg::TableMetadata Draft() const;
+  iceberg::Type KeyOf(const iceberg::TableMetadata& table) const;
+  Change Prepare(Staged& staged);
+  std::vector<int64_t> DeleteOldRows(const FoldedChanges& folded, Change& change);
+  void WriteRows(const iceberg::TableMetadata& table, Staged& staged) const;
+  void Index(const Staged& staged);
+  RowDeleter& Deleter(const iceberg::TableMetadata& table);
+
+  Table& table_;
+  Options options_;
+  iceberg::Type row_;
+  std::vector<std::string> key_;
+  iceberg::Properties properties_;
+  PendingChanges pending_;
+  std::optional<RowDeleter> deleter_;
+};
+
+}  // namespace meltrun::table
