@@ -1,0 +1,146 @@
+#include "cli/command.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+
+#include <CLI/CLI.hpp>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+
+namespace meltrun::cli {
+namespace {
+
+// "--catalog-name" is also MELTRUN_CATALOG_NAME.
+std::string VariableFor(const Option& option) {
+  return "MELTRUN_" + absl::AsciiStrToUpper(absl::StrReplaceAll(option.name.substr(2), {{"-", "_"}}));
+}
+
+void Declare(CLI::App& app, const Option& option) {
+  if (option.name.starts_with('-') && option.placeholder.empty()) {
+    app.add_flag(option.name)->description(option.help);
+    return;
+  }
+  CLI::Option* declared = app.add_option(option.name)->description(option.help)->type_name(option.placeholder);
+  if (option.count == Option::kRequired || option.count == Option::kOneOrMore) declared->required();
+  if (option.count == Option::kRepeated) declared->take_all();
+  if (option.count == Option::kOneOrMore) declared->expected(1, -1)->allow_extra_args()->take_all();
+}
+
+void Declare(CLI::App& app, const Command& command) {
+  app.fallthrough()->allow_extras();
+  if (!command.examples.empty()) app.footer("Examples:\n" + command.examples);
+  for (const Option& option : command.options) Declare(app, option);
+  for (const Command& child : command.subcommands) Declare(*app.add_subcommand(child.name, child.summary), child);
+  if (!command.subcommands.empty()) app.require_subcommand(0, 1);
+}
+
+Arguments Collect(const CLI::App& app, const Command& command, bool from_environment) {
+  std::map<std::string, std::vector<std::string>> values;
+  for (const Option& option : command.options) {
+    std::vector<std::string>& own = values[option.name] = app.get_option(option.name)->results();
+    const char* variable =
+        from_environment && !option.placeholder.empty() ? std::getenv(VariableFor(option).c_str()) : nullptr;
+    if (own.empty() && variable != nullptr && *variable != '\0') own = {variable};
+  }
+  return Arguments(std::move(values));
+}
+
+void RefuseExtras(const CLI::App& root, const Command& program, const Command& command) {
+  std::vector<std::string> extras = root.remaining(/*recurse=*/true);
+  std::erase(extras, "--");
+  if (extras.empty()) return;
+  const std::string word = extras[0].substr(0, extras[0].starts_with('-') ? extras[0].find('=') : std::string::npos);
+  std::vector<std::string> known;
+  if (word.starts_with('-')) {
+    for (const Command* owner : {&command, &program}) {
+      for (const Option& option : owner->options) {
+        if (option.name.starts_with('-')) known.push_back(option.name);
+      }
+    }
+    throw Error::Usage(fmt::format("{} has no option {}", command.name, word), SuggestAmong(word, known, "options"));
+  }
+  for (const Command& child : command.subcommands) known.push_back(child.name);
+  if (known.empty())
+    throw Error::Usage(fmt::format("\"{}\" is one argument too many", word),
+                       "Put quotes around a value that has spaces.");
+  throw Error::Usage(fmt::format("{} has no command \"{}\"", command.name, word),
+                     SuggestAmong(word, known, "commands"));
+}
+
+int Run(int argc, char** argv, const std::string& version) {
+  const Command program{
+      .name = "meltrun",
+      .summary = "meltrun streams changes into Apache Iceberg tables exactly once, and queries them with SQL.",
+      .examples =
+          "  meltrun demo\n"
+          "  meltrun ingest changes.jsonl --table shop.orders --key id\n"
+          "  meltrun sql \"select status, count(*) from shop.orders group by 1\"\n"
+          "  meltrun optimize shop.orders --mode full",
+      .options = Session::Options(),
+      .subcommands = {DemoCommand(), IngestCommand(), SqlCommand(), ScanCommand(), OptimizeCommand(), TableCommand()}};
+  CLI::App root(program.summary, program.name);
+  root.get_formatter()->enable_footer_formatting(false);
+  root.set_version_flag("--version", "meltrun " + version);
+  Declare(root, program);
+  std::optional<std::string> failure;
+  try {
+    root.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return root.exit(request);
+  } catch (const CLI::ParseError& error) {
+    failure = error.what();
+  }
+
+  const CLI::App* app = &root;
+  const Command* command = &program;
+  std::string words = program.name;
+  while (!app->get_subcommands().empty()) {
+    app = app->get_subcommands()[0];
+    command = &*std::ranges::find(command->subcommands, app->get_name(), &Command::name);
+    words += " " + command->name;
+  }
+  RefuseExtras(root, program, *command);  // First, since a mistyped option also leaves a required one missing.
+  if (failure) throw Error::Usage(*failure, fmt::format("See {} --help.", words));
+  if (!command->run) {
+    fmt::print(stderr, "{}", root.help());
+    return 2;
+  }
+  Session session(Collect(root, program, /*from_environment=*/true));
+  command->run(session, Collect(*app, *command, /*from_environment=*/false));
+  return 0;
+}
+
+}  // namespace
+
+iceberg::Properties Arguments::Pairs(const std::string& name) const {
+  iceberg::Properties pairs;
+  for (const std::string& pair : All(name)) {
+    const size_t equals = pair.find('=');
+    if (equals == 0 || equals == std::string::npos) throw Error::Usage(fmt::format("{} takes NAME=VALUE", name));
+    pairs[pair.substr(0, equals)] = pair.substr(equals + 1);
+  }
+  return pairs;
+}
+
+int64_t Arguments::Positive(const std::string& name, int64_t fallback) const {
+  const int64_t value = Parsed(name, ParseInteger).value_or(fallback);
+  if (value <= 0) throw Error::Usage(fmt::format("{} must be at least 1", name));
+  return value;
+}
+
+int Main(int argc, char** argv, const std::string& version) {
+  try {
+    return Run(argc, argv, version);
+  } catch (const Error& error) {
+    PrintError(error);
+    return error.kind() == ErrorKind::kUsage ? 2 : 1;
+  } catch (const std::exception& error) {
+    PrintError(Error(error.what()));
+    return 1;
+  }
+}
+
+}  // namespace meltrun::cli

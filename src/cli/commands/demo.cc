@@ -1,0 +1,138 @@
+#include "base/machine.h"
+#include "base/units.h"
+#include "cli/optimizing.h"
+#include "cli/row_output.h"
+#include "cli/session.h"
+#include "cli/shop.h"
+#include "cli/terminal.h"
+#include "ingest/pipeline.h"
+#include "sql/engine.h"
+
+namespace meltrun::cli {
+namespace {
+
+constexpr int64_t kCommits = 40;
+constexpr const char* kTable = "demo.orders";
+constexpr const char* kDemoMark = "meltrun.demo";
+constexpr const char* kQuery =
+    "select status, count(*) as orders, sum(total) as revenue from demo.orders group by 1 order by 1";
+
+class Demo {
+ public:
+  Demo(const Session& session, int64_t events)
+      : session_(session),
+        name_(catalog::TableName::Parse(kTable)),
+        table_(session.environment(), name_, session.environment().catalog.Load(name_, std::nullopt)),
+        events_(events),
+        shop_(events) {
+    if (table_.exists() && !table_.metadata().properties.contains(kDemoMark)) {
+      throw Error(fmt::format("{} is a table of yours, and the demo would empty it", kTable),
+                  "Give the demo another --warehouse.");
+    }
+  }
+
+  void Run() {
+    Step("ingest", fmt::format("1. Stream {} from a generated shop into {}", Counted(events_, "change event"), kTable),
+         [&] { return Ingest(); });
+    Step("query_before", fmt::format("2. Query it as it is, merging the deletes on read\n   {}", kQuery),
+         [&] { return Query(); });
+    Step("optimize", "3. Optimize it", [&] { return Describe(OptimizeWithProgress(table_, /*dry_run=*/false)); });
+    Step("query_after", "4. Query it again", [&] { return Query(); });
+    if (session_.wants_json())
+      return PrintJson(
+          {{"table", kTable}, {"events", events_}, {"steps", steps_}, {"peak_memory_bytes", PeakMemoryBytes()}});
+    const std::filesystem::path program = std::filesystem::proximate(std::filesystem::read_symlink("/proc/self/exe"));
+    const std::string command =
+        fmt::format("{} --warehouse {}", (program.has_parent_path() ? program : "." / program).native(),
+                    session_.warehouse().native());
+    Print(
+        fmt::format("Peak memory was {0}. The table is plain Iceberg, and yours to try:\n"
+                    "  {1} sql \"from {2} limit 5\"\n  {1} table show {2}\n",
+                    FormatBytes(PeakMemoryBytes()), command, kTable));
+  }
+
+ private:
+  void Say(const std::string& text) const {
+    if (!session_.wants_json()) Print(text);
+  }
+
+  // `work` returns what it did, in words.
+  void Step(const char* name, const std::string& heading, const std::function<std::string()>& work) {
+    Say(heading + "\n");
+    const Meter& meter = session_.meter();
+    const Stopwatch stopwatch;
+    const auto [requests, read, written] =
+        std::tuple(meter.store_requests(), meter.bytes_read.load(), meter.bytes_written.load());
+    const std::string outcome = work();
+    const Json& step = steps_[name] = {{"seconds", stopwatch.seconds()},
+                                       {"cpu_seconds", stopwatch.cpu_seconds()},
+                                       {"requests", meter.store_requests() - requests},
+                                       {"bytes_read", meter.bytes_read - read},
+                                       {"bytes_written", meter.bytes_written - written}};
+    Say(fmt::format("   {}\n   {:.3f} s, {:.3f} CPU s, {}, {} read, {} written\n\n", outcome,
+                    step["seconds"].get<double>(), step["cpu_seconds"].get<double>(),
+                    Counted(step["requests"], "store request"), FormatBytes(step["bytes_read"]),
+                    FormatBytes(step["bytes_written"])));
+  }
+
+  std::string Ingest() {
+    Progress progress;
+    const ingest::PipelineOptions options{
+        .decode = {.key = {"id"}, .declared = ingest::Columns::Declared(ShopSource::kSchema)},
+        .write = {.new_table = {.properties = {{kDemoMark, "true"}}}},
+        .commit_rows = (events_ + kCommits - 1) / kCommits,
+        .on_progress =
+            [&](int64_t records, int64_t) {
+              progress.Update([&] { return fmt::format("   {}%", 100 * records / events_); });
+            },
+    };
+    const table::Positions stored = table_.exists() ? table::StoredPositions(table_.metadata()) : table::Positions();
+    return fmt::format("inserts, updates and deletes, in {}",
+                       Counted(RunPipeline(shop_, stored, table_, options).commits, "commit"));
+  }
+
+  std::string Query() {
+    std::map<std::string, std::pair<int64_t, int64_t>> answer;
+    engine_.Run(kQuery, [&](const sql::Result& result) {
+      const auto next = [&] {
+        BatchPtr batch = result.next();
+        for (int64_t row = 0; batch && row < batch->num_rows(); ++row) {
+          answer[std::string(BytesAt(*batch->column(0), row))] = {
+              As<arrow::Int64Array>(*batch->column(1)).Value(row),
+              static_cast<int64_t>(DecimalAt(*batch->column(2), row))};
+        }
+        return batch;
+      };
+      Say("\n");
+      if (!session_.wants_json()) PrintRows(RowFormat::kTable, result.row, next);
+      while (session_.wants_json() && next()) continue;
+      Say("\n");
+    });
+    Invariant(answer == shop_.Ledger());
+    return "the same as the shop's own books";
+  }
+
+  const Session& session_;
+  catalog::TableName name_;
+  table::Table table_;
+  int64_t events_;
+  ShopSource shop_;
+  sql::Engine engine_{session_.environment()};
+  Json steps_;
+};
+
+}  // namespace
+
+Command DemoCommand() {
+  return {
+      .name = "demo",
+      .summary = "Stream a generated shop's changes into demo.orders, query, optimize and query again.",
+      .options = {{"--events", "N", "How many changes to generate (default: 2000000)"}},
+      .run =
+          [](Session& session, const Arguments& arguments) {
+            Demo(session, std::max<int64_t>(100, arguments.Positive("--events", 2'000'000))).Run();
+          },
+  };
+}
+
+}  // namespace meltrun::cli

@@ -1,0 +1,136 @@
+#include "table/read/scan.h"
+
+#include <absl/strings/strip.h>
+
+#include "base/datetime.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "catalog/metadata_files.h"
+#include "cli/row_output.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+#include "iceberg/time_travel.h"
+#include "storage/relocated_store.h"
+
+namespace meltrun::cli {
+namespace {
+
+using namespace iceberg;
+
+// A name has no slash, so anything with one is a place.
+std::optional<catalog::TableVersion> VersionAtPath(storage::ObjectStore& store, const std::string& text) {
+  const bool is_file = text.ends_with(".metadata.json") || text.ends_with(".metadata.json.gz");
+  if (!is_file && !text.contains('/') && !std::filesystem::is_directory(std::filesystem::path(text) / "metadata"))
+    return std::nullopt;
+  return catalog::ReadVersion(
+      store, is_file ? text : catalog::FindMetadataFile(store, std::string(absl::StripSuffix(text, "/"))));
+}
+
+int64_t ParseInstantMs(const std::string& text) {
+  if (const auto time = ParseTimestamp(text)) return static_cast<int64_t>(FloorDivide(time->nanos, kMillisecond));
+  throw Error::Usage(fmt::format("\"{}\" is not a time", text),
+                     "Write it like 2024-03-01T12:30:00Z. Without a zone it is UTC.");
+}
+
+TableView ChooseView(const TableMetadata& table, const Arguments& arguments) {
+  if (std::ranges::count_if(std::array{"--snapshot", "--as-of", "--ref"},
+                            [&](auto name) { return arguments.Has(name); }) > 1) {
+    throw Error::Usage("give only one of --snapshot, --as-of and --ref");
+  }
+  if (const auto id = arguments.Parsed("--snapshot", ParseInteger)) return ViewOfSnapshot(table, *id);
+  if (const auto time = arguments.Parsed("--as-of", ParseInstantMs)) return ViewAsOf(table, *time);
+  return arguments.Has("--ref") ? ViewOfRef(table, arguments.Text("--ref")) : ViewOfPresent(table);
+}
+
+Type ChooseColumns(Type row, const std::string& list) {
+  row.fields.insert(row.fields.end(), {RowIdField(), LastUpdatedField()});
+  Type chosen = Type::Struct({});
+  for (const std::string& name : SplitList(list)) {
+    const Field column = Select(row, {PathNamed(row, Unquoted(name)).field->id}).fields[0];
+    if (chosen.Child(column.id) != nullptr) throw Error::Usage(fmt::format("column {} is named twice", column.name));
+    chosen.fields.push_back(column);
+  }
+  if (chosen.fields.empty()) throw Error::Usage("no column is named");
+  return chosen;
+}
+
+int64_t DeleteFilesOf(const std::vector<table::FileTask>& tasks) {
+  std::set<std::string_view> paths;
+  for (const table::FileTask& task : tasks) {
+    for (const FilePtr& file : task.position_deletes) paths.insert(file->path);
+    for (const FilePtr& file : task.equality_deletes) paths.insert(file->path);
+  }
+  return std::ssize(paths);
+}
+
+void Run(Session& session, const Arguments& arguments) {
+  const RowFormat format = ChooseFormat(arguments, session.wants_json());
+  const table::Environment& usual = session.environment();
+  storage::RelocatedStore store(usual.store, arguments.Pairs("--relocate"));
+  const table::Environment environment{store,      usual.catalog,      usual.clock,
+                                       usual.pool, usual.memory_bytes, usual.cache_folder};
+  const std::string target = arguments.Text("TABLE");
+  const auto version = VersionAtPath(usual.store, target);
+  const table::Table table =
+      version ? table::Table(environment, {}, version) : table::Table(environment, catalog::TableName::Parse(target));
+
+  const auto [snapshot, schema] = ChooseView(table.metadata(), arguments);
+  const Type& row = schema->row;
+  const Type columns =
+      arguments.Parsed("--columns", [&](const std::string& list) { return ChooseColumns(row, list); }).value_or(row);
+  const Predicate filter =
+      arguments.Parsed("--where", [&](const std::string& text) { return ParsePredicate(text, row); })
+          .value_or(Predicate());
+  const table::LiveFiles files = ListFiles(table, snapshot, filter, row);
+  const std::vector<table::FileTask> tasks = PairWithDeletes(files, table.metadata());
+  table::Scan scan(table, tasks, {columns, filter});
+
+  Progress progress;
+  size_t next_split = 0;
+  table::Scan::Stream stream;
+  PrintRows(format, columns, [&]() -> BatchPtr {
+    std::optional<table::ScannedRows> rows;
+    while (!stream || !(rows = stream())) {
+      if (next_split == scan.split_count()) return nullptr;
+      stream = scan.Open(next_split++);
+    }
+    progress.Update([&] {
+      return fmt::format("{}%, {} read", 100 * (next_split - 1) / scan.split_count(), Counted(scan.rows_read(), "row"));
+    });
+    return rows->LiveRows();
+  });
+
+  if (!arguments.Has("--stats")) return;
+  const Json stats = {
+      {"data_files_total", files.data_files_total},      {"data_files_read", tasks.size()},
+      {"delete_files_read", DeleteFilesOf(tasks)},       {"rows_read", scan.rows_read()},
+      {"bytes_read", session.meter().bytes_read.load()}, {"requests", session.meter().store_requests()}};
+  PrintToStandardError(stats.dump() + "\n");
+}
+
+}  // namespace
+
+Command ScanCommand() {
+  return {
+      .name = "scan",
+      .summary = "Print a table's rows, with its deletes applied.",
+      .examples =
+          "  meltrun scan shop.orders --columns id,total --where \"status = 'paid'\" --format csv\n"
+          "  meltrun scan /backup/orders --relocate file:///lake/shop/orders=/backup/orders",
+      .options =
+          {
+              {"TABLE", "", "namespace.table, a table's folder or a metadata file", Option::kRequired},
+              {"--columns", "COLUMNS", "Only these, like id,total"},
+              {"--where", "CONDITION", "Only the rows that match, like \"total > 100 AND note IS NULL\""},
+              {"--snapshot", "ID", "Read this snapshot"},
+              {"--as-of", "TIME", "Read the table as it was then"},
+              {"--ref", "NAME", "Read this branch or tag"},
+              {"--relocate", "OLD=NEW", "Find files recorded under OLD at NEW; may be repeated", Option::kRepeated},
+              {"--stats", "", "End with a JSON line on standard error that tells what was read"},
+              FormatOption(),
+          },
+      .run = Run,
+  };
+}
+
+}  // namespace meltrun::cli

@@ -1,0 +1,71 @@
+#include <absl/strings/ascii.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "cli/row_output.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+#include "sql/engine.h"
+
+namespace meltrun::cli {
+namespace {
+
+void Execute(sql::Engine& engine, const std::string& statements, RowFormat format) {
+  Progress progress;
+  engine.on_progress = nullptr;
+  if (progress.is_visible()) {
+    engine.on_progress = [&](double share) {
+      progress.Update([&] { return fmt::format("{:.0f}%", 100 * std::max(0.0, share)); });
+    };
+  }
+  engine.Run(statements, [&](const sql::Result& result) {
+    if (format != RowFormat::kTable ||
+        result.row.ChildNames() != std::vector<std::string>{"explain_key", "explain_value"}) {
+      return PrintRows(format, result.row, result.next);
+    }
+    // A plan is a drawing of many lines.
+    while (const BatchPtr batch = result.next()) {
+      for (int64_t row = 0; row < batch->num_rows(); ++row) Print(BytesAt(*batch->column(1), row));
+    }
+  });
+}
+
+void RunShell(sql::Engine& engine, RowFormat format) {
+  Print("End each statement with a semicolon. Ctrl-D leaves.\n");
+  std::string statement;
+  for (std::string line; Print(statement.empty() ? "sql> " : "...> "), std::getline(std::cin, line);) {
+    if (!statement.empty() || !line.empty()) statement += line + "\n";
+    if (!absl::StripTrailingAsciiWhitespace(line).ends_with(';')) continue;
+    try {
+      Execute(engine, std::exchange(statement, {}), format);
+    } catch (const Error& error) {
+      PrintError(error);
+    }
+  }
+  Print("\n");
+}
+
+void Run(Session& session, const Arguments& arguments) {
+  const RowFormat format = ChooseFormat(arguments, session.wants_json());
+  sql::Engine engine(session.environment());
+  if (arguments.Has("QUERY")) return Execute(engine, arguments.Text("QUERY"), format);
+  if (isatty(STDIN_FILENO) == 1) return RunShell(engine, format);
+  Execute(engine, {std::istreambuf_iterator<char>(std::cin), {}}, format);
+}
+
+}  // namespace
+
+Command SqlCommand() {
+  return {
+      .name = "sql",
+      .summary = "Query the tables with DuckDB's SQL.",
+      .examples =
+          "  meltrun sql \"select status, count(*) from shop.orders group by 1\"\n"
+          "  meltrun sql \"from shop.orders where total > 100\" --format parquet > large.parquet",
+      .options = {{"QUERY", "", "One or more statements (default: read them from standard input)"}, FormatOption()},
+      .run = Run,
+  };
+}
+
+}  // namespace meltrun::cli

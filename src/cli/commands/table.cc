@@ -1,0 +1,182 @@
+#include "base/datetime.h"
+#include "base/units.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+#include "table/commit/positions.h"
+#include "table/read/plan.h"
+
+namespace meltrun::cli {
+namespace {
+
+using namespace iceberg;
+
+table::Table Load(const Session& session, const Arguments& arguments) {
+  return {session.environment(), catalog::TableName::Parse(arguments.Text("TABLE"))};
+}
+
+std::string Time(int64_t timestamp_ms) { return FormatTimestamp(timestamp_ms, kMillisecond) + "Z"; }
+
+// A report's value as people read it. Its name tells its unit.
+std::string Shown(const std::string& name, const Json& value) {
+  if (value.is_null()) return "";
+  if (value.is_string()) return value;
+  if (value.is_boolean()) return value == true ? "yes" : "";
+  if (value.is_number())
+    return name.ends_with("bytes") ? FormatBytes(value) : name.ends_with("id") ? value.dump() : FormatCount(value);
+  std::vector<std::string> parts;
+  for (const auto& [key, item] : value.items())
+    parts.push_back((value.is_object() ? key + "=" : "") + Shown(key, item));
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+// `items` is an array of objects. As text, only the members named in `columns` are shown.
+void PrintItems(const Session& session, const Json& items, const std::vector<std::string>& columns) {
+  if (session.wants_json()) return PrintJson(items);
+  std::vector<TextTable::Column> headings;
+  for (const std::string& name : columns) headings.push_back({name, !items.empty() && items[0][name].is_number()});
+  TextTable table(headings);
+  for (const Json& item : items) {
+    std::vector<std::string> cells;
+    for (const std::string& name : columns) cells.push_back(Shown(name, item[name]));
+    table.Add(cells);
+  }
+  table.Flush();
+}
+
+void List(Session& session, const Arguments&) {
+  Json tables = Json::array();
+  for (const catalog::TableName& name : session.environment().catalog.ListTables()) tables.push_back(name.ToString());
+  if (session.wants_json()) return PrintJson(tables);
+  if (tables.empty()) PrintNotice("this catalog has no tables; meltrun ingest creates one, and so does meltrun demo");
+  for (const Json& name : tables) Print(name.get<std::string>() + "\n");
+}
+
+Json Facts(const table::Table& table) {
+  const TableMetadata& metadata = table.metadata();
+  const Snapshot* snapshot = metadata.current_snapshot();
+  const table::LiveFiles files = ListFiles(table, snapshot);
+  const auto sum = [](const std::vector<FilePtr>& own, auto amount) {
+    return std::ranges::fold_left(own | std::views::transform(amount), int64_t{0}, std::plus());
+  };
+  const auto deleted = [&](Content content) {
+    return sum(files.deletes, [&](const FilePtr& file) { return file->content == content ? file->record_count : 0; });
+  };
+  Json key = Json::array();
+  for (const int id : metadata.schema().identifier_ids) key.push_back(PathOf(metadata.schema().row, id).name);
+  return {{"table", table.name().ToString()},
+          {"location", metadata.location},
+          {"metadata_location", table.version().value_or(catalog::TableVersion()).metadata_location},
+          {"format_version", metadata.format_version},
+          {"key", key},
+          {"partition_by", ToString(metadata.spec(), metadata.schema().row)},
+          {"snapshot_id", snapshot ? Json(snapshot->id) : Json()},
+          {"updated_at", Time(metadata.last_updated_ms)},
+          {"snapshots", metadata.snapshots.size()},
+          {"data_files", files.data.size()},
+          {"data_bytes", sum(files.data, &DataFile::size_bytes)},
+          {"stored_rows", sum(files.data, &DataFile::record_count)},
+          {"delete_files", files.deletes.size()},
+          {"delete_bytes", sum(files.deletes, &DataFile::content_bytes)},
+          {"position_deletes", deleted(Content::kPositionDeletes)},
+          {"equality_deletes", deleted(Content::kEqualityDeletes)}};
+}
+
+void Show(Session& session, const Arguments& arguments) {
+  const table::Table table = Load(session, arguments);
+  Json facts = Facts(table);
+  Json columns = Json::array();
+  for (const Field& field : table.metadata().schema().row.fields) {
+    columns.push_back(
+        {{"id", field.id}, {"name", field.name}, {"type", ToString(field.type)}, {"required", field.required}});
+  }
+  Properties properties = table.metadata().properties;
+  const table::Positions positions = table::StoredPositions(table.metadata());
+  if (session.wants_json()) {
+    facts.update({{"columns", columns}, {"properties", properties}, {"positions", positions}});
+    return PrintJson(facts);
+  }
+  for (const auto& [name, value] : facts.items()) {
+    if (const std::string shown = Shown(name, value); !shown.empty()) Print(fmt::format("{:<19}{}\n", name, shown));
+  }
+  Print("\n");
+  PrintItems(session, columns, {"name", "type", "required"});
+  std::erase_if(properties, [](const auto& property) { return property.first.starts_with("meltrun."); });
+  if (!properties.empty()) Print("\nproperties\n");
+  for (const auto& [name, value] : properties) Print(fmt::format("  {} = {}\n", name, value));
+  if (!positions.empty()) Print("\nsources\n");
+  for (const auto& [source, position] : positions) {
+    Print(fmt::format("  {}: {} read\n", source,
+                      position.contains("offset") ? FormatBytes(position["offset"]) : position.dump()));
+  }
+}
+
+void Snapshots(Session& session, const Arguments& arguments) {
+  const table::Table table = Load(session, arguments);
+  Json items = Json::array();
+  for (const Snapshot* snapshot : table.metadata().SnapshotsInOrder()) {
+    const Json summary = snapshot->summary;
+    const auto count = [&](const char* name) { return ParseInteger(summary.value(name, "0")); };
+    items.push_back({{"snapshot_id", snapshot->id},
+                     {"parent_id", snapshot->parent_id ? Json(*snapshot->parent_id) : Json()},
+                     {"sequence_number", snapshot->sequence_number},
+                     {"committed_at", Time(snapshot->timestamp_ms)},
+                     {"operation", summary.value("operation", "")},
+                     {"added_rows", count("added-records")},
+                     {"data_files", count("total-data-files")},
+                     {"delete_files", count("total-delete-files")},
+                     {"current", snapshot == table.current_snapshot()},
+                     {"summary", summary}});
+  }
+  PrintItems(session, items,
+             {"snapshot_id", "committed_at", "operation", "added_rows", "data_files", "delete_files", "current"});
+}
+
+void Files(Session& session, const Arguments& arguments) {
+  const table::Table table = Load(session, arguments);
+  table::LiveFiles files = ListFiles(table, table.current_snapshot());
+  files.data.append_range(files.deletes);
+  Json items = Json::array();
+  for (const FilePtr& file : files.data) {
+    constexpr std::array kContents = {"data", "position_deletes", "equality_deletes"};
+    Json partition = Json::object();
+    for (size_t i = 0; const auto& [name, value] : table.metadata().Describe(file->partition)) {
+      partition[name] = IsNull(file->partition.values[i++]) ? Json() : Json(value);
+    }
+    items.push_back(
+        {{"content", file->is_vector() ? "deletion_vector" : kContents.at(static_cast<size_t>(file->content))},
+         {"path", file->path},
+         {"format", file->format},
+         {"partition", partition},
+         {"rows", file->record_count},
+         {"bytes", file->content_bytes()},
+         {"sequence_number", file->sequence_number},
+         {"referenced_data_file", file->referenced_data_file ? Json(*file->referenced_data_file) : Json()}});
+  }
+  PrintItems(session, items, {"content", "partition", "rows", "bytes", "sequence_number", "path"});
+}
+
+}  // namespace
+
+Command TableCommand() {
+  const Option table = {"TABLE", "", "namespace.table", Option::kRequired};
+  return {
+      .name = "table",
+      .summary = "Look at tables.",
+      .examples = "  meltrun table list\n  meltrun table show shop.orders\n  meltrun table files shop.orders --json",
+      .subcommands =
+          {
+              {.name = "list", .summary = "List the catalog's tables.", .run = List},
+              {.name = "show",
+               .summary = "Show a table's columns, size, properties and sources.",
+               .options = {table},
+               .run = Show},
+              {.name = "snapshots",
+               .summary = "List a table's snapshots, oldest first.",
+               .options = {table},
+               .run = Snapshots},
+              {.name = "files", .summary = "List a table's data and delete files.", .options = {table}, .run = Files},
+          },
+  };
+}
+
+}  // namespace meltrun::cli

@@ -1,0 +1,154 @@
+#include "cli/row_output.h"
+
+#include <absl/strings/str_replace.h>
+#include <arrow/io/stdio.h>
+#include <arrow/ipc/writer.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/terminal.h"
+#include "iceberg/arrow_types.h"
+#include "iceberg/json_value.h"
+#include "iceberg/projection.h"
+#include "parquet/writer.h"
+#include "sql/engine.h"
+
+namespace meltrun::cli {
+namespace {
+
+using iceberg::Field;
+using iceberg::Type;
+using iceberg::TypeId;
+using Next = std::function<BatchPtr()>;
+
+std::string CellText(const Type& type, const arrow::Array& column, int64_t row) {
+  if (!type.is_nested()) return ToText(type, LiteralAt(type, column, row));
+  std::string json;
+  AppendAsJson(json, type, column, row);
+  return json;
+}
+
+void PrintTable(const Type& row, const Next& next) {
+  std::vector<TextTable::Column> columns;
+  for (const Field& field : row.fields) {
+    const TypeId id = field.type.id;
+    columns.push_back(
+        {field.name, id == TypeId::kInt || id == TypeId::kLong || id == TypeId::kDecimal || field.type.is_floating()});
+  }
+  TextTable table(columns);
+  int64_t count = 0;
+  while (const BatchPtr batch = next()) {
+    const arrow::ArrayVector& arrays = batch->columns();
+    for (int64_t i = 0; i < batch->num_rows(); ++i) {
+      std::vector<std::string> cells;
+      for (size_t c = 0; c < arrays.size(); ++c)
+        cells.push_back(arrays[c]->IsNull(i) ? "NULL" : CellText(row.fields[c].type, *arrays[c], i));
+      table.Add(std::move(cells));
+      if (++count % 2000 == 0) table.Flush();
+    }
+  }
+  table.Flush();
+  Print(fmt::format("({})\n", Counted(count, "row")));
+}
+
+// An empty string is quoted, to tell it from null.
+std::string CsvField(std::string text) {
+  if (!text.empty() && text.find_first_of(",\"\r\n") == std::string::npos) return text;
+  return '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
+}
+
+void PrintCsv(const Type& row, const Next& next) {
+  Print(fmt::format("{}\n", fmt::join(row.ChildNames() | std::views::transform(CsvField), ",")));
+  while (const BatchPtr batch = next()) {
+    const arrow::ArrayVector& arrays = batch->columns();
+    std::string out;
+    for (int64_t i = 0; i < batch->num_rows(); ++i) {
+      for (size_t c = 0; c < arrays.size(); ++c) {
+        if (arrays[c]->IsValid(i)) out += CsvField(CellText(row.fields[c].type, *arrays[c], i));
+        out += c + 1 < arrays.size() ? ',' : '\n';
+      }
+    }
+    Print(out);
+  }
+}
+
+void PrintJsonRows(const Type& row, const Next& next, bool as_array) {
+  std::vector<std::string> labels;
+  for (const Field& field : row.fields) {
+    std::string label = labels.empty() ? "{" : ",";
+    AppendJsonString(label, field.name);
+    labels.push_back(label + ":");
+  }
+  bool first = true;
+  while (const BatchPtr batch = next()) {
+    const arrow::ArrayVector& arrays = batch->columns();
+    std::string out;
+    for (int64_t i = 0; i < batch->num_rows(); ++i, first = false) {
+      if (as_array) out += first ? "[\n" : ",\n";
+      for (size_t c = 0; c < arrays.size(); ++c) {
+        const Field& field = row.fields[c];
+        out += labels[c];
+        if (field.type.id == TypeId::kDecimal && field.attributes.contains(sql::kWholeNumberAttribute)) {
+          out += CellText(field.type, *arrays[c], i);
+        } else {
+          AppendAsJson(out, field.type, *arrays[c], i);
+        }
+      }
+      out += as_array ? "}" : "}\n";
+    }
+    Print(out);
+  }
+  if (as_array) Print(first ? "[]\n" : "\n]\n");
+}
+
+// DuckDB names list elements and time zones its own way, and a file needs one schema throughout.
+void ForEachConformed(const Type& row, const Next& next, const std::function<void(const BatchPtr&)>& write) {
+  const iceberg::Projection conform(row, row, iceberg::Projection::Match::kByName);
+  while (const BatchPtr batch = next()) write(conform(*batch));
+}
+
+void PrintParquet(const Type& row, const Next& next) {
+  parquet::Writer writer(ToArrow(row), {}, Print);
+  ForEachConformed(row, next, [&](const BatchPtr& batch) { writer.Write(batch); });
+  writer.Close();
+}
+
+void PrintArrow(const Type& row, const Next& next) {
+  arrow::io::StdoutStream out;
+  const auto writer = Unwrap(arrow::ipc::MakeStreamWriter(&out, ToArrow(row)));
+  ForEachConformed(row, next, [&](const BatchPtr& batch) { Check(writer->WriteRecordBatch(*batch)); });
+  Check(writer->Close());
+  if (!std::cout.flush()) throw Error::System("write to", "standard output");
+}
+
+}  // namespace
+
+Option FormatOption() { return {"--format", "FORMAT", "table (default), csv, jsonl, parquet or arrow"}; }
+
+RowFormat ChooseFormat(const Arguments& arguments, bool wants_json) {
+  using enum RowFormat;
+  if (wants_json && !arguments.Has("--format")) return kJsonArray;
+  const auto format = arguments.Choice<RowFormat>(
+      "--format", {{"table", kTable}, {"csv", kCsv}, {"jsonl", kJsonLines}, {"parquet", kParquet}, {"arrow", kArrow}});
+  if ((format == kParquet || format == kArrow) && isatty(STDOUT_FILENO) == 1) {
+    throw Error::Usage("that format is not for a terminal",
+                       fmt::format("Send it to a file: > rows.{}", arguments.Text("--format")));
+  }
+  return format;
+}
+
+void PrintRows(RowFormat format, const Type& row, const Next& next) {
+  switch (format) {
+    case RowFormat::kTable: return PrintTable(row, next);
+    case RowFormat::kCsv: return PrintCsv(row, next);
+    case RowFormat::kJsonLines: return PrintJsonRows(row, next, false);
+    case RowFormat::kJsonArray: return PrintJsonRows(row, next, true);
+    case RowFormat::kParquet: return PrintParquet(row, next);
+    case RowFormat::kArrow: return PrintArrow(row, next);
+  }
+}
+
+}  // namespace meltrun::cli

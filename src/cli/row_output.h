@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+
+#include "base/arrow.h"
+#include "cli/command.h"
+#include "iceberg/type.h"
+
+namespace meltrun::cli {
+
+enum class RowFormat { kTable, kCsv, kJsonLines, kParquet, kArrow, kJsonArray };
+
+Option FormatOption();
+// By --format, or else by --json. Refuses to send a binary format to a terminal.
+RowFormat ChooseFormat(const Arguments& arguments, bool wants_json);
+
+// Prints the batches that `next` gives, as they come, until it gives null.
+void PrintRows(RowFormat format, const iceberg::Type& row, const std::function<BatchPtr()>& next);
+
+}  // namespace meltrun::cli

@@ -1,0 +1,80 @@
+#include "cli/shop.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+namespace meltrun::cli {
+namespace {
+
+constexpr std::array kStatuses = {"placed", "paid", "shipped", "delivered"};
+constexpr std::array kCountries = {"BR", "CA", "DE", "FR", "IN", "JP", "NG", "US"};
+constexpr int64_t kOpeningMs = 1'704'067'200'000;  // 2024-01-01.
+
+struct Events final : ingest::Block {
+  Json PositionAfter(size_t count) const override { return {{"events", first + count}}; }
+  std::string PlaceOf(size_t record) const override { return fmt::format("event {}", first + record + 1); }
+
+  size_t first = 0;
+  std::string text;
+};
+
+std::string Envelope(char operation, std::string_view before, std::string_view after) {
+  return fmt::format(R"({{"before":{},"after":{},"source":{{"connector":"postgresql","table":"orders"}},"op":"{}"}})",
+                     before, after, operation);
+}
+
+}  // namespace
+
+std::string ShopSource::ToJson(const Order& order) {
+  return fmt::format(R"({{"id":{},"customer_id":{},"country":"{}","status":"{}","total":{}.{:02},"placed_at":{}}})",
+                     order.id, order.customer, kCountries[order.customer % kCountries.size()], kStatuses[order.status],
+                     order.cents / 100, order.cents % 100, kOpeningMs + order.id * 5'000);
+}
+
+std::string ShopSource::NextEvent() {
+  if (events_made_ == 0) return Envelope('t', "null", "null");
+  const uint64_t roll = random_() % 100;
+  if (roll < 50 || orders_.empty()) {
+    orders_.push_back({++last_id_, random_() % 50'000, 500 + random_() % 20'000});
+    return Envelope('c', "null", ToJson(orders_.back()));
+  }
+  Order& order = orders_[random_() % orders_.size()];
+  const std::string before = ToJson(order);
+  if (roll < 95) {
+    order.status = std::min(order.status + 1, kStatuses.size() - 1);
+    return Envelope('u', before, ToJson(order));
+  }
+  order = orders_.back();
+  orders_.pop_back();
+  return Envelope('d', before, "null");
+}
+
+std::shared_ptr<const ingest::Block> ShopSource::Next(Millis /*patience*/) {
+  auto block = std::make_shared<Events>();
+  block->stream = "demo:shop";
+  block->first = events_made_;
+  std::vector<size_t> ends;
+  for (; events_left_ > 0 && ends.size() < 4000; --events_left_, ++events_made_) {
+    block->text += NextEvent();
+    ends.push_back(block->text.size());
+  }
+  block->text.append(ingest::kRecordPadding, ' ');
+  for (size_t begin = 0; const size_t end : ends) {
+    block->records.push_back(std::string_view(block->text).substr(begin, end - begin));
+    begin = end;
+  }
+  return ends.empty() ? nullptr : block;
+}
+
+std::map<std::string, std::pair<int64_t, int64_t>> ShopSource::Ledger() const {
+  std::map<std::string, std::pair<int64_t, int64_t>> ledger;
+  for (const Order& order : orders_) {
+    auto& [count, cents] = ledger[kStatuses[order.status]];
+    ++count;
+    cents += static_cast<int64_t>(order.cents);
+  }
+  return ledger;
+}
+
+}  // namespace meltrun::cli

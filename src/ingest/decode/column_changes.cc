@@ -1,0 +1,146 @@
+#include "ingest/decode/column_changes.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+
+namespace meltrun::ingest {
+namespace {
+
+using iceberg::Field;
+using iceberg::Type;
+using enum iceberg::TypeId;
+using Origin = Note::Origin;
+
+// An object whose members are data, such as ids, would otherwise add columns without end.
+constexpr size_t kInferredColumnsMax = 2000;
+
+bool IsInteger(const Type& type) { return type.id == kInt || type.id == kLong; }
+
+// Whether a column can take values of another type as they come, each checked.
+bool CanTake(const Type& column, const Type& values) {
+  if (column == values || CanPromote(values, column)) return true;
+  if (column.id == kDecimal) return IsInteger(values) || (values.id == kDecimal && values.scale < column.scale);
+  if (column.id == kString) return values.id == kUuid;
+  return column.is_timestamp() && values.is_timestamp() && column.has_zone() == values.has_zone();
+}
+
+// The changes of type that a declaration may ask for. They rewrite the table, and fail if a value would be lost.
+bool CanRetype(const Type& from, Origin origin, const Type& to) {
+  if (from.id == kDecimal) return to.id == kDecimal || to.id == kString;
+  if (origin != Origin::kInferred) return false;
+  return (from.id == kLong && (to.id == kDouble || to.id == kDecimal || to.id == kString)) ||
+         (from.id == kBoolean && to.id == kString);
+}
+
+// False if the change is to be ignored.
+bool Permits(SchemaChanges policy, const std::string& change) {
+  if (policy != SchemaChanges::kStop) return policy == SchemaChanges::kEvolve;
+  throw Error(change, "Change the table's schema first, or use --schema-changes evolve or ignore.");
+}
+
+std::string NewColumn(const std::string& path) { return fmt::format("the table has no column {}", path); }
+
+std::string NewType(const std::string& path, const Type& from, const Type& to) {
+  return fmt::format("column {} changes from {} to {}", path, ToString(from), ToString(to));
+}
+
+class Merger {
+ public:
+  Merger(Columns& columns, const Columns& incoming, SchemaChanges policy)
+      : columns_(columns), incoming_(incoming), policy_(policy) {}
+
+  void Merge(Type& current, const Type& type, const std::string& path) {
+    const Note note = columns_.NoteAt(path);
+    if (note.origin == Origin::kUntyped) return Adopt(current, type, path);
+    if (current.is_nested() && current.id == type.id) {
+      for (const Field& member : type.fields) MergeMember(current, member, ChildPath(path, member.name));
+      return;
+    }
+    Note next = incoming_.NoteAt(path);
+    const bool declaring = next.origin == Origin::kDeclared;
+    if (note.origin == Origin::kDeclared && !declaring) {
+      // The user's type stands. The events' schema tells only how values are encoded.
+      if (next.encoding != Note::Encoding::kDefault)
+        columns_.notes[path] = {Origin::kDeclared, next.encoding, next.scale};
+      return;
+    }
+    if (CanPromote(current, type)) {
+      if (Permits(policy_, NewType(path, current, type))) current = type;
+    } else if (declaring && current != type && !CanPromote(type, current) && CanRetype(current, note.origin, type)) {
+      current = type;
+    } else if (declaring ? current != type && !CanPromote(type, current) : !CanTake(current, type)) {
+      throw Error(NewType(path, current, type) + ", which Iceberg cannot follow",
+                  "Ingest into a new table from here on, or from the start with a type in --schema that holds both, "
+                  "such as string.");
+    }
+    if (declaring && next.encoding == Note::Encoding::kDefault) next = {Origin::kDeclared, note.encoding, note.scale};
+    columns_.notes[path] = next;
+  }
+
+ private:
+  void MergeMember(Type& parent, const Field& member, const std::string& path) {
+    if (Field* existing = parent.Child(member.name)) return Merge(existing->type, member.type, path);
+    if (!Permits(policy_, NewColumn(path))) return;
+    parent.fields.push_back(member);
+    Adopt(parent.fields.back().type, member.type, path);
+  }
+
+  void Adopt(Type& current, const Type& type, const std::string& path) {
+    current = type;
+    columns_.notes.erase(path);
+    for (const auto& [own, note] : incoming_.notes) {
+      if (own == path || own.starts_with(path + ".")) columns_.notes[own] = note;
+    }
+  }
+
+  Columns& columns_;
+  const Columns& incoming_;
+  SchemaChanges policy_;
+};
+
+void NoteInferred(Type& type, const std::string& path, Columns& columns) {
+  columns.notes.erase(path);
+  if (!type.is_nested()) columns.notes[path] = {type.id == kUnknown ? Origin::kUntyped : Origin::kInferred};
+  if (type.id == kUnknown) type = {kString};
+  for (Field& child : type.fields) {
+    if (child.name.empty())
+      throw Error("a member of the record has an empty name", "Name it, or mend or remove the line.");
+    NoteInferred(child.type, ChildPath(path, child.name), columns);
+  }
+}
+
+}  // namespace
+
+void MergeColumns(Columns& columns, const Columns& incoming, SchemaChanges policy) {
+  Merger(columns, incoming, policy).Merge(columns.row, incoming.row, "");
+}
+
+void Infer(Columns& columns, const Misfit::NewType& request, SchemaChanges policy) {
+  Type* type = &columns.row;
+  std::string path;
+  for (const std::string& name : request.names) {
+    if (name.empty()) throw Error("a member of the record has an empty name", "Name it, or mend or remove the line.");
+    path = ChildPath(path, name);
+    if (type->Child(name) == nullptr) {
+      Permits(policy, NewColumn(path));
+      type->fields.push_back({.name = name});
+    }
+    type = &type->Child(name)->type;
+  }
+  const Origin origin = columns.NoteAt(path).origin;
+  // A first value only reveals a column's type. A value that needs a wider one cannot be ignored.
+  if (type->id != kUnknown && origin != Origin::kUntyped) {
+    Permits(policy == SchemaChanges::kEvolve ? policy : SchemaChanges::kStop, NewType(path, *type, request.type));
+  }
+  const bool promotes = type->id != kUnknown && CanPromote(*type, request.type);
+  *type = request.type;
+  if (!promotes) NoteInferred(*type, path, columns);
+  if (columns.notes.size() > kInferredColumnsMax) {
+    throw Error(
+        fmt::format("column {} takes the table past {} inferred columns", path, kInferredColumnsMax),
+        "If an object's member names are data, ingest into a new table with --schema \"NAME map<string,string>\".");
+  }
+}
+
+}  // namespace meltrun::ingest

@@ -1,0 +1,122 @@
+#include "ingest/decode/columns.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace meltrun::ingest {
+namespace {
+
+using iceberg::Type;
+using iceberg::TypeId;
+using Encoding = Note::Encoding;
+using Origin = Note::Origin;
+
+constexpr const char* kNotesProperty = "meltrun.columns";
+constexpr int kVersion = 1;
+constexpr std::array<std::string_view, 4> kOrigins = {"fixed", "untyped", "inferred", "declared"};
+constexpr std::array<std::string_view, 10> kEncodings = {"",       "text",   "base64", "hex",      "seconds",
+                                                         "millis", "micros", "nanos",  "unscaled", "variable-scale"};
+
+// An unknown name gives the first value.
+template <class Enum>
+Enum Named(std::span<const std::string_view> names, std::string_view name) {
+  return static_cast<Enum>((std::ranges::find(names, name) - names.begin()) % std::ssize(names));
+}
+
+bool Suits(Encoding encoding, const Type& type) {
+  const bool bytes = type.id == TypeId::kBinary || type.id == TypeId::kFixed;
+  switch (encoding) {
+    case Encoding::kDefault: return true;
+    case Encoding::kText: return type.id == TypeId::kDecimal;
+    case Encoding::kBase64: return type.id == TypeId::kDecimal || bytes;
+    case Encoding::kHex: return bytes;
+    case Encoding::kUnscaled:
+    case Encoding::kVariableScale: return false;
+    default: return type.is_timestamp() || type.id == TypeId::kTime || type.id == TypeId::kDate;
+  }
+}
+
+void NoteLeaves(const Type& type, const std::string& path, const Note& note, Columns& columns) {
+  if (!type.is_nested()) columns.notes[path] = note;
+  for (const iceberg::Field& child : type.fields) NoteLeaves(child.type, ChildPath(path, child.name), note, columns);
+}
+
+// Another engine may have dropped a column or changed its type since the notes were written.
+void KeepCurrentNotes(const Type& type, const std::string& path, const Json& stored, Columns& columns) {
+  for (const iceberg::Field& child : type.fields)
+    KeepCurrentNotes(child.type, ChildPath(path, child.name), stored, columns);
+  const Json* json = FindMember(stored, path);
+  if (json == nullptr || type.is_nested()) return;
+  const Note note{Named<Origin>(kOrigins, json->value("origin", "")),
+                  Named<Encoding>(kEncodings, json->value("encoding", "")), json->value("scale", 0)};
+  if (note.origin != Origin::kUntyped || type.id == TypeId::kString) columns.notes[path] = note;
+}
+
+}  // namespace
+
+std::string ChildPath(const std::string& parent, std::string_view name) {
+  const std::string own = absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"\\", "\\\\"}, {".", "\\."}});
+  return parent.empty() ? own : parent + "." + own;
+}
+
+Note Columns::NoteAt(const std::string& path) const {
+  const auto note = notes.find(path);
+  return note == notes.end() ? Note() : note->second;
+}
+
+Columns Columns::Of(const iceberg::TableMetadata& table) {
+  Columns columns{table.schema().row};
+  if (!table.properties.contains(kNotesProperty)) return columns;
+  At(fmt::format("the table property {}", kNotesProperty), [&] {
+    const Json stored = Json::parse(table.Property(kNotesProperty));
+    if (stored.at("version") != kVersion) throw Error("a later version of meltrun wrote it", "Upgrade meltrun.");
+    KeepCurrentNotes(columns.row, "", stored.at("columns"), columns);
+  });
+  return columns;
+}
+
+iceberg::Properties Columns::ToProperties() const {
+  Json stored = Json::object();
+  for (const auto& [path, note] : notes) {
+    if (note.origin != Origin::kFixed) stored[path]["origin"] = kOrigins[static_cast<size_t>(note.origin)];
+    if (note.encoding != Encoding::kDefault) stored[path]["encoding"] = kEncodings[static_cast<size_t>(note.encoding)];
+    if (note.scale != 0) stored[path]["scale"] = note.scale;
+  }
+  return {{kNotesProperty, Json{{"version", kVersion}, {"columns", stored}}.dump()}};
+}
+
+Columns Columns::Declared(std::string_view text) {
+  Columns columns;
+  for (const std::string& part : SplitList(text)) {
+    std::string_view declaration = part;
+    const size_t last_space = part.find_last_of(" \t");
+    // In "note text" the last word is the type.
+    const bool has_third_word =
+        last_space != std::string::npos &&
+        part.find_first_of(" \t", part.find_last_of("\"`") + 1) < part.find_last_not_of(" \t", last_space);
+    Note note{Origin::kDeclared};
+    if (has_third_word) note.encoding = Named<Encoding>(kEncodings, absl::AsciiStrToLower(part.substr(last_space + 1)));
+    if (note.encoding != Encoding::kDefault) declaration = declaration.substr(0, last_space);
+    const iceberg::Field field = iceberg::ParseField(declaration);
+    if (!Suits(note.encoding, field.type)) {
+      throw Error::Usage(fmt::format("\"{}\" has an encoding that does not suit its type", part),
+                         "Times take seconds, millis, micros or nanos; decimals text or base64; binary base64 or hex.");
+    }
+    if (columns.row.Child(field.name) != nullptr)
+      throw Error::Usage(fmt::format("column {} is declared twice", field.name));
+    if (note.encoding == Encoding::kBase64 && field.type.id == TypeId::kDecimal) {
+      note = {Origin::kDeclared, Encoding::kUnscaled, field.type.scale};
+    }
+    NoteLeaves(field.type, ChildPath("", field.name), note, columns);
+    columns.row.fields.push_back(field);
+  }
+  return columns;
+}
+
+}  // namespace meltrun::ingest

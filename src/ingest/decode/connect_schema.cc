@@ -1,0 +1,111 @@
+#include "ingest/decode/connect_schema.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/decimal.h"
+#include "base/error.h"
+#include "base/units.h"
+
+namespace meltrun::ingest {
+namespace {
+
+using iceberg::Field;
+using iceberg::Type;
+using enum iceberg::TypeId;
+using enum Note::Encoding;
+
+using Mapping = std::map<std::string, std::pair<iceberg::TypeId, Note::Encoding>>;
+
+const Mapping& LogicalTypes() {
+  static const Mapping kTypes = {
+      {"io.debezium.data.Uuid", {kUuid, kDefault}},
+      {"io.debezium.time.Date", {kDate, kDefault}},
+      {"io.debezium.time.IsoDate", {kDate, kDefault}},
+      {"io.debezium.time.Time", {kTime, kMillis}},
+      {"io.debezium.time.MicroTime", {kTime, kMicros}},
+      {"io.debezium.time.NanoTime", {kTime, kNanos}},
+      {"io.debezium.time.IsoTime", {kTime, kDefault}},
+      {"io.debezium.time.ZonedTime", {kTime, kDefault}},
+      {"io.debezium.time.Timestamp", {kTimestamp, kMillis}},
+      {"io.debezium.time.MicroTimestamp", {kTimestamp, kMicros}},
+      {"io.debezium.time.NanoTimestamp", {kTimestampNs, kNanos}},
+      {"io.debezium.time.IsoTimestamp", {kTimestamp, kDefault}},
+      {"io.debezium.time.ZonedTimestamp", {kTimestampTz, kDefault}},
+      {"org.apache.kafka.connect.data.Date", {kDate, kDefault}},
+      {"org.apache.kafka.connect.data.Time", {kTime, kMillis}},
+      {"org.apache.kafka.connect.data.Timestamp", {kTimestamp, kMillis}},
+  };
+  return kTypes;
+}
+
+const Mapping& PlainTypes() {
+  static const Mapping kTypes = {
+      {"boolean", {kBoolean, kDefault}}, {"int8", {kInt, kDefault}},      {"int16", {kInt, kDefault}},
+      {"int32", {kInt, kDefault}},       {"int64", {kLong, kDefault}},    {"float", {kFloat, kDefault}},
+      {"float32", {kFloat, kDefault}},   {"double", {kDouble, kDefault}}, {"float64", {kDouble, kDefault}},
+      {"string", {kString, kDefault}},   {"bytes", {kBinary, kBase64}},
+  };
+  return kTypes;
+}
+
+class Converter {
+ public:
+  explicit Converter(int format_version) : format_version_(format_version) {}
+
+  Type Convert(const Json& schema, const std::string& path) {
+    const std::string type = schema.at("type");
+    const std::string name = OptionalMember<std::string>(schema, "name").value_or("");
+    if (name == "org.apache.kafka.connect.data.Decimal") return Decimal(schema.at("parameters"), path);
+    if (name == "io.debezium.data.VariableScaleDecimal") {
+      notes[path] = {.encoding = kVariableScale};
+      return Type::Decimal(kDecimalPrecisionMax, 18);
+    }
+    const auto child = [&](const Json& own, const std::string& child_name) {
+      return Field{.name = child_name, .type = Convert(own, ChildPath(path, child_name))};
+    };
+    if (type == "array") return Type::List(child(schema.at("items"), "element"));
+    if (type == "map") return Type::Map(child(schema.at("keys"), "key"), child(schema.at("values"), "value"));
+    if (type == "struct") {
+      Type members = Type::Struct({});
+      for (const Json& member : schema.at("fields")) members.fields.push_back(child(member, member.at("field")));
+      return members;
+    }
+    if (!PlainTypes().contains(type))
+      throw Error(fmt::format("the schema gives column {} the unknown type {}", path, type));
+    const auto [id, encoding] = LogicalTypes().contains(name) ? LogicalTypes().at(name) : PlainTypes().at(type);
+    notes[path] = {.encoding = encoding};
+    return {id == kTimestampNs && format_version_ < 3 ? kTimestamp : id};
+  }
+
+  std::map<std::string, Note> notes;
+
+ private:
+  Type Decimal(const Json& parameters, const std::string& path) {
+    const auto number = [&](const char* name, int fallback) {
+      const Json value = parameters.value(name, Json(fallback));
+      const int64_t parsed = value.is_string() ? ParseInteger(value.get<std::string>()) : value.get<int64_t>();
+      return static_cast<int>(std::clamp<int64_t>(parsed, -1000, 1000));
+    };
+    const int scale = number("scale", 0);
+    notes[path] = {.encoding = kUnscaled, .scale = scale};
+    if (scale > kDecimalPrecisionMax) return {kString};
+    // A wider column gets the widest type there is, and each value is checked against it.
+    const int precision = number("connect.decimal.precision", kDecimalPrecisionMax) - std::min(scale, 0);
+    return Type::Decimal(std::clamp(precision, std::max(scale, 1), kDecimalPrecisionMax), std::max(scale, 0));
+  }
+
+  int format_version_;
+};
+
+}  // namespace
+
+Columns ColumnsOfConnectSchema(const Json& schema, int format_version) {
+  Converter converter(format_version);
+  Type row = converter.Convert(schema, "");
+  if (row.id != kStruct) throw Error("the record's schema is not that of a struct");
+  return {std::move(row), std::move(converter.notes)};
+}
+
+}  // namespace meltrun::ingest

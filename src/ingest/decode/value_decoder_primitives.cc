@@ -1,0 +1,256 @@
+// JSON values into primitive columns. No value is rounded or guessed at, except into a floating-point column.
+#include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/datetime.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "iceberg/literal.h"
+#include "ingest/decode/value_decoder.h"
+
+namespace meltrun::ingest {
+namespace {
+
+using iceberg::Type;
+using enum iceberg::TypeId;
+using Encoding = Note::Encoding;
+using Origin = Note::Origin;
+using simdjson::ondemand::json_type;
+
+constexpr std::string_view kUnavailable = "__debezium_unavailable_value";
+
+// How Debezium sends PostgreSQL's infinities, and the ends of SQL's range of years, which stand for them in a table.
+constexpr int64_t kPositiveInfinity = 9223372036825200000;
+constexpr int64_t kNegativeInfinity = -9223372036832400000;
+constexpr Int128 kEndOfYear9999 = Int128{253402300800} * kSecond - kMicrosecond;
+constexpr Int128 kStartOfYear1 = Int128{-62135596800} * kSecond;
+
+std::string Quoted(std::string_view text) { return fmt::format("\"{}\"", Excerpt(text)); }
+
+// A number's text. Those that simdjson does not parse itself are checked here.
+std::string_view NumberToken(ValueDecoder::Value value) {
+  const std::string_view token = absl::StripTrailingAsciiWhitespace(value.raw_json_token());
+  const std::string_view digits = absl::StripPrefix(token, "-");
+  if (digits.empty() || !absl::ascii_isdigit(digits.back()) ||
+      (digits.size() > 1 && digits[0] == '0' && absl::ascii_isdigit(digits[1]))) {
+    throw simdjson::simdjson_error(simdjson::NUMBER_ERROR);
+  }
+  return token;
+}
+
+bool IsWhole(std::string_view token) { return token.find_first_of(".eE") == std::string_view::npos; }
+
+std::optional<Decimal> FromUnscaledBytes(std::string_view base64, int64_t scale) {
+  const auto unscaled =
+      ParseBase64(base64).and_then([](const std::string& bytes) { return FromTwosComplement(bytes); });
+  if (!unscaled || std::abs(scale) > 1000) return std::nullopt;
+  return Decimal{*unscaled, static_cast<int>(scale)};
+}
+
+// In nanoseconds; 0 if the encoding is not a unit of time.
+int64_t UnitOf(Encoding encoding) {
+  switch (encoding) {
+    case Encoding::kSeconds: return kSecond;
+    case Encoding::kMillis: return kMillisecond;
+    case Encoding::kMicros: return kMicrosecond;
+    case Encoding::kNanos: return 1;
+    default: return 0;
+  }
+}
+
+}  // namespace
+
+void ValueDecoder::AppendPrimitive(Value value, json_type kind) {
+  if (kind == json_type::string) return AppendText(value.get_string());
+  if (kind == json_type::number) return AppendNumber(value);
+  if (kind == json_type::boolean && type_->id == kBoolean) {
+    return Check(As<arrow::BooleanBuilder>(*builder_).Append(value.get_bool().value()));
+  }
+  if (kind == json_type::object && (note_.encoding == Encoding::kVariableScale || type_->id == kDecimal)) {
+    Object parts = value.get_object();
+    int64_t scale = 0;
+    std::string_view bytes;
+    const bool complete =
+        parts["scale"].get(scale) == simdjson::SUCCESS && parts["value"].get(bytes) == simdjson::SUCCESS;
+    if (const auto number = complete ? FromUnscaledBytes(bytes, scale) : std::nullopt) return AppendExact(*number);
+    Refuse("an object that is not a decimal of up to 38 digits");
+  }
+  const std::string_view json = absl::StripTrailingAsciiWhitespace(value.raw_json().value());
+  if (!Json::accept(json)) throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
+  if (type_->id != kString || note_.origin != Origin::kDeclared) Refuse(json);
+  AppendBytes(json);
+}
+
+void ValueDecoder::AppendNumber(Value value) {
+  int64_t integer = 0;
+  if (type_->is_floating()) {
+    const double number = value.get_double();
+    const bool may_have_rounded = std::abs(number) >= 0x1p53 && std::abs(number) <= 0x1p64;
+    if (note_.origin == Origin::kInferred && may_have_rounded && IsWhole(NumberToken(value)) &&
+        fmt::format("{:.0f}", number) != NumberToken(value)) {
+      Refuse(NumberToken(value),
+             fmt::format("Ingest into a new table with --schema \"{0} decimal(38,9)\" to keep every digit, or "
+                         "go on with --schema \"{0} double\" to round.",
+                         name()));
+    }
+    return AppendFloating(number, value.raw_json_token());
+  }
+  switch (type_->id) {
+    case kInt:
+    case kLong:
+      if (value.get(integer) != simdjson::SUCCESS || (type_->id == kInt && !std::in_range<int32_t>(integer))) {
+        return AppendOddInteger(NumberToken(value));
+      }
+      return iceberg::AppendInteger(type_->id, integer, *builder_);
+    case kDecimal:
+      if (note_.encoding == Encoding::kDefault) AskToNote(Encoding::kText);
+      if (const auto number = Decimal::Parse(NumberToken(value))) return AppendExact(*number);
+      break;
+    case kString:
+      if (note_.origin == Origin::kDeclared || note_.encoding == Encoding::kUnscaled)
+        return AppendBytes(NumberToken(value));
+      break;
+    case kBoolean:  // MySQL sends its booleans as numbers.
+      if (note_.origin == Origin::kDeclared && value.get(integer) == simdjson::SUCCESS &&
+          (integer == 0 || integer == 1)) {
+        return Check(As<arrow::BooleanBuilder>(*builder_).Append(integer == 1));
+      }
+      break;
+    default:
+      if (type_->id != kDate && type_->id != kTime && !type_->is_timestamp()) break;
+      if (value.get(integer) == simdjson::SUCCESS) return AppendCount(integer);
+      if (const auto number = Decimal::Parse(NumberToken(value)); number && note_.encoding == Encoding::kSeconds) {
+        if (const auto nanos = number->As(kDecimalPrecisionMax, 9)) return AppendNanos(*nanos, NumberToken(value));
+      }
+  }
+  Refuse(NumberToken(value));
+}
+
+// A number for an integer column that is too large for it, or is written with a point or an exponent.
+void ValueDecoder::AppendOddInteger(std::string_view token) {
+  if (const auto literal = iceberg::FromText(*type_, token)) return iceberg::AppendLiteral(*type_, *literal, *builder_);
+  if (type_->id == kInt && note_.origin != Origin::kDeclared && iceberg::FromText({kLong}, token)) AskFor(Type{kLong});
+  if (note_.origin == Origin::kInferred)
+    AskFor(IsWhole(token) ? Type::Decimal(kDecimalPrecisionMax, 0) : Type{kDouble});
+  Refuse(token);
+}
+
+// A date or time as a number of some unit.
+void ValueDecoder::AppendCount(int64_t count) {
+  int64_t unit = UnitOf(note_.encoding);
+  if (unit == type_->time_unit() && type_->is_timestamp() && count < kPositiveInfinity && count > kNegativeInfinity) {
+    return iceberg::AppendInteger(type_->id, count, *builder_);
+  }
+  if (unit == 0 && type_->id == kDate) unit = kDay;
+  const fmt::format_int shown(count);
+  if (unit == 0) {
+    Refuse(fmt::format("{}, as its unit is not known", count),
+           fmt::format("Name the unit: --schema \"{} {} millis\", or seconds, micros or nanos.", name(),
+                       ToString(*type_)));
+  }
+  const Int128 nanos = count == kPositiveInfinity   ? kEndOfYear9999
+                       : count == kNegativeInfinity ? kStartOfYear1
+                                                    : Int128{count} * unit;
+  AppendNanos(nanos, {shown.data(), shown.size()});
+}
+
+void ValueDecoder::AppendNanos(Int128 nanos, std::string_view shown) {
+  const int64_t unit = type_->time_unit();
+  const Int128 count = FloorDivide(nanos, unit);
+  if (count * unit != nanos && (note_.origin != Origin::kDeclared || type_->id == kDate)) {
+    Refuse(shown, type_->id == kDate ? ""
+                                     : fmt::format("To drop what is finer than a microsecond, use --schema \"{} {}\".",
+                                                   name(), ToString(*type_)));
+  }
+  if (type_->id == kTime && (nanos < 0 || nanos >= kDay)) {
+    Refuse(shown,
+           fmt::format("It is no time of day. Ingest into a new table with --schema \"{} long\" to keep the number.",
+                       name()));
+  }
+  const Int128 limit = type_->id == kDate ? INT32_MAX : INT64_MAX;
+  if (count > limit || count < -limit) Refuse(shown);
+  iceberg::AppendInteger(type_->id, static_cast<int64_t>(count), *builder_);
+}
+
+void ValueDecoder::AppendFloating(double number, std::string_view shown) {
+  if (type_->id == kDouble) return Check(As<arrow::DoubleBuilder>(*builder_).Append(number));
+  if (std::isinf(static_cast<float>(number)) && !std::isinf(number)) Refuse(shown);
+  Check(As<arrow::FloatBuilder>(*builder_).Append(static_cast<float>(number)));
+}
+
+void ValueDecoder::AppendExact(const Decimal& number) {
+  if (type_->id == kDecimal) {
+    if (const auto unscaled = number.As(type_->size, type_->scale)) return AppendDecimal(*builder_, *unscaled);
+    Refuse(number.ToString(),
+           fmt::format("Mend the line, or declare a type that holds it, such as --schema \"{} string\".", name()));
+  }
+  const auto literal = type_->id == kString || type_->is_floating() || type_->id == kInt || type_->id == kLong
+                           ? iceberg::FromText(*type_, number.ToString())
+                           : std::nullopt;
+  if (!literal) Refuse(number.ToString());
+  iceberg::AppendLiteral(*type_, *literal, *builder_);
+}
+
+void ValueDecoder::AppendBytes(std::string_view bytes) {
+  if (bytes == kUnavailable && layout_->has_changes()) [[unlikely]] {
+    throw Error(fmt::format("column {} holds Debezium's placeholder for a large value that did not change", name()),
+                "Run ALTER TABLE ... REPLICA IDENTITY FULL in PostgreSQL so that events carry the value, and capture "
+                "them again.");
+  }
+  if (type_->id != kFixed) return Check(As<arrow::BinaryBuilder>(*builder_).Append(bytes));
+  if (std::ssize(bytes) != type_->size) Refuse(fmt::format("{} bytes", bytes.size()));
+  Check(As<arrow::FixedSizeBinaryBuilder>(*builder_).Append(bytes));
+}
+
+// Without a schema, a string for a decimal may be its digits or Debezium's base64. The first that can only be one of
+// them decides for the column.
+Decimal ValueDecoder::DecimalIn(std::string_view text) const {
+  const bool is_unscaled = note_.encoding == Encoding::kUnscaled;
+  const auto number = is_unscaled ? FromUnscaledBytes(text, note_.scale) : Decimal::Parse(text);
+  if (note_.encoding == Encoding::kDefault) {
+    const auto decoded = layout_->has_changes() ? FromUnscaledBytes(text, type_->scale) : std::nullopt;
+    if (number && decoded) {
+      Refuse(Quoted(text) + ", which could be digits or base64",
+             fmt::format("Say which: --schema \"{} {} text\", or base64.", name(), ToString(*type_)));
+    }
+    if (number) AskToNote(Encoding::kText);
+    if (decoded) AskToNote(Encoding::kUnscaled, type_->scale);
+  }
+  if (!number) Refuse(Quoted(text));
+  return *number;
+}
+
+void ValueDecoder::AppendText(std::string_view text) {
+  if (type_->id == kDecimal || note_.encoding == Encoding::kUnscaled) return AppendExact(DecimalIn(text));
+  if (type_->id == kString) return AppendBytes(text);
+  if (type_->id == kBinary || type_->id == kFixed) {
+    const bool is_hex =
+        note_.encoding == Encoding::kHex || (note_.encoding == Encoding::kDefault && !layout_->has_changes());
+    if (const auto bytes = is_hex ? ParseHex(text) : ParseBase64(text)) return AppendBytes(*bytes);
+    Refuse(Quoted(text),
+           fmt::format("If it is {1}, say so: --schema \"{0} binary {1}\".", name(), is_hex ? "base64" : "hex"));
+  }
+  if (type_->id == kTime) {
+    if (const auto nanos = ParseTime(text)) return AppendNanos(*nanos, text);
+  } else if (type_->id == kDate || type_->is_timestamp()) {
+    if (const auto time = ParseTimestamp(text)) return AppendNanos(time->nanos, text);
+    if (text == "infinity")
+      return AppendNanos(FloorDivide(kEndOfYear9999, type_->time_unit()) * type_->time_unit(), text);
+    if (text == "-infinity") return AppendNanos(kStartOfYear1, text);
+    if (text.starts_with("0000-00-00")) return AppendNull();  // MySQL's zero date.
+    Refuse(Quoted(text), "Write dates and times as in 2024-03-01T12:30:00Z, or mend or remove the line.");
+  } else if (const auto literal = iceberg::FromText(*type_, text)) {
+    // JSON has no way but a string to write NaN and the infinities.
+    const bool is_special =
+        type_->is_floating() && !std::isfinite(std::get<double>(*literal)) && !absl::ascii_isdigit(text.back());
+    if (type_->id == kUuid || is_special || note_.origin == Origin::kDeclared || is_map_key_) {
+      return iceberg::AppendLiteral(*type_, *literal, *builder_);
+    }
+  }
+  Refuse(Quoted(text));
+}
+
+}  // namespace meltrun::ingest

@@ -1,0 +1,171 @@
+#include "sql/engine.h"
+
+#include <absl/strings/strip.h>
+#include <arrow/c/bridge.h>
+#include <fmt/format.h>
+
+#include <duckdb.hpp>
+#include <duckdb/common/arrow/arrow_converter.hpp>
+#include <duckdb/common/vector_operations/vector_operations.hpp>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "iceberg/arrow_types.h"
+#include "sql/lake_catalog.h"
+
+namespace meltrun::sql {
+namespace {
+
+using duckdb::LogicalType;
+using Id = duckdb::LogicalTypeId;
+
+bool IsWideInteger(const LogicalType& type) { return type.id() == Id::HUGEINT || type.id() == Id::UBIGINT; }
+
+// The nearest type that Iceberg has too, so that every output format can write it. Text is the last resort.
+LogicalType Portable(const LogicalType& type) {
+  if (IsWideInteger(type)) return LogicalType::DECIMAL(kDecimalPrecisionMax, 0);
+  switch (type.id()) {
+    case Id::BOOLEAN:
+    case Id::INTEGER:
+    case Id::BIGINT:
+    case Id::FLOAT:
+    case Id::DOUBLE:
+    case Id::DECIMAL:
+    case Id::DATE:
+    case Id::TIME:
+    case Id::TIMESTAMP:
+    case Id::TIMESTAMP_TZ:
+    case Id::TIMESTAMP_NS:
+    case Id::BLOB: return type;
+    case Id::SQLNULL:
+    case Id::TINYINT:
+    case Id::UTINYINT:
+    case Id::SMALLINT:
+    case Id::USMALLINT: return LogicalType::INTEGER;
+    case Id::UINTEGER: return LogicalType::BIGINT;
+    case Id::TIMESTAMP_SEC:
+    case Id::TIMESTAMP_MS: return LogicalType::TIMESTAMP;
+    case Id::LIST: return LogicalType::LIST(Portable(duckdb::ListType::GetChildType(type)));
+    case Id::ARRAY: return LogicalType::LIST(Portable(duckdb::ArrayType::GetChildType(type)));
+    case Id::MAP:
+      return LogicalType::MAP(Portable(duckdb::MapType::KeyType(type)), Portable(duckdb::MapType::ValueType(type)));
+    case Id::STRUCT: {
+      if (duckdb::StructType::IsUnnamed(type)) return LogicalType::VARCHAR;
+      auto members = duckdb::StructType::GetChildTypes(type);
+      for (auto& [name, member] : members) member = Portable(member);
+      return LogicalType::STRUCT(members);
+    }
+    default: return LogicalType::VARCHAR;
+  }
+}
+
+[[noreturn]] void Fail(const duckdb::ErrorData& error) {
+  const std::string_view message = error.Message();
+  const bool wants_write = message.contains("read-only mode") || error.Type() == duckdb::ExceptionType::PERMISSION;
+  throw Error(
+      std::string(absl::StripPrefix(absl::StripPrefix(message, "Invalid Error: "), "IO Error: ")),
+      wants_write
+          ? "SQL here only reads the catalog's tables. Load files with meltrun ingest, and save results with --format."
+          : "");
+}
+
+// Passes a query's chunks on as Arrow batches of portable types.
+class ResultStream {
+ public:
+  ResultStream(duckdb::ClientContext& context, duckdb::QueryResult& result)
+      : context_(context), result_(result), properties_(context.GetClientProperties()) {
+    for (const LogicalType& type : result.types) types_.push_back(Portable(type));
+    auto names = result.names;
+    duckdb::QueryResult::DeduplicateColumns(names);
+    ArrowSchema exported;
+    duckdb::ArrowConverter::ToArrowSchema(&exported, types_, names, properties_);
+    schema_ = Unwrap(arrow::ImportSchema(&exported));
+  }
+
+  iceberg::Type RowType() const {
+    iceberg::Type row = iceberg::FromArrow(*schema_);
+    for (size_t i = 0; i < row.fields.size(); ++i) {
+      if (IsWideInteger(result_.types[i])) row.fields[i].attributes[kWholeNumberAttribute] = true;
+    }
+    return row;
+  }
+
+  BatchPtr Next() {
+    const auto chunk = result_.Fetch();
+    if (result_.HasError()) Fail(result_.GetErrorObject());
+    if (!chunk || chunk->size() == 0) return nullptr;
+    duckdb::DataChunk portable;
+    portable.Initialize(context_, types_);
+    for (size_t i = 0; i < types_.size(); ++i) {
+      duckdb::VectorOperations::Cast(context_, chunk->data[i], portable.data[i], chunk->size());
+    }
+    portable.SetCardinality(*chunk);
+    ArrowArray exported;
+    duckdb::ArrowConverter::ToArrowArray(portable, &exported, properties_, {});
+    return Unwrap(arrow::ImportRecordBatch(&exported, schema_));
+  }
+
+ private:
+  duckdb::ClientContext& context_;
+  duckdb::QueryResult& result_;
+  duckdb::ClientProperties properties_;
+  duckdb::vector<LogicalType> types_;
+  SchemaPtr schema_;
+};
+
+std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment) {
+  duckdb::DBConfig config;
+  config.SetOptionByName("threads", environment.pool.size());
+  // The rest is for the scan's own buffers and deletes.
+  config.SetOptionByName("memory_limit", fmt::format("{}B", environment.memory_bytes / 4 * 3));
+  config.SetOptionByName("temp_directory",
+                         (std::filesystem::temp_directory_path() / ("meltrun-" + RandomUuid())).native());
+  config.SetOptionByName("autoinstall_known_extensions", false);
+  config.SetOptionByName("autoload_known_extensions", false);
+  RegisterLakeCatalog(config, environment);
+  return std::make_unique<duckdb::DuckDB>(nullptr, &config);
+}
+
+}  // namespace
+
+struct Engine::Database {
+  std::unique_ptr<duckdb::DuckDB> instance;
+  duckdb::Connection connection{*instance};
+};
+
+Engine::Engine(const table::Environment& environment) : database_(std::make_unique<Database>(Open(environment))) {
+  // Times are shown in UTC, so they are cut into days in UTC too, whatever the machine's zone.
+  Run(fmt::format(
+          "ATTACH '' AS {0} (TYPE {0}, READ_ONLY); USE {0}; DETACH memory; SET TimeZone = 'UTC';"
+          "SET enable_progress_bar = true; SET enable_progress_bar_print = false; SET enable_external_access = false",
+          kLakeCatalogName),
+      [](const Result&) {});
+}
+
+Engine::~Engine() = default;
+
+void Engine::Run(const std::string& statements, const std::function<void(const Result&)>& consume) {
+  duckdb::Connection& connection = database_->connection;
+  try {
+    for (auto& statement : connection.ExtractStatements(statements)) {
+      const auto pending =
+          connection.PendingQuery(std::move(statement), duckdb::QueryResultOutputType::ALLOW_STREAMING);
+      while (on_progress && !pending->HasError()) {
+        const duckdb::PendingExecutionResult state = pending->ExecuteTask();
+        if (duckdb::PendingQueryResult::IsResultReady(state)) break;
+        if (state != duckdb::PendingExecutionResult::RESULT_NOT_READY) pending->WaitForTask();
+        on_progress(connection.GetQueryProgress() / 100);
+      }
+      if (pending->HasError()) Fail(pending->GetErrorObject());
+      const auto result = pending->Execute();
+      if (result->HasError()) Fail(result->GetErrorObject());
+      if (result->properties.return_type != duckdb::StatementReturnType::QUERY_RESULT) continue;
+      ResultStream stream(*connection.context, *result);
+      consume({stream.RowType(), [&] { return stream.Next(); }});
+    }
+  } catch (const duckdb::Exception& exception) {
+    Fail(duckdb::ErrorData(exception));
+  }
+}
+
+}  // namespace meltrun::sql

@@ -1,0 +1,200 @@
+#include "sql/lake_catalog.h"
+
+#include <absl/strings/match.h>
+
+#include <duckdb/catalog/catalog_entry/table_catalog_entry.hpp>
+#include <duckdb/main/attached_database.hpp>
+#include <duckdb/parser/parsed_data/create_schema_info.hpp>
+#include <duckdb/parser/parsed_data/create_table_info.hpp>
+#include <duckdb/storage/storage_extension.hpp>
+#include <duckdb/storage/table_storage_info.hpp>
+#include <duckdb/transaction/transaction.hpp>
+#include <duckdb/transaction/transaction_manager.hpp>
+
+#include <list>
+
+#include "base/text.h"
+#include "sql/read_only.h"
+#include "sql/table_scan.h"
+
+namespace meltrun::sql {
+namespace {
+
+using catalog::TableName;
+using duckdb::ClientContext;
+using duckdb::optional_ptr;
+
+class LakeTable final : public duckdb::TableCatalogEntry {
+ public:
+  LakeTable(duckdb::SchemaCatalogEntry& parent, duckdb::CreateTableInfo& info,
+            std::shared_ptr<const table::Table> table)
+      : TableCatalogEntry(parent.catalog, parent, info), table_(std::move(table)) {}
+
+  using TableCatalogEntry::GetScanFunction;
+  duckdb::TableFunction GetScanFunction(ClientContext&, duckdb::unique_ptr<duckdb::FunctionData>& bound) override {
+    return BindTableScan(table_, *this, bound);
+  }
+  duckdb::virtual_column_map_t GetVirtualColumns() const override { return VirtualColumns(table_->metadata()); }
+  duckdb::vector<duckdb::column_t> GetRowIdColumns() const override { return {}; }
+  duckdb::unique_ptr<duckdb::BaseStatistics> GetStatistics(ClientContext&, duckdb::column_t) override {
+    return nullptr;
+  }
+  duckdb::TableStorageInfo GetStorageInfo(ClientContext&) override { return {}; }
+
+ private:
+  std::shared_ptr<const table::Table> table_;
+};
+
+// SQL ignores letter case, and a catalog does not: an exact match comes first.
+const std::string* FindName(const std::vector<std::string>& names, const std::string& name) {
+  auto found = std::ranges::find(names, name);
+  if (found == names.end())
+    found = std::ranges::find_if(names, [&](const auto& other) { return absl::EqualsIgnoreCase(other, name); });
+  return found == names.end() ? nullptr : &*found;
+}
+
+class LakeSchema final : public ReadOnlySchema {
+ public:
+  LakeSchema(duckdb::Catalog& parent, duckdb::CreateSchemaInfo& info, const table::Environment& environment)
+      : ReadOnlySchema(parent, info), environment_(environment) {}
+
+  using ReadOnlySchema::Scan;
+  void Scan(ClientContext& context, duckdb::CatalogType kind,
+            const std::function<void(CatalogEntry&)>& visit) override {
+    if (kind != duckdb::CatalogType::TABLE_ENTRY) return;
+    for (const std::string& table : table_names) visit(Load(context, table));
+  }
+
+  Entry LookupEntry(Transaction transaction, const duckdb::EntryLookupInfo& lookup) override {
+    const std::string* table = FindName(table_names, lookup.GetEntryName());
+    if (lookup.GetCatalogType() != duckdb::CatalogType::TABLE_ENTRY || table == nullptr) return nullptr;
+    return &Load(transaction.GetContext(), *table);
+  }
+
+  // DuckDB's own way to suggest a name would load every table.
+  duckdb::SimilarCatalogEntry GetSimilarEntry(Transaction, const duckdb::EntryLookupInfo& lookup) override {
+    duckdb::SimilarCatalogEntry best;
+    if (lookup.GetCatalogType() != duckdb::CatalogType::TABLE_ENTRY) return best;
+    for (const std::string& table : table_names) {
+      const double score = duckdb::StringUtil::SimilarityRating(table, lookup.GetEntryName());
+      if (score > best.score) best = {table, score};
+    }
+    return best;
+  }
+
+  std::vector<std::string> table_names;
+
+ private:
+  LakeTable& Load(ClientContext& context, const std::string& table_name) {
+    std::unique_ptr<LakeTable>& entry = tables_[table_name];
+    if (entry) return *entry;
+    return *(entry = WithHints([&] {
+               auto table = std::make_shared<const table::Table>(environment_, TableName{name, table_name});
+               duckdb::CreateTableInfo info(*this, table_name);
+               const iceberg::Type& row = table->metadata().schema().row;
+               for (size_t i = 0; const duckdb::LogicalType& sql_type : SqlTypes(context, row)) {
+                 info.columns.AddColumn({row.fields[i++].name, sql_type});
+               }
+               return std::make_unique<LakeTable>(*this, info, std::move(table));
+             }));
+  }
+
+  const table::Environment& environment_;
+  std::map<std::string, std::unique_ptr<LakeTable>> tables_;
+};
+
+// It owns what has been looked up, so a table stays at one version for as long as it lasts.
+struct LakeTransaction final : duckdb::Transaction {
+  using Transaction::Transaction;
+  std::map<std::string, std::unique_ptr<LakeSchema>> schemas;
+};
+
+class LakeTransactions final : public duckdb::TransactionManager {
+ public:
+  using TransactionManager::TransactionManager;
+
+  duckdb::Transaction& StartTransaction(ClientContext& context) override {
+    const std::scoped_lock lock(mutex_);
+    return open_.emplace_back(*this, context);
+  }
+  duckdb::ErrorData CommitTransaction(ClientContext&, duckdb::Transaction& transaction) override {
+    RollbackTransaction(transaction);
+    return {};
+  }
+  void RollbackTransaction(duckdb::Transaction& transaction) override {
+    const std::scoped_lock lock(mutex_);
+    open_.remove_if([&](const LakeTransaction& other) { return &other == &transaction; });
+  }
+  void Checkpoint(ClientContext&, bool) override {}
+
+ private:
+  std::mutex mutex_;
+  std::list<LakeTransaction> open_;
+};
+
+class LakeCatalog final : public ReadOnlyCatalog {
+ public:
+  LakeCatalog(duckdb::AttachedDatabase& database, const table::Environment& environment)
+      : ReadOnlyCatalog(database), environment_(environment) {}
+
+  using ReadOnlyCatalog::LookupSchema;
+  std::string GetCatalogType() override { return kLakeCatalogName; }
+
+  optional_ptr<duckdb::SchemaCatalogEntry> LookupSchema(duckdb::CatalogTransaction transaction,
+                                                        const duckdb::EntryLookupInfo& lookup,
+                                                        duckdb::OnEntryNotFound if_absent) override {
+    const auto& schemas = Schemas(transaction.GetContext());
+    const auto names = schemas | std::views::keys | std::ranges::to<std::vector>();
+    if (const std::string* found = FindName(names, lookup.GetEntryName())) return schemas.at(*found).get();
+    if (if_absent == duckdb::OnEntryNotFound::RETURN_NULL) return nullptr;
+    throw duckdb::CatalogException("There is no namespace %s. %s", lookup.GetEntryName(),
+                                   SuggestAmong(lookup.GetEntryName(), names, "namespaces"));
+  }
+
+  void ScanSchemas(ClientContext& context, std::function<void(duckdb::SchemaCatalogEntry&)> visit) override {
+    for (const auto& [name, schema] : Schemas(context)) visit(*schema);
+  }
+
+ private:
+  const std::map<std::string, std::unique_ptr<LakeSchema>>& Schemas(ClientContext& context) {
+    auto& schemas = duckdb::Transaction::Get(context, *this).Cast<LakeTransaction>().schemas;
+    if (!schemas.empty()) return schemas;
+    const auto schema_named = [&](const std::string& name) -> LakeSchema& {
+      duckdb::CreateSchemaInfo info;
+      info.schema = name;
+      if (!schemas.contains(name)) schemas[name] = std::make_unique<LakeSchema>(*this, info, environment_);
+      return *schemas[name];
+    };
+    for (const TableName& name : WithHints([&] { return environment_.catalog.ListTables(); })) {
+      schema_named(name.space).table_names.push_back(name.table);
+    }
+    schema_named(DEFAULT_SCHEMA);  // DuckDB needs one to exist.
+    return schemas;
+  }
+
+  const table::Environment& environment_;
+};
+
+struct LakeInfo final : duckdb::StorageExtensionInfo {
+  explicit LakeInfo(const table::Environment& given) : environment(given) {}
+  const table::Environment& environment;
+};
+
+}  // namespace
+
+void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment) {
+  using Info = optional_ptr<duckdb::StorageExtensionInfo>;
+  auto extension = duckdb::make_shared_ptr<duckdb::StorageExtension>();
+  extension->storage_info = duckdb::make_shared_ptr<LakeInfo>(environment);
+  extension->attach = [](Info info, ClientContext&, duckdb::AttachedDatabase& database, const std::string&,
+                         duckdb::AttachInfo&, duckdb::AttachOptions&) -> duckdb::unique_ptr<duckdb::Catalog> {
+    return duckdb::make_uniq<LakeCatalog>(database, dynamic_cast<LakeInfo&>(*info).environment);
+  };
+  extension->create_transaction_manager = [](Info, duckdb::AttachedDatabase& database,
+                                             duckdb::Catalog&) -> duckdb::unique_ptr<duckdb::TransactionManager> {
+    return duckdb::make_uniq<LakeTransactions>(database);
+  };
+  duckdb::StorageExtension::Register(config, kLakeCatalogName, extension);
+}
+
+}  // namespace meltrun::sql
