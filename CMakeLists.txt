@@ -31,10 +31,11 @@ add_executable(meltrun src/main.cc)
 target_compile_definitions(meltrun PRIVATE MELTRUN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(meltrun PRIVATE meltrun_cli)
 
-file(GLOB_RECURSE unit_test_sources CONFIGURE_DEPENDS src/*_test.cc src/testing/*.cc)
+file(GLOB_RECURSE unit_test_sources CONFIGURE_DEPENDS src/*_test.cc)
 add_executable(unit_tests EXCLUDE_FROM_ALL ${unit_test_sources})
 target_include_directories(unit_tests PRIVATE src)
 target_link_libraries(unit_tests PRIVATE meltrun_cli GTest::gmock GTest::gtest_main)
+compile_by_folder(unit_tests)
 target_precompile_headers(unit_tests PRIVATE src/precompiled.h <gmock/gmock.h>)
 target_compile_options(unit_tests PRIVATE -O0)
 

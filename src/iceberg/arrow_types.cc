@@ -8,7 +8,7 @@
 namespace meltrun::iceberg {
 namespace {
 
-using enum TypeId;
+using namespace type_ids;
 
 DataTypePtr ArrowType(const Field& field) {
   const Type& type = field.type;

@@ -13,7 +13,7 @@
 namespace meltrun::iceberg {
 namespace {
 
-using enum TypeId;
+using namespace type_ids;
 
 std::string FloatText(const Type& type, double value) {
   if (std::isnan(value)) return "NaN";

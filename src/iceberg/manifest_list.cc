@@ -10,7 +10,7 @@ enum : int {
   kPath = 500,
   kLength = 501,
   kSpecId = 502,
-  kSnapshotId = 503,
+  kManifestSnapshotId = 503,
   kAddedFiles = 504,
   kExistingFiles = 505,
   kDeletedFiles = 506,
@@ -22,12 +22,12 @@ enum : int {
   kAddedRows = 512,
   kExistingRows = 513,
   kDeletedRows = 514,
-  kSequenceNumber = 515,
+  kManifestSequenceNumber = 515,
   kMinSequenceNumber = 516,
-  kContent = 517,
+  kManifestContent = 517,
   kContainsNan = 518,
-  kKeyMetadata = 519,
-  kFirstRowId = 520,
+  kManifestKeyMetadata = 519,
+  kManifestFirstRowId = 520,
 };
 
 Type ListType(int format_version) {
@@ -40,10 +40,10 @@ Type ListType(int format_version) {
       {kPath, "manifest_path", {kString}, true},
       {kLength, "manifest_length", {kLong}, true},
       {kSpecId, "partition_spec_id", {kInt}, true},
-      {kContent, "content", {kInt}, true},
-      {kSequenceNumber, "sequence_number", {kLong}, true},
+      {kManifestContent, "content", {kInt}, true},
+      {kManifestSequenceNumber, "sequence_number", {kLong}, true},
       {kMinSequenceNumber, "min_sequence_number", {kLong}, true},
-      {kSnapshotId, "added_snapshot_id", {kLong}, true},
+      {kManifestSnapshotId, "added_snapshot_id", {kLong}, true},
       {kAddedFiles, "added_files_count", {kInt}, true},
       {kExistingFiles, "existing_files_count", {kInt}, true},
       {kDeletedFiles, "deleted_files_count", {kInt}, true},
@@ -51,9 +51,9 @@ Type ListType(int format_version) {
       {kExistingRows, "existing_rows_count", {kLong}, true},
       {kDeletedRows, "deleted_rows_count", {kLong}, true},
       {kPartitions, "partitions", Type::List({kSummary, "", summary, true})},
-      {kKeyMetadata, "key_metadata", {kBinary}},
+      {kManifestKeyMetadata, "key_metadata", {kBinary}},
   });
-  if (format_version >= 3) type.fields.push_back({kFirstRowId, "first_row_id", {kLong}});
+  if (format_version >= 3) type.fields.push_back({kManifestFirstRowId, "first_row_id", {kLong}});
   return type;
 }
 
@@ -62,15 +62,15 @@ Manifest ReadEntry(const RecordView& record) {
       .path = record.Get<std::string>(kPath),
       .length = record.Get<int64_t>(kLength),
       .spec_id = static_cast<int>(record.Get<int64_t>(kSpecId)),
-      .holds_deletes = record.Find<int64_t>(kContent).value_or(0) != 0,
-      .sequence_number = record.Find<int64_t>(kSequenceNumber).value_or(0),
+      .holds_deletes = record.Find<int64_t>(kManifestContent).value_or(0) != 0,
+      .sequence_number = record.Find<int64_t>(kManifestSequenceNumber).value_or(0),
       .min_sequence_number = record.Find<int64_t>(kMinSequenceNumber).value_or(0),
-      .snapshot_id = record.Find<int64_t>(kSnapshotId).value_or(0),
+      .snapshot_id = record.Find<int64_t>(kManifestSnapshotId).value_or(0),
       .added = {record.Find<int64_t>(kAddedFiles), record.Find<int64_t>(kAddedRows)},
       .existing = {record.Find<int64_t>(kExistingFiles), record.Find<int64_t>(kExistingRows)},
       .deleted = {record.Find<int64_t>(kDeletedFiles), record.Find<int64_t>(kDeletedRows)},
-      .key_metadata = record.Find<std::string>(kKeyMetadata),
-      .first_row_id = record.Find<int64_t>(kFirstRowId),
+      .key_metadata = record.Find<std::string>(kManifestKeyMetadata),
+      .first_row_id = record.Find<int64_t>(kManifestFirstRowId),
   };
   record.ForEachItem(kPartitions, [&](const arrow::Array& items, int64_t item) {
     const RecordView summary(record.TypeOf(kPartitions).fields[0].type, items, item);
@@ -84,18 +84,18 @@ void WriteEntry(RecordBuilder record, const Manifest& manifest) {
   record.Put(kPath, manifest.path);
   record.Put(kLength, manifest.length);
   record.Put(kSpecId, std::optional<int64_t>(manifest.spec_id));
-  record.Put(kContent, int64_t{manifest.holds_deletes ? 1 : 0});
-  record.Put(kSequenceNumber, manifest.sequence_number);
+  record.Put(kManifestContent, int64_t{manifest.holds_deletes ? 1 : 0});
+  record.Put(kManifestSequenceNumber, manifest.sequence_number);
   record.Put(kMinSequenceNumber, manifest.min_sequence_number);
-  record.Put(kSnapshotId, manifest.snapshot_id);
+  record.Put(kManifestSnapshotId, manifest.snapshot_id);
   record.Put(kAddedFiles, manifest.added.files);
   record.Put(kExistingFiles, manifest.existing.files);
   record.Put(kDeletedFiles, manifest.deleted.files);
   record.Put(kAddedRows, manifest.added.rows);
   record.Put(kExistingRows, manifest.existing.rows);
   record.Put(kDeletedRows, manifest.deleted.rows);
-  record.Put(kKeyMetadata, manifest.key_metadata);
-  record.Put(kFirstRowId, manifest.first_row_id);
+  record.Put(kManifestKeyMetadata, manifest.key_metadata);
+  record.Put(kManifestFirstRowId, manifest.first_row_id);
   auto& summaries = As<arrow::ListBuilder>(record.Column(kPartitions));
   Check(summaries.Append());
   for (const PartitionSummary& partition : manifest.partitions) {

@@ -16,8 +16,8 @@ namespace {
 
 using Kind = Transform::Kind;
 
-constexpr std::array<std::string_view, 8> kNames = {"identity", "bucket", "truncate", "year",
-                                                    "month",    "day",    "hour",     "void"};
+constexpr std::array<std::string_view, 8> kTransformNames = {"identity", "bucket", "truncate", "year",
+                                                             "month",    "day",    "hour",     "void"};
 constexpr absl::CivilMonth kEpochMonth(1970, 1);
 
 bool TakesWidth(Kind kind) { return kind == Kind::kBucket || kind == Kind::kTruncate; }
@@ -65,7 +65,7 @@ int32_t BucketHash(const Type& type, const Literal& value) {
 
 Transform Transform::Parse(std::string_view text) {
   const std::string name = absl::AsciiStrToLower(text.substr(0, text.find('[')));
-  Transform transform{static_cast<Kind>(std::ranges::find(kNames, name) - kNames.begin())};
+  Transform transform{static_cast<Kind>(std::ranges::find(kTransformNames, name) - kTransformNames.begin())};
   const std::string_view rest = text.substr(name.size());
   const bool has_width =
       rest.ends_with(']') && absl::SimpleAtoi(rest.substr(1, rest.size() - 2), &transform.width) && transform.width > 0;
@@ -75,7 +75,7 @@ Transform Transform::Parse(std::string_view text) {
 
 std::string Transform::ToString() const {
   if (kind == Kind::kUnknown) return unknown_name;
-  const std::string_view name = kNames[static_cast<size_t>(kind)];
+  const std::string_view name = kTransformNames[static_cast<size_t>(kind)];
   return TakesWidth(kind) ? fmt::format("{}[{}]", name, width) : std::string(name);
 }
 

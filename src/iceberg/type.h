@@ -34,6 +34,11 @@ enum class TypeId {
   kOpaque,  // Variant, geometry and whatever comes later: kept in metadata, never read or written.
 };
 
+// For files that name many of them: `using namespace type_ids`.
+namespace type_ids {
+using enum TypeId;
+}
+
 struct Field;
 
 struct Type {

@@ -10,7 +10,6 @@
 #include <duckdb/storage/table_storage_info.hpp>
 #include <duckdb/transaction/transaction.hpp>
 #include <duckdb/transaction/transaction_manager.hpp>
-
 #include <list>
 
 #include "base/text.h"

@@ -79,7 +79,7 @@ void NoteUnusedOptions(const Arguments& arguments, const table::NewTable& wanted
   }
 }
 
-void Run(Session& session, const Arguments& arguments) {
+void RunIngest(Session& session, const Arguments& arguments) {
   const table::Environment& environment = session.environment();
   const auto name = catalog::TableName::Parse(arguments.Text("--table"));
   PipelineOptions options = OptionsOf(arguments);
@@ -154,7 +154,7 @@ Command IngestCommand() {
               {"--format-version", "N", "For a new table: 3 (default) or 2"},
               {"--property", "NAME=VALUE", "A property for a new table; may be repeated", Option::kRepeated},
           },
-      .run = Run,
+      .run = RunIngest,
   };
 }
 

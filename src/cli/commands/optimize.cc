@@ -7,7 +7,7 @@
 namespace meltrun::cli {
 namespace {
 
-void Run(Session& session, const Arguments& arguments) {
+void RunOptimize(Session& session, const Arguments& arguments) {
   const auto mode = arguments.Choice<std::string>("--mode", {{"auto", "full"}, {"full", "full"}});
   const bool dry_run = arguments.Has("--dry-run");
   table::Table table(session.environment(), catalog::TableName::Parse(arguments.Text("TABLE")));
@@ -43,7 +43,7 @@ Command OptimizeCommand() {
       .options = {{"TABLE", "", "namespace.table", Option::kRequired},
                   {"--mode", "MODE", "auto (default), which leaves the choice to meltrun, or full"},
                   {"--dry-run", "", "Only tell what would be rewritten"}},
-      .run = Run,
+      .run = RunOptimize,
   };
 }
 

@@ -63,7 +63,7 @@ int64_t DeleteFilesOf(const std::vector<table::FileTask>& tasks) {
   return std::ssize(paths);
 }
 
-void Run(Session& session, const Arguments& arguments) {
+void RunScan(Session& session, const Arguments& arguments) {
   const RowFormat format = ChooseFormat(arguments, session.wants_json());
   const table::Environment& usual = session.environment();
   storage::RelocatedStore store(usual.store, arguments.Pairs("--relocate"));
@@ -129,7 +129,7 @@ Command ScanCommand() {
               {"--stats", "", "End with a JSON line on standard error that tells what was read"},
               FormatOption(),
           },
-      .run = Run,
+      .run = RunScan,
   };
 }
 

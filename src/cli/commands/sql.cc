@@ -46,7 +46,7 @@ void RunShell(sql::Engine& engine, RowFormat format) {
   Print("\n");
 }
 
-void Run(Session& session, const Arguments& arguments) {
+void RunSql(Session& session, const Arguments& arguments) {
   const RowFormat format = ChooseFormat(arguments, session.wants_json());
   sql::Engine engine(session.environment());
   if (arguments.Has("QUERY")) return Execute(engine, arguments.Text("QUERY"), format);
@@ -64,7 +64,7 @@ Command SqlCommand() {
           "  meltrun sql \"select status, count(*) from shop.orders group by 1\"\n"
           "  meltrun sql \"from shop.orders where total > 100\" --format parquet > large.parquet",
       .options = {{"QUERY", "", "One or more statements (default: read them from standard input)"}, FormatOption()},
-      .run = Run,
+      .run = RunSql,
   };
 }
 

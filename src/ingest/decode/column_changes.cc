@@ -9,7 +9,7 @@ namespace {
 
 using iceberg::Field;
 using iceberg::Type;
-using enum iceberg::TypeId;
+using namespace iceberg::type_ids;
 using Origin = Note::Origin;
 
 // An object whose members are data, such as ids, would otherwise add columns without end.

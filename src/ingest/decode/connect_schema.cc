@@ -13,7 +13,7 @@ namespace {
 
 using iceberg::Field;
 using iceberg::Type;
-using enum iceberg::TypeId;
+using namespace iceberg::type_ids;
 using enum Note::Encoding;
 
 using Mapping = std::map<std::string, std::pair<iceberg::TypeId, Note::Encoding>>;

@@ -15,7 +15,7 @@ namespace meltrun::ingest {
 namespace {
 
 using iceberg::Type;
-using enum iceberg::TypeId;
+using namespace iceberg::type_ids;
 using Encoding = Note::Encoding;
 using Origin = Note::Origin;
 using simdjson::ondemand::json_type;

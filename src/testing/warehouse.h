@@ -1,0 +1,128 @@
+// A real warehouse in a temporary folder, with a catalog and a clock that tests can interfere with.
+#pragma once
+
+#include <map>
+
+#include "base/units.h"
+#include "catalog/sql_catalog.h"
+#include "storage/local_store.h"
+#include "storage/metered_store.h"
+#include "table/commit/commit.h"
+#include "table/commit/positions.h"
+#include "table/read/scan.h"
+#include "table/write/table_writer.h"
+#include "testing/support.h"
+
+namespace meltrun::test {
+
+struct ManualClock final : Clock {
+  int64_t NowMs() override { return now_ms; }
+  void Sleep(Millis duration) override { now_ms += duration.count(); }
+
+  int64_t now_ms = 1'700'000'000'000;
+};
+
+struct MeddlingCatalog final : catalog::Catalog {
+  explicit MeddlingCatalog(Catalog& real) : inner(real) {}
+
+  std::vector<catalog::TableName> ListTables() override { return inner.ListTables(); }
+  std::optional<catalog::TableVersion> Load(const catalog::TableName& name,
+                                            const std::optional<catalog::TableVersion>& known) override {
+    auto version = inner.Load(name, known);
+    if (after_next_load) std::exchange(after_next_load, nullptr)();
+    return version;
+  }
+  std::string NewTableLocation(const catalog::TableName& name) override { return inner.NewTableLocation(name); }
+  catalog::CommitResult Commit(std::vector<catalog::TableUpdate> updates) override {
+    if (before_next_commit) std::exchange(before_next_commit, nullptr)();
+    if (!std::exchange(delays_next_commit, false)) return inner.Commit(std::move(updates));
+    delayed = std::move(updates);
+    return {.outcome = catalog::Outcome::kUnknown, .reason = "timed out"};
+  }
+
+  Catalog& inner;
+  std::function<void()> after_next_load;
+  std::function<void()> before_next_commit;
+  bool delays_next_commit = false;
+  std::vector<catalog::TableUpdate> delayed;
+};
+
+// Its table is "id long, value long", keyed by id.
+class Warehouse {
+ public:
+  using Rows = std::multimap<int64_t, int64_t>;
+  using Changes = std::vector<std::pair<int64_t, std::optional<int64_t>>>;  // No value deletes the key.
+
+  // One process that writes the table.
+  class Writer {
+   public:
+    Writer(Warehouse& warehouse, table::TableWriter::Options options)
+        : table_(warehouse.environment, warehouse.name, warehouse.catalog.Load(warehouse.name, std::nullopt)),
+          writer_(table_, std::move(options)) {
+      writer_.Reshape(row_, {"id"}, {});
+    }
+
+    void Commit(const Changes& changes, const std::vector<table::Advance>& advances = {}) {
+      Json rows = Json::array();
+      Json keys = Json::array();
+      table::ChangeBatch batch;
+      for (const auto& [id, value] : changes) {
+        auto& step = batch.steps.emplace_back();
+        (value ? step.row : step.old_key) = static_cast<int32_t>((value ? rows : keys).size());
+        value ? rows.push_back({id, *value}) : keys.push_back({id});
+      }
+      batch.rows = BatchOf(row_, rows.dump());
+      batch.old_keys = BatchOf(RowOf("id long"), keys.dump());
+      writer_.Add(std::move(batch));
+      writer_.Commit(advances);
+    }
+
+   private:
+    iceberg::Type row_ = RowOf("id long, value long");
+    table::Table table_;
+    table::TableWriter writer_;
+  };
+
+  Writer NewWriter(table::TableWriter::Options options = {}) { return {*this, std::move(options)}; }
+  table::Table Load() const { return {environment, name}; }
+
+  Rows Read() const {
+    const table::Table table = Load();
+    Rows rows;
+    table::Scan(table, CurrentTasks(table), {table.metadata().schema().row})
+        .ForEach([&](const auto&, const auto& scanned) {
+          const BatchPtr live = scanned.LiveRows();
+          const auto at = [&](int column, int64_t row) {
+            return As<arrow::Int64Array>(*live->column(column)).Value(row);
+          };
+          for (int64_t row = 0; row < live->num_rows(); ++row) rows.emplace(at(0, row), at(1, row));
+        });
+    return rows;
+  }
+
+  // Changes the metadata as another engine would, with no regard for meltrun's positions.
+  void Tamper(const std::function<void(iceberg::TableMetadata&)>& edit) {
+    const table::Table table = Load();
+    iceberg::TableMetadata next = table.metadata();
+    edit(next);
+    Invariant(sql.Commit({{name, table.version(), next}}).outcome == catalog::Outcome::kCommitted);
+  }
+  int64_t snapshot_id() const { return Load().current_snapshot()->id; }
+  void RollBackTo(int64_t id) {
+    Tamper([&](iceberg::TableMetadata& table) { table.refs["main"].snapshot_id = id; });
+  }
+
+  TemporaryFolder folder;
+  catalog::TableName name{"shop", "orders"};
+  Meter meter;
+  ManualClock clock;
+  storage::LocalStore local;
+  storage::MeteredStore store{local, meter};
+  catalog::SqlCatalog sql{catalog::OpenSqlite(folder.path / "catalog.db"), "default",
+                          storage::LocalLocation(folder.path), store, meter};
+  MeddlingCatalog catalog{sql};
+  ThreadPool pool{2};
+  table::Environment environment{store, catalog, clock, pool, kGiB, folder.path / "cache"};
+};
+
+}  // namespace meltrun::test

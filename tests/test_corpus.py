@@ -1,0 +1,114 @@
+"""Real Debezium output, from the folder that MELTRUN_CORPUS names."""
+
+import base64
+import datetime
+import json
+import os
+import struct
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from harness import TABLE, unordered
+
+CORPUS = Path(os.environ.get("MELTRUN_CORPUS", "/nonexistent"))
+pytestmark = pytest.mark.skipif("MELTRUN_CORPUS" not in os.environ, reason="MELTRUN_CORPUS names no corpus")
+INDEX = json.loads((CORPUS / "INDEX.json").read_text()) if "MELTRUN_CORPUS" in os.environ else []
+SETS = {entry["name"]: entry for entry in INDEX if entry["kind"] == "events"}
+OTHER_FORMATS = ("canal", "maxwell")
+DEBEZIUM = [name for name, entry in SETS.items() if entry.get("expected_file") and not name.startswith(OTHER_FORMATS)]
+EPOCH = datetime.datetime(1970, 1, 1)
+
+
+def records(path):
+    return [json.loads(line, parse_float=Decimal) for line in (CORPUS / path).read_text().splitlines()]
+
+
+def ingest(name, *options):
+    return ["ingest", CORPUS / SETS[name]["messages_file"], "--with-keys", "--table", TABLE, *options]
+
+
+def connect_fields(name):
+    fields = {}
+    for message in records(SETS[name]["messages_file"]):
+        top = {one["field"]: one for one in ((message["value"] or {}).get("schema") or {}).get("fields", [])}
+        fields |= {one["field"]: one for one in top["after"]["fields"]} if "after" in top else top
+    return fields
+
+
+def decoded(value, schema):
+    """A wire value as the table should show it."""
+    logical = schema.get("name", "").rsplit(".", 1)[-1]
+    if value is None:
+        return None
+    if logical == "Decimal":
+        scale = int(schema["parameters"]["scale"])
+        if isinstance(value, str):
+            value = Decimal(f"{int.from_bytes(base64.b64decode(value), signed=True)}e-{scale}")
+        return f"{Decimal(value):.{scale}f}"
+    if logical == "Date":
+        return str(EPOCH.date() + datetime.timedelta(days=value))
+    if logical in ("Timestamp", "MicroTimestamp", "MicroTime"):
+        instant = EPOCH + datetime.timedelta(microseconds=value * (1000 if logical == "Timestamp" else 1))
+        return (instant.time() if logical == "MicroTime" else instant).isoformat(timespec="microseconds")
+    if logical == "ZonedTimestamp":
+        return datetime.datetime.fromisoformat(value).isoformat(timespec="microseconds")
+    if schema.get("type") == "struct":
+        return {member["field"]: decoded(value.get(member["field"]), member) for member in schema["fields"]}
+    if schema.get("type") == "bytes":
+        return base64.b64decode(value).hex()
+    return float(value) if isinstance(value, Decimal) else value
+
+
+def comparable(rows, types):
+    def single(value):
+        return None if value is None else struct.pack("f", value)
+
+    return unordered([{n: single(row[n]) if types[n] == "float" else row[n] for n in types} for row in rows])
+
+
+@pytest.mark.parametrize("options", [[], ["--commit-rows", 1], ["--commit-rows", 2, "--deletes", "equality"]], ids=str)
+@pytest.mark.parametrize("name", DEBEZIUM)
+def test_debezium_sets_give_their_tables(meltrun, name, options):
+    meltrun.run(*ingest(name, "--key", SETS[name]["primary_key"], *options))
+    fields, types = connect_fields(name), meltrun.types()
+    wire_rows = records(SETS[name]["expected_file"])
+    assert len(wire_rows) == SETS[name]["expected_rows"]
+    assert all(row.keys() <= types.keys() for row in wire_rows)
+    expected = [{column: decoded(row.get(column), fields.get(column, {})) for column in types} for row in wire_rows]
+    assert comparable(meltrun.rows(), types) == comparable(expected, types)
+    meltrun.run("optimize", TABLE, "--mode", "full")
+    assert comparable(meltrun.sql(f"FROM {TABLE}"), types) == comparable(expected, types)
+
+
+def test_the_key_comes_from_the_messages(meltrun):
+    meltrun.run(*ingest("mysql_27_snapshot_with_key"))
+    assert meltrun.show()["key"] == ["order_number"]
+
+
+def test_an_incompatible_type_stops(meltrun):
+    meltrun.run(*ingest("mysql_add_and_widen_schema", "--key", "id"))
+    before = meltrun.rows()
+    assert "line 1: column age changes from long to string" in meltrun.fail(*ingest("mysql_incompatible_type_change"))
+    assert meltrun.rows() == before
+
+
+def test_base64_and_numeric_decimals_agree(meltrun):
+    first = {name: records(SETS[f"mysql_all_types_{name}_decimals"]["messages_file"]) for name in ("base64", "numeric")}
+    numeric, encoded = (first[name][0]["value"]["after"] for name in ("numeric", "base64"))
+    decimals = [name for name in numeric if isinstance(encoded[name], str) and not isinstance(numeric[name], str)]
+    assert decimals
+    schema = ", ".join(f"{name} decimal(38,{-Decimal(numeric[name]).as_tuple().exponent})" for name in decimals)
+    tables = []
+    for name in first:
+        source = CORPUS / SETS[f"mysql_all_types_{name}_decimals"]["messages_file"]
+        meltrun.run("ingest", source, "--with-keys", "--table", f"d.{name}", "--write-mode=append", "--schema", schema)
+        tables.append(meltrun.rows("--columns", ",".join(decimals), table=f"d.{name}"))
+    assert tables[0] == tables[1]
+    assert {name: f"{Decimal(numeric[name]):f}" for name in decimals} in tables[0]
+
+
+@pytest.mark.parametrize("name", [name for name in SETS if name.startswith(OTHER_FORMATS)])
+def test_other_formats_are_refused_by_name(meltrun, name):
+    assert name.split("_")[0].title() in meltrun.fail(*ingest(name, "--key", "id"))
