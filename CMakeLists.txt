@@ -40,4 +40,4 @@ target_precompile_headers(unit_tests PRIVATE src/precompiled.h <gmock/gmock.h>)
 target_compile_options(unit_tests PRIVATE -O0)
 
 add_executable(ingest_ceiling EXCLUDE_FROM_ALL bench/ingest_ceiling.cc)
-target_link_libraries(ingest_ceiling PRIVATE meltrun_parquet)
+target_link_libraries(ingest_ceiling PRIVATE meltrun_ingest)

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "ingest/decode/members.h"
 #include "parquet/writer.h"
 
 namespace meltrun {
@@ -26,7 +27,7 @@ SchemaPtr Columns() {
                         {"updated_at", arrow::int64()}});
 }
 
-void AppendValue(simdjson::ondemand::value value, arrow::Type::type type, arrow::ArrayBuilder& builder) {
+void AppendValue(simdjson::ondemand::value& value, arrow::Type::type type, arrow::ArrayBuilder& builder) {
   switch (type) {
     case arrow::Type::INT64: return Check(As<arrow::Int64Builder>(builder).Append(value.get_int64()));
     case arrow::Type::DOUBLE: return Check(As<arrow::DoubleBuilder>(builder).Append(value.get_double()));
@@ -38,6 +39,8 @@ void AppendValue(simdjson::ondemand::value value, arrow::Type::type type, arrow:
 std::vector<BatchPtr> Parse(std::string_view text) {
   const SchemaPtr schema = Columns();
   const auto builder = MakeBatchBuilder(schema);
+  std::vector<arrow::Type::type> types;
+  for (const FieldPtr& field : schema->fields()) types.push_back(field->type()->id());
   simdjson::ondemand::parser parser;
   std::vector<BatchPtr> batches;
   while (!text.empty()) {
@@ -45,10 +48,11 @@ std::vector<BatchPtr> Parse(std::string_view text) {
     simdjson::ondemand::document event = parser.iterate(text.begin(), length, length + simdjson::SIMDJSON_PADDING);
     if (simdjson::ondemand::value row = event["after"]; !row.is_null()) {
       Check(As<arrow::StructBuilder>(*builder).Append());
-      for (int i = 0; simdjson::ondemand::field member : row.get_object()) {
-        AppendValue(member.value(), schema->field(i)->type()->id(), *builder->child(i));
-        ++i;
-      }
+      int column = 0;
+      ingest::Members(row.get_object()).ForEach([&](std::string_view, simdjson::ondemand::value& value) {
+        AppendValue(value, types[column], *builder->child(column));
+        ++column;
+      });
     }
     text.remove_prefix(length + 1);
     if (builder->length() == kBatchRows || text.empty()) batches.push_back(FinishBatch(schema, *builder));

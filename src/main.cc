@@ -1,3 +1,7 @@
+#include "base/machine.h"
 #include "cli/command.h"
 
-int main(int argc, char** argv) { return meltrun::cli::Main(argc, argv, MELTRUN_VERSION); }
+int main(int argc, char** argv) {
+  meltrun::TuneAllocator();
+  return meltrun::cli::Main(argc, argv, MELTRUN_VERSION);
+}

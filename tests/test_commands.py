@@ -75,7 +75,11 @@ def test_table_reports(meltrun):
     assert {name: shown[name] for name in expected} == expected
     assert shown["properties"]["owner"] == "a=b"
     files = [(file["content"], file["partition"], file["rows"]) for file in meltrun.json("table", "files", TABLE)]
-    assert files == [("data", {"region": "a"}, 2), ("data", {"region": None}, 1), ("deletion_vector", {"region": "a"}, 1)]
+    assert files == [
+        ("data", {"region": "a"}, 2),
+        ("data", {"region": None}, 1),
+        ("deletion_vector", {"region": "a"}, 1),
+    ]
 
     assert "would rewrite 1 data file" in meltrun.run("optimize", TABLE, "--dry-run").stdout
     assert meltrun.show() == shown
@@ -88,7 +92,9 @@ def test_table_reports(meltrun):
 
 def test_options_for_a_new_table_leave_an_old_one_alone(meltrun):
     meltrun.ingest([{"n": 1}], "--format-version", 2)
-    result = meltrun.run("ingest", meltrun.write([{"n": 2}]), "--table", TABLE, "--format-version=3", "--partition-by=n")
+    result = meltrun.run(
+        "ingest", meltrun.write([{"n": 2}]), "--table", TABLE, "--format-version=3", "--partition-by=n"
+    )
     assert result.stderr.count("applies only to a new table") == 2
     assert (meltrun.show()["format_version"], meltrun.show()["partition_by"]) == (2, "")
 

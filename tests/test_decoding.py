@@ -38,8 +38,16 @@ LOGICAL_TYPES = [
     (time_field("Time", "int32"), "time", {86_399_999: "23:59:59.999000"}),
     (time_field("MicroTime"), "time", {1: "00:00:00.000001"}),
     (time_field("ZonedTime", "string"), "time", {"01:00:00+02:00": "23:00:00.000000"}),
-    (time_field("Timestamp"), "timestamp", {-1: "1969-12-31T23:59:59.999000", 9223372036825200000: "9999-12-31T23:59:59.999999"}),
-    (time_field("MicroTimestamp"), "timestamp", {-9223372036832400000: "0001-01-01T00:00:00.000000", 1: "1970-01-01T00:00:00.000001"}),
+    (
+        time_field("Timestamp"),
+        "timestamp",
+        {-1: "1969-12-31T23:59:59.999000", 9223372036825200000: "9999-12-31T23:59:59.999999"},
+    ),
+    (
+        time_field("MicroTimestamp"),
+        "timestamp",
+        {-9223372036832400000: "0001-01-01T00:00:00.000000", 1: "1970-01-01T00:00:00.000001"},
+    ),
     (time_field("NanoTimestamp"), "timestamp_ns", {-1: "1969-12-31T23:59:59.999999999"}),
     (
         time_field("ZonedTimestamp", "string"),
@@ -78,17 +86,23 @@ def column(*values):
 
 GOOD = {
     "a changed key": Case([create(id=1), event("u", {"id": 2}, before={"id": 1})], [{"id": 2}]),
-    "an old row without the key": Case([create(id=1, v=1), event("u", {"id": 1, "v": 2}, {"v": 1})], [{"id": 1, "v": 2}]),
+    "an old row without the key": Case(
+        [create(id=1, v=1), event("u", {"id": 1, "v": 2}, {"v": 1})], [{"id": 1, "v": 2}]
+    ),
     "deleted and made again": Case([create(id=1, v=1), delete(id=1), create(id=1, v=2)], [{"id": 1, "v": 2}]),
     "only a delete": Case([delete(id=1)], [], types={"id": "long"}),
     "a truncate in between": Case([event("t"), create(id=1), create(id=2), event("t"), create(id=3)], [{"id": 3}]),
     "a message": Case([create(id=1), event("m")], [{"id": 1}]),
     "a tombstone after its delete": Case([create(id=1), create(id=2), delete(id=1), None], [{"id": 2}]),
     "a tombstone alone": Case(
-        [keyed({"id": 1}, create(id=1)), keyed({"id": 2}, create(id=2)), keyed({"id": 1}, None)], [{"id": 2}], ("--with-keys",)
+        [keyed({"id": 1}, create(id=1)), keyed({"id": 2}, create(id=2)), keyed({"id": 1}, None)],
+        [{"id": 2}],
+        ("--with-keys",),
     ),
     "a tombstone with a bare key": Case([keyed("a", {"id": "a"}), keyed("a", None)], [], ("--with-keys", *KEY)),
-    "a delete without an old row": Case([keyed({"id": 1}, create(id=1)), keyed({"id": 1}, event("d"))], [], ("--with-keys",)),
+    "a delete without an old row": Case(
+        [keyed({"id": 1}, create(id=1)), keyed({"id": 1}, event("d"))], [], ("--with-keys",)
+    ),
     "a message key alone does not upsert": Case([keyed({"v": 1}, {"v": 1})] * 2, column(1, 1), ("--with-keys",)),
     "flattened events": Case(
         [{"id": 1, "__op": "c"}, {"id": 2, "__deleted": "false"}, {"id": 1, "__deleted": "true"}], [{"id": 2}]
@@ -106,11 +120,16 @@ GOOD = {
         ("--key", "a,b"),
     ),
     **{
-        f"a {kind} key": Case([{"id": key, "v": 1}, {"id": key, "v": 2}], [{"id": key, "v": 2}], (*KEY, "--schema", f"id {kind}"))
+        f"a {kind} key": Case(
+            [{"id": key, "v": 1}, {"id": key, "v": 2}], [{"id": key, "v": 2}], (*KEY, "--schema", f"id {kind}")
+        )
         for kind, key in {"date": "1969-12-31", "decimal(20,2)": "-1.50", "uuid": UUID, "boolean": False}.items()
     },
     "a key widened to long": Case(
-        [with_schema([field("id", kind)], one) for kind, one in [("int32", create(id=-1)), ("int32", create(id=2)), ("int64", delete(id=-1))]],
+        [
+            with_schema([field("id", kind)], one)
+            for kind, one in [("int32", create(id=-1)), ("int32", create(id=2)), ("int64", delete(id=-1))]
+        ],
         [{"id": 2}],
         types={"id": "long"},
     ),
@@ -119,7 +138,10 @@ GOOD = {
         [{"id": 1, "v": "1.5"}, {"id": 2, "v": "10000000000000000000.0"}],
     ),
     "decimals of variable scale": Case(
-        [typed(VARIABLE, {"scale": 3, "value": unscaled(-1234)}), typed(VARIABLE, {"scale": 0, "value": unscaled(7)}, 2)],
+        [
+            typed(VARIABLE, {"scale": 3, "value": unscaled(-1234)}),
+            typed(VARIABLE, {"scale": 0, "value": unscaled(7)}, 2),
+        ],
         [{"id": 1, "v": "-1.234000000000000000"}, {"id": 2, "v": "7.000000000000000000"}],
     ),
     "a map with integer keys": Case(
@@ -132,12 +154,16 @@ GOOD = {
         (*KEY, "--schema", "v decimal(10,2)"),
     ),
     "a declared unit": Case(column(1500), column("1970-01-01T00:00:01.500000"), ("--schema", "v timestamp millis")),
-    "anything as declared text": Case(column(1.50, {"a": [1]}, "007"), column("1.5", '{"a": [1]}', "007"), ("--schema", "v string")),
+    "anything as declared text": Case(
+        column(1.50, {"a": [1]}, "007"), column("1.5", '{"a": [1]}', "007"), ("--schema", "v string")
+    ),
     "null first": Case(column(None, None, 5), column(None, None, 5), (), {"v": "long"}),
     "always null": Case(column(None), column(None), (), {"v": "string"}),
     "an integer, then a fraction": Case(column(1, None, 2.5), column(1.0, None, 2.5), (), {"v": "double"}),
     "integers past a long": Case(column(1, 2**64 - 1), column("1", str(2**64 - 1)), (), {"v": "decimal(38, 0)"}),
-    "empty lists first": Case(column([], [None], [1], [0.5]), column([], [None], [1.0], [0.5]), (), {"v": "list<double>"}),
+    "empty lists first": Case(
+        column([], [None], [1], [0.5]), column([], [None], [1.0], [0.5]), (), {"v": "list<double>"}
+    ),
     "a struct that grows": Case(
         column({}, {"a": None}, {"a": 1}, {"a": 1.5, "b": True}),
         column(None, {"a": None, "b": None}, {"a": 1.0, "b": None}, {"a": 1.5, "b": True}),
@@ -166,28 +192,49 @@ BAD = {
     "an unknown operation": Case([FIRST, event("x", {"id": 2})], ONE, error='"x" is not one of'),
     "a row among events": Case([FIRST, {"id": 2}], ONE, error='no "op"'),
     "an event among rows": Case([*ONE, create(id=2)], ONE, error="change event of another kind"),
-    "text for a number": Case([FIRST, create(id=2, v="12")], ONE, error='v is of type long and cannot hold "12"|--schema "v string"'),
-    "a fraction for a declared long": Case([FIRST, create(id=2, v=1.5)], ONE, (*KEY, "--schema", "v long"), error="hold 1.5"),
+    "text for a number": Case(
+        [FIRST, create(id=2, v="12")], ONE, error='v is of type long and cannot hold "12"|--schema "v string"'
+    ),
+    "a fraction for a declared long": Case(
+        [FIRST, create(id=2, v=1.5)], ONE, (*KEY, "--schema", "v long"), error="hold 1.5"
+    ),
     "a fraction for a key": Case([FIRST, create(id=1.5)], ONE, error="cannot be a key"),
     "a repeated member": Case([*ONE, '{"id":2,"v":1,"V":2}'], ONE, error="v appears twice"),
-    "a fraction after a huge integer": Case(column(2**53 + 1, 0.5), column(2**53 + 1), (), error="cannot be read as double"),
-    "a huge integer after a fraction": Case(column(0.5, 2**53 + 1), column(0.5), (), error="decimal(38,9)"),
-    "too many decimal places": Case(column(1, 1.005), column("1.00"), ("--schema", "v decimal(5,2)"), error="cannot hold 1.005"),
-    "a word for a decimal": Case(
-        [FIRST, create(id=2, v="oops")], [{"id": 1, "v": "1.00"}], (*KEY, "--schema", "v decimal(10,2)"), error='hold "oops"'
+    "a fraction after a huge integer": Case(
+        column(2**53 + 1, 0.5), column(2**53 + 1), (), error="cannot be read as double"
     ),
-    "an unknown unit": Case(column(None, 1700000000), column(None), ("--schema", "v timestamp"), error="v timestamp millis"),
+    "a huge integer after a fraction": Case(column(0.5, 2**53 + 1), column(0.5), (), error="decimal(38,9)"),
+    "too many decimal places": Case(
+        column(1, 1.005), column("1.00"), ("--schema", "v decimal(5,2)"), error="cannot hold 1.005"
+    ),
+    "a word for a decimal": Case(
+        [FIRST, create(id=2, v="oops")],
+        [{"id": 1, "v": "1.00"}],
+        (*KEY, "--schema", "v decimal(10,2)"),
+        error='hold "oops"',
+    ),
+    "an unknown unit": Case(
+        column(None, 1700000000), column(None), ("--schema", "v timestamp"), error="v timestamp millis"
+    ),
     "an ambiguous date": Case(column(None, "01/02/2024"), column(None), ("--schema", "v date"), error="2024-03-01"),
     "a time past midnight": Case(
-        [typed(time_field("MicroTime"), None), typed(time_field("MicroTime"), 10**11)], [{"id": 1, "v": None}], error="no time of day"
+        [typed(time_field("MicroTime"), None), typed(time_field("MicroTime"), 10**11)],
+        [{"id": 1, "v": None}],
+        error="no time of day",
     ),
     "another type in the schema": Case(
-        [typed(field("v", "int64"), 1), typed(field("v", "string"), "x")], ONE, error="column v changes from long to string"
+        [typed(field("v", "int64"), 1), typed(field("v", "string"), "x")],
+        ONE,
+        error="column v changes from long to string",
     ),
     "an unchanged large value": Case(
-        [create(id=1, v="a"), update(id=1, v="__debezium_unavailable_value")], [{"id": 1, "v": "a"}], error="REPLICA IDENTITY FULL"
+        [create(id=1, v="a"), update(id=1, v="__debezium_unavailable_value")],
+        [{"id": 1, "v": "a"}],
+        error="REPLICA IDENTITY FULL",
     ),
-    "a new column when told to stop": Case([FIRST, create(id=2, w=1)], ONE, (*KEY, "--schema-changes", "stop"), error="no column w"),
+    "a new column when told to stop": Case(
+        [FIRST, create(id=2, w=1)], ONE, (*KEY, "--schema-changes", "stop"), error="no column w"
+    ),
     "deep nesting": Case([*ONE, '{"id":2,"w":' + "[" * 9999 + "]" * 9999 + "}"], ONE, error="nested over 64"),
 }
 COMMITS = pytest.mark.parametrize("commits", [(), ("--commit-rows", 1)], ids=["one commit", "many commits"])
@@ -233,7 +280,9 @@ def test_a_bad_record_deep_in_a_large_file(meltrun):
 def test_order_is_kept_across_threads_and_schema_changes(meltrun):
     records = [{"id": n % 50, "n": n, f"c{n // 20_000}": n, "padding": "x" * 100} for n in range(120_000)]
     meltrun.ingest(records, *KEY, "--threads", 8)
-    assert meltrun.rows("--columns", "id,n,c5") == unordered({k: r[k] for k in ("id", "n", "c5")} for r in records[-50:])
+    assert meltrun.rows("--columns", "id,n,c5") == unordered(
+        {k: r[k] for k in ("id", "n", "c5")} for r in records[-50:]
+    )
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def random_condition(rng, depth=2):
     a, b = rng.choices(constants, k=2)
     tests = [f"{op} {a}" for op in ("=", "<>", "<", "<=", ">", ">=")]
     tests += [f"IN ({a}, {b})", f"NOT IN ({a}, {b})", f"BETWEEN {a} AND {b}", "IS NULL", "IS NOT NULL"]
-    return f"{column} {rng.choice(tests + ['LIKE \'sü%\'', 'NOT LIKE \'n%\''] * (column == 'region'))}"
+    return f"{column} {rng.choice(tests + ["LIKE 'sü%'", "NOT LIKE 'n%'"] * (column == 'region'))}"
 
 
 @pytest.fixture(scope="module", params=["position", "equality"])
@@ -48,7 +48,10 @@ def shop(request, tmp_path_factory):
 def test_random_conditions_match_a_model(shop):
     events = pyarrow.Table.from_pylist(replay(EVENTS))  # noqa: F841
     model = duckdb.connect(config={"autoinstall_known_extensions": False})
-    model.sql("CREATE TABLE t AS SELECT * REPLACE (price::DECIMAL(10,2) AS price, placed_at::TIMESTAMPTZ AS placed_at) FROM events")
+    model.sql(
+        "CREATE TABLE t AS SELECT * "
+        "REPLACE (price::DECIMAL(10,2) AS price, placed_at::TIMESTAMPTZ AS placed_at) FROM events"
+    )
     rng = random.Random(1)
     for _ in range(60):
         condition = random_condition(rng)
@@ -95,7 +98,11 @@ def test_formats(meltrun, command):
         return meltrun.run(*command, "--format", name, text=False).stdout
 
     assert [json.loads(line) for line in output("jsonl").splitlines()] == rows
-    assert list(csv.reader(io.StringIO(output("csv").decode()))) == [list(rows[0]), ["1", 'a,"b"\n', "[1]", "1.50"], ["22", "", "", ""]]
+    assert list(csv.reader(io.StringIO(output("csv").decode()))) == [
+        list(rows[0]),
+        ["1", 'a,"b"\n', "[1]", "1.50"],
+        ["22", "", "", ""],
+    ]
     assert rows_of(pyarrow.parquet.read_table(io.BytesIO(output("parquet")))) == unordered(rows)
     assert rows_of(pyarrow.ipc.open_stream(output("arrow")).read_all()) == unordered(rows)
     assert output("table").decode().splitlines() == [
@@ -108,7 +115,8 @@ def test_formats(meltrun, command):
 
 
 def test_results_of_types_that_iceberg_lacks(meltrun):
-    query = "SELECT sum(9223372036854775807) AS big, 1::TINYINT AS tiny, INTERVAL 2 DAY AS span, NULL AS nothing FROM range(2)"
+    query = "SELECT sum(9223372036854775807) AS big, 1::TINYINT AS tiny, INTERVAL 2 DAY AS span, "
+    query += "NULL AS nothing FROM range(2)"
     assert meltrun.sql(query) == [{"big": 2**64 - 2, "tiny": 1, "span": "2 days", "nothing": None}]
 
 
@@ -147,7 +155,9 @@ def test_time_travel_and_tables_by_path(meltrun):
 @pytest.mark.parametrize("harm", ["missing", "cut", "changed"])
 @pytest.mark.parametrize("content", ["data", "deletion_vector"])
 def test_a_damaged_file_is_named(meltrun, content, harm):
-    meltrun.ingest([*(create(id=n, v=f"text {n}") for n in range(1000)), delete(id=1)], "--key=id", "--commit-rows=1000")
+    meltrun.ingest(
+        [*(create(id=n, v=f"text {n}") for n in range(1000)), delete(id=1)], "--key=id", "--commit-rows=1000"
+    )
     (file,) = (file for file in meltrun.json("table", "files", TABLE) if file["content"] == content)
     path = Path(file["path"].removeprefix("file://"))
     data = bytearray(path.read_bytes())

@@ -149,7 +149,9 @@ def test_processes_that_race_on_one_file_double_nothing(meltrun):
 def test_writers_and_an_optimizer_share_a_table(meltrun, version):
     streams = [[update(id=2 * (n * 7 % 300) + own, v=n) for n in range(4000)] for own in (0, 1)]
     options = ["--table", TABLE, "--key", "id", "--format-version", version, "--commit-rows", 100]
-    writers = [meltrun.start("ingest", meltrun.write(s, f"{i}.jsonl"), *options, **QUIET) for i, s in enumerate(streams)]
+    writers = [
+        meltrun.start("ingest", meltrun.write(s, f"{i}.jsonl"), *options, **QUIET) for i, s in enumerate(streams)
+    ]
     while any(writer.poll() is None for writer in writers):
         meltrun.start("optimize", TABLE, **QUIET).wait(TIMEOUT_S)
     assert [writer.returncode for writer in writers] == [0, 0]

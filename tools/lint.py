@@ -38,6 +38,8 @@ def compiler_flags(toolchain: Path) -> list[str]:
         "-Wno-missing-field-initializers",
         "-Wno-missing-designated-field-initializers",
         '-DMELTRUN_VERSION=""',
+        # With C++23's constexpr unique_ptr, Clang rejects a DuckDB header that GCC accepts.
+        "-D_GLIBCXX23_CONSTEXPR=",
         "-Isrc",
         f"--gcc-install-dir={next(toolchain.glob('lib/gcc/*/*.*'))}",
         f"--sysroot={next(toolchain.glob('*/sysroot'))}",
@@ -63,7 +65,9 @@ def main() -> int:
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    files = sorted(path for folder in ("src", "bench") for end in ("cc", "h") for path in Path(folder).rglob(f"*.{end}"))
+    files = sorted(
+        path for folder in ("src", "bench") for end in ("cc", "h") for path in Path(folder).rglob(f"*.{end}")
+    )
 
     results = {
         "clang-format": run("clang-format", *(["-i"] if arguments.fix else ["--dry-run", "--Werror"]), *files),

@@ -11,7 +11,7 @@ using Kind = Node::Kind;
 [[noreturn]] void FailDamaged() { throw Error("the Avro data is damaged or cut off"); }
 
 template <class Builder, class Value>
-void Append(arrow::ArrayBuilder& builder, Value value) {
+void Append(arrow::ArrayBuilder& builder, const Value& value) {
   Check(As<Builder>(builder).Append(value));
 }
 

@@ -1,11 +1,15 @@
 #include "base/machine.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
+
+#include "base/units.h"
 
 namespace meltrun {
 namespace {
@@ -35,6 +39,12 @@ int64_t AvailableMemoryBytes() {
     if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
   }
   return bytes;
+}
+
+void TuneAllocator() {
+  setenv("ARROW_DEFAULT_MEMORY_POOL", "system", /*overwrite=*/0);
+  mallopt(M_MMAP_THRESHOLD, 16 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
 }
 
 double CpuSeconds() {

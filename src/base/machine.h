@@ -8,6 +8,10 @@ namespace meltrun {
 int AvailableCores();
 int64_t AvailableMemoryBytes();
 
+// Makes Arrow share the C library's allocator with everything else, and has that keep freed blocks for reuse.
+// Two heaps that each hold on to memory cost a quarter more of it. Call this before anything is allocated.
+void TuneAllocator();
+
 // What this process has used so far.
 double CpuSeconds();
 int64_t PeakMemoryBytes();

@@ -26,6 +26,6 @@ class SqlDatabase {
   virtual void BeginWriting() = 0;
 };
 
-std::unique_ptr<SqlDatabase> OpenSqlite(std::filesystem::path path);
+std::unique_ptr<SqlDatabase> OpenSqlite(const std::filesystem::path& path);
 
 }  // namespace meltrun::catalog

@@ -71,8 +71,8 @@ class Sqlite final : public SqlDatabase {
 
 }  // namespace
 
-std::unique_ptr<SqlDatabase> OpenSqlite(std::filesystem::path path) {
-  return std::make_unique<Sqlite>(std::filesystem::absolute(std::move(path)));
+std::unique_ptr<SqlDatabase> OpenSqlite(const std::filesystem::path& path) {
+  return std::make_unique<Sqlite>(std::filesystem::absolute(path));
 }
 
 }  // namespace meltrun::catalog

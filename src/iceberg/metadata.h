@@ -106,7 +106,7 @@ using MetadataPtr = std::shared_ptr<const TableMetadata>;
 // Takes format versions 1 to 3, plain or gzipped.
 TableMetadata ParseMetadata(std::string_view file);
 // Versions 2 and 3.
-std::string SerializeMetadata(const TableMetadata& metadata);
+std::string SerializeMetadata(const TableMetadata& table);
 Json ToJson(const Schema& schema);
 
 }  // namespace meltrun::iceberg

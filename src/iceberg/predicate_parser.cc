@@ -62,11 +62,13 @@ class Parser {
   std::string TakeQuoted() {
     std::string text;
     for (size_t i = 1; i < rest_.size(); ++i) {
-      if (rest_[i] == rest_[0] && (++i == rest_.size() || rest_[i] != rest_[0])) {
-        Advance(i);
+      const bool is_quote = rest_[i] == rest_[0];
+      if (is_quote && !rest_.substr(i + 1).starts_with(rest_[0])) {
+        Advance(i + 1);
         return text;
       }
       text += rest_[i];
+      if (is_quote) ++i;
     }
     Fail("a closing quote");
   }

@@ -7,7 +7,7 @@ namespace {
 
 TEST(Pruning, RulesOutWhatStatisticsExclude) {
   const Type row = test::RowOf("s string");
-  const Range range{.may_be_null = false, .may_be_nan = false, .lower = "bb", .upper = "bd"};
+  Range range{.may_be_null = false, .may_be_nan = false, .lower = "bb", .upper = "bd"};
   const auto may_match = [&](const char* text) {
     return MayMatch(ParsePredicate(text, row), [&](int) { return range; });
   };

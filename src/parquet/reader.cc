@@ -74,7 +74,7 @@ bool IsWhollyDictionaryEncoded(const pq::ColumnChunkMetaData& chunk) {
 
 }  // namespace
 
-Reader::Reader(BufferPtr tail, int64_t file_size, ReadRange read_range)
+Reader::Reader(const BufferPtr& tail, int64_t file_size, ReadRange read_range)
     : input_(std::make_shared<Input>(tail, file_size, std::move(read_range))),
       footer_(pq::ParquetFileReader::Open(input_, FileProperties(tail->size()))->metadata()) {
   const pq::FileMetaData& metadata = *footer_.metadata();

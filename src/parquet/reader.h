@@ -22,7 +22,7 @@ class Reader {
   using ReadRange = std::function<BufferPtr(int64_t offset, int64_t length)>;
 
   // `tail` is the end of the file, fetched already. Whatever lies within it costs no further request.
-  Reader(BufferPtr tail, int64_t file_size, ReadRange read_range);
+  Reader(const BufferPtr& tail, int64_t file_size, ReadRange read_range);
 
   const Footer& footer() const { return footer_; }
   const SchemaPtr& schema() const { return schema_; }

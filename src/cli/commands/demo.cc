@@ -1,3 +1,5 @@
+#include <cerrno>
+
 #include "base/machine.h"
 #include "base/units.h"
 #include "cli/optimizing.h"
@@ -41,10 +43,8 @@ class Demo {
     if (session_.wants_json())
       return PrintJson(
           {{"table", kTable}, {"events", events_}, {"steps", steps_}, {"peak_memory_bytes", PeakMemoryBytes()}});
-    const std::filesystem::path program = std::filesystem::proximate(std::filesystem::read_symlink("/proc/self/exe"));
     const std::string command =
-        fmt::format("{} --warehouse {}", (program.has_parent_path() ? program : "." / program).native(),
-                    session_.warehouse().native());
+        fmt::format("{} --warehouse {}", program_invocation_name, session_.warehouse().native());
     Print(
         fmt::format("Peak memory was {0}. The table is plain Iceberg, and yours to try:\n"
                     "  {1} sql \"from {2} limit 5\"\n  {1} table show {2}\n",

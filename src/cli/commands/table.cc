@@ -150,7 +150,7 @@ void Files(Session& session, const Arguments& arguments) {
          {"rows", file->record_count},
          {"bytes", file->content_bytes()},
          {"sequence_number", file->sequence_number},
-         {"referenced_data_file", file->referenced_data_file ? Json(*file->referenced_data_file) : Json()}});
+         {"referenced_data_file", file->referenced_data_file}});
   }
   PrintItems(session, items, {"content", "partition", "rows", "bytes", "sequence_number", "path"});
 }

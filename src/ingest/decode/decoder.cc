@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "iceberg/arrow_types.h"
+#include "ingest/decode/members.h"
 #include "ingest/decode/value_decoder.h"
 #include "ingest/source/source.h"
 
@@ -22,7 +23,7 @@ static_assert(kRecordPadding >= simdjson::SIMDJSON_PADDING);
 
 constexpr int32_t kNone = ChangeBatch::kNone;
 
-Object AsObject(Value value, std::string_view what) {
+Object AsObject(Value& value, std::string_view what) {
   if (value.type() == json_type::object) return value.get_object();
   throw Error(fmt::format("{} is not a JSON object: {}", what, Excerpt(value.raw_json())), "Mend or remove the line.");
 }
@@ -36,12 +37,6 @@ std::string_view Peek(Object& object, std::string_view name) {
   }
   object.reset();
   return text;
-}
-
-// For an object that was not read through in order.
-void SkipToEnd(Object& object) {
-  object.reset();
-  object.raw_json().value();
 }
 
 class BatchDecoder {
@@ -112,7 +107,8 @@ class BatchDecoder {
       if (Value key; record["key"].get(key) == simdjson::SUCCESS) ReadMessageKey(key);
     }
     if (tombstone_ && step_.old_key == kNone) SkipTombstone();
-    SkipToEnd(record);
+    record.reset();
+    record.raw_json().value();  // Moves to its end.
   }
 
   // A key that lacks a key column is passed over, so that a delete can fall back on its old row.
@@ -133,20 +129,20 @@ class BatchDecoder {
     }
   }
 
-  void ReadValue(Object value) {
+  void ReadValue(const Object& value) {
     if (!layout_.wrapped) return ReadPayload(value);
     bool has_payload = false;
-    for (simdjson::ondemand::field member : value) {
-      if (member.escaped_key() == "schema") {
-        const uint64_t hash = Hash64(member.value().raw_json());
+    Members(value).ForEach([&](std::string_view name, Value& member) {
+      if (name == "schema") {
+        const uint64_t hash = Hash64(member.raw_json());
         if (!layout_.known_schemas.contains(hash)) throw Misfit(Misfit::NewSchema{hash});
-      } else if (member.escaped_key() == "payload") {
+      } else if (name == "payload") {
         has_payload = true;
-        tombstone_ = member.value().is_null();
-        if (!tombstone_) ReadPayload(AsObject(member.value(), "the payload"));
+        tombstone_ = member.is_null();
+        if (!tombstone_) ReadPayload(AsObject(member, "the payload"));
         if (tombstone_ && !layout_.with_keys) SkipTombstone();
       }
-    }
+    });
     if (!has_payload) throw Error("the record has no payload");
   }
 
@@ -163,9 +159,7 @@ class BatchDecoder {
     // An appended delete keeps its old row, so then the operation, which comes last, has to be known first.
     std::string_view operation = upserts() ? "" : Peek(envelope, "op");
     const std::string_view image = operation == "d" ? "before" : "after";
-    for (simdjson::ondemand::field member : envelope) {
-      const std::string_view name = member.escaped_key();
-      Value value = member.value();
+    Members(envelope).ForEach([&](std::string_view name, Value& value) {
       if (name == image && !value.is_null()) {
         if (step_.row != kNone)
           throw Error(fmt::format("the event has \"{}\" twice", image), "Mend or remove the line.");
@@ -175,19 +169,14 @@ class BatchDecoder {
       } else if (name == "op" && value.type() == json_type::string) {
         operation = value.get_string();
       }
-    }
+    });
     Apply(operation);
   }
 
   void ReadFlattened(Object row) {
     std::string_view operation = Peek(row, "__op");
     if (Peek(row, "__deleted") == "true") operation = "d";
-    if (operation == "d" && upserts()) {
-      ReadOldKey(row);
-      SkipToEnd(row);
-    } else {
-      ReadRow(row);
-    }
+    operation == "d" && upserts() ? ReadOldKey(row) : ReadRow(row);
     Apply(operation.empty() ? "u" : operation);
   }
 
@@ -216,12 +205,12 @@ class BatchDecoder {
     if (operation == "t") decoded_.changes = {.truncates = true};
   }
 
-  void ReadRow(Object row) {
+  void ReadRow(const Object& row) {
     step_.row = static_cast<int32_t>(row_builder_->length());
     rows_.AppendStruct(row);
   }
 
-  void ReadOldKey(Object row) {
+  void ReadOldKey(const Object& row) {
     if (keys_.AppendStruct(row) == layout_.key.size()) step_.old_key = static_cast<int32_t>(key_builder_->length() - 1);
   }
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "iceberg/json_value.h"
+#include "ingest/decode/members.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -17,7 +18,7 @@ using iceberg::TypeId;
 using simdjson::ondemand::json_type;
 
 // The type that a first value suggests. What it holds is typed by later steps.
-Type TypeOfFirst(ValueDecoder::Value value, json_type kind) {
+Type TypeOfFirst(ValueDecoder::Value& value, json_type kind) {
   switch (kind) {
     case json_type::boolean: return {TypeId::kBoolean};
     case json_type::number:
@@ -27,10 +28,11 @@ Type TypeOfFirst(ValueDecoder::Value value, json_type kind) {
     default: return {TypeId::kString};
   }
   Type members = Type::Struct({});
-  for (simdjson::ondemand::field member : value.get_object()) {
-    const std::string name(member.unescaped_key().value());
+  Members object(value.get_object());
+  object.ForEach([&](std::string_view escaped, Members::Value&) {
+    const std::string name(object.Unescaped(escaped));
     if (members.Child(name) == nullptr) members.fields.push_back({.name = name});
-  }
+  });
   return members;
 }
 
@@ -67,7 +69,7 @@ void ValueDecoder::AddChildren() {
 }
 
 // Returns false for a null.
-bool ValueDecoder::Append(Value value) {
+bool ValueDecoder::Append(Value& value) {
   const json_type kind = value.type();
   if (kind == json_type::null && value.is_null()) {
     AppendNull();
@@ -107,24 +109,26 @@ void ValueDecoder::AppendAbsent() {
   fallback ? iceberg::AppendDefault(*type_, *fallback, *builder_) : AppendNull();
 }
 
-size_t ValueDecoder::AppendStruct(Object object) {
+size_t ValueDecoder::AppendStruct(const Object& object) {
   Check(As<arrow::StructBuilder>(*builder_).Append());
   ++structs_seen_;
   size_t present = 0;
   size_t with_value = 0;
   size_t expected = 0;  // Members nearly always come in the same order.
-  for (simdjson::ondemand::field member : object) {
-    const bool in_order = expected < children_.size() && member.escaped_key() == children_[expected].field_->name;
-    ValueDecoder* child = in_order ? &children_[expected] : FindMember(member);
-    if (child == nullptr) continue;
+  Members members(object);
+  members.ForEach([&](std::string_view name, Value& value) {
+    if (key_only_ && present == children_.size()) return;
+    const bool in_order = expected < children_.size() && name == children_[expected].field_->name;
+    ValueDecoder* child = in_order ? &children_[expected] : FindMember(members.Unescaped(name));
+    if (child == nullptr) return;
     if (std::exchange(child->last_struct_, structs_seen_) == structs_seen_) {
       throw Error(fmt::format("column {} appears twice in the record", child->name()),
                   "Rename one of them. Names that differ only in letter case are one column.");
     }
-    with_value += child->Append(member.value()) ? 1 : 0;
+    with_value += child->Append(value) ? 1 : 0;
     expected = child - children_.data() + 1;
-    if (++present == children_.size() && key_only_) break;
-  }
+    ++present;
+  });
   for (size_t i = 0; present < children_.size() && i < children_.size(); ++i) {
     if (children_[i].last_struct_ != structs_seen_) children_[i].AppendAbsent();
   }
@@ -132,9 +136,7 @@ size_t ValueDecoder::AppendStruct(Object object) {
 }
 
 // Null for a member that is to be skipped.
-ValueDecoder* ValueDecoder::FindMember(simdjson::ondemand::field& member) {
-  const std::string_view escaped = member.escaped_key();
-  const std::string_view name = escaped.contains('\\') ? member.unescaped_key().value() : escaped;
+ValueDecoder* ValueDecoder::FindMember(std::string_view name) {
   if (const iceberg::Field* field = type_->Child(name)) return &children_[field - type_->fields.data()];
   const bool is_metadata = field_ == nullptr && layout_->shape == Shape::kFlattened && name.starts_with("__");
   if (key_only_ || is_metadata || layout_->skips_unknown_members) return nullptr;
@@ -143,7 +145,7 @@ ValueDecoder* ValueDecoder::FindMember(simdjson::ondemand::field& member) {
   throw Misfit(Misfit::NewType{names});
 }
 
-void ValueDecoder::AppendSoleMember(Value value) {
+void ValueDecoder::AppendSoleMember(Value& value) {
   Check(As<arrow::StructBuilder>(*builder_).Append());
   children_.at(0).Append(value);
 }
@@ -153,20 +155,20 @@ void ValueDecoder::AppendEmptyStruct() {
   for (ValueDecoder& child : children_) child.AppendAbsent();
 }
 
-void ValueDecoder::AppendList(Value value) {
+void ValueDecoder::AppendList(Value& value) {
   Check(As<arrow::ListBuilder>(*builder_).Append());
   for (Value element : value.get_array()) children_[0].Append(element);
 }
 
 // Kafka Connect writes a map as an object if its keys are strings, and otherwise as an array of pairs.
-void ValueDecoder::AppendMap(Value value) {
+void ValueDecoder::AppendMap(Value& value) {
   Check(As<arrow::MapBuilder>(*builder_).Append());
   if (value.type() == json_type::object) {
-    for (simdjson::ondemand::field member : value.get_object()) {
-      children_[0].AppendText(member.unescaped_key());
-      children_[1].Append(member.value());
-    }
-    return;
+    Members entries(value.get_object());
+    return entries.ForEach([&](std::string_view key, Value& item) {
+      children_[0].AppendText(entries.Unescaped(key));
+      children_[1].Append(item);
+    });
   }
   for (Value pair : value.get_array()) {
     if (pair.type() != json_type::array || pair.count_elements() != 2)

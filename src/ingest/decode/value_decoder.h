@@ -22,23 +22,23 @@ class ValueDecoder {
   ValueDecoder(const Layout& layout, const iceberg::Type& row, arrow::ArrayBuilder& builder, bool key_only);
 
   // Returns how many of the struct's members it gave a value.
-  size_t AppendStruct(Object object);
+  size_t AppendStruct(const Object& object);
   // For a struct of one member, given bare.
-  void AppendSoleMember(Value value);
+  void AppendSoleMember(Value& value);
   void AppendEmptyStruct();
 
  private:
   ValueDecoder(const ValueDecoder& parent, const iceberg::Field& field, arrow::ArrayBuilder& builder);
   void AddChildren();
 
-  bool Append(Value value);
+  bool Append(Value& value);
   void AppendNull();
   void AppendAbsent();
-  ValueDecoder* FindMember(simdjson::ondemand::field& member);
-  void AppendList(Value value);
-  void AppendMap(Value value);
-  void AppendPrimitive(Value value, simdjson::ondemand::json_type kind);
-  void AppendNumber(Value value);
+  ValueDecoder* FindMember(std::string_view name);
+  void AppendList(Value& value);
+  void AppendMap(Value& value);
+  void AppendPrimitive(Value& value, simdjson::ondemand::json_type kind);
+  void AppendNumber(Value& value);
   void AppendText(std::string_view text);
   void AppendOddInteger(std::string_view token);
   void AppendCount(int64_t count);

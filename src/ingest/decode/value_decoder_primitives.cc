@@ -31,7 +31,7 @@ constexpr Int128 kStartOfYear1 = Int128{-62135596800} * kSecond;
 std::string Quoted(std::string_view text) { return fmt::format("\"{}\"", Excerpt(text)); }
 
 // A number's text. Those that simdjson does not parse itself are checked here.
-std::string_view NumberToken(ValueDecoder::Value value) {
+std::string_view NumberToken(ValueDecoder::Value& value) {
   const std::string_view token = absl::StripTrailingAsciiWhitespace(value.raw_json_token());
   const std::string_view digits = absl::StripPrefix(token, "-");
   if (digits.empty() || !absl::ascii_isdigit(digits.back()) ||
@@ -63,7 +63,7 @@ int64_t UnitOf(Encoding encoding) {
 
 }  // namespace
 
-void ValueDecoder::AppendPrimitive(Value value, json_type kind) {
+void ValueDecoder::AppendPrimitive(Value& value, json_type kind) {
   if (kind == json_type::string) return AppendText(value.get_string());
   if (kind == json_type::number) return AppendNumber(value);
   if (kind == json_type::boolean && type_->id == kBoolean) {
@@ -84,7 +84,7 @@ void ValueDecoder::AppendPrimitive(Value value, json_type kind) {
   AppendBytes(json);
 }
 
-void ValueDecoder::AppendNumber(Value value) {
+void ValueDecoder::AppendNumber(Value& value) {
   int64_t integer = 0;
   if (type_->is_floating()) {
     const double number = value.get_double();

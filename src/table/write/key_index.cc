@@ -103,7 +103,7 @@ void KeyIndex::ReadKeys(const std::vector<FileTask>& unseen) {
   std::vector<KeyEntry> entries;
   std::vector<RunPtr> parts;  // A part may end within a file, so only their merge is a run that can be kept.
   for (const FileTask& task : unseen) {
-    Invariant(task.file->record_count <= UINT32_MAX);
+    Invariant(std::in_range<uint32_t>(task.file->record_count));
     files.push_back(task.file->path);
     Scan(table_, {task}, {columns}).ForEach([&](const DataFile&, const ScannedRows& rows) {
       const arrow::ArrayVector& arrays = rows.batch->columns();

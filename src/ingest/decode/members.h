@@ -1,0 +1,51 @@
+#pragma once
+
+#include <simdjson.h>
+
+#include <string_view>
+
+namespace meltrun::ingest {
+
+// The members of a JSON object, in order.
+//
+// This does what a range-for over the object does, on the iterator underneath. The range-for builds every member inside
+// nested result structs, and copying those stalls the processor: parsing Debezium events took twice as long with it.
+class Members : private simdjson::ondemand::object {
+ public:
+  using Value = simdjson::ondemand::value;
+
+  explicit Members(const object& members) : object(members) {}
+
+  // Calls `visit(name, value)`. The name still has its escapes, and the value is skipped if it is left unread.
+  template <class Visit>
+  void ForEach(Visit visit) {
+    while (iter.is_open()) {
+      const char* name = iter.field_key().value().raw();
+      const char* name_end = reinterpret_cast<const char*>(iter.json_iter().peek());
+      Require(iter.field_value());
+      while (*name_end != '"') --name_end;
+      Child child(iter.child());
+      visit(std::string_view(name, name_end), static_cast<Value&>(child));
+      Require(iter.skip_child());
+      iter.has_next_field().value();
+    }
+  }
+
+  // For a name that ForEach gave, at most once.
+  std::string_view Unescaped(std::string_view name) {
+    if (!name.contains('\\')) return name;
+    return iter.json_iter().unescape(reinterpret_cast<const uint8_t*>(name.begin()), /*allow_replacement=*/false);
+  }
+
+ private:
+  struct Child : Value {
+    explicit Child(const simdjson::ondemand::value_iterator& position) : Value(position) {}
+  };
+
+  static void Require(simdjson::error_code error) {
+    if (error != simdjson::SUCCESS) [[unlikely]]
+      throw simdjson::simdjson_error(error);
+  }
+};
+
+}  // namespace meltrun::ingest
