@@ -33,6 +33,12 @@ INGEST = ["ingest", "events.jsonl", "--table", "shop.new"]
         ([*INGEST, "--key", "id", "--partition-by", "day(v)"], 2, '--schema "v timestamptz"'),
         ([*INGEST, "--key", "id", "--partition-by", "week(v)"], 2, "bucket(N, c)"),
         ([*INGEST, "--key", "id", "--property", "write.parquet.compression-codec=zip"], 1, "not a Parquet codec"),
+        (
+            [*INGEST, "--key", "id", "--property", "write.delete.parquet.compression-codec=zip"],
+            1,
+            "not a Parquet codec",
+        ),
+        ([*INGEST, "--key", "id", "--property", "self-optimizing.target-size=large"], 1, "whole number"),
         (["scan", "shop.order"], 1, "Did you mean shop.orders?"),
         (["scan", TABLE, "--columns", "idd"], 2, "Did you mean id?"),
         (["scan", TABLE, "--where", "id = 'x'"], 2, "of type long"),

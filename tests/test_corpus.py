@@ -1,4 +1,4 @@
-"""Real Debezium output, from the folder that MELTRUN_CORPUS names."""
+"""Real Debezium output and tables that other engines wrote, from the folder that MELTRUN_CORPUS names."""
 
 import base64
 import datetime
@@ -18,6 +18,7 @@ INDEX = json.loads((CORPUS / "INDEX.json").read_text()) if "MELTRUN_CORPUS" in o
 SETS = {entry["name"]: entry for entry in INDEX if entry["kind"] == "events"}
 OTHER_FORMATS = ("canal", "maxwell")
 DEBEZIUM = [name for name, entry in SETS.items() if entry.get("expected_file") and not name.startswith(OTHER_FORMATS)]
+TABLES = {entry["name"]: entry for entry in INDEX if entry["kind"] == "table"}
 EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -112,3 +113,33 @@ def test_base64_and_numeric_decimals_agree(meltrun):
 @pytest.mark.parametrize("name", [name for name in SETS if name.startswith(OTHER_FORMATS)])
 def test_other_formats_are_refused_by_name(meltrun, name):
     assert name.split("_")[0].title() in meltrun.fail(*ingest(name, "--key", "id"))
+
+
+def single_precision(value):
+    """The expected rows have floats widened to doubles."""
+    match value:
+        case dict():
+            return {name: single_precision(member) for name, member in value.items()}
+        case list():
+            return [single_precision(item) for item in value]
+        case float() if abs(value) < 1e38:
+            return struct.unpack("f", struct.pack("f", value))[0]
+    return value
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_tables_give_their_rows(meltrun, name):
+    entry = TABLES[name]
+    folder = CORPUS / entry["path"]
+    relocations = [f"--relocate={prefix}={folder}" for prefix in entry["path_prefixes"]]
+
+    def scan(*options):
+        return meltrun.rows(*relocations, *options, table=folder / entry["metadata_file"])
+
+    assert len(scan()) == entry["expected_rows"]
+    if entry["expected_file"]:
+        expected = [json.loads(line) for line in (CORPUS / entry["expected_file"]).read_text().splitlines()]
+        assert unordered(single_precision(scan())) == unordered(single_precision(expected))
+    for snapshot in entry.get("snapshots", []):
+        if snapshot["rows"] is not None:
+            assert len(scan("--snapshot", snapshot["snapshot_id"])) == snapshot["rows"]

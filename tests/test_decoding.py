@@ -2,6 +2,8 @@
 
 import base64
 import gzip
+import json
+import random
 from dataclasses import dataclass
 
 import pytest
@@ -11,6 +13,7 @@ from harness import TABLE, lines, unordered
 
 KEY = ("--key", "id")
 ID = field("id", "int32")
+PLACEHOLDER = "__debezium_unavailable_value"
 UUID = "f79c3e09-677c-4bbd-a479-3f349cb785e7"
 
 
@@ -169,9 +172,15 @@ GOOD = {
         column(None, {"a": None, "b": None}, {"a": 1.0, "b": None}, {"a": 1.5, "b": True}),
         (),
     ),
+    "a struct in a list that changes": Case(
+        column([{"a": 1, "b": None}], [{"a": 2.5, "b": 2}]), column([{"a": 1.0, "b": None}], [{"a": 2.5, "b": 2}]), ()
+    ),
+    "a null struct before a member's first value": Case(
+        column({"a": None}, None, {"a": 1}), column({"a": None}, None, {"a": 1}), ()
+    ),
     "digits and dates stay text": Case(column("007", "2024-01-02"), column("007", "2024-01-02"), (), {"v": "string"}),
     "letter case": Case([{"v": 1}, {"V": 2}], column(1, 2), ()),
-    "odd names": Case([{"a.b": 1, 'ü "x"': 2, "a": {"b": "s"}}] * 2, [{"a.b": 1, 'ü "x"': 2, "a": {"b": "s"}}] * 2, ()),
+    "odd names": Case([{"a.b": 1, 'ü "x"': 2, "a": {"c": "s"}}] * 2, [{"a.b": 1, 'ü "x"': 2, "a": {"c": "s"}}] * 2, ()),
     "ignored columns": Case([{"v": 1}, {"v": 2, "w": 3}], column(1, 2), ("--schema-changes", "ignore")),
     "a byte-order mark and CRLF": Case(['\ufeff{"v": 1}\r', "", ' {"v": 2} \r'], column(1, 2), ()),
 }
@@ -201,7 +210,7 @@ BAD = {
     "a fraction for a key": Case([FIRST, create(id=1.5)], ONE, error="cannot be a key"),
     "a repeated member": Case([*ONE, '{"id":2,"v":1,"V":2}'], ONE, error="v appears twice"),
     "a fraction after a huge integer": Case(
-        column(2**53 + 1, 0.5), column(2**53 + 1), (), error="cannot be read as double"
+        column(2**53 + 1, 0.5), column(2**53 + 1), (), error="cannot be read as double|decimal(38,9)"
     ),
     "a huge integer after a fraction": Case(column(0.5, 2**53 + 1), column(0.5), (), error="decimal(38,9)"),
     "too many decimal places": Case(
@@ -228,9 +237,34 @@ BAD = {
         error="column v changes from long to string",
     ),
     "an unchanged large value": Case(
-        [create(id=1, v="a"), update(id=1, v="__debezium_unavailable_value")],
+        [create(id=1, v="a"), update(id=1, v=PLACEHOLDER)],
         [{"id": 1, "v": "a"}],
         error="REPLICA IDENTITY FULL",
+    ),
+    **{
+        f"an unchanged {kind}": Case(
+            [create(id=1, v=None), update(id=1, v=value)], [{"id": 1, "v": None}], error="placeholder"
+        )
+        for kind, value in {
+            "array of integers": list(PLACEHOLDER.encode()),
+            "array of text": [PLACEHOLDER],
+            "bytea": base64.b64encode(PLACEHOLDER.encode()).decode(),
+            "hstore": json.dumps({PLACEHOLDER: PLACEHOLDER}),
+        }.items()
+    },
+    "a reserved name": Case([*ONE, {"id": 2, "_row_id": 1}], ONE, error="_row_id is a name that Iceberg reserves"),
+    "a name with two meanings": Case([*ONE, {"id": 2, "a.b": 1, "a": {"b": 2}}], ONE, error="a.b would name both"),
+    "a repeated map key": Case(
+        [{"v": {}}, '{"v":{"a":1,"a":2}}'], column({}), ("--schema", "v map<string,long>"), error="key a twice"
+    ),
+    "a column named like the operation": Case(
+        [create(id=1), create(id=2, _OP="x")],
+        [{"id": 1, "_op": "c"}],
+        ("--write-mode", "append"),
+        error="have a column _op",
+    ),
+    "a key inside a string": Case(
+        [keyed(None, {"id": "a"}), keyed('{"id":"a"}', None)], [{"id": "a"}], ("--with-keys", *KEY), error="fromjson"
     ),
     "a new column when told to stop": Case(
         [FIRST, create(id=2, w=1)], ONE, (*KEY, "--schema-changes", "stop"), error="no column w"
@@ -268,6 +302,48 @@ def test_a_bad_record_stops_after_committing_those_before(meltrun, case, commits
     assert meltrun.json(*command)["records"] == 1
 
 
+def test_a_new_scale_for_base64_decimals_must_be_spelled_out(meltrun):
+    meltrun.ingest([create(id=1, v=unscaled(258))], *KEY, "--schema", "v decimal(10,2) base64")
+    meltrun.write([create(id=2, v=unscaled(258))])
+    assert "base64(2)" in meltrun.fail("ingest", "events.jsonl", "--table", TABLE, "--schema", "v decimal(12,4) base64")
+    meltrun.run("ingest", "events.jsonl", "--table", TABLE, "--schema", "v decimal(12,4) base64(2)")
+    assert meltrun.rows("--columns", "v") == column("2.5800", "2.5800")
+
+
+def test_a_key_given_later_is_remembered(meltrun):
+    for options, value in [((), 1), (KEY, 2), ((), 3)]:
+        meltrun.ingest([{"id": 1, "v": value}], *options)
+    assert meltrun.rows() == [{"id": 1, "v": 3}]
+
+
+def random_maker(rng, depth):
+    """Makes values of one random shape, in which nulls, absent members, integers and fractions come in any order."""
+    kind = rng.choice(["number", "text", "list", "struct"][: 4 if depth else 2])
+    children = {name: random_maker(rng, depth - 1) for name in "ab"} if depth else {}
+    makers = {
+        "number": lambda: rng.choice([1, 2, 3, 0.5]),
+        "text": lambda: "007",
+        "list": lambda: [children["a"]() for _ in range(rng.randrange(3))],
+        "struct": lambda: {name: children[name]() for name in rng.choice(["a", "b", "ba"])},
+    }
+    return lambda: makers[kind]() if rng.random() < 0.6 else None
+
+
+def without_null_members(value):
+    if isinstance(value, dict):
+        return {name: without_null_members(member) for name, member in value.items() if member is not None}
+    return [without_null_members(item) for item in value] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_nested_values_survive_inference(meltrun, seed):
+    rng = random.Random(seed)
+    makers = {name: random_maker(rng, depth=3) for name in "xyz"}
+    records = [{"id": n, **{name: make() for name, make in makers.items()}} for n in range(15)]
+    meltrun.ingest(records, "--commit-rows", rng.choice([1, 4, 100]))
+    assert without_null_members(meltrun.sql(f"FROM {TABLE} ORDER BY id")) == without_null_members(records)
+
+
 def test_a_bad_record_deep_in_a_large_file(meltrun):
     records = [{"n": n, "padding": "x" * 100} for n in range(100_000)]
     records[77_776]["n"] = "many"
@@ -294,6 +370,8 @@ def test_order_is_kept_across_threads_and_schema_changes(meltrun):
         ('{"id": 1, "v": "é"}'.encode("latin-1"), "not valid UTF-8"),
         (b'[{"id": 1}]', "jq"),
         (b'{\n  "id": 1\n}', "jq"),
+        (b'{"id": 1}\r{"id": 2}', "carriage return"),
+        (b'{"id": 1, "v": -Infinity}', "bare NaN or Infinity"),
         (b"id,v\n1,2", "one JSON object"),
         (lines([{"key": None, "value": FIRST}]).encode(), "--with-keys"),
         (lines([{"identifier": 1, "v": 1}]).encode(), "no column id"),

@@ -114,10 +114,19 @@ def test_formats(meltrun, command):
     ]
 
 
+def test_listing_tables(meltrun):
+    for table in ("a.one", "b.two"):
+        meltrun.ingest([{"id": 1}], table=table)
+    assert meltrun.sql("SHOW TABLES;") == [{"name": "a.one"}, {"name": "b.two"}]
+    assert [row["column_type"] for row in meltrun.sql("DESCRIBE a.one")] == ["BIGINT"]
+    for _ in range(10):  # Several threads read the catalog at once.
+        assert [row["name"] for row in meltrun.json("sql", "SHOW ALL TABLES", "--threads", 4)] == ["one", "two"]
+
+
 def test_results_of_types_that_iceberg_lacks(meltrun):
     query = "SELECT sum(9223372036854775807) AS big, 1::TINYINT AS tiny, INTERVAL 2 DAY AS span, "
-    query += "NULL AS nothing FROM range(2)"
-    assert meltrun.sql(query) == [{"big": 2**64 - 2, "tiny": 1, "span": "2 days", "nothing": None}]
+    query += "'infinity'::DATE AS never, NULL AS nothing FROM range(2)"
+    assert meltrun.sql(query) == [{"big": 2**64 - 2, "tiny": 1, "span": "2 days", "never": "infinity", "nothing": None}]
 
 
 @pytest.mark.parametrize(

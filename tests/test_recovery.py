@@ -114,6 +114,28 @@ def test_a_folder_gives_its_new_files_in_order(meltrun):
     assert meltrun.rows() == [{"id": 1, "v": "b"}, {"id": 2, "v": "c"}]
 
 
+def test_the_positions_of_many_files_stay_out_of_the_metadata(meltrun):
+    for n in range(400):
+        meltrun.write(numbered([n]), f"{n}.jsonl")
+    (meltrun.folder / "circle").symlink_to(".")
+    command = ["ingest", ".", "--table", TABLE, "--commit-rows", 40]
+    assert [meltrun.json(*command)["records"] for _ in range(2)] == [400, 0]
+    assert max(path.stat().st_size for path in metadata_files(meltrun)) < 30_000
+    assert meltrun.rows() == unordered(numbered(range(400)))
+
+
+def test_a_writer_keeps_what_another_has_learnt_of_a_column(meltrun):
+    meltrun.ingest([{"n": 1, "v": None}])
+    with meltrun.start("ingest", "-", "--table", TABLE, "--freshness", "50ms", stdin=subprocess.PIPE, **QUIET) as slow:
+        slow.stdin.write(b'{"n": 2}\n')
+        slow.stdin.flush()
+        wait_until(lambda: len(meltrun.rows()) == 2)
+        meltrun.ingest([{"n": 3, "v": "007"}])
+        slow.communicate(b'{"n": 4, "w": 1}\n', TIMEOUT_S)
+    assert "of type string and cannot hold 5" in meltrun.fail("ingest", meltrun.write([{"v": 5}]), "--table", TABLE)
+    assert meltrun.rows("--columns", "v", "--where", "n >= 3") == [{"v": "007"}, {"v": None}]
+
+
 def test_standard_input_skips_only_what_it_gave_last_time(meltrun):
     def records(numbers, *options):
         return meltrun.json("ingest", "-", "--table", TABLE, *options, stdin=lines(numbered(numbers)))["records"]
@@ -159,7 +181,7 @@ def test_writers_and_an_optimizer_share_a_table(meltrun, version):
 
 
 def test_positions_follow_a_rollback(meltrun):
-    first = meltrun.ingest([create(id=1, v="a"), create(id=2, v="a")], "--key", "id")["snapshot_id"]
+    first = meltrun.ingest([create(id=1, v="a"), create(id=2, v="a")], "--key=id", "--format-version=2")["snapshot_id"]
     meltrun.ingest([update(id=1, v="b")])
     table = pyiceberg_catalog(meltrun).load_table(TABLE)
     table.manage_snapshots().rollback_to_snapshot(first).commit()

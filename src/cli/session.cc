@@ -23,7 +23,7 @@ std::unique_ptr<catalog::SqlDatabase> OpenDatabase(const Arguments& arguments, c
 int64_t MemoryBudget(const Arguments& arguments) {
   const int64_t bytes =
       arguments.Parsed("--memory", ParseBytes).value_or(std::max(64 * kMiB, AvailableMemoryBytes() / 2));
-  if (bytes < 16 * kMiB) throw Error::Usage("--memory must be at least 16MiB", "Give it a unit, as in 512MiB or 2GiB.");
+  if (bytes < 16 * kMiB) throw Error::Usage("--memory must be at least 16MiB", "Write it like 512MiB or 2GiB.");
   return bytes;
 }
 

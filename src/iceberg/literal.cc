@@ -102,6 +102,11 @@ Literal FromBytes(const Type& type, std::string_view bytes) {
 
 std::string ToText(const Type& type, const Literal& value) {
   if (IsNull(value)) return "null";
+  if (type.id == kDate || type.is_timestamp()) {
+    // SQL's infinities are the ends of the range.
+    const int64_t end = type.id == kDate ? INT32_MAX : INT64_MAX;
+    if (value == Literal(end) || value == Literal(-end)) return value == Literal(end) ? "infinity" : "-infinity";
+  }
   switch (type.id) {
     case kBoolean: return std::get<bool>(value) ? "true" : "false";
     case kInt:

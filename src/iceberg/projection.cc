@@ -74,11 +74,16 @@ ArrayPtr Projection::Convert(const ArrayPtr& array, const Field& from, const Fie
   if (array->null_count() == array->length()) return Unwrap(arrow::MakeArrayOfNull(type, array->length()));
   const auto fail = [&](std::string_view reason) {
     return Error(fmt::format("column {} holds {} values that cannot be read as {}{}", to.name, ToString(from.type),
-                             ToString(to.type), reason));
+                             ToString(to.type), reason),
+                 from.type.id == TypeId::kLong
+                     ? fmt::format("To keep every digit, use --schema \"{} decimal(38,9)\".", to.name)
+                     : "");
   };
+  // Arrow would parse text, and so make 7 of "007".
+  if (from.type.id == TypeId::kString && to.type.id != TypeId::kString && to.type.id != TypeId::kBinary) throw fail("");
   if (!from.type.is_nested() && !to.type.is_nested()) {
     auto converted = arrow::compute::Cast(*array, type);
-    if (!converted.ok()) throw fail(": " + converted.status().message());
+    if (!converted.ok()) throw fail(" without loss");
     return converted.MoveValueUnsafe();
   }
   if (from.type.id != to.type.id) throw fail("");

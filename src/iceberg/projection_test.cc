@@ -25,6 +25,9 @@ TEST(Projection, RefusesToLoseAValue) {
   const Type from = test::RowOf("n long");
   const Projection narrow(from, test::RowOf("n double"), Projection::Match::kByName);
   EXPECT_THAT([&] { narrow(*test::BatchOf(from, "[[9007199254740993]]")); }, test::FailsWith("column n holds long"));
+  const Type text = test::RowOf("n string");
+  const Projection parse(text, from, Projection::Match::kByName);
+  EXPECT_THAT([&] { parse(*test::BatchOf(text, R"([["007"]])")); }, test::FailsWith("column n holds string"));
 }
 
 }  // namespace

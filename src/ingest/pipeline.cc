@@ -39,6 +39,7 @@ class Pipeline {
         committed_(std::move(stored)) {}
 
   Report Run() {
+    if (table_.exists()) loaded_ = Columns::Of(table_.metadata());
     Adopt(fitter_.Start(table_.exists() ? &table_.metadata() : nullptr));
     do {
       ReadAhead();
@@ -133,8 +134,10 @@ class Pipeline {
   void Adopt(Layout layout) {
     // Rows that wait to be appended cannot share a commit with upserts.
     if (layout_ && layout.key != layout_->key && writer_.pending_bytes() > 0) Commit();
-    writer_.Reshape(layout.columns.row, layout.key, layout.columns.ToProperties());
-    layout_ = std::make_shared<const Layout>(std::move(layout));
+    const auto next = std::make_shared<const Layout>(std::move(layout));
+    writer_.Reshape(next->columns.row, next->key,
+                    [this, next](iceberg::Properties& properties) { next->columns.StoreNotes(loaded_, properties); });
+    layout_ = next;
     window_ = 1;
   }
 
@@ -188,6 +191,7 @@ class Pipeline {
   const PipelineOptions& options_;
   const Fitter fitter_;
   table::TableWriter writer_;
+  Columns loaded_;
   std::shared_ptr<const Layout> layout_;
 
   Slice unread_;

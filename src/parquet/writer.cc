@@ -70,6 +70,8 @@ bool IsStoredAsInteger(const arrow::DataType& type) {
 
 }  // namespace
 
+void RequireCodec(const std::string& name) { CodecNamed(name); }
+
 class Writer::Output final : public arrow::io::OutputStream {
  public:
   explicit Output(Sink sink) : sink_(std::move(sink)) {}

@@ -26,6 +26,8 @@ struct WriteOptions {
   int64_t row_group_bytes = 64 * kMiB;  // Before encoding. The writer holds one row group in memory.
 };
 
+void RequireCodec(const std::string& name);
+
 // Writes one file. Each column's encoding is chosen from the values of the first row group.
 class Writer {
  public:

@@ -1,5 +1,7 @@
 #include "sql/engine.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 #include <arrow/c/bridge.h>
 #include <fmt/format.h>
@@ -68,6 +70,13 @@ LogicalType Portable(const LogicalType& type) {
           ? "SQL here only reads the catalog's tables. Load files with meltrun ingest, and save results with --format."
           : "");
 }
+
+// DuckDB would list only the current schema, and here no table is in that.
+bool IsShowTables(const duckdb::SQLStatement& statement) {
+  return statement.type == duckdb::StatementType::SELECT_STATEMENT &&
+         absl::EqualsIgnoreCase(absl::StripSuffix(absl::StripAsciiWhitespace(statement.query), ";"), "show tables");
+}
+constexpr const char* kListTables = "SELECT schema_name || '.' || table_name AS name FROM duckdb_tables() ORDER BY 1";
 
 // Passes a query's chunks on as Arrow batches of portable types.
 class ResultStream {
@@ -148,6 +157,7 @@ void Engine::Run(const std::string& statements, const std::function<void(const R
   duckdb::Connection& connection = database_->connection;
   try {
     for (auto& statement : connection.ExtractStatements(statements)) {
+      if (IsShowTables(*statement)) statement = std::move(connection.ExtractStatements(kListTables).front());
       const auto pending =
           connection.PendingQuery(std::move(statement), duckdb::QueryResultOutputType::ALLOW_STREAMING);
       while (on_progress && !pending->HasError()) {

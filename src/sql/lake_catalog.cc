@@ -12,6 +12,7 @@
 #include <duckdb/transaction/transaction_manager.hpp>
 #include <list>
 
+#include "base/once.h"
 #include "base/text.h"
 #include "sql/read_only.h"
 #include "sql/table_scan.h"
@@ -85,6 +86,7 @@ class LakeSchema final : public ReadOnlySchema {
 
  private:
   LakeTable& Load(ClientContext& context, const std::string& table_name) {
+    const std::scoped_lock lock(mutex_);
     std::unique_ptr<LakeTable>& entry = tables_[table_name];
     if (entry) return *entry;
     return *(entry = WithHints([&] {
@@ -99,13 +101,16 @@ class LakeSchema final : public ReadOnlySchema {
   }
 
   const table::Environment& environment_;
+  std::mutex mutex_;  // A query's threads look tables up too.
   std::map<std::string, std::unique_ptr<LakeTable>> tables_;
 };
+
+using LakeSchemas = std::map<std::string, std::unique_ptr<LakeSchema>>;
 
 // It owns what has been looked up, so a table stays at one version for as long as it lasts.
 struct LakeTransaction final : duckdb::Transaction {
   using Transaction::Transaction;
-  std::map<std::string, std::unique_ptr<LakeSchema>> schemas;
+  Once<LakeSchemas> schemas;
 };
 
 class LakeTransactions final : public duckdb::TransactionManager {
@@ -155,9 +160,12 @@ class LakeCatalog final : public ReadOnlyCatalog {
   }
 
  private:
-  const std::map<std::string, std::unique_ptr<LakeSchema>>& Schemas(ClientContext& context) {
-    auto& schemas = duckdb::Transaction::Get(context, *this).Cast<LakeTransaction>().schemas;
-    if (!schemas.empty()) return schemas;
+  const LakeSchemas& Schemas(ClientContext& context) {
+    return duckdb::Transaction::Get(context, *this).Cast<LakeTransaction>().schemas.Get([&] { return ListSchemas(); });
+  }
+
+  LakeSchemas ListSchemas() {
+    LakeSchemas schemas;
     const auto schema_named = [&](const std::string& name) -> LakeSchema& {
       duckdb::CreateSchemaInfo info;
       info.schema = name;

@@ -74,7 +74,7 @@ struct Planned final : duckdb::GlobalTableFunctionState {
     const auto filter = iceberg::Predicate::Join(iceberg::Predicate::Op::kAnd, std::move(predicates));
     files = ListFiles(*table, table->current_snapshot(), filter, row);
     scan = std::make_unique<table::Scan>(
-        *table, PairWithDeletes(files, table->metadata()),
+        *table, PairWithDeletes(*table, files),
         table::Scan::Options{columns, filter, /*filters_rows=*/false, /*keeps_dictionaries=*/true});
   }
 

@@ -10,7 +10,7 @@
 #include "base/thread_pool.h"
 #include "catalog/catalog.h"
 #include "iceberg/manifest.h"
-#include "storage/object_store.h"
+#include "storage/relocation.h"
 
 namespace meltrun::table {
 
@@ -22,6 +22,7 @@ struct Environment {
   ThreadPool& pool;
   int64_t memory_bytes;
   std::filesystem::path cache_folder;  // Local, and safe to delete at any time.
+  storage::Relocation relocation;      // If the store applies one. Deletes name their files, so they need it too.
 };
 
 // A table at one version, with the manifests read so far. Threads may read it together, but not while it moves.

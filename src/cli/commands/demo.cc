@@ -86,7 +86,7 @@ class Demo {
               progress.Update([&] { return fmt::format("   {}%", 100 * records / events_); });
             },
     };
-    const table::Positions stored = table_.exists() ? table::StoredPositions(table_.metadata()) : table::Positions();
+    const table::Positions stored = table::StoredPositions(table_);
     return fmt::format("inserts, updates and deletes, in {}",
                        Counted(RunPipeline(shop_, stored, table_, options).commits, "commit"));
   }

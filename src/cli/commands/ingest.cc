@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "ingest/pipeline.h"
 #include "ingest/source/file_source.h"
+#include "optimize/planner.h"
 
 namespace meltrun::cli {
 namespace {
@@ -31,6 +32,7 @@ table::NewTable NewTableOf(const Arguments& arguments) {
                         .properties = arguments.Pairs("--property")};
   if (table.properties.contains("format-version"))
     throw Error::Usage("format-version is not a property", "Use --format-version.");
+  optimize::Policy::Of({.properties = table.properties});  // Throws now what the first optimize would.
   return table;
 }
 
@@ -74,6 +76,9 @@ void NoteUnusedOptions(const Arguments& arguments, const table::NewTable& wanted
       ToString(iceberg::ParsePartitionSpec(wanted.partition_by, row), row) != partitioning) {
     note("--partition-by", partitioning.empty() ? "is not partitioned" : "is partitioned by " + partitioning);
   }
+  if (arguments.Text("--write-mode") == "append" && !table.schema().identifier_ids.empty()) {
+    PrintNotice("the table has a key, and appending may leave several rows with the same one");
+  }
   for (const auto& [name, value] : wanted.properties) {
     if (table.Property(name) != value) note("--property", "has another value of " + name);
   }
@@ -85,8 +90,10 @@ void RunIngest(Session& session, const Arguments& arguments) {
   PipelineOptions options = OptionsOf(arguments);
   table::Table table(environment, name, environment.catalog.Load(name, std::nullopt));
   if (table.exists()) NoteUnusedOptions(arguments, options.write.new_table, table.metadata());
-  const table::Positions stored = table.exists() ? table::StoredPositions(table.metadata()) : table::Positions();
-  FileSource source({arguments.All("SOURCE"), arguments.Text("--name"), environment.cache_folder, PrintNotice}, stored);
+  const table::Positions stored = table::StoredPositions(table);
+  FileSource source(
+      {arguments.All("SOURCE"), arguments.Text("--name"), environment.cache_folder, session.warehouse(), PrintNotice},
+      stored);
 
   const Stopwatch stopwatch;
   Progress progress;

@@ -1,5 +1,6 @@
 #include "table/read/scan.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/strip.h>
 
 #include "base/datetime.h"
@@ -10,7 +11,7 @@
 #include "cli/session.h"
 #include "cli/terminal.h"
 #include "iceberg/time_travel.h"
-#include "storage/relocated_store.h"
+#include "storage/relocation.h"
 
 namespace meltrun::cli {
 namespace {
@@ -32,12 +33,18 @@ int64_t ParseInstantMs(const std::string& text) {
                      "Write it like 2024-03-01T12:30:00Z. Without a zone it is UTC.");
 }
 
+// Some writers use all 64 bits of an id without a sign.
+int64_t ParseSnapshotId(const std::string& text) {
+  uint64_t id = 0;
+  return absl::SimpleAtoi(text, &id) ? static_cast<int64_t>(id) : ParseInteger(text);
+}
+
 TableView ChooseView(const TableMetadata& table, const Arguments& arguments) {
   if (std::ranges::count_if(std::array{"--snapshot", "--as-of", "--ref"},
                             [&](auto name) { return arguments.Has(name); }) > 1) {
     throw Error::Usage("give only one of --snapshot, --as-of and --ref");
   }
-  if (const auto id = arguments.Parsed("--snapshot", ParseInteger)) return ViewOfSnapshot(table, *id);
+  if (const auto id = arguments.Parsed("--snapshot", ParseSnapshotId)) return ViewOfSnapshot(table, *id);
   if (const auto time = arguments.Parsed("--as-of", ParseInstantMs)) return ViewAsOf(table, *time);
   return arguments.Has("--ref") ? ViewOfRef(table, arguments.Text("--ref")) : ViewOfPresent(table);
 }
@@ -66,9 +73,10 @@ int64_t DeleteFilesOf(const std::vector<table::FileTask>& tasks) {
 void RunScan(Session& session, const Arguments& arguments) {
   const RowFormat format = ChooseFormat(arguments, session.wants_json());
   const table::Environment& usual = session.environment();
-  storage::RelocatedStore store(usual.store, arguments.Pairs("--relocate"));
-  const table::Environment environment{store,      usual.catalog,      usual.clock,
-                                       usual.pool, usual.memory_bytes, usual.cache_folder};
+  const storage::Relocation relocation{arguments.Pairs("--relocate")};
+  storage::RelocatedStore store(usual.store, relocation);
+  const table::Environment environment{
+      store, usual.catalog, usual.clock, usual.pool, usual.memory_bytes, usual.cache_folder, relocation};
   const std::string target = arguments.Text("TABLE");
   const auto version = VersionAtPath(usual.store, target);
   const table::Table table =
@@ -82,7 +90,7 @@ void RunScan(Session& session, const Arguments& arguments) {
       arguments.Parsed("--where", [&](const std::string& text) { return ParsePredicate(text, row); })
           .value_or(Predicate());
   const table::LiveFiles files = ListFiles(table, snapshot, filter, row);
-  const std::vector<table::FileTask> tasks = PairWithDeletes(files, table.metadata());
+  const std::vector<table::FileTask> tasks = PairWithDeletes(table, files);
   table::Scan scan(table, tasks, {columns, filter});
 
   Progress progress;

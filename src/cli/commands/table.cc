@@ -4,6 +4,7 @@
 #include "cli/terminal.h"
 #include "table/commit/positions.h"
 #include "table/read/plan.h"
+#include "table/write/table_writer.h"
 
 namespace meltrun::cli {
 namespace {
@@ -61,13 +62,11 @@ Json Facts(const table::Table& table) {
   const auto deleted = [&](Content content) {
     return sum(files.deletes, [&](const FilePtr& file) { return file->content == content ? file->record_count : 0; });
   };
-  Json key = Json::array();
-  for (const int id : metadata.schema().identifier_ids) key.push_back(PathOf(metadata.schema().row, id).name);
   return {{"table", table.name().ToString()},
           {"location", metadata.location},
           {"metadata_location", table.version().value_or(catalog::TableVersion()).metadata_location},
           {"format_version", metadata.format_version},
-          {"key", key},
+          {"key", table::KeyColumns(metadata)},
           {"partition_by", ToString(metadata.spec(), metadata.schema().row)},
           {"snapshot_id", snapshot ? Json(snapshot->id) : Json()},
           {"updated_at", Time(metadata.last_updated_ms)},
@@ -90,7 +89,7 @@ void Show(Session& session, const Arguments& arguments) {
         {{"id", field.id}, {"name", field.name}, {"type", ToString(field.type)}, {"required", field.required}});
   }
   Properties properties = table.metadata().properties;
-  const table::Positions positions = table::StoredPositions(table.metadata());
+  const table::Positions positions = table::StoredPositions(table);
   if (session.wants_json()) {
     facts.update({{"columns", columns}, {"properties", properties}, {"positions", positions}});
     return PrintJson(facts);

@@ -65,6 +65,13 @@ class Merger {
         columns_.notes[path] = {Origin::kDeclared, next.encoding, next.scale};
       return;
     }
+    const bool keeps_scale = declaring && note.encoding == Note::Encoding::kUnscaled &&
+                             (next.encoding == Note::Encoding::kDefault || next.encoding == Note::Encoding::kBase64);
+    if (keeps_scale && note.origin == Origin::kDeclared && type.id == kDecimal && type.scale != current.scale) {
+      throw Error(NewType(path, current, type) + ", and its base64 values do not say their scale",
+                  fmt::format("Say which they have from here on: --schema \"{} {} base64({})\", or base64({}).", path,
+                              ToString(type), note.scale, type.scale));
+    }
     if (CanPromote(current, type)) {
       if (Permits(policy_, NewType(path, current, type))) current = type;
     } else if (declaring && current != type && !CanPromote(type, current) && CanRetype(current, note.origin, type)) {
@@ -74,7 +81,8 @@ class Merger {
                   "Ingest into a new table from here on, or from the start with a type in --schema that holds both, "
                   "such as string.");
     }
-    if (declaring && next.encoding == Note::Encoding::kDefault) next = {Origin::kDeclared, note.encoding, note.scale};
+    if (keeps_scale || (declaring && next.encoding == Note::Encoding::kDefault))
+      next = {Origin::kDeclared, note.encoding, note.scale};
     columns_.notes[path] = next;
   }
 

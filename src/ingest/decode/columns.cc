@@ -1,7 +1,9 @@
 #include "ingest/decode/columns.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
 #include <fmt/format.h>
 
 #include <array>
@@ -33,10 +35,10 @@ bool Suits(Encoding encoding, const Type& type) {
   const bool bytes = type.id == TypeId::kBinary || type.id == TypeId::kFixed;
   switch (encoding) {
     case Encoding::kDefault: return true;
+    case Encoding::kUnscaled:
     case Encoding::kText: return type.id == TypeId::kDecimal;
     case Encoding::kBase64: return type.id == TypeId::kDecimal || bytes;
     case Encoding::kHex: return bytes;
-    case Encoding::kUnscaled:
     case Encoding::kVariableScale: return false;
     default: return type.is_timestamp() || type.id == TypeId::kTime || type.id == TypeId::kDate;
   }
@@ -81,14 +83,16 @@ Columns Columns::Of(const iceberg::TableMetadata& table) {
   return columns;
 }
 
-iceberg::Properties Columns::ToProperties() const {
-  Json stored = Json::object();
+void Columns::StoreNotes(const Columns& loaded, iceberg::Properties& properties) const {
+  const auto property = properties.find(kNotesProperty);
+  Json stored = property == properties.end() ? Json::object() : Json::parse(property->second).at("columns");
   for (const auto& [path, note] : notes) {
-    if (note.origin != Origin::kFixed) stored[path]["origin"] = kOrigins[static_cast<size_t>(note.origin)];
-    if (note.encoding != Encoding::kDefault) stored[path]["encoding"] = kEncodings[static_cast<size_t>(note.encoding)];
-    if (note.scale != 0) stored[path]["scale"] = note.scale;
+    if (note == loaded.NoteAt(path) || (note.origin == Origin::kUntyped && stored.contains(path))) continue;
+    Json& json = stored[path] = {{"origin", kOrigins[static_cast<size_t>(note.origin)]}};
+    if (note.encoding != Encoding::kDefault) json["encoding"] = kEncodings[static_cast<size_t>(note.encoding)];
+    if (note.scale != 0) json["scale"] = note.scale;
   }
-  return {{kNotesProperty, Json{{"version", kVersion}, {"columns", stored}}.dump()}};
+  if (!stored.empty()) properties[kNotesProperty] = Json{{"version", kVersion}, {"columns", stored}}.dump();
 }
 
 Columns Columns::Declared(std::string_view text) {
@@ -101,7 +105,12 @@ Columns Columns::Declared(std::string_view text) {
         last_space != std::string::npos &&
         part.find_first_of(" \t", part.find_last_of("\"`") + 1) < part.find_last_not_of(" \t", last_space);
     Note note{Origin::kDeclared};
-    if (has_third_word) note.encoding = Named<Encoding>(kEncodings, absl::AsciiStrToLower(part.substr(last_space + 1)));
+    const std::string word = has_third_word ? absl::AsciiStrToLower(part.substr(last_space + 1)) : "";
+    note.encoding = Named<Encoding>(kEncodings, word);
+    if (std::string_view scale = word; absl::ConsumePrefix(&scale, "base64(") && absl::ConsumeSuffix(&scale, ")") &&
+                                       absl::SimpleAtoi(scale, &note.scale)) {
+      note.encoding = Encoding::kUnscaled;
+    }
     if (note.encoding != Encoding::kDefault) declaration = declaration.substr(0, last_space);
     const iceberg::Field field = iceberg::ParseField(declaration);
     if (!Suits(note.encoding, field.type)) {
@@ -110,9 +119,6 @@ Columns Columns::Declared(std::string_view text) {
     }
     if (columns.row.Child(field.name) != nullptr)
       throw Error::Usage(fmt::format("column {} is declared twice", field.name));
-    if (note.encoding == Encoding::kBase64 && field.type.id == TypeId::kDecimal) {
-      note = {Origin::kDeclared, Encoding::kUnscaled, field.type.scale};
-    }
     NoteLeaves(field.type, ChildPath("", field.name), note, columns);
     columns.row.fields.push_back(field);
   }

@@ -74,9 +74,8 @@ class BatchDecoder {
     changes.rows = FinishBatch(layout_.row_schema, *row_builder_);
     if (upserts()) changes.old_keys = FinishBatch(layout_.key_schema, *key_builder_);
     if (operations_.length() > 0) {
-      const int column = layout_.row_schema->GetFieldIndex(kOperationColumn);
       arrow::ArrayVector columns = changes.rows->columns();
-      columns.at(column) = Unwrap(operations_.Finish());
+      columns.at(OperationColumn()) = Unwrap(operations_.Finish());
       changes.rows = arrow::RecordBatch::Make(layout_.row_schema, changes.rows->num_rows(), std::move(columns));
     }
     return std::move(decoded_);
@@ -84,6 +83,11 @@ class BatchDecoder {
 
  private:
   bool upserts() const { return !layout_.key.empty(); }
+
+  int OperationColumn() const {
+    const iceberg::Type& row = layout_.columns.row;
+    return static_cast<int>(row.Child(kOperationColumn) - row.fields.data());
+  }
 
   void SkipTombstone() {
     // After an envelope's delete a tombstone adds nothing, but for a flattened stream it may be the only word of it.
@@ -123,6 +127,10 @@ class BatchDecoder {
       deletes_ = true;
     } else if (!key.is_null() && tombstone_) {
       deletes_ = true;
+      if (key.raw_json_token().starts_with(R"("{\")")) {
+        throw Error("the record's key is JSON inside a string",
+                    "Unpack it on the way in: jq -c '.key |= fromjson' FILE | meltrun ingest - ...");
+      }
       if (layout_.key.size() > 1) return;
       keys_.AppendSoleMember(key);
       step_.old_key = static_cast<int32_t>(key_builder_->length() - 1);
@@ -197,6 +205,12 @@ class BatchDecoder {
     if (!upserts()) {
       if (step_.row == kNone && operation == "m") return;
       if (step_.row == kNone) rows_.AppendEmptyStruct();
+      const arrow::ArrayBuilder& own = *row_builder_->child(OperationColumn());
+      if (own.null_count() < own.length() || own.type()->id() != arrow::Type::STRING) {
+        throw Error(fmt::format("the rows have a column {}, which is where appended events keep their operation",
+                                kOperationColumn),
+                    "Rename it on the way in, or store the events as they are with --input-format json.");
+      }
       return Check(operations_.Append(operation));
     }
     deletes_ = operation == "d";

@@ -1,5 +1,6 @@
 #include "ingest/decode/fitter.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -10,6 +11,7 @@
 #include "iceberg/arrow_types.h"
 #include "ingest/decode/connect_schema.h"
 #include "ingest/decode/decoder.h"
+#include "table/write/table_writer.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -30,6 +32,15 @@ constexpr int kDepthMax = 64;
   if (syntax != nullptr && syntax->byte > record.size() && record.starts_with('{')) {
     throw Error("the line is cut off",
                 "If the file is still being written, run the command again later. Otherwise mend or remove the line.");
+  }
+  if (record.contains("}\r{")) {
+    throw Error("the lines end in a carriage return alone",
+                "Convert them on the way in: tr '\\r' '\\n' < FILE | meltrun ingest - ...");
+  }
+  if (syntax != nullptr && syntax->byte <= record.size() &&
+      (record.substr(syntax->byte - 1).starts_with("NaN") || record.substr(syntax->byte - 1).starts_with("Infinity"))) {
+    throw Error("the line has a bare NaN or Infinity, which JSON does not allow",
+                "Put it in quotes, and declare the column as double in --schema.");
   }
   if (what.contains("UTF-8"))
     throw Error("the line is not valid UTF-8", "Convert the file to UTF-8, for instance with iconv.");
@@ -99,10 +110,22 @@ void RequireKey(Layout& layout) {
     if (column->type.is_nested() || column->type.is_floating()) {
       throw Error(
           fmt::format("the key column {} would be of type {}, which cannot be a key", name, ToString(column->type)),
-          fmt::format("Mend the line, choose another --key, or declare the column: --schema \"{} string\".", name));
+          fmt::format("Mend the line, choose another --key, or declare the column: --schema \"{} {}\".", name,
+                      column->type.is_nested() ? "string" : "long"));
     }
     name = column->name;
     column->required = true;
+  }
+}
+
+// Other engines could not open a table with such columns.
+void RequireUsableNames(const Type& row) {
+  std::set<std::string> taken = {iceberg::RowIdField().name, iceberg::LastUpdatedField().name};
+  for (const iceberg::FieldPath& path : AllPaths(row)) {
+    if (taken.insert(absl::AsciiStrToLower(path.name)).second) continue;
+    throw Error(path.name + (path.name.contains('.') ? " would name both a column and a member of a struct"
+                                                     : " is a name that Iceberg reserves"),
+                "Rename it on the way in, for instance with jq.");
   }
 }
 
@@ -138,7 +161,7 @@ Layout Fitter::Start(const iceberg::TableMetadata* table) const {
     std::set<std::string> identifiers;
     for (const int id : table->schema().identifier_ids) identifiers.insert(PathOf(table->schema().row, id).name);
     for (const std::string& name : options_.key) layout.key.push_back(PathNamed(table->schema().row, name).name);
-    if (layout.key.empty() && options_.write_mode != WriteMode::kAppend) layout.key.assign_range(identifiers);
+    if (layout.key.empty() && options_.write_mode != WriteMode::kAppend) layout.key = table::KeyColumns(*table);
     if (!identifiers.empty() && !layout.key.empty() && identifiers != std::set(std::from_range, layout.key)) {
       throw Error::Usage(
           fmt::format("the table's key is {}, not {}", fmt::join(identifiers, ", "), fmt::join(layout.key, ", ")),
@@ -161,6 +184,7 @@ Layout Fitter::Fit(Layout layout, std::string_view record) const {
   }
 
   const bool creating = layout.columns.row.fields.empty();
+  const Type row_before = layout.columns.row;
   if (parts.payload != nullptr && parts.payload->is_object()) {
     DecideShape(layout, *parts.payload);
     LearnColumns(layout, parts, creating);
@@ -180,6 +204,7 @@ Layout Fitter::Fit(Layout layout, std::string_view record) const {
       }
     }
   }
+  if (layout.columns.row != row_before) RequireUsableNames(layout.columns.row);
   layout.skips_unknown_members =
       options_.schema_changes == SchemaChanges::kIgnore && !layout.columns.row.fields.empty();
   return layout;

@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <charconv>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "iceberg/json_value.h"
@@ -16,6 +18,8 @@ namespace {
 using iceberg::Type;
 using iceberg::TypeId;
 using simdjson::ondemand::json_type;
+
+constexpr std::string_view kUnavailable = "__debezium_unavailable_value";
 
 // The type that a first value suggests. What it holds is typed by later steps.
 Type TypeOfFirst(ValueDecoder::Value& value, json_type kind) {
@@ -96,12 +100,20 @@ bool ValueDecoder::Append(Value& value) {
 }
 
 void ValueDecoder::AppendNull() {
-  if (!field_->required || key_only_) return Check(builder_->AppendNull());
+  if (!field_->required || key_only_) return AppendNullAtEveryLevel();
   if (names_.size() == 1 && std::ranges::contains(layout_->key, field_->name)) {
     throw Error(fmt::format("the key column {} is missing or null, so this record matches no row", name()),
                 "Mend or remove the line, or name the right columns with --key.");
   }
   throw Error(fmt::format("column {} is required, but is missing or null", name()), "Mend or remove the line.");
+}
+
+// Arrow would give a null struct's members empty values, and then a member with only nulls could not take another type.
+void ValueDecoder::AppendNullAtEveryLevel() {
+  if (type_->id != TypeId::kStruct) return Check(builder_->AppendNull());
+  Check(As<arrow::StructBuilder>(*builder_).Append(/*is_valid=*/false));
+  for (ValueDecoder& child : children_)
+    child.field_->required ? Check(child.builder_->AppendEmptyValue()) : child.AppendNullAtEveryLevel();
 }
 
 void ValueDecoder::AppendAbsent() {
@@ -157,24 +169,52 @@ void ValueDecoder::AppendEmptyStruct() {
 
 void ValueDecoder::AppendList(Value& value) {
   Check(As<arrow::ListBuilder>(*builder_).Append());
-  for (Value element : value.get_array()) children_[0].Append(element);
+  std::string spelled;  // In an array of numbers, Debezium's placeholder is the codes of its letters.
+  for (Value element : value.get_array()) {
+    if (int code = 0; spelled.size() <= kUnavailable.size()) {
+      const std::string_view token = element.raw_json_token();
+      std::from_chars(token.begin(), token.end(), code);
+      spelled += static_cast<char>(std::clamp(code, 0, 127));
+    }
+    children_[0].Append(element);
+  }
+  RefuseIfPlaceholder(spelled);
 }
 
 // Kafka Connect writes a map as an object if its keys are strings, and otherwise as an array of pairs.
 void ValueDecoder::AppendMap(Value& value) {
   Check(As<arrow::MapBuilder>(*builder_).Append());
+  absl::flat_hash_set<std::string_view> keys;
+  const auto once = [&](std::string_view key) {
+    if (!keys.insert(key).second) Refuse(fmt::format("the key {} twice", key), "Mend or remove the line.");
+    return key;
+  };
   if (value.type() == json_type::object) {
     Members entries(value.get_object());
     return entries.ForEach([&](std::string_view key, Value& item) {
-      children_[0].AppendText(entries.Unescaped(key));
+      children_[0].AppendText(once(entries.Unescaped(key)));
       children_[1].Append(item);
     });
   }
   for (Value pair : value.get_array()) {
     if (pair.type() != json_type::array || pair.count_elements() != 2)
       Refuse("an array that is not of key-value pairs");
-    for (size_t i = 0; Value part : pair.get_array()) children_[i++].Append(part);
+    for (size_t i = 0; Value part : pair.get_array()) {
+      if (i == 0 && part.is_scalar()) once(absl::StripAsciiWhitespace(part.raw_json_token()));
+      children_[i++].Append(part);
+    }
   }
+}
+
+void ValueDecoder::RefuseIfPlaceholder(std::string_view text) const {
+  if (text.size() < kUnavailable.size() || !layout_->has_changes()) return;
+  // As text, as the key of an hstore, as base64, and as the UUID that Debezium derives from it.
+  if (text != kUnavailable && !text.starts_with("{\"__debezium_unavailable_value\":") &&
+      text != "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==" && text != "b68a35a7-17ad-35b3-af2a-ae46edb4545a") [[likely]]
+    return;
+  throw Error(fmt::format("column {} holds Debezium's placeholder for a large value that did not change", name()),
+              "Run ALTER TABLE ... REPLICA IDENTITY FULL in PostgreSQL so that events carry the value, and capture "
+              "them again.");
 }
 
 std::string ValueDecoder::name() const { return fmt::to_string(fmt::join(names_, ".")); }

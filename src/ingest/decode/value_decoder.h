@@ -33,6 +33,7 @@ class ValueDecoder {
 
   bool Append(Value& value);
   void AppendNull();
+  void AppendNullAtEveryLevel();
   void AppendAbsent();
   ValueDecoder* FindMember(std::string_view name);
   void AppendList(Value& value);
@@ -48,6 +49,7 @@ class ValueDecoder {
   void AppendBytes(std::string_view bytes);
   Decimal DecimalIn(std::string_view text) const;
 
+  void RefuseIfPlaceholder(std::string_view text) const;
   [[noreturn]] void AskFor(iceberg::Type type) const;
   [[noreturn]] void AskToNote(Note::Encoding encoding, int scale = 0) const;
   [[noreturn]] void Refuse(std::string_view shown, std::string hint = {}) const;

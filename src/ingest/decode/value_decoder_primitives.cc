@@ -20,8 +20,6 @@ using Encoding = Note::Encoding;
 using Origin = Note::Origin;
 using simdjson::ondemand::json_type;
 
-constexpr std::string_view kUnavailable = "__debezium_unavailable_value";
-
 // How Debezium sends PostgreSQL's infinities, and the ends of SQL's range of years, which stand for them in a table.
 constexpr int64_t kPositiveInfinity = 9223372036825200000;
 constexpr int64_t kNegativeInfinity = -9223372036832400000;
@@ -195,11 +193,6 @@ void ValueDecoder::AppendExact(const Decimal& number) {
 }
 
 void ValueDecoder::AppendBytes(std::string_view bytes) {
-  if (bytes == kUnavailable && layout_->has_changes()) [[unlikely]] {
-    throw Error(fmt::format("column {} holds Debezium's placeholder for a large value that did not change", name()),
-                "Run ALTER TABLE ... REPLICA IDENTITY FULL in PostgreSQL so that events carry the value, and capture "
-                "them again.");
-  }
   if (type_->id != kFixed) return Check(As<arrow::BinaryBuilder>(*builder_).Append(bytes));
   if (std::ssize(bytes) != type_->size) Refuse(fmt::format("{} bytes", bytes.size()));
   Check(As<arrow::FixedSizeBinaryBuilder>(*builder_).Append(bytes));
@@ -208,6 +201,7 @@ void ValueDecoder::AppendBytes(std::string_view bytes) {
 // Without a schema, a string for a decimal may be its digits or Debezium's base64. The first that can only be one of
 // them decides for the column.
 Decimal ValueDecoder::DecimalIn(std::string_view text) const {
+  if (note_.encoding == Encoding::kBase64) AskToNote(Encoding::kUnscaled, type_->scale);
   const bool is_unscaled = note_.encoding == Encoding::kUnscaled;
   const auto number = is_unscaled ? FromUnscaledBytes(text, note_.scale) : Decimal::Parse(text);
   if (note_.encoding == Encoding::kDefault) {
@@ -224,6 +218,7 @@ Decimal ValueDecoder::DecimalIn(std::string_view text) const {
 }
 
 void ValueDecoder::AppendText(std::string_view text) {
+  RefuseIfPlaceholder(text);
   if (type_->id == kDecimal || note_.encoding == Encoding::kUnscaled) return AppendExact(DecimalIn(text));
   if (type_->id == kString) return AppendBytes(text);
   if (type_->id == kBinary || type_->id == kFixed) {

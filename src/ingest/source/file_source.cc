@@ -38,17 +38,21 @@ FileSource::FileSource(Options options, table::Positions stored)
 FileSource::~FileSource() = default;
 
 void FileSource::AddFolder(const fs::path& folder) {
+  if (!folders_seen_.insert(fs::canonical(folder)).second) return;
   std::set<fs::path> sorted;
   for (const auto& entry : fs::directory_iterator(folder)) sorted.insert(entry.path());
   for (const fs::path& path : sorted) {
     // By convention these are drafts and markers, such as _SUCCESS.
     if (path.filename().native().starts_with('.') || path.filename().native().starts_with('_')) continue;
-    fs::is_directory(path) ? AddFolder(path) : AddFile(path);
+    std::error_code ignored;  // Opening it gives the better message.
+    if (fs::equivalent(path, options_.warehouse, ignored)) continue;
+    fs::is_directory(path, ignored) ? AddFolder(path) : AddFile(path);
   }
 }
 
 void FileSource::AddFile(const fs::path& path) {
-  inputs_.push_back({path, storage::LocalLocation(path), static_cast<int64_t>(fs::file_size(path))});
+  const int64_t size = File(path, O_RDONLY | O_NONBLOCK).Size();
+  inputs_.push_back({path, storage::LocalLocation(path), size});
 }
 
 void FileSource::Open(const Input& input) {

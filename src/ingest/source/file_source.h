@@ -3,6 +3,7 @@
 #include <deque>
 #include <filesystem>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ class FileSource final : public Source {
     std::vector<std::string> paths;  // "-" is standard input.
     std::string pipe_name;           // Tells this pipeline's standard input from that of others.
     std::filesystem::path spill_folder;
+    std::filesystem::path warehouse;  // Passed over if it lies in a folder that is read.
     std::function<void(const std::string&)> notify;
   };
 
@@ -46,6 +48,7 @@ class FileSource final : public Source {
 
   Options options_;
   table::Positions stored_;
+  std::set<std::filesystem::path> folders_seen_;  // Links can lead in a circle.
   std::deque<Input> inputs_;
   std::unique_ptr<LineReader> reader_;
   int64_t bytes_total_ = 0;

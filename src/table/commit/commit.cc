@@ -20,7 +20,7 @@ constexpr int kAttemptsMax = 200;
 
 // The fence: two processes that read one source cannot both move it on from the same place.
 Positions Advanced(const Table& table, const std::vector<Advance>& advances) {
-  Positions positions = table.exists() ? StoredPositions(table.metadata()) : Positions();
+  Positions positions = StoredPositions(table);
   for (const Advance& advance : advances) {
     if (positions[advance.source] != advance.from) {
       throw Error(fmt::format("another process has moved the position of {} in {}, so this batch was not committed",
@@ -46,7 +46,7 @@ catalog::TableUpdate Apply(const Table& table, Change& change) {
   if (!change.added.empty() || !change.removed.empty() || !change.advances.empty()) {
     const Positions positions = Advanced(table, change.advances);
     const auto snapshot = std::make_shared<iceberg::Snapshot>(WriteSnapshot(table, change));
-    StorePositions(positions, *snapshot, next);
+    StorePositions(table.environment().store, positions, *snapshot, change);
     next.last_sequence_number = snapshot->sequence_number;
     next.next_row_id += snapshot->added_rows.value_or(0);
     next.snapshots[snapshot->id] = snapshot;

@@ -15,7 +15,7 @@ class Committing : public testing::Test, public test::Warehouse {
     NewWriter().Commit({{to, 0}}, {{"source", to == 1 ? Json() : Json(to - 1), to}});
     return snapshot_id();
   }
-  Json Position() const { return StoredPositions(Load().metadata())["source"]; }
+  Json Position() const { return StoredPositions(Load())["source"]; }
 
   int64_t CommitAsAnotherEngine() {
     Tamper([](TableMetadata& table) {
@@ -120,7 +120,7 @@ TEST_F(Committing, SeveralTablesChangeTogetherOrNotAtAll) {
   EXPECT_TRUE(second.Refresh());
   EXPECT_EQ(advance_both(), catalog::Outcome::kCommitted);
   EXPECT_EQ(Position(), 2);
-  EXPECT_EQ(StoredPositions(Table(environment, first.name()).metadata())["source"], 2);
+  EXPECT_EQ(StoredPositions(Table(environment, first.name()))["source"], 2);
 }
 
 }  // namespace

@@ -3,7 +3,8 @@
 #include <map>
 #include <string>
 
-#include "iceberg/metadata.h"
+#include "table/commit/change.h"
+#include "table/table.h"
 
 namespace meltrun::table {
 
@@ -12,9 +13,10 @@ using Positions = std::map<std::string, Json>;
 
 // The positions that belong to the table's current rows. They follow a rollback; if a rollback has made them
 // unknowable, this throws.
-Positions StoredPositions(const iceberg::TableMetadata& table);
+Positions StoredPositions(const Table& table);
 
 // Records them in the snapshot's summary and, for when that has expired, in a table property.
-void StorePositions(const Positions& positions, iceberg::Snapshot& snapshot, iceberg::TableMetadata& table);
+void StorePositions(storage::ObjectStore& store, const Positions& positions, iceberg::Snapshot& snapshot,
+                    Change& change);
 
 }  // namespace meltrun::table

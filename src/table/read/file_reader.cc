@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
-#include "base/units.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/evolution.h"
 #include "iceberg/projection.h"
@@ -13,18 +12,6 @@ namespace meltrun::table {
 namespace {
 
 using namespace iceberg;
-
-parquet::Reader OpenParquet(storage::ObjectStore& store, const DataFile& file) {
-  if (file.format != "PARQUET") throw Error(fmt::format("{}: {} files are not supported", file.path, file.format));
-  if (file.key_metadata) throw Error(fmt::format("{}: encrypted files are not supported", file.path));
-  // One request brings the footer, and all of a small file.
-  const storage::Tail tail = store.ReadTail(file.path, file.size_bytes <= 256 * kKiB ? 256 * kKiB : 64 * kKiB);
-  return At(file.path, [&] {
-    return parquet::Reader(tail.bytes, tail.file_size, [&store, path = file.path](int64_t offset, int64_t length) {
-      return store.ReadRange(path, offset, length);
-    });
-  });
-}
 
 Type StoredType(const arrow::Schema& schema, const TableMetadata& table, const DataFile& file) {
   Type type = FromArrow(schema);
@@ -36,16 +23,6 @@ Type StoredType(const arrow::Schema& schema, const TableMetadata& table, const D
   }
   At("schema.name-mapping.default", [&] { ApplyNameMapping(Json::parse(mapping), type); });
   return type;
-}
-
-// For a request that needs no column of the file.
-parquet::BatchStream EmptyRows(int64_t rows) {
-  return [rows]() mutable -> BatchPtr {
-    const int64_t count = std::min<int64_t>(rows, 65'536);
-    rows -= count;
-    return count == 0 ? nullptr
-                      : arrow::RecordBatch::Make(arrow::schema(arrow::FieldVector()), count, arrow::ArrayVector());
-  };
 }
 
 // `stored`, with each null replaced by first + step * its row.
@@ -64,8 +41,8 @@ ArrayPtr Inherit(const arrow::Array& stored, int64_t first, int64_t step) {
 FileReader::FileReader(const Table& table, FilePtr file)
     : table_(table.metadata()),
       file_(std::move(file)),
-      parquet_(OpenParquet(table.environment().store, *file_)),
-      stored_(StoredType(*parquet_.schema(), table_, *file_)) {}
+      contents_(StoredFile::Open(table.environment().store, *file_)),
+      stored_(StoredType(*contents_->schema(), table_, *file_)) {}
 
 FileStream FileReader::Read(const Request& request, ByteRange range) const {
   Type fetched = Type::Struct({});
@@ -82,14 +59,14 @@ FileStream FileReader::Read(const Request& request, ByteRange range) const {
   projection.KeepDictionaries(request.dictionary_ids);
 
   return [this, request, range, columns, dictionaries, projection, next_group = size_t{0}, position = int64_t{0},
-          batches = EmptyRows(0)]() mutable {
+          batches = parquet::BatchStream()]() mutable {
     return At(file_->path, [&]() -> std::optional<FileRows> {
-      const auto& groups = parquet_.footer().row_groups();
-      BatchPtr batch = batches();
+      const auto& groups = contents_->row_groups();
+      BatchPtr batch = batches ? batches() : nullptr;
       for (; !batch && next_group < groups.size(); ++next_group) {
         const parquet::RowGroup& group = groups[next_group];
         if (group.offset < range.begin || group.offset >= range.end || !MayMatch(next_group, request.filter)) continue;
-        batches = columns.empty() ? EmptyRows(group.rows) : parquet_.Read(next_group, columns, dictionaries);
+        batches = contents_->Read(next_group, columns, dictionaries);
         position = group.first_row;
         batch = batches();
       }
@@ -104,11 +81,11 @@ bool FileReader::MayMatch(size_t row_group, const Predicate& filter) const {
   return iceberg::MayMatch(filter, [&](int id) {
     const auto stored = FindPath(stored_, id);
     const Schema* schema = table_.SchemaWithField(id);
-    const auto chunk = parquet_.footer().Statistics(row_group, id);
+    const auto chunk = contents_->Statistics(row_group, id);
     if (!stored || schema == nullptr || !chunk) return Range();
     // Statistics in another unit or signedness than Iceberg's would be misread.
     const Type& type = PathOf(schema->row, id).field->type;
-    const FieldPtr physical = Unwrap(arrow::FieldPath(stored->indexes).Get(*parquet_.schema()));
+    const FieldPtr physical = Unwrap(arrow::FieldPath(stored->indexes).Get(*contents_->schema()));
     if (!physical->type()->Equals(ToArrow(Field{.type = type})->type()) &&
         !(CanPromote(stored->field->type, type) && physical->type()->Equals(ToArrow(*stored->field)->type()))) {
       return Range();

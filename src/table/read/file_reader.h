@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "iceberg/predicate.h"
-#include "parquet/reader.h"
+#include "table/read/stored_file.h"
 #include "table/table.h"
 
 namespace meltrun::table {
@@ -46,7 +46,7 @@ class FileReader {
 
   const iceberg::TableMetadata& table_;
   iceberg::FilePtr file_;
-  parquet::Reader parquet_;
+  std::unique_ptr<StoredFile> contents_;
   iceberg::Type stored_;
 };
 

@@ -56,13 +56,14 @@ class Pruner {
 
 class DeleteIndex {
  public:
-  DeleteIndex(const std::vector<FilePtr>& deletes, const TableMetadata& table) {
+  DeleteIndex(const std::vector<FilePtr>& deletes, const TableMetadata& table, const storage::Relocation& relocation)
+      : relocation_(relocation) {
     for (const FilePtr& file : deletes) {
       if (file->content == Content::kEqualityDeletes) {
         const bool global = table.SpecById(file->partition.spec_id).is_unpartitioned();
         (global ? global_equality_ : equality_[file->partition]).push_back(WithKeyRanges(file, table));
       } else if (const std::string* target = file->only_target()) {
-        by_target_[*target].push_back(file);
+        by_target_[relocation_(*target)].push_back(file);
       } else {
         positions_[file->partition].push_back(file);
       }
@@ -71,7 +72,7 @@ class DeleteIndex {
 
   FileTask For(const FilePtr& file) {
     FileTask task{file};
-    for (const auto* candidates : {&by_target_[file->path], &positions_[file->partition]}) {
+    for (const auto* candidates : {&by_target_[relocation_(file->path)], &positions_[file->partition]}) {
       for (const FilePtr& deletes : *candidates) {
         if (deletes->sequence_number >= file->sequence_number && MayName(*deletes, file->path)) {
           task.position_deletes.push_back(deletes);
@@ -115,11 +116,13 @@ class DeleteIndex {
     return result;
   }
 
-  static bool MayName(const DataFile& deletes, const std::string& path) {
+  bool MayName(const DataFile& deletes, const std::string& path) const {
+    if (!relocation_.new_by_old.empty()) return true;  // The bounds may be of another spelling of the path.
     return deletes.referenced_data_file ||
            Range::Of(PositionDeleteRow().fields[0], deletes).MayOverlap(Range::Of(path));
   }
 
+  const storage::Relocation& relocation_;
   absl::flat_hash_map<std::string, std::vector<FilePtr>> by_target_;
   std::map<Partition, std::vector<FilePtr>> positions_;
   std::map<Partition, std::vector<EqualityFile>> equality_;
@@ -151,8 +154,8 @@ LiveFiles ListFiles(const Table& table, const Snapshot* snapshot, const Predicat
   return files;
 }
 
-std::vector<FileTask> PairWithDeletes(const LiveFiles& files, const TableMetadata& table) {
-  DeleteIndex index(files.deletes, table);
+std::vector<FileTask> PairWithDeletes(const Table& table, const LiveFiles& files) {
+  DeleteIndex index(files.deletes, table.metadata(), table.environment().relocation);
   std::vector<FileTask> tasks;
   for (const FilePtr& file : files.data) tasks.push_back(index.For(file));
   return tasks;
@@ -160,7 +163,7 @@ std::vector<FileTask> PairWithDeletes(const LiveFiles& files, const TableMetadat
 
 std::vector<FileTask> CurrentTasks(const Table& table) {
   if (!table.exists()) return {};
-  return PairWithDeletes(ListFiles(table, table.current_snapshot()), table.metadata());
+  return PairWithDeletes(table, ListFiles(table, table.current_snapshot()));
 }
 
 }  // namespace meltrun::table

@@ -24,7 +24,7 @@ struct FileTask {
   std::vector<iceberg::FilePtr> equality_deletes;
 };
 
-std::vector<FileTask> PairWithDeletes(const LiveFiles& files, const iceberg::TableMetadata& table);
+std::vector<FileTask> PairWithDeletes(const Table& table, const LiveFiles& files);
 
 // Every data file of the table's current snapshot.
 std::vector<FileTask> CurrentTasks(const Table& table);

@@ -12,7 +12,8 @@ using namespace iceberg;
 Bitmap PositionDeletes::DeadPositions(const FileTask& task) {
   Bitmap dead;
   const auto add_own = [&](const ByTarget& bitmaps) {
-    if (const auto own = bitmaps.find(task.file->path); own != bitmaps.end()) dead |= own->second;
+    if (const auto own = bitmaps.find(table_.environment().relocation(task.file->path)); own != bitmaps.end())
+      dead |= own->second;
   };
   for (const FilePtr& deletes : task.position_deletes) {
     if (deletes->is_vector()) {
@@ -52,7 +53,8 @@ PositionDeletes::ByTarget PositionDeletes::ReadFile(const FilePtr& file) const {
     for (int64_t begin = 0, end = 0; begin < paths->length(); begin = end) {
       const std::string_view path = path_at(begin);
       while (end < paths->length() && (path_at(end).begin() == path.begin() || path_at(end) == path)) ++end;
-      bitmaps[std::string(path)].addMany(end - begin, positions.data()->GetValues<uint64_t>(1) + begin);
+      bitmaps[table_.environment().relocation(path)].addMany(end - begin,
+                                                             positions.data()->GetValues<uint64_t>(1) + begin);
     }
   }
   return bitmaps;

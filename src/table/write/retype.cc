@@ -18,20 +18,21 @@ TableMetadata Widened(TableMetadata table, const Type& row) {
               "Run the command again to continue with the new type.");
 }
 
-void RetypeColumns(Table& table, const Type& known, const Type& wanted, const Properties& properties) {
+void RetypeColumns(Table& table, const Type& known, const Type& wanted, const Annotate& annotate) {
   Commit(table, [&]() -> std::optional<Change> {
     if (!table.exists()) return std::nullopt;
     Change change{.metadata = table.metadata(), .staged_ms = table.environment().clock.NowMs()};
     const std::vector<int> replaced = EvolveSchema(change.metadata, wanted);
     if (replaced.empty()) return std::nullopt;
     Widened(table.metadata(), known);
-    for (const auto& [name, value] : properties) change.metadata.properties[name] = value;
+    if (annotate) annotate(change.metadata.properties);
 
-    // A file from before the column was added has no statistics for it, so it is rewritten to be safe.
+    // Where there are no statistics, as within a list, the file is rewritten to be safe.
     std::vector<FileTask> inputs = CurrentTasks(table);
     std::erase_if(inputs, [&](const FileTask& task) {
       return std::ranges::none_of(replaced, [&](int id) {
-        return Range::Of(*PathOf(table.metadata().schema().row, id).field, *task.file).may_have_value;
+        const auto path = FindPath(table.metadata().schema().row, id);
+        return !path || Range::Of(*path->field, *task.file).may_have_value;
       });
     });
     if (inputs.empty()) return change;

@@ -76,7 +76,7 @@ void SwapFiles(const Table& table, const std::vector<FileTask>& inputs, const st
     after.data.push_back(std::make_shared<const DataFile>(std::move(output)));
   }
   std::set<FilePtr> in_use;
-  for (size_t i = 0; const FileTask& task : PairWithDeletes(after, change.metadata)) {
+  for (size_t i = 0; const FileTask& task : PairWithDeletes(table, after)) {
     in_use.insert_range(task.equality_deletes);
     // No position delete can name a file that is new, though its bounds may suggest so.
     if (i++ < survivors) in_use.insert_range(task.position_deletes);

@@ -1,24 +1,42 @@
 #include "table/write/table_writer.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/random.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/evolution.h"
 #include "table/commit/commit.h"
 #include "table/write/file_writer.h"
-#include "table/write/retype.h"
 
 namespace meltrun::table {
 namespace {
 
 using namespace iceberg;
 
+// Identifier fields must be required, which the columns of an existing table cannot be made.
+constexpr const char* kKeyProperty = "meltrun.key-field-ids";
+
 // Whatever a data file's contents and place depend on.
 Json LayoutOf(const TableMetadata& table) {
   return {table.format_version, table.DataFolder(), ToJson(table.schema().row), table.default_spec_id,
           ToJson(table.spec().fields)};
+}
+
+// Those that the first commit does not use would otherwise fail a later one.
+void RequireValidProperties(const TableMetadata& table) {
+  for (const auto& [name, value] : table.properties) {
+    if (!name.starts_with("write.")) continue;
+    if (name.ends_with("parquet.compression-codec")) At(name, [&] { parquet::RequireCodec(value); });
+    if (name.ends_with("-bytes") || name.ends_with("-max") || name.ends_with("-level")) table.IntegerProperty(name, 0);
+    if (name.ends_with(".enabled")) table.BooleanProperty(name, false);
+  }
 }
 
 // The deletes go under a spec without fields, which makes them reach a row in whichever partition it was.
@@ -49,6 +67,21 @@ ArrayPtr RowIdColumn(const FoldedChanges& folded, const std::vector<int64_t>& id
 
 }  // namespace
 
+std::vector<std::string> KeyColumns(const TableMetadata& table) {
+  std::vector<int> ids = table.schema().identifier_ids;
+  if (ids.empty()) {
+    for (const std::string& id : SplitList(table.Property(kKeyProperty)))
+      ids.push_back(static_cast<int>(ParseInteger(id)));
+  }
+  std::vector<std::string> names;
+  for (const int id : ids) {
+    const auto path = FindPath(table.schema().row, id);
+    if (!path) return {};  // It has been dropped.
+    names.push_back(path->name);
+  }
+  return names;
+}
+
 TableWriter::TableWriter(Table& table, Options options)
     : table_(table),
       options_(std::move(options)),
@@ -56,16 +89,16 @@ TableWriter::TableWriter(Table& table, Options options)
   if (table.exists()) RequireWritable(table.metadata());
 }
 
-void TableWriter::Reshape(const Type& row, const std::vector<std::string>& key, const Properties& properties) {
+void TableWriter::Reshape(const Type& row, const std::vector<std::string>& key, Annotate annotate) {
   if (TableMetadata known{.schemas = {{.row = row_}}}; !EvolveSchema(known, row).empty()) {
     PendingChanges converted = pending_;
     converted.Convert(row);
-    RetypeColumns(table_, row_, row, properties);
+    RetypeColumns(table_, row_, row, annotate);
     pending_ = std::move(converted);
   }
   row_ = row;
   key_ = key;
-  properties_ = properties;
+  annotate_ = std::move(annotate);
 }
 
 TableMetadata TableWriter::Draft() const {
@@ -88,6 +121,7 @@ TableMetadata TableWriter::Draft() const {
   table.last_partition_id += static_cast<int>(table.spec().fields.size());
   table.properties.insert(
       {{"write.parquet.compression-codec", "zstd"}, {"write.metadata.delete-after-commit.enabled", "true"}});
+  RequireValidProperties(table);
   return table;
 }
 
@@ -112,7 +146,12 @@ void TableWriter::Commit(const std::vector<Advance>& advances) {
 
 Change TableWriter::Prepare(Staged& staged) {
   Change change{.metadata = table_.exists() ? Widened(table_.metadata(), row_) : Draft(), .summary = options_.summary};
-  for (const auto& [name, value] : properties_) change.metadata.properties[name] = value;
+  if (annotate_) annotate_(change.metadata.properties);
+  if (!key_.empty() && change.metadata.schema().identifier_ids.empty()) {
+    const Type key = KeyOf(change.metadata);
+    change.metadata.properties[kKeyProperty] =
+        fmt::to_string(fmt::join(key.fields | std::views::transform(&Field::id), ","));
+  }
   if (const Json layout = LayoutOf(change.metadata); layout != staged.layout) {
     staged.layout = layout;
     staged.folded = pending_.Fold(change.metadata.schema().row, KeyOf(change.metadata));

@@ -7,6 +7,7 @@
 #include "table/commit/change.h"
 #include "table/write/partitioned.h"
 #include "table/write/pending.h"
+#include "table/write/retype.h"
 #include "table/write/row_deleter.h"
 
 namespace meltrun::table {
@@ -19,6 +20,9 @@ struct NewTable {
   std::string partition_by;
   iceberg::Properties properties;
 };
+
+// The table's identifier fields, or else the key that it was last upserted by. None if it has neither.
+std::vector<std::string> KeyColumns(const iceberg::TableMetadata& table);
 
 // Gathers changes to rows, and commits them with the source positions they came from.
 class TableWriter {
@@ -36,7 +40,7 @@ class TableWriter {
   // New and wider columns wait for
   // the next commit; any other change of type rewrites the table now. Throws, changing nothing, if a value would be
   // lost.
-  void Reshape(const iceberg::Type& row, const std::vector<std::string>& key, const iceberg::Properties& properties);
+  void Reshape(const iceberg::Type& row, const std::vector<std::string>& key, Annotate annotate);
   void Add(ChangeBatch batch) { pending_.Add(std::move(batch)); }
   int64_t pending_bytes() const { return pending_.bytes(); }
 
@@ -64,7 +68,7 @@ class TableWriter {
   Options options_;
   iceberg::Type row_;
   std::vector<std::string> key_;
-  iceberg::Properties properties_;
+  Annotate annotate_;
   PendingChanges pending_;
   std::optional<RowDeleter> deleter_;
 };

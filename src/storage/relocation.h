@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <ranges>
+
+#include "storage/object_store.h"
+
+namespace meltrun::storage {
+
+// For a table that was copied elsewhere, and whose metadata still names the old place.
+struct Relocation {
+  std::map<std::string, std::string, std::less<>> new_by_old;
+
+  // Of two prefixes that match, the longer wins.
+  std::string operator()(std::string_view location) const {
+    for (const auto& [old_prefix, new_prefix] : new_by_old | std::views::reverse) {
+      if (!location.starts_with(old_prefix)) continue;
+      const bool lost_slash = old_prefix.ends_with('/') && !new_prefix.ends_with('/');
+      return new_prefix + std::string(location.substr(old_prefix.size() - (lost_slash ? 1 : 0)));
+    }
+    return std::string(location);
+  }
+};
+
+class RelocatedStore final : public ForwardingStore {
+ public:
+  RelocatedStore(ObjectStore& inner, Relocation relocation)
+      : ForwardingStore(inner), relocation_(std::move(relocation)) {}
+
+  BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override {
+    return ForwardingStore::ReadRange(relocation_(location), offset, length);
+  }
+  Tail ReadTail(const std::string& location, int64_t length) override {
+    return ForwardingStore::ReadTail(relocation_(location), length);
+  }
+
+ private:
+  Relocation relocation_;
+};
+
+}  // namespace meltrun::storage
