@@ -75,6 +75,7 @@ def run(folder: Path, quick: bool) -> dict[str, Any]:
     own = median(ours)
     way, best = min(((name, median(costs)) for name, costs in theirs.items()), key=lambda pair: pair[1].cpu_seconds)
     ceiling = sorted(ceilings, key=lambda steps: sum(steps.values()))[rounds // 2]
+    met = own.cpu_seconds <= CPU_RATIO_MAX * best.cpu_seconds and own.peak_mib <= PEAK_MIB_MAX
     return {
         "events": count,
         "input_bytes": events.stat().st_size,
@@ -84,7 +85,7 @@ def run(folder: Path, quick: bool) -> dict[str, Any]:
         "ceiling_cpu_seconds": ceiling,
         "cpu_ratio_to_duckdb": own.cpu_seconds / best.cpu_seconds,
         "cpu_ratio_to_ceiling": own.cpu_seconds / sum(ceiling.values()),
-        "targets_met": own.cpu_seconds <= CPU_RATIO_MAX * best.cpu_seconds and own.peak_mib <= PEAK_MIB_MAX,
+        "targets_met": None if quick else met,
     }
 
 
@@ -105,6 +106,6 @@ def describe(result: dict[str, Any]) -> str:
             f"  meltrun takes {result['cpu_ratio_to_duckdb']:.2f}x DuckDB's CPU time, "
             f"and {result['cpu_ratio_to_ceiling']:.2f}x the ceiling",
             f"  targets (at most {CPU_RATIO_MAX:.0f}x DuckDB, at most {PEAK_MIB_MAX} MiB): "
-            + ("met" if result["targets_met"] else "MISSED"),
+            + {True: "met", False: "MISSED", None: "not judged in a quick run"}[result["targets_met"]],
         ]
     )

@@ -2,9 +2,33 @@
 
 #include <simdjson.h>
 
+#include <algorithm>
+#include <cstring>
 #include <string_view>
 
 namespace meltrun::ingest {
+
+// Tells whether a name within a record is this one. Records are padded, so a short name needs just one masked load.
+class NameMatcher {
+ public:
+  explicit NameMatcher(std::string_view name = "") : name_(name) {
+    const size_t size = std::min(name.size(), sizeof start_);
+    std::memcpy(&start_, name.begin(), size);
+    std::memset(&mask_, 0xff, size);
+  }
+
+  bool operator()(std::string_view in_record) const {
+    __uint128_t start = 0;
+    std::memcpy(&start, in_record.begin(), sizeof start);
+    return in_record.size() == name_.size() && (start & mask_) == start_ &&
+           (name_.size() <= sizeof start || in_record == name_);
+  }
+
+ private:
+  __uint128_t start_ = 0;
+  __uint128_t mask_ = 0;
+  std::string_view name_;
+};
 
 // The members of a JSON object, in order.
 //

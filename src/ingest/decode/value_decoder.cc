@@ -10,7 +10,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "iceberg/json_value.h"
-#include "ingest/decode/members.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -48,7 +47,8 @@ ValueDecoder::ValueDecoder(const Layout& layout, const Type& row, arrow::ArrayBu
 }
 
 ValueDecoder::ValueDecoder(const ValueDecoder& parent, const iceberg::Field& field, arrow::ArrayBuilder& builder)
-    : layout_(parent.layout_),
+    : is_named_(field.name),
+      layout_(parent.layout_),
       field_(&field),
       type_(&field.type),
       builder_(&builder),
@@ -130,7 +130,7 @@ size_t ValueDecoder::AppendStruct(const Object& object) {
   Members members(object);
   members.ForEach([&](std::string_view name, Value& value) {
     if (key_only_ && present == children_.size()) return;
-    const bool in_order = expected < children_.size() && name == children_[expected].field_->name;
+    const bool in_order = expected < children_.size() && children_[expected].is_named_(name);
     ValueDecoder* child = in_order ? &children_[expected] : FindMember(members.Unescaped(name));
     if (child == nullptr) return;
     if (std::exchange(child->last_struct_, structs_seen_) == structs_seen_) {

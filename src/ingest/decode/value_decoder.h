@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ingest/decode/layout.h"
+#include "ingest/decode/members.h"
 
 namespace meltrun::ingest {
 
@@ -55,6 +56,7 @@ class ValueDecoder {
   [[noreturn]] void Refuse(std::string_view shown, std::string hint = {}) const;
   std::string name() const;
 
+  NameMatcher is_named_;
   const Layout* layout_;
   const iceberg::Field* field_ = nullptr;  // Null for the row.
   const iceberg::Type* type_;

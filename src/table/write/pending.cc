@@ -1,7 +1,9 @@
 #include "table/write/pending.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <ranges>
 
 #include "base/error.h"
 #include "iceberg/arrow_types.h"
@@ -19,6 +21,28 @@ struct Touch {
   Key key;
   int32_t value;  // A row of the key values, where new rows come before old keys.
 };
+
+// Stable. Integer keys mostly differ in a few low bytes, which counting sorts several times faster than comparing.
+void SortByKey(std::vector<Touch>& touches) {
+  Key differing;
+  for (const Touch& touch : touches) {
+    differing = {differing.high | (touch.key.high ^ touches[0].key.high),
+                 differing.low | (touch.key.low ^ touches[0].key.low)};
+  }
+  if (differing > Key{0, UINT32_MAX}) {
+    std::ranges::stable_sort(touches, {}, &Touch::key);
+    return;
+  }
+  std::vector<Touch> sorted(touches.size());
+  for (unsigned shift = 0; differing.low >> shift != 0; shift += 8) {
+    const auto digit = [&](const Touch& touch) { return touch.key.low >> shift & 0xffU; };
+    std::array<size_t, 256> starts{};
+    for (const Touch& touch : touches) ++starts[digit(touch)];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+    for (const Touch& touch : touches) sorted[starts[digit(touch)]++] = touch;
+    touches.swap(sorted);
+  }
+}
 
 }  // namespace
 
@@ -77,7 +101,7 @@ FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
     first_row += static_cast<int32_t>(batch.rows->num_rows());
     first_old_key += static_cast<int32_t>(batch.old_keys->num_rows());
   }
-  std::ranges::stable_sort(touches, {}, &Touch::key);
+  SortByKey(touches);
 
   std::vector<bool> survives(row_count);
   for (size_t i = 0; i < touches.size(); ++i) {
