@@ -47,7 +47,7 @@ install_toolchain() {
 install_peers() {
   say "installing the linters, Spark, DuckDB and PyIceberg (3 GB) in $peers"
   create_environment tests/environment.yml "$peers"
-  timeout --foreground $install_timeout_s "$peers/bin/python" -m pip install --quiet --requirement tests/requirements.txt
+  timeout --foreground $install_timeout_s "$peers/bin/python" -m pip install --quiet -r tests/requirements.txt
   # This Java comes with its own list of trusted certificates, which lacks those of a company's proxy.
   local jar trust
   for trust in /etc/ssl/certs/java/cacerts /etc/pki/java/cacerts; do
