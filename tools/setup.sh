@@ -55,6 +55,7 @@ install_peers() {
   done
   for jar in $(<tests/jars.txt); do
     JAVA_HOME=$peers/lib/jvm timeout --foreground $install_timeout_s "$peers/bin/mvn" --quiet --batch-mode \
+      -Dmaven.repo.local="$cache/maven" \
       org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy -Dartifact="$jar" -DoutputDirectory="$peers/jars"
   done
 }
