@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shutil
 import subprocess
 
 import pytest
@@ -94,6 +95,42 @@ def test_table_reports(meltrun):
     assert snapshots == [("append", False), ("delete", False), ("replace", True)]
     for report, text in {"show": "partition_by       region", "snapshots": "replace", "files": "region=a"}.items():
         assert text in meltrun.run("table", report, TABLE).stdout
+
+
+def test_setting_properties(meltrun):
+    meltrun.ingest([{"n": 1}], "--property", "old=1")
+    meltrun.run("table", "set", TABLE, "a=1", "b=", "--unset", "old")
+    properties = meltrun.show()["properties"]
+    assert (properties["a"], properties["b"], "old" in properties) == ("1", "", False)
+    for pair, message in {"format-version=2": "cannot go back", "write.parquet.compression-codec=zip": "codec"}.items():
+        assert message in meltrun.fail("table", "set", TABLE, "a=2", pair)
+    assert meltrun.show()["properties"] == properties
+
+
+def test_dropping_registering_and_purging(meltrun):
+    meltrun.ingest([create(id=1), create(id=2), delete(id=1)], "--key", "id", "--commit-rows", 2)
+    meltrun.run("optimize", TABLE)
+    folder = meltrun.folder / "warehouse/shop/orders"
+    (folder / "notes.txt").touch()
+    meltrun.run("table", "drop", TABLE)
+    assert meltrun.json("table", "list") == []
+
+    meltrun.run("table", "register", "a.copy", shutil.copytree(folder, meltrun.folder / "copy"))
+    assert "is a copy" in meltrun.fail("table", "drop", "a.copy", "--purge")
+    meltrun.run("table", "drop", "a.copy")
+
+    meltrun.run("table", "register", "a.one", "warehouse/shop/orders")
+    meltrun.run("table", "register", "a.two", meltrun.show("a.one")["metadata_location"])
+    assert "exists already" in meltrun.fail("table", "register", "a.one", folder)
+    assert "a.two" in meltrun.fail("table", "drop", "a.one", "--purge")
+    meltrun.run("table", "drop", "a.two")
+    meltrun.run("table", "set", "a.one", "gc.enabled=false")
+    assert "gc.enabled" in meltrun.fail("table", "drop", "a.one", "--purge")
+    assert meltrun.rows(table="a.one") == [{"id": 2}]
+
+    meltrun.run("table", "set", "a.one", "--unset", "gc.enabled")
+    meltrun.run("table", "drop", "a.one", "--purge")
+    assert [path.name for path in folder.rglob("*") if path.is_file()] == ["notes.txt"]
 
 
 def test_options_for_a_new_table_leave_an_old_one_alone(meltrun):

@@ -139,6 +139,19 @@ def test_row_ids_survive_updates_and_optimizing(meltrun, spark):
     assert lineage() == {**updated, 4: (5, 4)}
 
 
+def test_upgrading_from_position_deletes_to_vectors(meltrun, spark):
+    events = shop_events(seed=7, count=900, keys=300)
+    meltrun.ingest(events[:600], "--key", "id", "--schema", SHOP_SCHEMA, "--format-version", 2, "--commit-rows", 200)
+    meltrun.run("table", "set", TABLE, "format-version=3")
+    assert_all_read(replay(events[:600]), meltrun, spark)
+    meltrun.ingest(events[600:], "--commit-rows", 200)
+    assert "deletion_vector" in {file["content"] for file in meltrun.json("table", "files", TABLE)}
+    assert_all_read(replay(events), meltrun, spark)
+    row_ids = meltrun.rows("--columns", "id,_row_id")
+    assert row_ids == spark.rows(meltrun, columns=["id", "_row_id"])
+    assert len({row["_row_id"] for row in row_ids} - {None}) == len(row_ids)
+
+
 def test_upserts_into_a_table_that_pyiceberg_made_and_writes(meltrun, spark):
     (meltrun.folder / "warehouse").mkdir()
     catalog = pyiceberg_catalog(meltrun)

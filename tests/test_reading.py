@@ -155,6 +155,13 @@ def test_time_travel_and_tables_by_path(meltrun):
     assert meltrun.rows("--as-of", first["committed_at"]) == [{"id": 1}, {"id": 2}]
     assert "history starts at" in meltrun.fail("scan", TABLE, "--as-of", "2001-01-01")
 
+    for at in (f"VERSION => {first['snapshot_id']}", f"TIMESTAMP => '{first['committed_at']}'"):
+        assert meltrun.sql(f"FROM {TABLE} AT ({at}) ORDER BY id") == [{"id": 1}, {"id": 2}]
+        assert meltrun.sql(f"FROM {TABLE} AT ({at}) EXCEPT SELECT id FROM {TABLE} AT (VERSION => 'main')") == [
+            {"id": 1}
+        ]
+    assert "Did you mean main?" in meltrun.fail("sql", f"FROM {TABLE} AT (VERSION => 'man')")
+
     now, location = meltrun.rows(), meltrun.show()["location"]
     assert meltrun.rows("--ref", "main") == meltrun.rows(table=meltrun.show()["metadata_location"]) == now
     (meltrun.folder / "warehouse/shop/orders").rename(meltrun.folder / "moved")

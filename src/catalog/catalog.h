@@ -55,6 +55,10 @@ class Catalog {
   virtual std::string NewTableLocation(const TableName& name) = 0;
   // All of the updates or none. Namespaces are created as needed. If it throws, nothing has changed.
   virtual CommitResult Commit(std::vector<TableUpdate> updates) = 0;
+  // Names a table whose files exist already. False if the name is taken.
+  virtual bool Register(const TableName& name, const std::string& metadata_location) = 0;
+  // Forgets the name and leaves the files. False if there is no such table.
+  virtual bool Drop(const TableName& name) = 0;
 };
 
 }  // namespace meltrun::catalog

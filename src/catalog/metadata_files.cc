@@ -35,21 +35,29 @@ TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadat
           })};
 }
 
-std::string FindMetadataFile(storage::ObjectStore& store, const std::string& table_location) {
+bool IsMetadataFile(std::string_view location) { return absl::StripSuffix(location, ".gz").ends_with(kSuffix); }
+
+std::string VersionHintLocation(const iceberg::TableMetadata& table) {
+  return fmt::format("{}/{}", table.MetadataFolder(), kHintName);
+}
+
+std::string FindMetadataFile(storage::ObjectStore& store, std::string_view location) {
+  if (IsMetadataFile(location)) return std::string(location);
+  const std::string table_location(absl::StripSuffix(location, "/"));
   std::string hint;
   std::vector<std::string> candidates;
-  for (const std::string& location : store.List(table_location + "/metadata")) {
-    if (NameOf(location) == kHintName) hint = absl::StripAsciiWhitespace(std::string_view(*store.Read(location)));
-    if (NameOf(location).contains(kSuffix) && !NameOf(location).starts_with('.')) candidates.push_back(location);
+  for (const std::string& file : store.List(table_location + "/metadata")) {
+    if (NameOf(file) == kHintName) hint = absl::StripAsciiWhitespace(std::string_view(*store.Read(file)));
+    if (IsMetadataFile(file) && !NameOf(file).starts_with('.')) candidates.push_back(file);
   }
   if (candidates.empty()) {
     throw Error(fmt::format("{} is not an Iceberg table", table_location),
                 "Give a table's name, the folder that holds its metadata folder, or a metadata file.",
                 ErrorKind::kNotFound);
   }
-  for (const std::string& location : candidates) {
-    const std::string_view name = NameOf(location);
-    if (name == hint || name.starts_with(hint + ".") || name.starts_with("v" + hint + ".")) return location;
+  for (const std::string& file : candidates) {
+    const std::string_view name = NameOf(file);
+    if (name == hint || name.starts_with(hint + ".") || name.starts_with("v" + hint + ".")) return file;
   }
   return std::ranges::max(candidates, {}, VersionNumber);
 }
@@ -71,8 +79,7 @@ TableVersion WriteVersion(storage::ObjectStore& store, const TableUpdate& update
 void TidyAfterCommit(storage::ObjectStore& store, const TableUpdate& update, const TableVersion& version) {
   const iceberg::TableMetadata& table = *version.metadata;
   try {
-    store.Put(fmt::format("{}/{}", table.MetadataFolder(), kHintName),
-              absl::StripSuffix(NameOf(version.metadata_location), kSuffix));
+    store.Put(VersionHintLocation(table), absl::StripSuffix(NameOf(version.metadata_location), kSuffix));
     if (!table.BooleanProperty("write.metadata.delete-after-commit.enabled", false)) return;
     for (const auto& [time, location] : update.next.metadata_log) {
       if (!std::ranges::contains(table.metadata_log, location, &iceberg::MetadataLogEntry::location))

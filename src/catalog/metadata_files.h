@@ -8,8 +8,10 @@
 namespace meltrun::catalog {
 
 TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadata_location);
-// The metadata file that a table's folder marks as current, or else its highest-numbered one.
-std::string FindMetadataFile(storage::ObjectStore& store, const std::string& table_location);
+bool IsMetadataFile(std::string_view location);
+// `location` if it is a metadata file. For a table's folder, the one marked as current, or else the highest-numbered.
+std::string FindMetadataFile(storage::ObjectStore& store, std::string_view location);
+std::string VersionHintLocation(const iceberg::TableMetadata& table);
 
 // Writes the update's metadata, with the base added to its log of earlier files.
 TableVersion WriteVersion(storage::ObjectStore& store, const TableUpdate& update);

@@ -126,4 +126,19 @@ CommitResult SqlCatalog::Commit(std::vector<TableUpdate> updates) {
   return result;
 }
 
+bool SqlCatalog::Register(const TableName& name, const std::string& metadata_location) {
+  const CommitResult result = PointAll({{name}}, {{metadata_location}});
+  if (result.outcome == Outcome::kUnknown)
+    throw Error(result.reason, "See whether meltrun table list has the table now.");
+  return result.outcome == Outcome::kCommitted;
+}
+
+bool SqlCatalog::Drop(const TableName& name) {
+  const std::scoped_lock lock(mutex_);
+  ++meter_.catalog_requests;
+  const std::string statement =
+      "DELETE FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
+  return FindLayout() && database_->Execute(statement, {name_, name.space, name.table}).changed_rows == 1;
+}
+
 }  // namespace meltrun::catalog

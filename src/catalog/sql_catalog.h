@@ -23,6 +23,8 @@ class SqlCatalog final : public Catalog {
   std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) override;
   std::string NewTableLocation(const TableName& name) override;
   CommitResult Commit(std::vector<TableUpdate> updates) override;
+  bool Register(const TableName& name, const std::string& metadata_location) override;
+  bool Drop(const TableName& name) override;
 
  private:
   // `parameters` start at $2, as $1 is the catalog's name.

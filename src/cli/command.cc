@@ -26,6 +26,7 @@ void Declare(CLI::App& app, const Option& option) {
   CLI::Option* declared = app.add_option(option.name)->description(option.help)->type_name(option.placeholder);
   if (option.count == Option::kRequired || option.count == Option::kOneOrMore) declared->required();
   if (option.count == Option::kRepeated) declared->take_all();
+  if (option.count == Option::kRepeated && !option.name.starts_with('-')) declared->expected(0, -1)->allow_extra_args();
   if (option.count == Option::kOneOrMore) declared->expected(1, -1)->allow_extra_args()->take_all();
 }
 

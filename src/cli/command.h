@@ -77,6 +77,9 @@ Command OptimizeCommand();
 Command ScanCommand();
 Command SqlCommand();
 Command TableCommand();
+Command TableDropCommand();
+Command TableRegisterCommand();
+Command TableSetCommand();
 
 // Runs the command line, and returns the exit status: 0 done, 1 failed, 2 wrong usage.
 int Main(int argc, char** argv, const std::string& version);

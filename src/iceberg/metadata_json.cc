@@ -77,6 +77,10 @@ void ReadLayout(const Json& json, TableMetadata& table) {
   if (table.specs.empty()) table.specs.push_back({0, PartitionFieldsFromJson(Items(json, "partition-spec"))});
   table.default_spec_id = json.value("default-spec-id", table.specs.back().id);
   table.last_partition_id = OptionalMember<int>(json, "last-partition-id").value_or(table.last_partition_id);
+  for (const PartitionSpec& spec : table.specs) {
+    for (const PartitionField& field : spec.fields)
+      table.last_partition_id = std::max(table.last_partition_id, field.id);
+  }
 }
 
 void ReadHistory(const Json& json, TableMetadata& table) {

@@ -42,8 +42,10 @@ std::optional<std::string> ShortUpperBound(const Type& type, const std::string& 
   return std::nullopt;
 }
 
-MetricsMode ParseMode(const TableMetadata& table, const std::string& property, std::string_view fallback) {
-  const std::string text = absl::AsciiStrToLower(table.Property(property, fallback));
+}  // namespace
+
+MetricsMode MetricsMode::Parse(const std::string& property, std::string_view value) {
+  const std::string text = absl::AsciiStrToLower(value);
   if (text == "none" || text == "counts") return {text == "counts", 0};
   if (text == "full") return {};
   constexpr std::string_view kTruncate = "truncate(";
@@ -54,8 +56,6 @@ MetricsMode ParseMode(const TableMetadata& table, const std::string& property, s
   throw Error(fmt::format("the table property {} is \"{}\"", property, text),
               "It must be none, counts, truncate(N) or full.");
 }
-
-}  // namespace
 
 ColumnMetrics MetricsMode::Apply(const Type& type, ColumnMetrics metrics) const {
   if (!counts) return {.bytes = metrics.bytes};
@@ -74,8 +74,8 @@ std::map<int, MetricsMode> MetricsModes(const TableMetadata& table) {
     if (path.field->type.is_nested()) continue;
     const std::string own = prefix + "column." + path.name;
     const bool inferred = std::ssize(modes) < inferred_max;
-    modes[path.field->id] =
-        ParseMode(table, table.properties.contains(own) ? own : prefix + "default", inferred ? "truncate(16)" : "none");
+    const std::string property = table.properties.contains(own) ? own : prefix + "default";
+    modes[path.field->id] = MetricsMode::Parse(property, table.Property(property, inferred ? "truncate(16)" : "none"));
   }
   return modes;
 }

@@ -12,6 +12,7 @@ struct MetricsMode {
   bool counts = true;
   size_t bound_length = SIZE_MAX;  // In code points or bytes. With 0 there are no bounds.
 
+  static MetricsMode Parse(const std::string& property, std::string_view value);
   ColumnMetrics Apply(const Type& type, ColumnMetrics metrics) const;
 };
 

@@ -6,12 +6,14 @@
 #include <duckdb/main/attached_database.hpp>
 #include <duckdb/parser/parsed_data/create_schema_info.hpp>
 #include <duckdb/parser/parsed_data/create_table_info.hpp>
+#include <duckdb/planner/tableref/bound_at_clause.hpp>
 #include <duckdb/storage/storage_extension.hpp>
 #include <duckdb/storage/table_storage_info.hpp>
 #include <duckdb/transaction/transaction.hpp>
 #include <duckdb/transaction/transaction_manager.hpp>
 #include <list>
 
+#include "base/datetime.h"
 #include "base/once.h"
 #include "base/text.h"
 #include "sql/read_only.h"
@@ -27,12 +29,12 @@ using duckdb::optional_ptr;
 class LakeTable final : public duckdb::TableCatalogEntry {
  public:
   LakeTable(duckdb::SchemaCatalogEntry& parent, duckdb::CreateTableInfo& info,
-            std::shared_ptr<const table::Table> table)
-      : TableCatalogEntry(parent.catalog, parent, info), table_(std::move(table)) {}
+            std::shared_ptr<const table::Table> table, iceberg::TableView view)
+      : TableCatalogEntry(parent.catalog, parent, info), table_(std::move(table)), view_(view) {}
 
   using TableCatalogEntry::GetScanFunction;
   duckdb::TableFunction GetScanFunction(ClientContext&, duckdb::unique_ptr<duckdb::FunctionData>& bound) override {
-    return BindTableScan(table_, *this, bound);
+    return BindTableScan(table_, view_, *this, bound);
   }
   duckdb::virtual_column_map_t GetVirtualColumns() const override { return VirtualColumns(table_->metadata()); }
   duckdb::vector<duckdb::column_t> GetRowIdColumns() const override { return {}; }
@@ -43,6 +45,7 @@ class LakeTable final : public duckdb::TableCatalogEntry {
 
  private:
   std::shared_ptr<const table::Table> table_;
+  iceberg::TableView view_;
 };
 
 // SQL ignores letter case, and a catalog does not: an exact match comes first.
@@ -51,6 +54,19 @@ const std::string* FindName(const std::vector<std::string>& names, const std::st
   if (found == names.end())
     found = std::ranges::find_if(names, [&](const auto& other) { return absl::EqualsIgnoreCase(other, name); });
   return found == names.end() ? nullptr : &*found;
+}
+
+// AT (VERSION => 123) names a snapshot, AT (VERSION => 'name') a branch or tag, and AT (TIMESTAMP => ...) a time.
+iceberg::TableView ViewAt(const iceberg::TableMetadata& table, const duckdb::BoundAtClause* at) {
+  if (at == nullptr) return ViewOfPresent(table);
+  const duckdb::Value& value = at->GetValue();
+  if (value.IsNull()) throw Error("AT needs a snapshot id, a branch, a tag or a time, and not NULL");
+  if (absl::EqualsIgnoreCase(at->Unit(), "timestamp")) {
+    const auto micros = value.DefaultCastAs(duckdb::LogicalType::TIMESTAMP_TZ).GetValueUnsafe<int64_t>();
+    return ViewAsOf(table, FloorDivide(micros, kMillisecond / kMicrosecond));
+  }
+  return value.type().IsIntegral() ? ViewOfSnapshot(table, value.GetValue<int64_t>())
+                                   : ViewOfRef(table, value.ToString());
 }
 
 class LakeSchema final : public ReadOnlySchema {
@@ -62,13 +78,13 @@ class LakeSchema final : public ReadOnlySchema {
   void Scan(ClientContext& context, duckdb::CatalogType kind,
             const std::function<void(CatalogEntry&)>& visit) override {
     if (kind != duckdb::CatalogType::TABLE_ENTRY) return;
-    for (const std::string& table : table_names) visit(Load(context, table));
+    for (const std::string& table : table_names) visit(Load(context, table, nullptr));
   }
 
   Entry LookupEntry(Transaction transaction, const duckdb::EntryLookupInfo& lookup) override {
     const std::string* table = FindName(table_names, lookup.GetEntryName());
     if (lookup.GetCatalogType() != duckdb::CatalogType::TABLE_ENTRY || table == nullptr) return nullptr;
-    return &Load(transaction.GetContext(), *table);
+    return &Load(transaction.GetContext(), *table, lookup.GetAtClause().get());
   }
 
   // DuckDB's own way to suggest a name would load every table.
@@ -85,24 +101,27 @@ class LakeSchema final : public ReadOnlySchema {
   std::vector<std::string> table_names;
 
  private:
-  LakeTable& Load(ClientContext& context, const std::string& table_name) {
+  LakeTable& Load(ClientContext& context, const std::string& table_name, const duckdb::BoundAtClause* at) {
     const std::scoped_lock lock(mutex_);
-    std::unique_ptr<LakeTable>& entry = tables_[table_name];
-    if (entry) return *entry;
-    return *(entry = WithHints([&] {
-               auto table = std::make_shared<const table::Table>(environment_, TableName{name, table_name});
-               duckdb::CreateTableInfo info(*this, table_name);
-               const iceberg::Type& row = table->metadata().schema().row;
-               for (size_t i = 0; const duckdb::LogicalType& sql_type : SqlTypes(context, row)) {
-                 info.columns.AddColumn({row.fields[i++].name, sql_type});
-               }
-               return std::make_unique<LakeTable>(*this, info, std::move(table));
-             }));
+    return *WithHints([&] {
+      std::shared_ptr<const table::Table>& table = tables_[table_name];
+      if (!table) table = std::make_shared<const table::Table>(environment_, TableName{name, table_name});
+      const iceberg::TableView view = ViewAt(table->metadata(), at);
+      std::unique_ptr<LakeTable>& entry = entries_[{view.snapshot, view.schema}];
+      if (entry) return entry.get();
+      duckdb::CreateTableInfo info(*this, table_name);
+      for (size_t i = 0; const duckdb::LogicalType& sql_type : SqlTypes(context, view.schema->row)) {
+        info.columns.AddColumn({view.schema->row.fields[i++].name, sql_type});
+      }
+      entry = std::make_unique<LakeTable>(*this, info, table, view);
+      return entry.get();
+    });
   }
 
   const table::Environment& environment_;
   std::mutex mutex_;  // A query's threads look tables up too.
-  std::map<std::string, std::unique_ptr<LakeTable>> tables_;
+  std::map<std::string, std::shared_ptr<const table::Table>> tables_;
+  std::map<std::pair<const iceberg::Snapshot*, const iceberg::Schema*>, std::unique_ptr<LakeTable>> entries_;
 };
 
 using LakeSchemas = std::map<std::string, std::unique_ptr<LakeSchema>>;
@@ -142,6 +161,7 @@ class LakeCatalog final : public ReadOnlyCatalog {
       : ReadOnlyCatalog(database), environment_(environment) {}
 
   using ReadOnlyCatalog::LookupSchema;
+  bool SupportsTimeTravel() const override { return true; }
   std::string GetCatalogType() override { return kLakeCatalogName; }
 
   optional_ptr<duckdb::SchemaCatalogEntry> LookupSchema(duckdb::CatalogTransaction transaction,

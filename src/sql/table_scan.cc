@@ -31,15 +31,16 @@ duckdb::ArrowTableSchema Import(ClientContext& context, const arrow::Schema& sch
 }
 
 struct Bound final : duckdb::TableFunctionData {
-  Bound(std::shared_ptr<const table::Table> given, duckdb::TableCatalogEntry& owner)
-      : table(std::move(given)), entry(owner) {}
+  Bound(std::shared_ptr<const table::Table> given, iceberg::TableView chosen, duckdb::TableCatalogEntry& owner)
+      : table(std::move(given)), view(chosen), entry(owner) {}
 
-  unique_ptr<FunctionData> Copy() const override { return duckdb::make_uniq<Bound>(table, entry); }
-  bool Equals(const FunctionData& other) const override { return table == other.Cast<Bound>().table; }
+  unique_ptr<FunctionData> Copy() const override { return duckdb::make_uniq<Bound>(table, view, entry); }
+  bool Equals(const FunctionData& other) const override { return &entry == &other.Cast<Bound>().entry; }
   // The table belongs to one transaction, so a prepared statement has to look it up again.
   bool SupportStatementCache() const override { return false; }
 
   std::shared_ptr<const table::Table> table;
+  iceberg::TableView view;
   duckdb::TableCatalogEntry& entry;
 };
 
@@ -47,7 +48,8 @@ struct Bound final : duckdb::TableFunctionData {
 struct Planned final : duckdb::GlobalTableFunctionState {
   Planned(ClientContext& context, const duckdb::TableFunctionInitInput& input)
       : table(input.bind_data->Cast<Bound>().table) {
-    const iceberg::Type& row = table->metadata().schema().row;
+    const iceberg::TableView& view = input.bind_data->Cast<Bound>().view;
+    const iceberg::Type& row = view.schema->row;
     iceberg::Type columns = iceberg::Type::Struct({});
     for (idx_t slot = 0; slot < input.column_ids.size(); ++slot) {
       const duckdb::column_t id = input.column_ids[slot];
@@ -72,7 +74,7 @@ struct Planned final : duckdb::GlobalTableFunctionState {
       condition = required->children.size() == 1 ? std::move(required->children[0]) : std::move(required);
 
     const auto filter = iceberg::Predicate::Join(iceberg::Predicate::Op::kAnd, std::move(predicates));
-    files = ListFiles(*table, table->current_snapshot(), filter, row);
+    files = ListFiles(*table, view.snapshot, filter, row);
     scan = std::make_unique<table::Scan>(
         *table, PairWithDeletes(*table, files),
         table::Scan::Options{columns, filter, /*filters_rows=*/false, /*keeps_dictionaries=*/true});
@@ -175,7 +177,7 @@ class Reader final : public duckdb::LocalTableFunctionState {
 
 // For the order of joins. It comes from the snapshot's summary, so it costs no request.
 unique_ptr<duckdb::NodeStatistics> EstimateRows(ClientContext&, const duckdb::FunctionData* bound) {
-  const iceberg::Snapshot* snapshot = bound->Cast<Bound>().table->current_snapshot();
+  const iceberg::Snapshot* snapshot = bound->Cast<Bound>().view.snapshot;
   if (snapshot == nullptr) return duckdb::make_uniq<duckdb::NodeStatistics>(0);
   const auto total = [&](const char* name) {
     const auto found = snapshot->summary.find(name);
@@ -200,9 +202,9 @@ void ReplaceOpaque(iceberg::Type& type) {
 
 }  // namespace
 
-duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, duckdb::TableCatalogEntry& entry,
-                                    unique_ptr<duckdb::FunctionData>& bound) {
-  bound = duckdb::make_uniq<Bound>(std::move(table), entry);
+duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, iceberg::TableView view,
+                                    duckdb::TableCatalogEntry& entry, unique_ptr<duckdb::FunctionData>& bound) {
+  bound = duckdb::make_uniq<Bound>(std::move(table), view, entry);
   duckdb::TableFunction scan("meltrun_scan", {},
                              [](ClientContext&, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
                                WithHints([&] { input.local_state->Cast<Reader>().Fill(output); });

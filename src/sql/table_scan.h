@@ -3,13 +3,14 @@
 #include <duckdb.hpp>
 
 #include "base/error.h"
+#include "iceberg/time_travel.h"
 #include "table/table.h"
 
 // meltrun's merge-on-read scan as a DuckDB table function.
 namespace meltrun::sql {
 
-duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, duckdb::TableCatalogEntry& entry,
-                                    duckdb::unique_ptr<duckdb::FunctionData>& bound);
+duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, iceberg::TableView view,
+                                    duckdb::TableCatalogEntry& entry, duckdb::unique_ptr<duckdb::FunctionData>& bound);
 
 duckdb::vector<duckdb::LogicalType> SqlTypes(duckdb::ClientContext& context, iceberg::Type row);
 // Row lineage, for a table that has it. `SELECT *` leaves these out.

@@ -9,15 +9,18 @@ namespace meltrun::table {
 
 using iceberg::Manifest;
 
+Error NoSuchTable(catalog::Catalog& catalog, const catalog::TableName& name) {
+  std::vector<std::string> known;
+  for (const catalog::TableName& other : catalog.ListTables()) known.push_back(other.ToString());
+  return Error(fmt::format("there is no table {}", name.ToString()),
+               known.empty() ? "This catalog has no tables. Check --warehouse, or create one with meltrun ingest."
+                             : SuggestAmong(name.ToString(), known, "tables"),
+               ErrorKind::kNotFound);
+}
+
 Table::Table(const Environment& environment, const catalog::TableName& name)
     : Table(environment, name, environment.catalog.Load(name, std::nullopt)) {
-  if (exists()) return;
-  std::vector<std::string> known;
-  for (const catalog::TableName& other : environment.catalog.ListTables()) known.push_back(other.ToString());
-  throw Error(fmt::format("there is no table {}", name.ToString()),
-              known.empty() ? "This catalog has no tables. Check --warehouse, or create one with meltrun ingest."
-                            : SuggestAmong(name.ToString(), known, "tables"),
-              ErrorKind::kNotFound);
+  if (!exists()) throw NoSuchTable(environment.catalog, name);
 }
 
 const iceberg::TableMetadata& Table::metadata() const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/thread_pool.h"
 #include "catalog/catalog.h"
 #include "iceberg/manifest.h"
@@ -25,6 +26,9 @@ struct Environment {
   storage::Relocation relocation;      // If the store applies one. Deletes name their files, so they need it too.
 };
 
+// Suggests another name.
+Error NoSuchTable(catalog::Catalog& catalog, const catalog::TableName& name);
+
 // A table at one version, with the manifests read so far. Threads may read it together, but not while it moves.
 class Table {
  public:
@@ -33,13 +37,14 @@ class Table {
   // `version` is empty for a table that its first commit will create.
   Table(const Environment& environment, catalog::TableName name, std::optional<catalog::TableVersion> version)
       : environment_(environment), name_(std::move(name)), version_(std::move(version)) {}
-  // Loads its current version. Throws, suggesting another name, if there is no such table.
+  // Loads its current version. Throws if there is no such table.
   Table(const Environment& environment, const catalog::TableName& name);
 
   const Environment& environment() const { return environment_; }
   const catalog::TableName& name() const { return name_; }
   const std::optional<catalog::TableVersion>& version() const { return version_; }
   bool exists() const { return version_.has_value(); }
+  std::string metadata_location() const { return version_ ? version_->metadata_location : ""; }
   const iceberg::TableMetadata& metadata() const;
   const iceberg::Snapshot* current_snapshot() const { return exists() ? metadata().current_snapshot() : nullptr; }
 

@@ -39,6 +39,10 @@ struct MeddlingCatalog final : catalog::Catalog {
     delayed = std::move(updates);
     return {.outcome = catalog::Outcome::kUnknown, .reason = "timed out"};
   }
+  bool Register(const catalog::TableName& name, const std::string& location) override {
+    return inner.Register(name, location);
+  }
+  bool Drop(const catalog::TableName& name) override { return inner.Drop(name); }
 
   Catalog& inner;
   std::function<void()> after_next_load;

@@ -3,11 +3,11 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/properties.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
 #include "ingest/pipeline.h"
 #include "ingest/source/file_source.h"
-#include "optimize/planner.h"
 
 namespace meltrun::cli {
 namespace {
@@ -32,7 +32,7 @@ table::NewTable NewTableOf(const Arguments& arguments) {
                         .properties = arguments.Pairs("--property")};
   if (table.properties.contains("format-version"))
     throw Error::Usage("format-version is not a property", "Use --format-version.");
-  optimize::Policy::Of({.properties = table.properties});  // Throws now what the first optimize would.
+  RequireValidProperties(table.properties);
   return table;
 }
 

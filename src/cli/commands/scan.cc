@@ -1,7 +1,6 @@
 #include "table/read/scan.h"
 
 #include <absl/strings/numbers.h>
-#include <absl/strings/strip.h>
 
 #include "base/datetime.h"
 #include "base/text.h"
@@ -20,11 +19,10 @@ using namespace iceberg;
 
 // A name has no slash, so anything with one is a place.
 std::optional<catalog::TableVersion> VersionAtPath(storage::ObjectStore& store, const std::string& text) {
-  const bool is_file = text.ends_with(".metadata.json") || text.ends_with(".metadata.json.gz");
-  if (!is_file && !text.contains('/') && !std::filesystem::is_directory(std::filesystem::path(text) / "metadata"))
-    return std::nullopt;
-  return catalog::ReadVersion(
-      store, is_file ? text : catalog::FindMetadataFile(store, std::string(absl::StripSuffix(text, "/"))));
+  const bool is_place =
+      text.contains('/') || catalog::IsMetadataFile(text) || std::filesystem::is_directory(text + "/metadata");
+  if (!is_place) return std::nullopt;
+  return catalog::ReadVersion(store, catalog::FindMetadataFile(store, text));
 }
 
 int64_t ParseInstantMs(const std::string& text) {

@@ -64,7 +64,7 @@ Json Facts(const table::Table& table) {
   };
   return {{"table", table.name().ToString()},
           {"location", metadata.location},
-          {"metadata_location", table.version().value_or(catalog::TableVersion()).metadata_location},
+          {"metadata_location", table.metadata_location()},
           {"format_version", metadata.format_version},
           {"key", table::KeyColumns(metadata)},
           {"partition_by", ToString(metadata.spec(), metadata.schema().row)},
@@ -160,7 +160,7 @@ Command TableCommand() {
   const Option table = {"TABLE", "", "namespace.table", Option::kRequired};
   return {
       .name = "table",
-      .summary = "Look at tables.",
+      .summary = "Look at tables, and manage them.",
       .examples = "  meltrun table list\n  meltrun table show shop.orders\n  meltrun table files shop.orders --json",
       .subcommands =
           {
@@ -174,6 +174,9 @@ Command TableCommand() {
                .options = {table},
                .run = Snapshots},
               {.name = "files", .summary = "List a table's data and delete files.", .options = {table}, .run = Files},
+              TableRegisterCommand(),
+              TableSetCommand(),
+              TableDropCommand(),
           },
   };
 }

@@ -61,7 +61,7 @@ catalog::TableUpdate Apply(const Table& table, Change& change) {
 void RequireWritable(const iceberg::TableMetadata& table) {
   if (table.format_version < 2) {
     throw Error("the table has format version 1, which meltrun reads but does not write",
-                "Upgrade it to version 2 with the engine that created it.");
+                "Upgrade it with: meltrun table set TABLE format-version=2");
   }
   if (table.properties.contains("encryption.key-id")) throw Error("encrypted tables are not supported");
   for (const iceberg::PartitionField& field : table.spec().fields) {

@@ -29,16 +29,6 @@ Json LayoutOf(const TableMetadata& table) {
           ToJson(table.spec().fields)};
 }
 
-// Those that the first commit does not use would otherwise fail a later one.
-void RequireValidProperties(const TableMetadata& table) {
-  for (const auto& [name, value] : table.properties) {
-    if (!name.starts_with("write.")) continue;
-    if (name.ends_with("parquet.compression-codec")) At(name, [&] { parquet::RequireCodec(value); });
-    if (name.ends_with("-bytes") || name.ends_with("-max") || name.ends_with("-level")) table.IntegerProperty(name, 0);
-    if (name.ends_with(".enabled")) table.BooleanProperty(name, false);
-  }
-}
-
 // The deletes go under a spec without fields, which makes them reach a row in whichever partition it was.
 void AddEqualityDeletes(const Environment& environment, const Type& key, const FoldedChanges& folded, Change& change) {
   DataFile prototype{.content = Content::kEqualityDeletes, .partition = {EnsureUnpartitionedSpec(change.metadata)}};
@@ -121,7 +111,6 @@ TableMetadata TableWriter::Draft() const {
   table.last_partition_id += static_cast<int>(table.spec().fields.size());
   table.properties.insert(
       {{"write.parquet.compression-codec", "zstd"}, {"write.metadata.delete-after-commit.enabled", "true"}});
-  RequireValidProperties(table);
   return table;
 }
 

@@ -1,0 +1,123 @@
+// The subcommands of `table` that change something.
+#include "base/random.h"
+#include "base/units.h"
+#include "catalog/metadata_files.h"
+#include "cli/properties.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+#include "table/commit/commit.h"
+#include "table/read/reachable.h"
+
+namespace meltrun::cli {
+namespace {
+
+Option TableArgument() { return {"TABLE", "", "namespace.table", Option::kRequired}; }
+
+void Confirm(const Session& session, const catalog::TableName& name, const std::string& words, Json facts) {
+  facts["table"] = name.ToString();
+  session.wants_json() ? PrintJson(facts) : Print(fmt::format("{}: {}\n", name.ToString(), words));
+}
+
+void Register(Session& session, const Arguments& arguments) {
+  const table::Environment& environment = session.environment();
+  const auto name = catalog::TableName::Parse(arguments.Text("TABLE"));
+  const std::string place = storage::LocalLocation(storage::LocalPath(arguments.Text("METADATA")));
+  const std::string location = catalog::FindMetadataFile(environment.store, place);
+  catalog::ReadVersion(environment.store, location);  // Throws unless it is a table that can be read.
+  if (!environment.catalog.Register(name, location)) {
+    throw Error(fmt::format("table {} exists already", name.ToString()),
+                "Choose another name, or drop that table first.");
+  }
+  Confirm(session, name, "registered at " + location, {{"metadata_location", location}});
+}
+
+void Upgrade(iceberg::TableMetadata& table, const std::string& text) {
+  if (text != "2" && text != "3") throw Error::Usage("format-version can be set to 2 or 3");
+  const auto version = static_cast<int>(ParseInteger(text));
+  if (version < table.format_version)
+    throw Error(fmt::format("the table has format version {}, and cannot go back", table.format_version));
+  table.format_version = version;
+  if (table.uuid.empty()) table.uuid = RandomUuid();  // Version 1 did not need one.
+}
+
+void Set(Session& session, const Arguments& arguments) {
+  iceberg::Properties properties = arguments.Pairs("PROPERTY");
+  if (properties.empty() && !arguments.Has("--unset"))
+    throw Error::Usage("nothing to set", "Give NAME=VALUE, or --unset NAME.");
+  RequireValidProperties(properties);
+  const auto version = properties.extract("format-version");
+  table::Table table(session.environment(), catalog::TableName::Parse(arguments.Text("TABLE")));
+  table::Commit(table, [&] {
+    table::Change change{.metadata = table.metadata()};
+    if (version) Upgrade(change.metadata, version.mapped());
+    for (const std::string& name : arguments.All("--unset")) change.metadata.properties.erase(name);
+    for (const auto& [name, value] : properties) change.metadata.properties[name] = value;
+    return change;
+  });
+  Confirm(session, table.name(), "set",
+          {{"format_version", table.metadata().format_version}, {"properties", table.metadata().properties}});
+}
+
+void RequireOwnFiles(const table::Table& table) {
+  const std::string hint = "Drop it without --purge, which leaves the files.";
+  if (!table.metadata().BooleanProperty("gc.enabled", true))
+    throw Error("the table has gc.enabled=false, so its files may be another's too", hint);
+  const auto spelled_alike = [](const std::string& location) {
+    return storage::LocalLocation(storage::LocalPath(location));
+  };
+  if (!spelled_alike(table.metadata_location()).starts_with(spelled_alike(table.metadata().MetadataFolder()) + "/")) {
+    throw Error(fmt::format("this is a copy of the table at {}, and names that one's files", table.metadata().location),
+                hint);
+  }
+  for (const catalog::TableName& name : table.environment().catalog.ListTables()) {
+    if (name != table.name() &&
+        table::Table(table.environment(), name).metadata().location == table.metadata().location) {
+      throw Error(fmt::format("{} lies in the same folder, and may use the same files", name.ToString()), hint);
+    }
+  }
+}
+
+void Drop(Session& session, const Arguments& arguments) {
+  const table::Environment& environment = session.environment();
+  const auto name = catalog::TableName::Parse(arguments.Text("TABLE"));
+  std::set<std::string> files;
+  if (arguments.Has("--purge")) {
+    const table::Table table(environment, name);
+    RequireOwnFiles(table);
+    files = ReachableFiles(table);
+    files.insert_range(environment.store.List(table.metadata().location + "/_meltrun"));
+  }
+  // The name goes first, so that a failure halfway leaves stray files and not a broken table.
+  if (!environment.catalog.Drop(name)) throw table::NoSuchTable(environment.catalog, name);
+  for (const std::string& file : files) environment.store.Delete(file);
+  Confirm(session, name,
+          files.empty() ? "dropped; its files remain" : "dropped with " + Counted(std::ssize(files), "file"),
+          {{"files_deleted", files.size()}});
+}
+
+}  // namespace
+
+Command TableRegisterCommand() {
+  return {.name = "register",
+          .summary = "Put a table that exists already into the catalog.",
+          .options = {TableArgument(), {"METADATA", "", "Its metadata file, or its folder", Option::kRequired}},
+          .run = Register};
+}
+
+Command TableSetCommand() {
+  return {.name = "set",
+          .summary = "Change a table's properties, or upgrade it with format-version=N.",
+          .options = {TableArgument(),
+                      {"PROPERTY", "", "NAME=VALUE", Option::kRepeated},
+                      {"--unset", "NAME", "A property to remove; may be repeated", Option::kRepeated}},
+          .run = Set};
+}
+
+Command TableDropCommand() {
+  return {.name = "drop",
+          .summary = "Remove a table from the catalog.",
+          .options = {TableArgument(), {"--purge", "", "Delete its files too"}},
+          .run = Drop};
+}
+
+}  // namespace meltrun::cli

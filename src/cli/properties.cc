@@ -1,0 +1,27 @@
+#include "cli/properties.h"
+
+#include "base/error.h"
+#include "iceberg/metrics.h"
+#include "optimize/planner.h"
+#include "parquet/writer.h"
+
+namespace meltrun::cli {
+
+void RequireValidProperties(const iceberg::Properties& properties) {
+  const iceberg::TableMetadata table{.properties = properties};
+  optimize::Policy::Of(table);
+  for (const auto& [name, value] : properties) {
+    if (!name.starts_with("write.") && !name.starts_with("commit.") && name != "gc.enabled") continue;
+    if (name.ends_with("parquet.compression-codec")) At(name, [&] { parquet::RequireCodec(value); });
+    if (name.starts_with("write.metadata.metrics.column.") || name == "write.metadata.metrics.default") {
+      iceberg::MetricsMode::Parse(name, value);
+    } else if (name.ends_with(".enabled")) {
+      table.BooleanProperty(name, false);
+    } else if (name.ends_with("-bytes") || name.ends_with("-max") || name.ends_with("-level") ||
+               name.ends_with("-to-merge")) {
+      table.IntegerProperty(name, 0);
+    }
+  }
+}
+
+}  // namespace meltrun::cli

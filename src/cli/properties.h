@@ -1,0 +1,10 @@
+#pragma once
+
+#include "iceberg/metadata.h"
+
+namespace meltrun::cli {
+
+// Throws now for a value that would fail some later commit or optimize.
+void RequireValidProperties(const iceberg::Properties& properties);
+
+}  // namespace meltrun::cli
