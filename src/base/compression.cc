@@ -13,7 +13,6 @@ std::unique_ptr<arrow::util::Codec> Open(Codec codec) {
   using arrow::Compression;
   if (codec == Codec::kSnappy) return Unwrap(arrow::util::Codec::Create(Compression::SNAPPY));
   if (codec == Codec::kZstd) return Unwrap(arrow::util::Codec::Create(Compression::ZSTD));
-  if (codec == Codec::kLz4Frame) return Unwrap(arrow::util::Codec::Create(Compression::LZ4_FRAME));
   arrow::util::GZipCodecOptions options;
   options.compression_level = 3;
   options.gzip_format = codec == Codec::kDeflate ? arrow::util::GZipFormat::DEFLATE : arrow::util::GZipFormat::GZIP;

@@ -5,7 +5,7 @@
 
 namespace meltrun {
 
-enum class Codec { kNone, kDeflate, kGzip, kSnappy, kZstd, kLz4Frame };
+enum class Codec { kNone, kDeflate, kGzip, kSnappy, kZstd };
 
 std::string Compress(Codec codec, std::string_view bytes);
 // Throws if `bytes` is damaged or cut off, or holds over 1 GiB.

@@ -65,11 +65,6 @@ std::optional<int64_t> TakeZoneOffset(std::string_view& text) {
 
 }  // namespace
 
-std::optional<int64_t> ParseDate(std::string_view text) {
-  const auto days = TakeDate(text);
-  return text.empty() ? days : std::nullopt;
-}
-
 std::optional<int64_t> ParseTime(std::string_view text) {
   const auto nanos = TakeTime(text);
   const auto offset = text.empty() ? 0 : TakeZoneOffset(text);

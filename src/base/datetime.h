@@ -31,7 +31,6 @@ struct Timestamp {
 };
 
 // ISO 8601 only, since no other order of day and month can be told for certain.
-std::optional<int64_t> ParseDate(std::string_view text);  // Days since 1970.
 std::optional<int64_t> ParseTime(std::string_view text);  // Nanoseconds since midnight.
 std::optional<Timestamp> ParseTimestamp(std::string_view text);
 

@@ -43,9 +43,9 @@ ThreadPool::~ThreadPool() {
   changed_.notify_all();
 }
 
-void ThreadPool::ForEach(size_t count, const std::function<void(size_t)>& work, int parallel_max) {
+void ThreadPool::ForEach(size_t count, const std::function<void(size_t)>& work) {
   const auto loop = std::make_shared<Loop>(work, count);
-  const size_t parallel = std::min<size_t>(count, std::clamp(parallel_max, 1, size_));
+  const size_t parallel = std::min<size_t>(count, size_);
   for (size_t helper = 1; helper < parallel; ++helper) Enqueue([loop] { loop->TakePart(); });
   loop->TakePart();
   std::unique_lock lock(loop->mutex);

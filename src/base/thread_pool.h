@@ -27,9 +27,9 @@ class ThreadPool {
     return result;
   }
 
-  // Calls `work` for 0 to count-1, at most `parallel_max` at a time, and rethrows the first failure once all calls
-  // have ended. The caller takes part, so calls may nest and a busy pool cannot stall them.
-  void ForEach(size_t count, const std::function<void(size_t)>& work, int parallel_max = 1 << 16);
+  // Calls `work` for 0 to count-1 and rethrows the first failure once all calls have ended.
+  // The caller takes part, so calls may nest and a busy pool cannot stall them.
+  void ForEach(size_t count, const std::function<void(size_t)>& work);
 
  private:
   void Enqueue(std::move_only_function<void()> task);

@@ -55,4 +55,10 @@ Session::Session(const Arguments& arguments)
                    MemoryBudget(arguments),
                    arguments.Text("--cache-dir", warehouse_ / "_meltrun" / "cache")} {}
 
+Option TableArgument() { return {"TABLE", "", "namespace.table", Option::kRequired}; }
+
+catalog::TableName TableNameIn(const Arguments& arguments) {
+  return catalog::TableName::Parse(arguments.Text("TABLE"));
+}
+
 }  // namespace meltrun::cli

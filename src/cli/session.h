@@ -33,4 +33,8 @@ class Session {
   table::Environment environment_;
 };
 
+// The argument of the commands that work on one table of the catalog.
+Option TableArgument();
+catalog::TableName TableNameIn(const Arguments& arguments);
+
 }  // namespace meltrun::cli

@@ -117,13 +117,6 @@ Type Select(const Type& row, const std::vector<int>& field_ids) {
   return selected;
 }
 
-void VisitFields(const Type& type, const std::function<void(const Field&)>& visit) {
-  for (const Field& field : type.fields) {
-    visit(field);
-    VisitFields(field.type, visit);
-  }
-}
-
 bool CanPromote(const Type& from, const Type& to) {
   switch (from.id) {
     case TypeId::kUnknown: return to.id != TypeId::kUnknown;

@@ -96,7 +96,6 @@ FieldPath PathOf(const Type& row, int field_id);
 FieldPath PathNamed(const Type& row, std::string_view dotted_name);
 // `row` with only those fields, and the structs that hold them.
 Type Select(const Type& row, const std::vector<int>& field_ids);
-void VisitFields(const Type& type, const std::function<void(const Field&)>& visit);
 
 // Whether Iceberg lets a column change between two different primitive types without rewriting it.
 bool CanPromote(const Type& from, const Type& to);

@@ -27,12 +27,6 @@ struct Rewritten {
   std::vector<DataFile> outputs;
 };
 
-std::set<std::string> PositionDeletesOf(const FileTask& task) {
-  std::set<std::string> identities;
-  for (const FilePtr& file : task.position_deletes) identities.insert(file->identity());
-  return identities;
-}
-
 int64_t SumOverInputs(const PartitionPlan& plan, int64_t DataFile::* amount) {
   int64_t sum = 0;
   for (const Task& task : plan.tasks) {
@@ -92,10 +86,11 @@ class Round {
   void DropOutdated(std::vector<Rewritten>& rewritten) {
     const bool history_intact = table_.metadata().IsAncestor(start_.current_snapshot()->id);
     std::map<std::string, std::set<std::string>> deletes_now;
-    for (const FileTask& task : table::CurrentTasks(table_)) deletes_now[task.file->path] = PositionDeletesOf(task);
+    for (const FileTask& task : table::CurrentTasks(table_))
+      deletes_now[task.file->path] = task.PositionDeleteIdentities();
     const auto is_unchanged = [&](const FileTask& input) {
       const auto now = deletes_now.find(input.file->path);
-      return now != deletes_now.end() && std::ranges::includes(PositionDeletesOf(input), now->second);
+      return now != deletes_now.end() && std::ranges::includes(input.PositionDeleteIdentities(), now->second);
     };
     std::erase_if(rewritten, [&](const Rewritten& one) {
       if (history_intact && std::ranges::all_of(one.inputs, is_unchanged)) return false;

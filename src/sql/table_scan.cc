@@ -88,7 +88,6 @@ struct Planned final : duckdb::GlobalTableFunctionState {
   unique_ptr<duckdb::Expression> condition;
   table::LiveFiles files;
   std::unique_ptr<table::Scan> scan;
-  std::atomic<idx_t> next_split;
 };
 
 // One thread's part. DuckDB's vectors point into the Arrow batch, and deleted rows are left out by a selection.
@@ -97,6 +96,7 @@ class Reader final : public duckdb::LocalTableFunctionState {
   Reader(ClientContext& context, Planned& planned)
       : context_(context),
         planned_(planned),
+        cursor_(*planned.scan),
         arrow_(duckdb::make_uniq<duckdb::ArrowArrayWrapper>(), context),
         executor_(context) {
     if (!planned.types.empty()) chunk_.Initialize(context, planned.types);
@@ -113,16 +113,12 @@ class Reader final : public duckdb::LocalTableFunctionState {
     output.SetCardinality(count);
   }
 
-  idx_t split() const { return split_; }
+  idx_t split() const { return cursor_.split(); }
 
  private:
   bool NextBatch() {
-    std::optional<table::ScannedRows> rows;
-    while (!stream_ || !(rows = stream_())) {
-      const idx_t next = planned_.next_split++;
-      if (next >= planned_.scan->split_count()) return false;
-      stream_ = planned_.scan->Open(split_ = next);
-    }
+    auto rows = cursor_.Next();
+    if (!rows) return false;
     const arrow::RecordBatch& batch = *rows->batch;
     // Which strings come as dictionaries differs between row groups.
     if (!schema_ || !schema_->Equals(*batch.schema())) imported_ = Import(context_, *(schema_ = batch.schema()));
@@ -164,8 +160,7 @@ class Reader final : public duckdb::LocalTableFunctionState {
 
   ClientContext& context_;
   Planned& planned_;
-  idx_t split_ = 0;
-  table::Scan::Stream stream_;
+  table::Scan::Cursor cursor_;
   SchemaPtr schema_;
   duckdb::ArrowTableSchema imported_;
   duckdb::ArrowScanLocalState arrow_;
@@ -223,8 +218,8 @@ duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, i
   scan.table_scan_progress = [](ClientContext&, const duckdb::FunctionData*,
                                 const duckdb::GlobalTableFunctionState* state) {
     const auto& planned = state->Cast<Planned>();
-    return std::min(100.0,
-                    100.0 * static_cast<double>(planned.next_split) / static_cast<double>(planned.MaxThreads() + 1));
+    return std::min(100.0, 100.0 * static_cast<double>(planned.scan->splits_taken()) /
+                               static_cast<double>(planned.MaxThreads() + 1));
   };
   scan.get_bind_info = [](duckdb::optional_ptr<duckdb::FunctionData> data) {
     return duckdb::BindInfo(data->Cast<Bound>().entry);

@@ -93,14 +93,11 @@ class Warehouse {
   Rows Read() const {
     const table::Table table = Load();
     Rows rows;
-    table::Scan(table, CurrentTasks(table), {table.metadata().schema().row})
-        .ForEach([&](const auto&, const auto& scanned) {
-          const BatchPtr live = scanned.LiveRows();
-          const auto at = [&](int column, int64_t row) {
-            return As<arrow::Int64Array>(*live->column(column)).Value(row);
-          };
-          for (int64_t row = 0; row < live->num_rows(); ++row) rows.emplace(at(0, row), at(1, row));
-        });
+    table::Scan(table, CurrentTasks(table), {table.metadata().schema().row}).ForEach([&](const auto& scanned) {
+      const BatchPtr live = scanned.LiveRows();
+      const auto at = [&](int column, int64_t row) { return As<arrow::Int64Array>(*live->column(column)).Value(row); };
+      for (int64_t row = 0; row < live->num_rows(); ++row) rows.emplace(at(0, row), at(1, row));
+    });
     return rows;
   }
 

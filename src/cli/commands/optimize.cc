@@ -10,7 +10,7 @@ namespace {
 void RunOptimize(Session& session, const Arguments& arguments) {
   const auto mode = arguments.Choice<std::string>("--mode", {{"auto", "full"}, {"full", "full"}});
   const bool dry_run = arguments.Has("--dry-run");
-  table::Table table(session.environment(), catalog::TableName::Parse(arguments.Text("TABLE")));
+  table::Table table(session.environment(), TableNameIn(arguments));
   const Stopwatch stopwatch;
   const optimize::Report report = OptimizeWithProgress(table, dry_run);
   if (session.wants_json()) {
@@ -40,7 +40,7 @@ Command OptimizeCommand() {
       .name = "optimize",
       .summary = "Rewrite a table into few large files without deletes. No row changes.",
       .examples = "  meltrun optimize shop.orders --mode full",
-      .options = {{"TABLE", "", "namespace.table", Option::kRequired},
+      .options = {TableArgument(),
                   {"--mode", "MODE", "auto (default), which leaves the choice to meltrun, or full"},
                   {"--dry-run", "", "Only tell what would be rewritten"}},
       .run = RunOptimize,

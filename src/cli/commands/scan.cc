@@ -92,16 +92,12 @@ void RunScan(Session& session, const Arguments& arguments) {
   table::Scan scan(table, tasks, {columns, filter});
 
   Progress progress;
-  size_t next_split = 0;
-  table::Scan::Stream stream;
+  table::Scan::Cursor cursor(scan);
   PrintRows(format, columns, [&]() -> BatchPtr {
-    std::optional<table::ScannedRows> rows;
-    while (!stream || !(rows = stream())) {
-      if (next_split == scan.split_count()) return nullptr;
-      stream = scan.Open(next_split++);
-    }
+    const auto rows = cursor.Next();
+    if (!rows) return nullptr;
     progress.Update([&] {
-      return fmt::format("{}%, {} read", 100 * (next_split - 1) / scan.split_count(), Counted(scan.rows_read(), "row"));
+      return fmt::format("{}%, {} read", 100 * cursor.split() / scan.split_count(), Counted(scan.rows_read(), "row"));
     });
     return rows->LiveRows();
   });

@@ -12,7 +12,7 @@ namespace {
 using namespace iceberg;
 
 table::Table Load(const Session& session, const Arguments& arguments) {
-  return {session.environment(), catalog::TableName::Parse(arguments.Text("TABLE"))};
+  return {session.environment(), TableNameIn(arguments)};
 }
 
 std::string Time(int64_t timestamp_ms) { return FormatTimestamp(timestamp_ms, kMillisecond) + "Z"; }
@@ -157,7 +157,7 @@ void Files(Session& session, const Arguments& arguments) {
 }  // namespace
 
 Command TableCommand() {
-  const Option table = {"TABLE", "", "namespace.table", Option::kRequired};
+  const Option table = TableArgument();
   return {
       .name = "table",
       .summary = "Look at tables, and manage them.",

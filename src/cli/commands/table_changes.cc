@@ -11,8 +11,6 @@
 namespace meltrun::cli {
 namespace {
 
-Option TableArgument() { return {"TABLE", "", "namespace.table", Option::kRequired}; }
-
 void Confirm(const Session& session, const catalog::TableName& name, const std::string& words, Json facts) {
   facts["table"] = name.ToString();
   session.wants_json() ? PrintJson(facts) : Print(fmt::format("{}: {}\n", name.ToString(), words));
@@ -20,7 +18,7 @@ void Confirm(const Session& session, const catalog::TableName& name, const std::
 
 void Register(Session& session, const Arguments& arguments) {
   const table::Environment& environment = session.environment();
-  const auto name = catalog::TableName::Parse(arguments.Text("TABLE"));
+  const auto name = TableNameIn(arguments);
   const std::string place = storage::LocalLocation(storage::LocalPath(arguments.Text("METADATA")));
   const std::string location = catalog::FindMetadataFile(environment.store, place);
   catalog::ReadVersion(environment.store, location);  // Throws unless it is a table that can be read.
@@ -46,7 +44,7 @@ void Set(Session& session, const Arguments& arguments) {
     throw Error::Usage("nothing to set", "Give NAME=VALUE, or --unset NAME.");
   RequireValidProperties(properties);
   const auto version = properties.extract("format-version");
-  table::Table table(session.environment(), catalog::TableName::Parse(arguments.Text("TABLE")));
+  table::Table table(session.environment(), TableNameIn(arguments));
   table::Commit(table, [&] {
     table::Change change{.metadata = table.metadata()};
     if (version) Upgrade(change.metadata, version.mapped());
@@ -79,7 +77,7 @@ void RequireOwnFiles(const table::Table& table) {
 
 void Drop(Session& session, const Arguments& arguments) {
   const table::Environment& environment = session.environment();
-  const auto name = catalog::TableName::Parse(arguments.Text("TABLE"));
+  const auto name = TableNameIn(arguments);
   std::set<std::string> files;
   if (arguments.Has("--purge")) {
     const table::Table table(environment, name);

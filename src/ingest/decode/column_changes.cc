@@ -17,9 +17,11 @@ constexpr size_t kInferredColumnsMax = 2000;
 
 bool IsInteger(const Type& type) { return type.id == kInt || type.id == kLong; }
 
+bool Covers(const Type& column, const Type& values) { return column == values || CanPromote(values, column); }
+
 // Whether a column can take values of another type as they come, each checked.
 bool CanTake(const Type& column, const Type& values) {
-  if (column == values || CanPromote(values, column)) return true;
+  if (Covers(column, values)) return true;
   if (column.id == kDecimal) return IsInteger(values) || (values.id == kDecimal && values.scale < column.scale);
   if (column.id == kString) return values.id == kUuid;
   return column.is_timestamp() && values.is_timestamp() && column.has_zone() == values.has_zone();
@@ -74,9 +76,9 @@ class Merger {
     }
     if (CanPromote(current, type)) {
       if (Permits(policy_, NewType(path, current, type))) current = type;
-    } else if (declaring && current != type && !CanPromote(type, current) && CanRetype(current, note.origin, type)) {
+    } else if (declaring && !Covers(current, type) && CanRetype(current, note.origin, type)) {
       current = type;
-    } else if (declaring ? current != type && !CanPromote(type, current) : !CanTake(current, type)) {
+    } else if (declaring ? !Covers(current, type) : !CanTake(current, type)) {
       throw Error(NewType(path, current, type) + ", which Iceberg cannot follow",
                   "Ingest into a new table from here on, or from the start with a type in --schema that holds both, "
                   "such as string.");
@@ -107,13 +109,16 @@ class Merger {
   SchemaChanges policy_;
 };
 
+void RequireName(const std::string& name) {
+  if (name.empty()) throw Error("a member of the record has an empty name", "Name it, or mend or remove the line.");
+}
+
 void NoteInferred(Type& type, const std::string& path, Columns& columns) {
   columns.notes.erase(path);
   if (!type.is_nested()) columns.notes[path] = {type.id == kUnknown ? Origin::kUntyped : Origin::kInferred};
   if (type.id == kUnknown) type = {kString};
   for (Field& child : type.fields) {
-    if (child.name.empty())
-      throw Error("a member of the record has an empty name", "Name it, or mend or remove the line.");
+    RequireName(child.name);
     NoteInferred(child.type, ChildPath(path, child.name), columns);
   }
 }
@@ -128,7 +133,7 @@ void Infer(Columns& columns, const Misfit::NewType& request, SchemaChanges polic
   Type* type = &columns.row;
   std::string path;
   for (const std::string& name : request.names) {
-    if (name.empty()) throw Error("a member of the record has an empty name", "Name it, or mend or remove the line.");
+    RequireName(name);
     path = ChildPath(path, name);
     if (type->Child(name) == nullptr) {
       Permits(policy, NewColumn(path));

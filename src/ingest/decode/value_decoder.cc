@@ -169,9 +169,10 @@ void ValueDecoder::AppendEmptyStruct() {
 
 void ValueDecoder::AppendList(Value& value) {
   Check(As<arrow::ListBuilder>(*builder_).Append());
+  const bool has_changes = layout_->has_changes();
   std::string spelled;  // In an array of numbers, Debezium's placeholder is the codes of its letters.
   for (Value element : value.get_array()) {
-    if (int code = 0; spelled.size() <= kUnavailable.size()) {
+    if (int code = 0; has_changes && spelled.size() <= kUnavailable.size()) {
       const std::string_view token = element.raw_json_token();
       std::from_chars(token.begin(), token.end(), code);
       spelled += static_cast<char>(std::clamp(code, 0, 127));

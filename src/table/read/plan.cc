@@ -118,11 +118,11 @@ class DeleteIndex {
 
   bool MayName(const DataFile& deletes, const std::string& path) const {
     if (!relocation_.new_by_old.empty()) return true;  // The bounds may be of another spelling of the path.
-    return deletes.referenced_data_file ||
-           Range::Of(PositionDeleteRow().fields[0], deletes).MayOverlap(Range::Of(path));
+    return deletes.referenced_data_file || Range::Of(path_column_, deletes).MayOverlap(Range::Of(path));
   }
 
   const storage::Relocation& relocation_;
+  const Field path_column_ = PositionDeleteRow().fields[0];
   absl::flat_hash_map<std::string, std::vector<FilePtr>> by_target_;
   std::map<Partition, std::vector<FilePtr>> positions_;
   std::map<Partition, std::vector<EqualityFile>> equality_;
@@ -130,6 +130,12 @@ class DeleteIndex {
 };
 
 }  // namespace
+
+std::set<std::string> FileTask::PositionDeleteIdentities() const {
+  std::set<std::string> identities;
+  for (const FilePtr& deletes : position_deletes) identities.insert(deletes->identity());
+  return identities;
+}
 
 LiveFiles ListFiles(const Table& table, const Snapshot* snapshot, const Predicate& filter, const Type& row) {
   LiveFiles files;

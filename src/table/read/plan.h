@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+#include <string>
 #include <vector>
 
 #include "iceberg/predicate.h"
@@ -22,6 +24,8 @@ struct FileTask {
   iceberg::FilePtr file;
   std::vector<iceberg::FilePtr> position_deletes;  // One vector, or any number of files.
   std::vector<iceberg::FilePtr> equality_deletes;
+
+  std::set<std::string> PositionDeleteIdentities() const;
 };
 
 std::vector<FileTask> PairWithDeletes(const Table& table, const LiveFiles& files);

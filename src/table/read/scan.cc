@@ -99,11 +99,20 @@ ScannedRows Scan::Merge(const Source& source, const Bitmap& dead, const Type& ro
   return merged;
 }
 
-void Scan::ForEach(const std::function<void(const DataFile&, const ScannedRows&)>& consume) {
-  for (size_t split = 0; split < splits_.size(); ++split) {
-    Stream stream = Open(split);
-    while (const auto rows = stream()) consume(file_of(split), *rows);
+std::optional<ScannedRows> Scan::Cursor::Next() {
+  std::optional<ScannedRows> rows;
+  while (!stream_ || !(rows = stream_())) {
+    const size_t next = scan_.next_split_++;
+    if (next >= scan_.split_count()) return std::nullopt;
+    split_ = next;
+    stream_ = scan_.Open(next);
   }
+  return rows;
+}
+
+void Scan::ForEach(const std::function<void(const ScannedRows&)>& consume) {
+  Cursor cursor(*this);
+  while (const auto rows = cursor.Next()) consume(*rows);
 }
 
 }  // namespace meltrun::table

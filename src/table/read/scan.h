@@ -23,6 +23,8 @@ struct ScannedRows {
 // Merge on read: the rows of some data files, less those that their deletes name.
 // Queries, rewrites and the key index all read through it.
 class Scan {
+  using Stream = std::move_only_function<std::optional<ScannedRows>()>;
+
  public:
   struct Options {
     iceberg::Type columns;
@@ -30,18 +32,31 @@ class Scan {
     bool filters_rows = true;         // Otherwise the filter only skips row groups, and the consumer applies it.
     bool keeps_dictionaries = false;  // String columns may come dictionary-encoded.
   };
-  using Stream = std::move_only_function<std::optional<ScannedRows>()>;
+
+  // One thread's way through a scan. It takes the next split that no cursor has taken, so a lone one reads in order.
+  class Cursor {
+   public:
+    explicit Cursor(Scan& scan) : scan_(scan) {}
+
+    // Nothing once every split is taken and its own are read.
+    std::optional<ScannedRows> Next();
+    // The split that the last rows came from.
+    size_t split() const { return split_; }
+
+   private:
+    Scan& scan_;
+    size_t split_ = 0;
+    Stream stream_;
+  };
 
   Scan(const Table& table, const std::vector<FileTask>& tasks, Options options);
 
-  // Splits are in the order of the tasks and of their rows. Each may be opened once, on any thread.
+  // Reads everything in order on the calling thread.
+  void ForEach(const std::function<void(const ScannedRows&)>& consume);
+
+  // Splits are in the order of the tasks and of their rows.
   size_t split_count() const { return splits_.size(); }
-  const iceberg::DataFile& file_of(size_t split) const { return *splits_[split].source->task.file; }
-  Stream Open(size_t split);
-
-  // Reads every split in order on the calling thread.
-  void ForEach(const std::function<void(const iceberg::DataFile&, const ScannedRows&)>& consume);
-
+  size_t splits_taken() const { return next_split_; }
   int64_t rows_read() const { return rows_read_; }
 
  private:
@@ -60,6 +75,7 @@ class Scan {
     ByteRange range;
   };
 
+  Stream Open(size_t split);
   void AddSplits(Source& source);
   FileReader::Request RequestFor(const Source& source) const;
   ScannedRows Merge(const Source& source, const iceberg::Bitmap& dead, const iceberg::Type& row,
@@ -71,6 +87,7 @@ class Scan {
   EqualityDeletes equality_deletes_;
   std::deque<Source> sources_;
   std::vector<Split> splits_;
+  std::atomic<size_t> next_split_;
   std::atomic<int64_t> rows_read_;
 };
 

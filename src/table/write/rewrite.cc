@@ -27,7 +27,7 @@ std::vector<DataFile> RewriteFiles(const Table& table, const std::vector<FileTas
   const Type to = WithLineage(target);
   const Projection convert(from, to, Projection::Match::kByName);
   const auto read = [&](const std::function<void(const BatchPtr&)>& consume) {
-    Scan(table, inputs, {from}).ForEach([&](const DataFile&, const ScannedRows& rows) {
+    Scan(table, inputs, {from}).ForEach([&](const ScannedRows& rows) {
       consume(convert(*rows.LiveRows()));
       if (on_rows) on_rows(rows.batch->num_rows());
     });

@@ -12,12 +12,6 @@ namespace {
 
 using namespace iceberg;
 
-std::vector<std::string> Identities(const std::vector<FilePtr>& files) {
-  std::vector<std::string> identities;
-  for (const FilePtr& file : files) identities.push_back(file->identity());
-  return identities;
-}
-
 DataFile DeletesFor(const DataFile& target) {
   return {.content = Content::kPositionDeletes, .partition = target.partition, .referenced_data_file = target.path};
 }
@@ -90,7 +84,7 @@ std::vector<RowDeleter::Dead*> RowDeleter::LoadDead(const std::vector<FileTask>&
     if (dead[match.task] != nullptr) continue;
     const FileTask& task = tasks[match.task];
     Dead& known = dead_[task.file->path];
-    if (auto deletes = Identities(task.position_deletes); deletes != known.deletes) {
+    if (auto deletes = task.PositionDeleteIdentities(); deletes != known.deletes) {
       known = {std::move(deletes), stored.DeadPositions(task)};
     }
     dead[match.task] = &known;

@@ -25,7 +25,7 @@ class RowDeleter {
  private:
   // A data file's dead positions, valid while its deletes are those named.
   struct Dead {
-    std::vector<std::string> deletes;
+    std::set<std::string> deletes;
     iceberg::Bitmap positions;
   };
 

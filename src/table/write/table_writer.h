@@ -37,9 +37,8 @@ class TableWriter {
 
   // Sets the type of the rows to come, their key columns (with none they are appended) and table properties that must
   // commit with them. The key may change only while nothing is pending.
-  // New and wider columns wait for
-  // the next commit; any other change of type rewrites the table now. Throws, changing nothing, if a value would be
-  // lost.
+  // New and wider columns wait for the next commit; any other change of type rewrites the table now.
+  // Throws, changing nothing, if a value would be lost.
   void Reshape(const iceberg::Type& row, const std::vector<std::string>& key, Annotate annotate);
   void Add(ChangeBatch batch) { pending_.Add(std::move(batch)); }
   int64_t pending_bytes() const { return pending_.bytes(); }
