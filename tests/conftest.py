@@ -3,6 +3,7 @@ import sqlite3  # noqa: F401
 
 import pytest
 
+import servers
 from harness import Meltrun
 
 
@@ -18,3 +19,27 @@ def spark(tmp_path_factory):
     engine = Spark(tmp_path_factory.mktemp("spark"))
     yield engine
     engine.session.stop()
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with servers.minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with servers.postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def reference_catalog(tmp_path_factory, minio):
+    with servers.reference_catalog(tmp_path_factory.mktemp("reference_catalog"), minio) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    with servers.seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+        yield server

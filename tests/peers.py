@@ -57,6 +57,12 @@ class Spark:
         }
         self.session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
 
+    def attach(self, catalog, properties):
+        """Spark reads the properties when it first uses the catalog, so each name serves once."""
+        for name, value in {"cache-enabled": "false", **properties}.items():
+            self.session.conf.set(f"spark.sql.catalog.{catalog}.{name}", value)
+        self.session.conf.set(f"spark.sql.catalog.{catalog}", "org.apache.iceberg.spark.SparkCatalog")
+
     def table(self, meltrun, table=TABLE):
         return self.session.read.format("iceberg").load(meltrun.show(table)["metadata_location"])
 

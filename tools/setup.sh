@@ -3,7 +3,7 @@
 cache=${MELTRUN_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/meltrun-dev}
 digest() { cat "$@" | sha256sum | cut -c1-12; }
 toolchain=$cache/toolchain-$(digest environment.yml tools/duckdb-source.txt)
-peers=$cache/peers-$(digest tests/environment.yml tests/requirements.txt tests/jars.txt)
+peers=$cache/peers-$(digest tests/environment.yml tests/requirements.txt tests/jars.txt tests/catalog/pom.xml)
 
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 install_timeout_s=1800
@@ -44,8 +44,14 @@ install_toolchain() {
   rm -r "$toolchain/tmp"
 }
 
+# maven GOAL OPTION...
+maven() {
+  JAVA_HOME=$peers/lib/jvm timeout --foreground $install_timeout_s "$peers/bin/mvn" --quiet --batch-mode \
+    -Dmaven.repo.local="$cache/maven" "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:$1" "${@:2}"
+}
+
 install_peers() {
-  say "installing the linters, Spark, DuckDB and PyIceberg (3 GB) in $peers"
+  say "installing the linters, and the engines and servers that tests use (4 GB) in $peers"
   create_environment tests/environment.yml "$peers"
   timeout --foreground $install_timeout_s "$peers/bin/python" -m pip install --quiet -r tests/requirements.txt
   # This Java comes with its own list of trusted certificates, which lacks those of a company's proxy.
@@ -53,11 +59,8 @@ install_peers() {
   for trust in /etc/ssl/certs/java/cacerts /etc/pki/java/cacerts; do
     if [[ -e $trust ]]; then export MAVEN_OPTS="-Djavax.net.ssl.trustStore=$trust ${MAVEN_OPTS:-}"; fi
   done
-  for jar in $(<tests/jars.txt); do
-    JAVA_HOME=$peers/lib/jvm timeout --foreground $install_timeout_s "$peers/bin/mvn" --quiet --batch-mode \
-      -Dmaven.repo.local="$cache/maven" \
-      org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy -Dartifact="$jar" -DoutputDirectory="$peers/jars"
-  done
+  for jar in $(<tests/jars.txt); do maven copy -Dartifact="$jar" -DoutputDirectory="$peers/jars"; done
+  maven copy-dependencies --file tests/catalog/pom.xml -DoutputDirectory="$peers/jars/catalog"
 }
 
 # ensure toolchain|peers. The stamp comes last, so an interrupted installation starts over.
