@@ -16,6 +16,10 @@ dependencies:
   - simdjson=4.6.11
   - croaring=4.7.0
   - libsqlite=3.54.1
+  - libpq=18.6
+  - libcurl=8.23.0
+  - aws-sdk-cpp=1.11.833
+  - libedit=3.1.20260512
   - zlib=1.3.2
   - libabseil=20260526.0
   - fmt=12.2.0

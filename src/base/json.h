@@ -4,6 +4,8 @@
 #include <optional>
 #include <string_view>
 
+#include "base/properties.h"
+
 namespace meltrun {
 
 // For metadata and reports. Records go through simdjson instead.
@@ -19,6 +21,15 @@ template <class T>
 std::optional<T> OptionalMember(const Json& object, std::string_view name) {
   const Json* member = FindMember(object, name);
   return member ? std::optional<T>(member->get<T>()) : std::nullopt;
+}
+
+// The member `name`, which is an object if it is there, with each value as text.
+inline Properties PropertiesIn(const Json& object, std::string_view name) {
+  Properties properties;
+  const Json* member = FindMember(object, name);
+  if (member == nullptr) return properties;
+  for (const auto& [key, value] : member->items()) properties[key] = value.is_string() ? value.get<std::string>() : value.dump();
+  return properties;
 }
 
 // The members of `object` other than `known`, to be written back untouched.

@@ -41,6 +41,13 @@ int64_t AvailableMemoryBytes() {
   return bytes;
 }
 
+std::string FirstVariable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
+  }
+  return "";
+}
+
 void TuneAllocator() {
   setenv("ARROW_DEFAULT_MEMORY_POOL", "system", /*overwrite=*/0);
   mallopt(M_MMAP_THRESHOLD, 16 * kMiB);

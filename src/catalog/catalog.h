@@ -52,6 +52,7 @@ class Catalog {
   virtual std::vector<TableName> ListTables() = 0;
   // Empty if there is no such table. If `known` is still current it comes back, and no file is read.
   virtual std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) = 0;
+  // Empty if the catalog chooses it. The table must then be created by a commit that adds no file.
   virtual std::string NewTableLocation(const TableName& name) = 0;
   // All of the updates or none. Namespaces are created as needed. If it throws, nothing has changed.
   virtual CommitResult Commit(std::vector<TableUpdate> updates) = 0;

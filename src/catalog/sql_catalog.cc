@@ -16,7 +16,8 @@ constexpr std::string_view kTypeColumn = "iceberg_type";
 }  // namespace
 
 bool SqlCatalog::FindLayout() {
-  if (layout_.empty()) layout_ = database_->ColumnsOf("iceberg_tables");
+  if (!layout_.empty()) return true;
+  for (const auto& row : database_->ColumnsOf("iceberg_tables")) layout_.push_back(row[0].value_or(""));
   return !layout_.empty();
 }
 
@@ -88,7 +89,14 @@ bool SqlCatalog::Point(const TableUpdate& update, const std::string& metadata_lo
 CommitResult SqlCatalog::PointAll(const std::vector<TableUpdate>& updates, const std::vector<TableVersion>& versions) {
   const std::scoped_lock lock(mutex_);
   ++meter_.catalog_requests;
-  if (!FindLayout()) CreateLayout();
+  for (int attempts_left = 3; !FindLayout();) {
+    try {
+      CreateLayout();
+    } catch (const Error&) {
+      // In PostgreSQL, IF NOT EXISTS fails when another session creates the same table at that moment.
+      if (--attempts_left == 0) throw;
+    }
+  }
   const auto roll_back = [&] {
     try {
       database_->Execute("ROLLBACK", {});

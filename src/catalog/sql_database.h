@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/properties.h"
+
 namespace meltrun::catalog {
 
 // A connection, for one thread at a time.
@@ -21,11 +23,13 @@ class SqlDatabase {
 
   // Parameters are written $1, $2 and so on.
   virtual Result Execute(const std::string& statement, const Values& parameters) = 0;
-  // None if there is no such table. Asking creates nothing, not even the database.
-  virtual std::vector<std::string> ColumnsOf(const std::string& table) = 0;
+  // Their names, one in a row. None if there is no such table. Asking creates nothing, not even the database.
+  virtual std::vector<Values> ColumnsOf(const std::string& table) = 0;
   virtual void BeginWriting() = 0;
 };
 
 std::unique_ptr<SqlDatabase> OpenSqlite(const std::filesystem::path& path);
+// `url` is in libpq's form. `properties` may hold `jdbc.user` and `jdbc.password`.
+std::unique_ptr<SqlDatabase> OpenPostgres(std::string url, Properties properties);
 
 }  // namespace meltrun::catalog

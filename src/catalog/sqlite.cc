@@ -34,13 +34,9 @@ class Sqlite final : public SqlDatabase {
     return result;
   }
 
-  std::vector<std::string> ColumnsOf(const std::string& table) override {
-    std::vector<std::string> names;
-    if (!connection_ && !std::filesystem::exists(path_)) return names;
-    for (const Values& row : Execute("SELECT name FROM pragma_table_info($1)", {table}).rows) {
-      names.push_back(row[0].value_or(""));
-    }
-    return names;
+  std::vector<Values> ColumnsOf(const std::string& table) override {
+    if (!connection_ && !std::filesystem::exists(path_)) return {};
+    return Execute("SELECT name FROM pragma_table_info($1)", {table}).rows;
   }
 
   // A transaction that began by reading would fail at once, not wait, if another process wrote meanwhile.

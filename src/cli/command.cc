@@ -5,6 +5,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/session.h"
@@ -42,9 +43,9 @@ Arguments Collect(const CLI::App& app, const Command& command, bool from_environ
   std::map<std::string, std::vector<std::string>> values;
   for (const Option& option : command.options) {
     std::vector<std::string>& own = values[option.name] = app.get_option(option.name)->results();
-    const char* variable =
-        from_environment && !option.placeholder.empty() ? std::getenv(VariableFor(option).c_str()) : nullptr;
-    if (own.empty() && variable != nullptr && *variable != '\0') own = {variable};
+    if (!from_environment || option.placeholder.empty()) continue;
+    // The last value of an option wins.
+    if (auto value = FirstVariable({VariableFor(option).c_str()}); !value.empty()) own.insert(own.begin(), value);
   }
   return Arguments(std::move(values));
 }
@@ -116,8 +117,8 @@ int Run(int argc, char** argv, const std::string& version) {
 
 }  // namespace
 
-iceberg::Properties Arguments::Pairs(const std::string& name) const {
-  iceberg::Properties pairs;
+Properties Arguments::Pairs(const std::string& name) const {
+  Properties pairs;
   for (const std::string& pair : All(name)) {
     const size_t equals = pair.find('=');
     if (equals == 0 || equals == std::string::npos) throw Error::Usage(fmt::format("{} takes NAME=VALUE", name));

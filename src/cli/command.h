@@ -37,7 +37,7 @@ class Arguments {
     return Has(name) ? All(name).back() : fallback;
   }
   // Of an option that is given as NAME=VALUE any number of times.
-  iceberg::Properties Pairs(const std::string& name) const;
+  Properties Pairs(const std::string& name) const;
 
   // Errors from `parse` name the option.
   template <class Parse>

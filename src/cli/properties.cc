@@ -7,7 +7,7 @@
 
 namespace meltrun::cli {
 
-void RequireValidProperties(const iceberg::Properties& properties) {
+void RequireValidProperties(const Properties& properties) {
   const iceberg::TableMetadata table{.properties = properties};
   optimize::Policy::Of(table);
   for (const auto& [name, value] : properties) {

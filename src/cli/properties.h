@@ -5,6 +5,6 @@
 namespace meltrun::cli {
 
 // Throws now for a value that would fail some later commit or optimize.
-void RequireValidProperties(const iceberg::Properties& properties);
+void RequireValidProperties(const Properties& properties);
 
 }  // namespace meltrun::cli

@@ -3,21 +3,68 @@
 #include <absl/strings/strip.h>
 
 #include "base/machine.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "catalog/rest_catalog.h"
 #include "catalog/sql_catalog.h"
+#include "cli/terminal.h"
 
 namespace meltrun::cli {
 namespace {
 
-std::unique_ptr<catalog::SqlDatabase> OpenDatabase(const Arguments& arguments, const std::filesystem::path& warehouse) {
-  if (!arguments.Has("--catalog")) return catalog::OpenSqlite(warehouse / "catalog.db");
-  const std::string uri = arguments.Text("--catalog");
-  // As in SQLAlchemy and so in PyIceberg: three slashes before a relative path, four before an absolute one.
+namespace fs = std::filesystem;
+
+bool IsRestCatalog(const std::string& uri) { return uri.starts_with("http://") || uri.starts_with("https://"); }
+
+// A REST catalog may know its warehouse by a name, which is no place.
+std::optional<fs::path> LocalWarehouse(const Arguments& arguments) {
+  if (IsRestCatalog(arguments.Text("--catalog")) || storage::IsOnS3(arguments.Text("--warehouse"))) return std::nullopt;
+  return arguments.Parsed("--warehouse", storage::LocalPath).value_or("warehouse");
+}
+
+// Iceberg's other clients take a store's properties among the catalog's, so both work.
+Properties StorageProperties(const Arguments& arguments) {
+  const Properties given = arguments.Pairs("--storage-property");
+  const std::vector<std::string> known = storage::S3Client::PropertyNames();
+  for (const auto& [name, value] : given) {
+    if (std::ranges::contains(known, name)) continue;
+    PrintNotice(fmt::format("the storage property {} has no effect. {}", name, SuggestAmong(name, known, "properties")));
+  }
+  return Overlaid(arguments.Pairs("--catalog-property"), given);
+}
+
+std::unique_ptr<catalog::SqlDatabase> OpenDatabase(const Arguments& arguments) {
+  if (!arguments.Has("--catalog")) {
+    if (const auto warehouse = LocalWarehouse(arguments)) return catalog::OpenSqlite(*warehouse / "catalog.db");
+    throw Error::Usage("a warehouse on S3 needs --catalog",
+                       "Give sqlite:///catalog.db, postgresql://host/database or a REST catalog's https:// address.");
+  }
+  const std::string uri(absl::StripPrefix(arguments.Text("--catalog"), "jdbc:"));
+  // As in SQLAlchemy and so in PyIceberg: three slashes before a relative path, four before an absolute one, and
+  // perhaps a driver's name after a plus.
   if (std::string_view path = uri; absl::ConsumePrefix(&path, "sqlite:///") && !path.empty())
     return catalog::OpenSqlite(path);
+  const std::string scheme = uri.substr(0, uri.find_first_of("+:"));
+  if ((scheme == "postgresql" || scheme == "postgres") && uri.contains("://")) {
+    return catalog::OpenPostgres(scheme + uri.substr(uri.find("://")), arguments.Pairs("--catalog-property"));
+  }
   // The address is not repeated, as it may hold a password.
-  throw Error::Usage("--catalog is not the address of a SQLite catalog",
-                     "This version takes sqlite:///relative/path.db or sqlite:////absolute/path.db.");
+  throw Error::Usage("--catalog is not the address of a catalog",
+                     "It takes sqlite:///relative/path.db, sqlite:////absolute/path.db, postgresql://host/database or "
+                     "a REST catalog's https:// address.");
+}
+
+fs::path CacheFolder(const Arguments& arguments) {
+  if (arguments.Has("--cache-dir")) return arguments.Text("--cache-dir");
+  if (const auto warehouse = LocalWarehouse(arguments)) return *warehouse / "_meltrun" / "cache";
+  if (const fs::path caches = FirstVariable({"XDG_CACHE_HOME"}); !caches.empty()) return caches / "meltrun";
+  return fs::path(FirstVariable({"HOME"})) / ".cache" / "meltrun";
+}
+
+// A reader may have no right to write to the warehouse.
+fs::path SpillFolder(const Arguments& arguments) {
+  const std::string folder = arguments.Text("--cache-dir", FirstVariable({"TMPDIR"}));
+  return folder.empty() ? "/tmp" : folder;
 }
 
 int64_t MemoryBudget(const Arguments& arguments) {
@@ -31,10 +78,12 @@ int64_t MemoryBudget(const Arguments& arguments) {
 
 std::vector<Option> Session::Options() {
   return {
-      {"--warehouse", "PATH", "Where new tables go (default: ./warehouse)"},
-      {"--catalog", "URI", "sqlite:///PATH (default: catalog.db in the warehouse)"},
+      {"--warehouse", "PLACE", "Where new tables go: a folder, s3://... or a REST catalog's name for it (default: ./warehouse)"},
+      {"--catalog", "URI", "sqlite:///PATH, postgresql://... or https://... (default: catalog.db in the warehouse)"},
       {"--catalog-name", "NAME", "The name that other engines know the catalog by (default: default)"},
-      {"--cache-dir", "PATH", "For key indexes and spills; safe to delete (default: _meltrun/cache in the warehouse)"},
+      {"--catalog-property", "NAME=VALUE", "Like credential=ID:SECRET; may be repeated", Option::kRepeated},
+      {"--storage-property", "NAME=VALUE", "Like s3.endpoint=http://localhost:9000; may be repeated", Option::kRepeated},
+      {"--cache-dir", "PATH", "For key indexes and spills; safe to delete"},
       {"--memory", "SIZE", "The memory to stay within, like 2GiB (default: half of the machine's or cgroup's)"},
       {"--threads", "N", "Worker threads (default: one for each core)"},
       {"--json", "", "Print the report as one JSON document"},
@@ -43,17 +92,23 @@ std::vector<Option> Session::Options() {
 
 Session::Session(const Arguments& arguments)
     : wants_json_(arguments.Has("--json")),
-      warehouse_(arguments.Parsed("--warehouse", storage::LocalPath).value_or("warehouse")),
-      catalog_(std::make_unique<catalog::SqlCatalog>(OpenDatabase(arguments, warehouse_),
-                                                     arguments.Text("--catalog-name", "default"),
-                                                     storage::LocalLocation(warehouse_), store_, meter_)),
+      warehouse_(arguments.Text("--warehouse", "warehouse")),
+      local_warehouse_(LocalWarehouse(arguments).value_or("")),
+      store_(StorageProperties(arguments), clock_, meter_),
+      catalog_(OpenCatalog(arguments)),
       pool_(static_cast<int>(std::min<int64_t>(arguments.Positive("--threads", AvailableCores()), 1024))),
-      environment_{store_,
-                   *catalog_,
-                   clock_,
-                   pool_,
-                   MemoryBudget(arguments),
-                   arguments.Text("--cache-dir", warehouse_ / "_meltrun" / "cache")} {}
+      environment_{store_, *catalog_, clock_, pool_, MemoryBudget(arguments), CacheFolder(arguments), SpillFolder(arguments)} {}
+
+std::unique_ptr<catalog::Catalog> Session::OpenCatalog(const Arguments& arguments) {
+  if (const std::string uri = arguments.Text("--catalog"); IsRestCatalog(uri)) {
+    Properties properties = Overlaid(arguments.Pairs("--storage-property"), arguments.Pairs("--catalog-property"));
+    properties["uri"] = uri;
+    if (arguments.Has("--warehouse")) properties.emplace("warehouse", warehouse_);
+    return std::make_unique<catalog::RestCatalog>(std::move(properties), store_.s3_client(), clock_, meter_);
+  }
+  return std::make_unique<catalog::SqlCatalog>(OpenDatabase(arguments), arguments.Text("--catalog-name", "default"),
+                                               storage::CanonicalLocation(warehouse_), store_, meter_);
+}
 
 Option TableArgument() { return {"TABLE", "", "namespace.table", Option::kRequired}; }
 

@@ -4,8 +4,7 @@
 
 #include "base/meter.h"
 #include "cli/command.h"
-#include "storage/local_store.h"
-#include "storage/metered_store.h"
+#include "storage/stores.h"
 #include "table/table.h"
 
 namespace meltrun::cli {
@@ -18,16 +17,20 @@ class Session {
 
   const table::Environment& environment() const { return environment_; }
   const Meter& meter() const { return meter_; }
-  const std::filesystem::path& warehouse() const { return warehouse_; }
+  // Empty unless it is a folder.
+  const std::filesystem::path& local_warehouse() const { return local_warehouse_; }
+  const std::string& warehouse() const { return warehouse_; }
   bool wants_json() const { return wants_json_; }
 
  private:
+  std::unique_ptr<catalog::Catalog> OpenCatalog(const Arguments& arguments);
+
   bool wants_json_;
-  std::filesystem::path warehouse_;
+  std::string warehouse_;
+  std::filesystem::path local_warehouse_;
   Meter meter_;
   SystemClock clock_;
-  storage::LocalStore local_;
-  storage::MeteredStore store_{local_, meter_};
+  storage::Stores store_;
   std::unique_ptr<catalog::Catalog> catalog_;
   ThreadPool pool_;
   table::Environment environment_;

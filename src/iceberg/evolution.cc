@@ -75,10 +75,18 @@ std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted) {
   merger.Merge(next.row, wanted);
   if (next.row == table.schema().row) return {};
   for (const int id : merger.replaced_ids) RefuseIfInUse(table, id);
-  next.id = std::ranges::max(table.schemas, {}, &Schema::id).id + 1;
-  table.current_schema_id = next.id;
-  table.schemas.push_back(std::move(next));
+  SetCurrentSchema(table, std::move(next));
   return merger.replaced_ids;
+}
+
+void SetCurrentSchema(TableMetadata& table, Schema schema) {
+  // A REST catalog would give an equal schema its old id, whatever it was asked.
+  const auto equal = std::ranges::find_if(table.schemas, [&](const Schema& other) {
+    return other.row == schema.row && other.identifier_ids == schema.identifier_ids;
+  });
+  schema.id = equal != table.schemas.end() ? equal->id : std::ranges::max(table.schemas, {}, &Schema::id).id + 1;
+  table.current_schema_id = schema.id;
+  if (equal == table.schemas.end()) table.schemas.push_back(std::move(schema));
 }
 
 int EnsureUnpartitionedSpec(TableMetadata& table) {

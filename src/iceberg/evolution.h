@@ -13,6 +13,9 @@ namespace meltrun::iceberg {
 // name, and its old id is returned. Files that hold values of it must then be rewritten in the same commit.
 std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted);
 
+// Gives `schema` its id, and adds it if it is new.
+void SetCurrentSchema(TableMetadata& table, Schema schema);
+
 // The id of a spec without fields, which is added if the table has none.
 int EnsureUnpartitionedSpec(TableMetadata& table);
 

@@ -1,6 +1,5 @@
 #include "iceberg/metadata.h"
 
-#include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -49,9 +48,7 @@ std::vector<const Snapshot*> TableMetadata::Ancestry() const {
 }
 
 bool TableMetadata::IsAncestor(int64_t snapshot_id) const {
-  const Snapshot* current = current_snapshot();
-  return (current != nullptr && current->id == snapshot_id) ||
-         std::ranges::contains(Ancestry(), snapshot_id, &Snapshot::id);
+  return std::ranges::contains(Ancestry(), snapshot_id, &Snapshot::id);
 }
 
 const Schema* TableMetadata::SchemaWithField(int field_id) const {
@@ -83,21 +80,6 @@ std::vector<std::pair<std::string, std::string>> TableMetadata::Describe(const P
     described.emplace_back(field.name, field.transform.Describe(SourceType(field), partition.values[i++]));
   }
   return described;
-}
-
-std::string TableMetadata::Property(std::string_view name, std::string_view fallback) const {
-  const auto found = properties.find(name);
-  return found == properties.end() ? std::string(fallback) : found->second;
-}
-
-int64_t TableMetadata::IntegerProperty(std::string_view name, int64_t fallback) const {
-  if (!properties.contains(name) || absl::SimpleAtoi(Property(name), &fallback)) return fallback;
-  throw Error(fmt::format("the table property {} is \"{}\"", name, Property(name)), "It must be a whole number.");
-}
-
-bool TableMetadata::BooleanProperty(std::string_view name, bool fallback) const {
-  if (!properties.contains(name) || absl::SimpleAtob(Property(name), &fallback)) return fallback;
-  throw Error(fmt::format("the table property {} is \"{}\"", name, Property(name)), "It must be true or false.");
 }
 
 }  // namespace meltrun::iceberg

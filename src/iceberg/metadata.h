@@ -6,13 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "base/properties.h"
 #include "iceberg/partition.h"
 #include "iceberg/type.h"
 
 // A table's metadata file. Each `others` holds the members that meltrun does not interpret, to be written back.
 namespace meltrun::iceberg {
-
-using Properties = std::map<std::string, std::string, std::less<>>;
 
 struct Schema {
   int id = 0;
@@ -96,17 +95,27 @@ struct TableMetadata {
   std::string DataFolder() const { return Property("write.data.path", location + "/data"); }
   std::string MetadataFolder() const { return Property("write.metadata.path", location + "/metadata"); }
 
-  std::string Property(std::string_view name, std::string_view fallback = "") const;
-  int64_t IntegerProperty(std::string_view name, int64_t fallback) const;
-  bool BooleanProperty(std::string_view name, bool fallback) const;
+  std::string Property(std::string_view name, std::string_view fallback = "") const {
+    return TextProperty(properties, name, fallback);
+  }
+  int64_t IntegerProperty(std::string_view name, int64_t fallback) const {
+    return meltrun::IntegerProperty(properties, name, fallback);
+  }
+  bool BooleanProperty(std::string_view name, bool fallback) const {
+    return meltrun::BooleanProperty(properties, name, fallback);
+  }
 };
 
 using MetadataPtr = std::shared_ptr<const TableMetadata>;
 
 // Takes format versions 1 to 3, plain or gzipped.
 TableMetadata ParseMetadata(std::string_view file);
+TableMetadata MetadataFromJson(const Json& json);
 // Versions 2 and 3.
 std::string SerializeMetadata(const TableMetadata& table);
 Json ToJson(const Schema& schema);
+Json ToJson(const PartitionSpec& spec);
+Json ToJson(const Snapshot& snapshot);
+Json ToJson(const SnapshotRef& ref);
 
 }  // namespace meltrun::iceberg

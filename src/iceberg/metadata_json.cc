@@ -16,14 +16,6 @@ const Json& Items(const Json& object, std::string_view name) {
   return member ? *member : kNone;
 }
 
-Properties PropertiesFromJson(const Json& json) {
-  Properties properties;
-  for (const auto& [name, value] : json.items()) {
-    properties[name] = value.is_string() ? value.get<std::string>() : value.dump();
-  }
-  return properties;
-}
-
 Schema SchemaFromJson(const Json& json) {
   return {json.value("schema-id", 0), TypeFromJson(json),
           OptionalMember<std::vector<int>>(json, "identifier-field-ids").value_or(std::vector<int>()),
@@ -39,7 +31,7 @@ Snapshot SnapshotFromJson(const Json& json) {
       .manifest_list = OptionalMember<std::string>(json, "manifest-list").value_or(""),
       .manifests = FindMember(json, "manifest-list") ? std::vector<std::string>()
                                                      : json.at("manifests").get<std::vector<std::string>>(),
-      .summary = PropertiesFromJson(Items(json, "summary")),
+      .summary = PropertiesIn(json, "summary"),
       .schema_id = OptionalMember<int>(json, "schema-id"),
       .first_row_id = OptionalMember<int64_t>(json, "first-row-id"),
       .added_rows = OptionalMember<int64_t>(json, "added-rows"),
@@ -47,23 +39,6 @@ Snapshot SnapshotFromJson(const Json& json) {
           OtherMembers(json, {"snapshot-id", "parent-snapshot-id", "sequence-number", "timestamp-ms", "manifest-list",
                               "manifests", "summary", "schema-id", "first-row-id", "added-rows"}),
   };
-}
-
-Json ToJson(const Snapshot& snapshot) {
-  Json json = {{"sequence-number", snapshot.sequence_number}, {"snapshot-id", snapshot.id}};
-  if (snapshot.parent_id) json["parent-snapshot-id"] = *snapshot.parent_id;
-  json["timestamp-ms"] = snapshot.timestamp_ms;
-  if (!snapshot.summary.empty()) json["summary"] = snapshot.summary;
-  if (snapshot.manifest_list.empty()) {
-    json["manifests"] = snapshot.manifests;
-  } else {
-    json["manifest-list"] = snapshot.manifest_list;
-  }
-  if (snapshot.schema_id) json["schema-id"] = *snapshot.schema_id;
-  if (snapshot.first_row_id) json["first-row-id"] = *snapshot.first_row_id;
-  if (snapshot.added_rows) json["added-rows"] = *snapshot.added_rows;
-  json.update(snapshot.others);
-  return json;
 }
 
 void ReadLayout(const Json& json, TableMetadata& table) {
@@ -108,10 +83,7 @@ void ReadHistory(const Json& json, TableMetadata& table) {
 void WriteHistory(const TableMetadata& table, Json& json) {
   if (const Snapshot* current = table.current_snapshot()) json["current-snapshot-id"] = current->id;
   Json& refs = json["refs"] = Json::object();
-  for (const auto& [name, ref] : table.refs) {
-    refs[name] = {{"snapshot-id", ref.snapshot_id}, {"type", ref.type}};
-    refs[name].update(ref.others);
-  }
+  for (const auto& [name, ref] : table.refs) refs[name] = ToJson(ref);
   Json& snapshot_log = json["snapshot-log"] = Json::array();
   for (const auto& [time, id] : table.snapshot_log)
     snapshot_log.push_back({{"timestamp-ms", time}, {"snapshot-id", id}});
@@ -133,8 +105,36 @@ Json ToJson(const Schema& schema) {
   return json;
 }
 
+Json ToJson(const PartitionSpec& spec) { return {{"spec-id", spec.id}, {"fields", ToJson(spec.fields)}}; }
+
+Json ToJson(const Snapshot& snapshot) {
+  Json json = {{"sequence-number", snapshot.sequence_number}, {"snapshot-id", snapshot.id}};
+  if (snapshot.parent_id) json["parent-snapshot-id"] = *snapshot.parent_id;
+  json["timestamp-ms"] = snapshot.timestamp_ms;
+  if (!snapshot.summary.empty()) json["summary"] = snapshot.summary;
+  if (snapshot.manifest_list.empty()) {
+    json["manifests"] = snapshot.manifests;
+  } else {
+    json["manifest-list"] = snapshot.manifest_list;
+  }
+  if (snapshot.schema_id) json["schema-id"] = *snapshot.schema_id;
+  if (snapshot.first_row_id) json["first-row-id"] = *snapshot.first_row_id;
+  if (snapshot.added_rows) json["added-rows"] = *snapshot.added_rows;
+  json.update(snapshot.others);
+  return json;
+}
+
+Json ToJson(const SnapshotRef& ref) {
+  Json json = {{"snapshot-id", ref.snapshot_id}, {"type", ref.type}};
+  json.update(ref.others);
+  return json;
+}
+
 TableMetadata ParseMetadata(std::string_view file) {
-  const Json json = file.starts_with("\x1f\x8b") ? Json::parse(Decompress(Codec::kGzip, file)) : Json::parse(file);
+  return MetadataFromJson(file.starts_with("\x1f\x8b") ? Json::parse(Decompress(Codec::kGzip, file)) : Json::parse(file));
+}
+
+TableMetadata MetadataFromJson(const Json& json) {
   TableMetadata table{.format_version = json.at("format-version")};
   if (table.format_version < 1 || table.format_version > 3) {
     throw Error(fmt::format("Iceberg format version {} is not supported", table.format_version),
@@ -147,7 +147,7 @@ TableMetadata ParseMetadata(std::string_view file) {
   table.last_updated_ms = json.at("last-updated-ms");
   table.last_column_id = json.at("last-column-id");
   table.next_row_id = OptionalMember<int64_t>(json, "next-row-id").value_or(0);
-  table.properties = PropertiesFromJson(Items(json, "properties"));
+  table.properties = PropertiesIn(json, "properties");
   ReadLayout(json, table);
   ReadHistory(json, table);
   table.others = OtherMembers(json, {"format-version",
@@ -192,9 +192,7 @@ std::string SerializeMetadata(const TableMetadata& table) {
       {"properties", table.properties},
   };
   for (const Schema& schema : table.schemas) json["schemas"].push_back(ToJson(schema));
-  for (const PartitionSpec& spec : table.specs) {
-    json["partition-specs"].push_back({{"spec-id", spec.id}, {"fields", ToJson(spec.fields)}});
-  }
+  for (const PartitionSpec& spec : table.specs) json["partition-specs"].push_back(ToJson(spec));
   if (table.format_version >= 3) json["next-row-id"] = table.next_row_id;
   json.update(table.others);
   WriteHistory(table, json);

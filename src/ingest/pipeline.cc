@@ -136,7 +136,7 @@ class Pipeline {
     if (layout_ && layout.key != layout_->key && writer_.pending_bytes() > 0) Commit();
     const auto next = std::make_shared<const Layout>(std::move(layout));
     writer_.Reshape(next->columns.row, next->key,
-                    [this, next](iceberg::Properties& properties) { next->columns.StoreNotes(loaded_, properties); });
+                    [this, next](Properties& properties) { next->columns.StoreNotes(loaded_, properties); });
     layout_ = next;
     window_ = 1;
   }

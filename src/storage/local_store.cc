@@ -43,8 +43,7 @@ BufferPtr ReadExactly(File& file, int64_t offset, int64_t length) {
     const std::span into(buffer->mutable_data_as<char>(), length);
     if (file.ReadAt(offset, into) == into.size()) return buffer;
   }
-  throw Error(fmt::format("{} is cut off: it has {} bytes, and {} were needed at offset {}", file.path().native(),
-                          file.Size(), length, offset));
+  throw CutOff(file.path().native(), offset, length);
 }
 
 }  // namespace
@@ -53,7 +52,7 @@ std::filesystem::path LocalPath(std::string_view location) {
   if (absl::ConsumePrefix(&location, "file://") || absl::ConsumePrefix(&location, "file:")) return location;
   if (!location.starts_with('/') && location.contains("://")) {
     throw Error(fmt::format("{} is not on the local disk", location),
-                "This version reads and writes local files only.");
+                "Tables can be on the local disk or on S3, and input files on the local disk.");
   }
   return location;
 }
@@ -92,9 +91,11 @@ std::vector<std::string> LocalStore::List(const std::string& folder) {
   return locations;
 }
 
-void LocalStore::Delete(const std::string& location) {
-  const std::filesystem::path path = LocalPath(location);
-  if (unlink(path.c_str()) != 0 && errno != ENOENT) throw Error::System("delete", path.native());
+void LocalStore::DeleteAll(const std::vector<std::string>& locations) {
+  for (const std::string& location : locations) {
+    const std::filesystem::path path = LocalPath(location);
+    if (unlink(path.c_str()) != 0 && errno != ENOENT) throw Error::System("delete", path.native());
+  }
 }
 
 }  // namespace meltrun::storage

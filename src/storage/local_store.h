@@ -17,7 +17,7 @@ class LocalStore final : public ObjectStore {
   Tail ReadTail(const std::string& location, int64_t length) override;
   std::unique_ptr<OutputFile> Create(const std::string& location) override;
   std::vector<std::string> List(const std::string& folder) override;
-  void Delete(const std::string& location) override;
+  void DeleteAll(const std::vector<std::string>& locations) override;
 };
 
 }  // namespace meltrun::storage

@@ -46,9 +46,9 @@ std::vector<std::string> MeteredStore::List(const std::string& folder) {
   return ForwardingStore::List(folder);
 }
 
-void MeteredStore::Delete(const std::string& location) {
-  ++meter_.delete_requests;
-  ForwardingStore::Delete(location);
+void MeteredStore::DeleteAll(const std::vector<std::string>& locations) {
+  meter_.delete_requests += std::ssize(locations);
+  ForwardingStore::DeleteAll(locations);
 }
 
 }  // namespace meltrun::storage

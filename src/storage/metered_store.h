@@ -14,7 +14,7 @@ class MeteredStore final : public ForwardingStore {
   Tail ReadTail(const std::string& location, int64_t length) override;
   std::unique_ptr<OutputFile> Create(const std::string& location) override;
   std::vector<std::string> List(const std::string& folder) override;
-  void Delete(const std::string& location) override;
+  void DeleteAll(const std::vector<std::string>& locations) override;
 
  private:
   Meter& meter_;

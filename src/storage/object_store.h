@@ -1,11 +1,15 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/arrow.h"
+#include "base/error.h"
+#include "base/thread_pool.h"
 
 namespace meltrun::storage {
 
@@ -37,8 +41,11 @@ class ObjectStore {
   // The locations of the files under a folder, at any depth, sorted.
   virtual std::vector<std::string> List(const std::string& folder) = 0;
   // An absent file is no error.
-  virtual void Delete(const std::string& location) = 0;
+  virtual void DeleteAll(const std::vector<std::string>& locations) = 0;
+  // Threads to wait on, where requests are slow enough to be worth making ahead and side by side. Otherwise null.
+  virtual ThreadPool* RequestPool(const std::string& /*location*/) { return nullptr; }
 
+  void Delete(const std::string& location) { DeleteAll({location}); }
   BufferPtr Read(const std::string& location) { return ReadTail(location, INT64_MAX).bytes; }
 
   void Put(const std::string& location, std::string_view bytes) {
@@ -47,6 +54,10 @@ class ObjectStore {
     file->Close();
   }
 };
+
+inline Error CutOff(std::string_view location, int64_t offset, int64_t length) {
+  return Error(fmt::format("{} is cut off: it lacks the {} bytes at offset {}", location, length, offset));
+}
 
 // Passes every call on. Wrappers override what they change.
 class ForwardingStore : public ObjectStore {
@@ -59,7 +70,8 @@ class ForwardingStore : public ObjectStore {
   Tail ReadTail(const std::string& location, int64_t length) override { return inner_.ReadTail(location, length); }
   std::unique_ptr<OutputFile> Create(const std::string& location) override { return inner_.Create(location); }
   std::vector<std::string> List(const std::string& folder) override { return inner_.List(folder); }
-  void Delete(const std::string& location) override { inner_.Delete(location); }
+  void DeleteAll(const std::vector<std::string>& locations) override { inner_.DeleteAll(locations); }
+  ThreadPool* RequestPool(const std::string& location) override { return inner_.RequestPool(location); }
 
  private:
   ObjectStore& inner_;

@@ -23,6 +23,7 @@ struct Environment {
   ThreadPool& pool;
   int64_t memory_bytes;
   std::filesystem::path cache_folder;  // Local, and safe to delete at any time.
+  std::filesystem::path spill_folder;  // For what a read cannot keep in memory.
   storage::Relocation relocation;      // If the store applies one. Deletes name their files, so they need it too.
 };
 

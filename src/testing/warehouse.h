@@ -123,7 +123,7 @@ class Warehouse {
                           storage::LocalLocation(folder.path), store, meter};
   MeddlingCatalog catalog{sql};
   ThreadPool pool{2};
-  table::Environment environment{store, catalog, clock, pool, kGiB, folder.path / "cache"};
+  table::Environment environment{store, catalog, clock, pool, kGiB, folder.path / "cache", folder.path};
 };
 
 }  // namespace meltrun::test

@@ -92,7 +92,7 @@ void RunIngest(Session& session, const Arguments& arguments) {
   if (table.exists()) NoteUnusedOptions(arguments, options.write.new_table, table.metadata());
   const table::Positions stored = table::StoredPositions(table);
   FileSource source(
-      {arguments.All("SOURCE"), arguments.Text("--name"), environment.cache_folder, session.warehouse(), PrintNotice},
+      {arguments.All("SOURCE"), arguments.Text("--name"), environment.cache_folder, session.local_warehouse(), PrintNotice},
       stored);
 
   const Stopwatch stopwatch;

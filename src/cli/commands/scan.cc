@@ -74,7 +74,7 @@ void RunScan(Session& session, const Arguments& arguments) {
   const storage::Relocation relocation{arguments.Pairs("--relocate")};
   storage::RelocatedStore store(usual.store, relocation);
   const table::Environment environment{
-      store, usual.catalog, usual.clock, usual.pool, usual.memory_bytes, usual.cache_folder, relocation};
+      store, usual.catalog, usual.clock, usual.pool, usual.memory_bytes, usual.cache_folder, usual.spill_folder, relocation};
   const std::string target = arguments.Text("TABLE");
   const auto version = VersionAtPath(usual.store, target);
   const table::Table table =

@@ -19,7 +19,7 @@ void Confirm(const Session& session, const catalog::TableName& name, const std::
 void Register(Session& session, const Arguments& arguments) {
   const table::Environment& environment = session.environment();
   const auto name = TableNameIn(arguments);
-  const std::string place = storage::LocalLocation(storage::LocalPath(arguments.Text("METADATA")));
+  const std::string place = storage::CanonicalLocation(arguments.Text("METADATA"));
   const std::string location = catalog::FindMetadataFile(environment.store, place);
   catalog::ReadVersion(environment.store, location);  // Throws unless it is a table that can be read.
   if (!environment.catalog.Register(name, location)) {
@@ -39,7 +39,7 @@ void Upgrade(iceberg::TableMetadata& table, const std::string& text) {
 }
 
 void Set(Session& session, const Arguments& arguments) {
-  iceberg::Properties properties = arguments.Pairs("PROPERTY");
+  Properties properties = arguments.Pairs("PROPERTY");
   if (properties.empty() && !arguments.Has("--unset"))
     throw Error::Usage("nothing to set", "Give NAME=VALUE, or --unset NAME.");
   RequireValidProperties(properties);
@@ -60,10 +60,8 @@ void RequireOwnFiles(const table::Table& table) {
   const std::string hint = "Drop it without --purge, which leaves the files.";
   if (!table.metadata().BooleanProperty("gc.enabled", true))
     throw Error("the table has gc.enabled=false, so its files may be another's too", hint);
-  const auto spelled_alike = [](const std::string& location) {
-    return storage::LocalLocation(storage::LocalPath(location));
-  };
-  if (!spelled_alike(table.metadata_location()).starts_with(spelled_alike(table.metadata().MetadataFolder()) + "/")) {
+  using storage::CanonicalLocation;
+  if (!CanonicalLocation(table.metadata_location()).starts_with(CanonicalLocation(table.metadata().MetadataFolder()) + "/")) {
     throw Error(fmt::format("this is a copy of the table at {}, and names that one's files", table.metadata().location),
                 hint);
   }
@@ -87,7 +85,7 @@ void Drop(Session& session, const Arguments& arguments) {
   }
   // The name goes first, so that a failure halfway leaves stray files and not a broken table.
   if (!environment.catalog.Drop(name)) throw table::NoSuchTable(environment.catalog, name);
-  for (const std::string& file : files) environment.store.Delete(file);
+  environment.store.DeleteAll({files.begin(), files.end()});
   Confirm(session, name,
           files.empty() ? "dropped; its files remain" : "dropped with " + Counted(std::ssize(files), "file"),
           {{"files_deleted", files.size()}});

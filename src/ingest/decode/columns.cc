@@ -83,7 +83,7 @@ Columns Columns::Of(const iceberg::TableMetadata& table) {
   return columns;
 }
 
-void Columns::StoreNotes(const Columns& loaded, iceberg::Properties& properties) const {
+void Columns::StoreNotes(const Columns& loaded, Properties& properties) const {
   const auto property = properties.find(kNotesProperty);
   Json stored = property == properties.end() ? Json::object() : Json::parse(property->second).at("columns");
   for (const auto& [path, note] : notes) {

@@ -35,7 +35,7 @@ struct Columns {
   // The notes are kept in a table property, so that a later run reads values as this one did.
   static Columns Of(const iceberg::TableMetadata& table);
   // Stores only those that differ from `loaded`, since another process may have stored newer ones meanwhile.
-  void StoreNotes(const Columns& loaded, iceberg::Properties& properties) const;
+  void StoreNotes(const Columns& loaded, Properties& properties) const;
 
   // Reads --schema: "id long, price decimal(10,2) base64, at timestamp millis". Throws a usage error.
   static Columns Declared(std::string_view text);

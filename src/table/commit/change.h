@@ -23,7 +23,7 @@ struct Change {
   std::vector<iceberg::DataFile> added;
   std::set<std::string> removed;  // By DataFile::identity.
   std::vector<Advance> advances;
-  iceberg::Properties summary;
+  Properties summary;
   // Set for a rewrite that changes no row: the sequence number of the snapshot that it read.
   std::optional<int64_t> rewrites_sequence_number;
   int64_t staged_ms = 0;            // When its first file was written.

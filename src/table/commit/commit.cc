@@ -80,7 +80,7 @@ catalog::CommitResult TryCommit(std::vector<TableChange> changes) {
   for (size_t i = 0; i < changes.size(); ++i) {
     if (result.outcome == Outcome::kCommitted) changes[i].table.MoveTo(result.versions[i]);
     if (result.outcome != Outcome::kConflict) continue;
-    for (const std::string& location : changes[i].change.transient) environment.store.Delete(location);
+    environment.store.DeleteAll({std::from_range, changes[i].change.transient});
   }
   return result;
 }

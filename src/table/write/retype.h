@@ -7,7 +7,7 @@
 namespace meltrun::table {
 
 // Edits the properties of the version that a commit builds on, so that other writers' edits are kept.
-using Annotate = std::function<void(iceberg::Properties&)>;
+using Annotate = std::function<void(Properties&)>;
 
 // Changes column types in ways that Iceberg has no promotion for, in one commit: each such column is replaced by a new
 // one of its name, and the files that hold values of it are rewritten. Throws, changing nothing, if a value would be

@@ -122,6 +122,9 @@ Type TableWriter::KeyOf(const TableMetadata& table) const {
 
 void TableWriter::Commit(const std::vector<Advance>& advances) {
   const int64_t staged_ms = table_.environment().clock.NowMs();
+  if (!table_.exists() && table_.environment().catalog.NewTableLocation(table_.name()).empty()) {
+    table::Commit(table_, [&] { return table_.exists() ? std::nullopt : std::optional(Change{.metadata = NextMetadata()}); });
+  }
   Staged staged;
   table::Commit(table_, [&] {
     Change change = Prepare(staged);
@@ -133,14 +136,18 @@ void TableWriter::Commit(const std::vector<Advance>& advances) {
   if (!key_.empty() && options_.deletes == DeleteMode::kPosition) Index(staged);
 }
 
-Change TableWriter::Prepare(Staged& staged) {
-  Change change{.metadata = table_.exists() ? Widened(table_.metadata(), row_) : Draft(), .summary = options_.summary};
-  if (annotate_) annotate_(change.metadata.properties);
-  if (!key_.empty() && change.metadata.schema().identifier_ids.empty()) {
-    const Type key = KeyOf(change.metadata);
-    change.metadata.properties[kKeyProperty] =
-        fmt::to_string(fmt::join(key.fields | std::views::transform(&Field::id), ","));
+TableMetadata TableWriter::NextMetadata() const {
+  TableMetadata table = table_.exists() ? Widened(table_.metadata(), row_) : Draft();
+  if (annotate_) annotate_(table.properties);
+  if (!key_.empty() && table.schema().identifier_ids.empty()) {
+    const Type key = KeyOf(table);
+    table.properties[kKeyProperty] = fmt::to_string(fmt::join(key.fields | std::views::transform(&Field::id), ","));
   }
+  return table;
+}
+
+Change TableWriter::Prepare(Staged& staged) {
+  Change change{.metadata = NextMetadata(), .summary = options_.summary};
   if (const Json layout = LayoutOf(change.metadata); layout != staged.layout) {
     staged.layout = layout;
     staged.folded = pending_.Fold(change.metadata.schema().row, KeyOf(change.metadata));

@@ -18,7 +18,7 @@ enum class DeleteMode { kPosition, kEquality };
 struct NewTable {
   int format_version = 3;
   std::string partition_by;
-  iceberg::Properties properties;
+  Properties properties;
 };
 
 // The table's identifier fields, or else the key that it was last upserted by. None if it has neither.
@@ -30,7 +30,7 @@ class TableWriter {
   struct Options {
     DeleteMode deletes = DeleteMode::kPosition;
     NewTable new_table;
-    iceberg::Properties summary;  // Added to every snapshot.
+    Properties summary;  // Added to every snapshot.
   };
 
   TableWriter(Table& table, Options options);
@@ -56,6 +56,7 @@ class TableWriter {
   };
 
   iceberg::TableMetadata Draft() const;
+  iceberg::TableMetadata NextMetadata() const;
   iceberg::Type KeyOf(const iceberg::TableMetadata& table) const;
   Change Prepare(Staged& staged);
   std::vector<int64_t> DeleteOldRows(const FoldedChanges& folded, Change& change);

@@ -1,0 +1,154 @@
+#include "catalog/rest_catalog.h"
+
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "catalog/rest_requests.h"
+
+namespace meltrun::catalog {
+namespace {
+
+std::vector<std::string> Levels(const std::string& space) { return absl::StrSplit(space, '.'); }
+
+std::string Dotted(const Json& levels) { return fmt::to_string(fmt::join(levels.get<std::vector<std::string>>(), ".")); }
+
+}  // namespace
+
+// Between the levels of a namespace.
+std::string RestCatalog::Separator() {
+  return net::Unescaped(TextProperty(client_.properties(), "namespace-separator", "%1F"));
+}
+
+std::string RestCatalog::PathOf(const std::string& space) {
+  return "namespaces/" + net::Escaped(absl::StrReplaceAll(space, {{".", Separator()}}));
+}
+
+std::string RestCatalog::PathOf(const TableName& name) { return PathOf(name.space) + "/tables/" + net::Escaped(name.table); }
+
+std::vector<Json> RestCatalog::ListAll(RestClient::Call call, const char* member, bool may_be_refused) {
+  const std::string page_size = TextProperty(client_.properties(), "rest-page-size");
+  if (!page_size.empty()) call.query["pageSize"] = page_size;
+  std::vector<Json> items;
+  std::string& token = call.query["pageToken"];  // An empty one asks for the first page.
+  do {
+    const net::Response response = client_.Send(call);
+    // The namespace is gone, is not for this user, or cannot have others within it.
+    if (may_be_refused && token.empty() && std::ranges::contains(std::array{400, 403, 404, 406}, response.status)) break;
+    const Json page = client_.Require("list its tables", response);
+    if (const Json* own = FindMember(page, member)) items.insert(items.end(), own->begin(), own->end());
+    const std::string next = OptionalMember<std::string>(page, "next-page-token").value_or("");
+    token = next == token ? "" : next;
+  } while (!token.empty());
+  return items;
+}
+
+std::vector<TableName> RestCatalog::ListTables() {
+  std::vector<TableName> names;
+  std::set<std::string> seen;
+  for (std::vector<Json> spaces = ListAll({"GET", "namespaces"}, "namespaces", false); !spaces.empty();) {
+    const std::string space = Dotted(spaces.back());
+    spaces.pop_back();
+    if (!seen.insert(space).second) continue;
+    for (const Json& table : ListAll({"GET", PathOf(space) + "/tables"}, "identifiers", true)) {
+      names.push_back({space, table.at("name")});
+    }
+    const std::string parent = absl::StrReplaceAll(space, {{".", Separator()}});
+    spaces.append_range(ListAll({"GET", "namespaces", {{"parent", parent}}}, "namespaces", true));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::optional<TableVersion> RestCatalog::Load(const TableName& name, const std::optional<TableVersion>& known) {
+  const net::Response response = client_.Send({"GET", PathOf(name)});
+  if (response.status == 404) return std::nullopt;
+  const Json answer = client_.Require("load " + name.ToString(), response);
+  TableVersion version = Accept(name, answer, known);
+  PassOnGrants(name, answer, *version.metadata);
+  return version;
+}
+
+TableVersion RestCatalog::Accept(const TableName& name, const Json& answer, const std::optional<TableVersion>& known) {
+  return At("table " + name.ToString(), [&]() -> TableVersion {
+    const std::string location = answer.at("metadata-location");
+    if (known && known->metadata_location == location) return *known;
+    return {location, std::make_shared<const iceberg::TableMetadata>(iceberg::MetadataFromJson(answer.at("metadata")))};
+  });
+}
+
+void RestCatalog::PassOnGrants(const TableName& name, const Json& answer, const iceberg::TableMetadata& table) {
+  const Properties shared = Overlaid(client_.properties(), PropertiesIn(answer, "config"));
+  std::map<std::string, Properties> by_prefix;
+  for (const Json& one : answer.value("storage-credentials", Json())) by_prefix[one.at("prefix")] = PropertiesIn(one, "config");
+
+  // A prefix may be as wide as "s3" though its keys are for this table alone, so they are kept for its own folders.
+  std::set<std::string> folders = {table.location + "/", table.DataFolder() + "/", table.MetadataFolder() + "/"};
+  for (const auto& [prefix, own] : by_prefix) {
+    if (!table.location.starts_with(prefix)) folders.insert(prefix);
+  }
+  for (const std::string& folder : folders) {
+    storage::Grant grant{shared, [this, name] { Load(name, std::nullopt); }};
+    for (const auto& [prefix, own] : by_prefix) {
+      if (folder.starts_with(prefix)) grant.properties = Overlaid(shared, own);
+    }
+    s3_.SetGrant(folder, std::move(grant));
+  }
+  s3_.SetGrant("", {client_.properties()});
+}
+
+void RestCatalog::CreateNamespace(const std::string& space) {
+  if (client_.Send({"GET", PathOf(space)}).ok()) return;
+  if (space.contains('.')) CreateNamespace(space.substr(0, space.rfind('.')));
+  const net::Response response =
+      client_.Send({"POST", "namespaces", {}, {{"namespace", Levels(space)}, {"properties", Json::object()}}});
+  if (!response.ok() && response.status != 409) throw client_.Failure("create the namespace " + space, response);
+}
+
+net::Response RestCatalog::PostIn(const std::string& space, const std::string& route, const Json& body) {
+  CreateNamespace(space);
+  return client_.Send({"POST", PathOf(space) + route, {}, body});
+}
+
+CommitResult RestCatalog::Commit(std::vector<TableUpdate> updates) {
+  Invariant(updates.size() == 1);
+  const auto& [name, base, next] = updates[0];
+  const net::Response response = base ? client_.Send({"POST", PathOf(name), {}, CommitRequest(*base->metadata, next)})
+                                      : PostIn(name.space, "/tables", CreateRequest(name, next));
+  const std::string action = (base ? "commit to " : "create ") + name.ToString();
+  const bool conflicts = response.status == 409;
+  if (response.was_turned_away() || (!response.ok() && !conflicts && !response.is_transient())) throw client_.Failure(action, response);
+  try {
+    if (conflicts) return AfterConflict(updates[0]);
+    return {Outcome::kCommitted, {Accept(name, client_.Require(action, response), std::nullopt)}};
+  } catch (const Error& error) {
+    return {.outcome = Outcome::kUnknown, .reason = error.what()};
+  }
+}
+
+// A proxy may have sent the commit twice, and the second then conflicts with the first.
+CommitResult RestCatalog::AfterConflict(const TableUpdate& update) {
+  const iceberg::Snapshot* snapshot = update.next.current_snapshot();
+  if (!update.base || snapshot == nullptr || update.base->metadata->snapshots.contains(snapshot->id)) return {Outcome::kConflict};
+  const std::optional<TableVersion> now = Load(update.name, update.base);
+  if (now && now->metadata->snapshots.contains(snapshot->id)) return {Outcome::kCommitted, {*now}};
+  return {Outcome::kConflict};
+}
+
+bool RestCatalog::Register(const TableName& name, const std::string& metadata_location) {
+  const net::Response response = PostIn(name.space, "/register", {{"name", name.table}, {"metadata-location", metadata_location}});
+  if (!response.ok() && response.status != 409) throw client_.Failure("register " + name.ToString(), response);
+  return response.ok();
+}
+
+bool RestCatalog::Drop(const TableName& name) {
+  const net::Response response = client_.Send({"DELETE", PathOf(name), {{"purgeRequested", "false"}}});
+  if (!response.ok() && response.status != 404) throw client_.Failure("drop " + name.ToString(), response);
+  return response.ok();
+}
+
+}  // namespace meltrun::catalog

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "catalog/catalog.h"
+#include "catalog/rest_client.h"
+#include "storage/s3_client.h"
+
+namespace meltrun::catalog {
+
+// A server of Iceberg's REST protocol. What it grants for a table's files is passed on to `s3`.
+class RestCatalog final : public Catalog {
+ public:
+  RestCatalog(Properties properties, storage::S3Client& s3, Clock& clock, Meter& meter)
+      : client_(std::move(properties), clock, meter), s3_(s3) {}
+
+  std::vector<TableName> ListTables() override;
+  std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) override;
+  std::string NewTableLocation(const TableName&) override { return ""; }
+  // Of one table at a time.
+  CommitResult Commit(std::vector<TableUpdate> updates) override;
+  bool Register(const TableName& name, const std::string& metadata_location) override;
+  bool Drop(const TableName& name) override;
+
+ private:
+  std::string Separator();
+  std::string PathOf(const std::string& space);
+  std::string PathOf(const TableName& name);
+  std::vector<Json> ListAll(RestClient::Call call, const char* member, bool may_be_refused);
+  void CreateNamespace(const std::string& space);
+  net::Response PostIn(const std::string& space, const std::string& route, const Json& body);
+  CommitResult AfterConflict(const TableUpdate& update);
+  TableVersion Accept(const TableName& name, const Json& answer, const std::optional<TableVersion>& known);
+  void PassOnGrants(const TableName& name, const Json& answer, const iceberg::TableMetadata& table);
+
+  RestClient client_;
+  storage::S3Client& s3_;
+};
+
+}  // namespace meltrun::catalog

@@ -1,0 +1,159 @@
+#include "net/http.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <curl/curl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/random.h"
+#include "base/units.h"
+
+namespace meltrun::net {
+namespace {
+
+size_t OnBody(char* data, size_t, size_t size, void* response) {
+  static_cast<Response*>(response)->body.append(data, size);
+  return size;
+}
+
+size_t OnHeader(char* data, size_t, size_t size, void* target) {
+  Response& response = *static_cast<Response*>(target);
+  const std::string_view line(data, size);
+  const size_t colon = line.find(':');
+  if (colon == std::string_view::npos) return size;
+  const std::string name = absl::AsciiStrToLower(line.substr(0, colon));
+  const std::string& value = response.headers[name] = absl::StripAsciiWhitespace(line.substr(colon + 1));
+  if (int64_t length = 0; name == "content-length" && absl::SimpleAtoi(value, &length)) {
+    response.body.reserve(std::clamp<int64_t>(length, 0, kGiB));
+  }
+  return size;
+}
+
+auto HeaderList(const Request& request) {
+  // An empty value takes away a header that libcurl would add.
+  Properties headers = Overlaid({{"Expect", ""}, {"Content-Type", ""}}, request.headers);
+  if (request.signing && !request.signing->keys.session_token.empty()) {
+    headers["x-amz-security-token"] = request.signing->keys.session_token;
+  }
+  curl_slist* list = nullptr;
+  for (const auto& [name, value] : headers) list = curl_slist_append(list, fmt::format("{}:{}", name, value).c_str());
+  return std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>(list, curl_slist_free_all);
+}
+
+}  // namespace
+
+HttpClient::Handle HttpClient::TakeHandle() {
+  const std::scoped_lock lock(mutex_);
+  if (idle_.empty()) return {curl_easy_init(), curl_easy_cleanup};
+  Handle handle = std::move(idle_.back());
+  idle_.pop_back();
+  return handle;
+}
+
+Response HttpClient::Send(const Request& request) {
+  Handle handle = TakeHandle();
+  const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(handle.get(), option, value); };
+  Response response;
+  std::array<char, CURL_ERROR_SIZE> failure{};
+  const auto headers = HeaderList(request);
+  set(CURLOPT_URL, (request.url + (request.query.empty() ? "" : "?") + QueryText(request.query)).c_str());
+  set(CURLOPT_PROTOCOLS_STR, "http,https");
+  set(CURLOPT_PATH_AS_IS, 1L);
+  set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  set(CURLOPT_HTTPHEADER, headers.get());
+  set(CURLOPT_USERAGENT, "meltrun");
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_CONNECTTIMEOUT, 10L);
+  set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  set(CURLOPT_LOW_SPEED_TIME, 60L);
+  set(CURLOPT_BUFFERSIZE, long{256 * kKiB});
+  set(CURLOPT_ERRORBUFFER, failure.data());
+  set(CURLOPT_WRITEFUNCTION, OnBody);
+  set(CURLOPT_WRITEDATA, &response);
+  set(CURLOPT_HEADERFUNCTION, OnHeader);
+  set(CURLOPT_HEADERDATA, &response);
+  if (request.method == "POST" || request.method == "PUT") {
+    set(CURLOPT_POSTFIELDSIZE_LARGE, curl_off_t{std::ssize(request.body)});
+    set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.begin());
+  }
+  // libcurl would send it again by itself if a kept connection closed, and so hide that the first may have been done.
+  if (request.method == "POST") set(CURLOPT_FRESH_CONNECT, 1L);
+  if (const auto& signing = request.signing) {
+    set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:{}", signing->region, signing->service).c_str());
+    set(CURLOPT_USERNAME, signing->keys.id.c_str());
+    set(CURLOPT_PASSWORD, signing->keys.secret.c_str());
+  }
+  if (const std::string trusted = FirstVariable({"AWS_CA_BUNDLE", "SSL_CERT_FILE"}); !trusted.empty()) {
+    set(CURLOPT_CAINFO, trusted.c_str());
+  }
+
+  const CURLcode code = curl_easy_perform(handle.get());
+  long status = 0;
+  long bytes_sent = 0;
+  curl_easy_getinfo(handle.get(), CURLINFO_RESPONSE_CODE, &status);
+  curl_easy_getinfo(handle.get(), CURLINFO_REQUEST_SIZE, &bytes_sent);
+  if (code == CURLE_OK) {
+    response.status = static_cast<int>(status);
+  } else {
+    constexpr std::array kHopeless = {CURLE_URL_MALFORMAT, CURLE_UNSUPPORTED_PROTOCOL, CURLE_PEER_FAILED_VERIFICATION,
+                                      CURLE_SSL_CACERT_BADFILE};
+    response = {.failure = failure[0] != '\0' ? failure.data() : curl_easy_strerror(code),
+                .reached_server = bytes_sent > 0 || code == CURLE_SEND_ERROR,
+                .is_hopeless = std::ranges::contains(kHopeless, code)};
+  }
+  curl_easy_reset(handle.get());
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(std::move(handle));
+  return response;
+}
+
+Response WithRetries(Clock& clock, int64_t retries, bool (Response::*is_worth_repeating)() const,
+                     const std::function<Response()>& attempt) {
+  constexpr int64_t kPauseMaxMs = 20'000;
+  for (int64_t pause_ms = 50;; pause_ms = std::min(2 * pause_ms, kPauseMaxMs)) {
+    Response response = attempt();
+    if (retries-- <= 0 || response.is_hopeless || !(response.*is_worth_repeating)()) return response;
+    int32_t asked_s = 0;
+    if (!absl::SimpleAtoi(TextProperty(response.headers, "retry-after"), &asked_s)) asked_s = 0;
+    const int64_t random_ms = pause_ms / 2 + RandomPositiveInt64() / 2 % pause_ms;
+    clock.Sleep(Millis(std::max(random_ms, std::min(asked_s * int64_t{1000}, kPauseMaxMs))));
+  }
+}
+
+std::string Escaped(std::string_view text, std::string_view kept) {
+  std::string escaped;
+  for (const char c : text) {
+    const bool plain = absl::ascii_isalnum(c) || std::string_view("-._~").contains(c) || kept.contains(c);
+    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<uint8_t>(c));
+  }
+  return escaped;
+}
+
+std::string Unescaped(std::string_view text) {
+  int size = 0;
+  const std::unique_ptr<char, decltype(&curl_free)> plain(
+      curl_easy_unescape(nullptr, std::string(text).c_str(), 0, &size), curl_free);
+  return {plain.get(), static_cast<size_t>(size)};
+}
+
+std::string QueryText(const Properties& query) {
+  std::string text;
+  for (const auto& [name, value] : query) text += (text.empty() ? "" : "&") + Escaped(name) + "=" + Escaped(value);
+  return text;
+}
+
+std::string Redacted(std::string_view url) {
+  std::string shown(url);
+  const size_t scheme_end = shown.contains("://") ? shown.find("://") + 3 : 0;
+  if (const size_t at = shown.rfind('@'); at != std::string::npos && at >= scheme_end) {
+    shown.erase(scheme_end, at + 1 - scheme_end);
+  }
+  return shown.substr(0, shown.find('?'));
+}
+
+}  // namespace meltrun::net

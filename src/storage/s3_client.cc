@@ -1,0 +1,162 @@
+#include "storage/s3_client.h"
+
+#include <absl/strings/strip.h>
+#include <aws/core/utils/xml/XmlSerializer.h>
+#include <fmt/format.h>
+
+#include <ranges>
+
+#include "base/machine.h"
+#include "base/text.h"
+
+namespace meltrun::storage {
+namespace {
+
+std::string_view WithoutScheme(std::string_view location) {
+  return IsOnS3(location) ? location.substr(location.find("://") + 3) : location;
+}
+
+std::string Endpoint(const Properties& properties) {
+  const std::string given =
+      TextProperty(properties, "s3.endpoint", FirstVariable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}));
+  return (given.empty() || given.contains("://") ? "" : "https://") + std::string(absl::StripSuffix(given, "/"));
+}
+
+std::string BucketUrl(const Properties& properties, const std::string& bucket, const std::string& region) {
+  std::string url = Endpoint(properties);
+  // A name with a dot does not match AWS's certificate as a part of the host.
+  const bool in_path = BooleanProperty(properties, "s3.path-style-access", !url.empty() || bucket.contains('.'));
+  if (url.empty()) url = fmt::format("https://s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
+  return in_path ? url + "/" + net::Escaped(bucket) : url.insert(url.find("://") + 3, net::Escaped(bucket) + ".");
+}
+
+void CollectTexts(const Aws::Utils::Xml::XmlNode& node, std::span<const char* const> path,
+                  std::vector<std::string>& texts) {
+  if (path.empty()) return texts.push_back(Aws::Utils::Xml::DecodeEscapedXmlText(node.GetText()));
+  for (auto child = node.FirstChild(path[0]); !child.IsNull(); child = child.NextNode(path[0])) {
+    CollectTexts(child, path.subspan(1), texts);
+  }
+}
+
+}  // namespace
+
+bool IsOnS3(std::string_view location) {
+  return location.starts_with("s3://") || location.starts_with("s3a://") || location.starts_with("s3n://");
+}
+
+S3Object S3Object::At(std::string_view location) {
+  const std::string_view path = WithoutScheme(location);
+  const size_t slash = std::min(path.find('/'), path.size());
+  if (slash == 0) throw Error(fmt::format("{} names no bucket", location), "Write it like s3://bucket/folder.");
+  return {std::string(path.substr(0, slash)), std::string(absl::StripPrefix(path.substr(slash), "/"))};
+}
+
+std::vector<std::string> S3Client::PropertyNames() {
+  return {"s3.endpoint",      "s3.region",    "client.region",        "s3.access-key-id",
+          "s3.secret-access-key", "s3.session-token", "s3.anonymous", "s3.path-style-access",
+          "s3.retry.num-retries", "s3.multipart.part-size-bytes"};
+}
+
+void S3Client::SetGrant(std::string_view prefix, Grant grant) {
+  const std::scoped_lock lock(mutex_);
+  grants_[std::string(WithoutScheme(prefix))] = std::make_shared<const Grant>(std::move(grant));
+}
+
+S3Client::GrantPtr S3Client::GrantFor(const std::string& location) const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [prefix, grant] : grants_ | std::views::reverse) {
+    if (WithoutScheme(location).starts_with(prefix)) return grant;
+  }
+  return nullptr;
+}
+
+Properties S3Client::PropertiesFor(const std::string& location) const {
+  const GrantPtr grant = GrantFor(location);
+  Properties granted = grant ? grant->properties : Properties();
+  if (given_.contains("s3.access-key-id")) granted.erase("s3.session-token");  // It goes with another key.
+  return Overlaid(std::move(granted), given_);
+}
+
+net::Response S3Client::Send(const std::string& location, net::Request request, Scope scope) {
+  const int64_t retries = IntegerProperty(PropertiesFor(location), "s3.retry.num-retries", 7);
+  const auto send = [&] {
+    return net::WithRetries(clock_, retries, &net::Response::is_transient,
+                            [&] { return SendOnce(location, request, scope); });
+  };
+  const GrantPtr grant = GrantFor(location);
+  net::Response response = send();
+  if (!response.ok() && LearnRegion(S3Object::At(location).bucket, response)) response = send();
+  // Stores differ in how they say that a key has expired.
+  if ((response.status == 400 || response.status == 403) && Renew(location, grant)) response = send();
+  return response;
+}
+
+net::Response S3Client::SendOnce(const std::string& location, net::Request request, Scope scope) {
+  const Properties properties = PropertiesFor(location);
+  const auto [bucket, key] = S3Object::At(location);
+  std::unique_lock lock(mutex_);
+  std::string region = TextProperty(region_of_bucket_, bucket);
+  lock.unlock();
+  if (region.empty()) region = net::FindAwsRegion(properties, "s3.region");
+  request.url = BucketUrl(properties, bucket, region) + "/" + (scope == Scope::kObject ? net::Escaped(key, "/") : "");
+  if (!BooleanProperty(properties, "s3.anonymous", false)) {
+    request.signing = {"s3", region, At(location, [&] { return net::FindAwsKeys(properties, "s3"); })};
+  }
+
+  net::Response response = http_.Send(request);
+  const bool reads = request.method == "GET";
+  const bool deletes = request.method == "DELETE" || request.query.contains("delete");
+  ++(deletes ? meter_.delete_requests : !reads ? meter_.put_requests : scope == Scope::kBucket ? meter_.list_requests : meter_.get_requests);
+  meter_.bytes_read += std::ssize(response.body);
+  meter_.bytes_written += std::ssize(request.body);
+  // S3 may find that it has failed only after it has sent the status.
+  if (!reads && response.ok() && XmlText(response.body, {"Code"}) == "InternalError") response.status = 500;
+  if (response.status == 400 && XmlText(response.body, {"Code"}) == "RequestTimeout") response.status = 408;
+  return response;
+}
+
+// A request that went to the wrong region is answered with the right one.
+bool S3Client::LearnRegion(const std::string& bucket, const net::Response& response) {
+  if (response.status != 301 && response.status != 307 && response.status != 400) return false;
+  const std::string region = TextProperty(response.headers, "x-amz-bucket-region", XmlText(response.body, {"Region"}));
+  if (region.empty() || net::Escaped(region) != region) return false;
+  const std::scoped_lock lock(mutex_);
+  region_of_bucket_[bucket] = region;
+  return true;
+}
+
+bool S3Client::Renew(const std::string& location, const GrantPtr& refused) {
+  if (!refused || !refused->renew) return false;
+  const std::scoped_lock lock(renewal_mutex_);
+  if (GrantFor(location) == refused) refused->renew();  // Otherwise another thread just has.
+  return true;
+}
+
+Error S3Client::Failure(std::string_view action, const std::string& location, const net::Response& response) const {
+  const std::string code = XmlText(response.body, {"Code"});
+  const std::string endpoint = Endpoint(PropertiesFor(location));
+  const std::string server = endpoint.empty() ? "S3" : net::Redacted(endpoint);
+  const std::string reason = response.status == 0 ? fmt::format("no answer from {}: {}", server, response.failure)
+                             : code.empty()       ? fmt::format("{} answered with status {}", server, response.status)
+                                            : fmt::format("{} ({})", XmlText(response.body, {"Message"}), code);
+  std::string hint = "Check the network, and --storage-property s3.endpoint=URL.";
+  if (!code.empty()) hint = response.is_transient() ? "The store is busy or failing. Run the command again later." : "";
+  if (code == "NoSuchBucket") hint = "Check the bucket's name, or create it.";
+  if (response.status == 403 || code.contains("Token")) hint = "Check the AWS credentials, and what they may do in that bucket.";
+  return Error(fmt::format("cannot {} {}: {}", action, location, reason), hint,
+               code == "NoSuchKey" ? ErrorKind::kNotFound : ErrorKind::kFailed);
+}
+
+std::vector<std::string> XmlTexts(const std::string& document, const std::vector<const char*>& path) {
+  std::vector<std::string> texts;
+  const auto parsed = Aws::Utils::Xml::XmlDocument::CreateFromXmlString(document);
+  if (parsed.WasParseSuccessful() && !parsed.GetRootElement().IsNull()) CollectTexts(parsed.GetRootElement(), path, texts);
+  return texts;
+}
+
+std::string XmlText(const std::string& document, const std::vector<const char*>& path) {
+  const std::vector<std::string> texts = XmlTexts(document, path);
+  return texts.empty() ? "" : texts[0];
+}
+
+}  // namespace meltrun::storage

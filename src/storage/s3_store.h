@@ -1,0 +1,28 @@
+#pragma once
+
+#include "storage/object_store.h"
+#include "storage/s3_client.h"
+
+namespace meltrun::storage {
+
+// S3, and the stores that speak its protocol. The client meters it, since one call may take many requests.
+class S3Store final : public ObjectStore {
+ public:
+  explicit S3Store(S3Client& client) : client_(client) {}
+
+  BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override;
+  Tail ReadTail(const std::string& location, int64_t length) override;
+  std::unique_ptr<OutputFile> Create(const std::string& location) override;
+  std::vector<std::string> List(const std::string& folder) override;
+  void DeleteAll(const std::vector<std::string>& locations) override;
+  ThreadPool* RequestPool(const std::string&) override { return &requests_; }
+
+ private:
+  void DeleteOne(const std::string& location);
+  void DeleteBatch(std::span<const std::string> locations);
+
+  S3Client& client_;
+  ThreadPool requests_{16};
+};
+
+}  // namespace meltrun::storage
