@@ -5,9 +5,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import ingest
+from bench import ingest, read
 
-BENCHMARKS = {"ingest": ingest}
+BENCHMARKS = {"ingest": ingest, "read": read}
 
 
 def main() -> None:

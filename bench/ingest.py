@@ -9,6 +9,7 @@ from typing import Any
 
 from bench.events import COLUMNS
 from bench.measure import BINARIES, Cost, measure, median, say
+from bench.peers import Answer, ask
 
 COMMITS = 10
 CPU_RATIO_MAX = 1.0
@@ -34,16 +35,15 @@ def duckdb_queries(events: Path, output: Path) -> dict[str, str]:
     }
 
 
-def duckdb(query: str) -> tuple[Cost, dict[str, Any]]:
-    cost, output = measure(sys.executable, "-m", "bench.duckdb_peer", query)
-    answer = json.loads(output)
-    return replace(cost, cpu_seconds=answer["cpu_seconds"]), answer
+def duckdb(query: str) -> tuple[Cost, Answer]:
+    cost, (answer,) = ask("duckdb", [query])
+    return replace(cost, cpu_seconds=answer.cpu_seconds), answer
 
 
 def require_same_rows(meltrun: list[str | Path], parquet: Path) -> int:
     digest = f"SELECT count(*) AS n, bit_xor(hash(concat_ws('|', {', '.join(COLUMNS)}))) AS digest FROM "
     ours = json.loads(measure(*meltrun, "sql", digest + "bench.orders", "--json")[1])[0]
-    theirs = duckdb(digest + f"'{parquet}'")[1]["rows"][0]
+    theirs = duckdb(digest + f"'{parquet}'")[1].rows[0]
     if list(ours.values()) != theirs:
         raise AssertionError(f"the rows differ: meltrun has {ours}, and DuckDB {theirs}")
     return int(theirs[0])
@@ -81,7 +81,7 @@ def run(folder: Path, quick: bool) -> dict[str, Any]:
         "input_bytes": events.stat().st_size,
         "rows": require_same_rows(meltrun, parquet),
         "meltrun": asdict(own),
-        "duckdb": {**asdict(best), "version": answer["version"], "query": way},
+        "duckdb": {**asdict(best), "version": answer.version, "query": way},
         "ceiling_cpu_seconds": ceiling,
         "cpu_ratio_to_duckdb": own.cpu_seconds / best.cpu_seconds,
         "cpu_ratio_to_ceiling": own.cpu_seconds / sum(ceiling.values()),

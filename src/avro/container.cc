@@ -1,5 +1,6 @@
 #include "avro/container.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <array>
@@ -15,14 +16,15 @@ namespace {
 
 constexpr std::string_view kMagic = "Obj\x01";
 constexpr int kSyncMarkerBytes = 16;
+constexpr int kLongBytesMax = 10;
 constexpr int64_t kBlockBytes = 256 * kKiB;
 
 using NamedCodec = std::pair<std::string_view, Codec>;
 constexpr std::array<NamedCodec, 4> kCodecs = {
     {{"null", Codec::kNone}, {"deflate", Codec::kDeflate}, {"snappy", Codec::kSnappy}, {"zstandard", Codec::kZstd}}};
 
-std::string PackBlock(Codec codec, std::string_view plain) {
-  std::string packed = Compress(codec, plain);
+std::string PackBlock(Codec codec, std::optional<int> level, std::string_view plain) {
+  std::string packed = Compress(codec, plain, level);
   if (codec == Codec::kSnappy) AppendBig(packed, Crc32(plain));
   return packed;
 }
@@ -36,39 +38,86 @@ std::string UnpackBlock(Codec codec, std::string_view packed) {
 
 }  // namespace
 
-Reader::Reader(BufferPtr file) : file_(std::move(file)), rest_(*file_) {
-  if (!rest_.starts_with(kMagic)) throw Error("this is not an Avro file");
-  rest_.remove_prefix(kMagic.size());
-  while (const int64_t count = TakeBlockCount(rest_)) {
-    for (int64_t i = 0; i < count; ++i) {
-      const std::string key(TakeBytes(rest_));
-      metadata_[key] = TakeBytes(rest_);
+Reader::Reader(BufferPtr start, std::function<BufferPtr()> more)
+    : more_(std::move(more)), held_(std::move(start)), unread_(*held_) {
+  if (!Unread(kMagic.size()).starts_with(kMagic)) throw Error("this is not an Avro file");
+  unread_.remove_prefix(kMagic.size());
+  while (int64_t count = NextLong()) {
+    if (count < 0) NextLong();  // The size in bytes.
+    for (; count != 0; count += count < 0 ? 1 : -1) {
+      const std::string key(NextBytes());
+      metadata_[key] = NextBytes();
     }
   }
-  sync_marker_ = TakeFixed(rest_, kSyncMarkerBytes);
+  sync_marker_ = TakeFixed(Unread(kSyncMarkerBytes), kSyncMarkerBytes);
   if (const auto name = metadata_.find("avro.codec"); name != metadata_.end()) {
     const auto* known = std::ranges::find(kCodecs, name->second, &NamedCodec::first);
     if (known == kCodecs.end()) throw Error(fmt::format("the Avro codec {} is not supported", name->second));
     codec_ = known->second;
   }
   record_ = Compile(Json::parse(metadata_["avro.schema"]));
+  selected_.assign(record_.children.size(), 1);
   schema_ = ArrowSchema(record_);
 }
 
-BatchPtr Reader::Next(int64_t rows_wanted) {
-  if (rest_.empty()) return nullptr;
-  const auto builder = MakeBatchBuilder(schema_);
-  while (!rest_.empty() && builder->length() < rows_wanted) {
-    const int64_t rows = TakeLong(rest_);
-    const std::string block = UnpackBlock(codec_, TakeBytes(rest_));
-    if (TakeFixed(rest_, kSyncMarkerBytes) != sync_marker_ || rows > std::ssize(block)) {
-      throw Error("an Avro block is damaged");
-    }
-    std::string_view input = block;
-    for (int64_t row = 0; row < rows; ++row) TakeValue(input, record_, *builder);
-    if (!input.empty()) throw Error("an Avro block holds more than its header says");
+std::string_view& Reader::Unread(int64_t count) {
+  while (std::ssize(unread_) < count && more_) {
+    const BufferPtr piece = more_();
+    if (!piece) break;
+    held_ = arrow::Buffer::FromString(std::string(unread_).append(std::string_view(*piece)));
+    unread_ = std::string_view(*held_);
   }
-  return FinishBatch(schema_, *builder);
+  return unread_;
+}
+
+int64_t Reader::NextLong() { return TakeLong(Unread(kLongBytesMax)); }
+
+std::string_view Reader::NextBytes() {
+  const int64_t size = NextLong();
+  return TakeFixed(Unread(size <= kGiB ? size : 0), size);
+}
+
+bool Reader::NextBlock() {
+  if (block_offset_ != block_.size()) throw Error("an Avro block holds more than its header says");
+  if (Unread(1).empty()) return false;
+  block_rows_left_ = NextLong();
+  block_ = UnpackBlock(codec_, NextBytes());
+  block_offset_ = 0;
+  if (TakeFixed(Unread(kSyncMarkerBytes), kSyncMarkerBytes) != sync_marker_ || block_rows_left_ < 0 ||
+      block_rows_left_ > std::ssize(block_)) {
+    throw Error("an Avro block is damaged");
+  }
+  return true;
+}
+
+void Reader::Select(const std::vector<int>& columns) {
+  arrow::FieldVector fields;
+  std::ranges::fill(selected_, 0);
+  for (const int column : columns) {
+    fields.push_back(record_.children[column].field);
+    selected_[column] = 1;
+  }
+  schema_ = arrow::schema(std::move(fields));
+}
+
+BatchPtr Reader::Next(int64_t rows_max) {
+  const auto builder = MakeBatchBuilder(schema_);
+  std::vector<arrow::ArrayBuilder*> targets;
+  for (int next = 0; const uint8_t selected : selected_) targets.push_back(selected != 0 ? builder->child(next++) : nullptr);
+  while (builder->length() < rows_max && (block_rows_left_ > 0 || NextBlock())) {
+    const int64_t rows = std::min(block_rows_left_, rows_max - builder->length());
+    std::string_view input = std::string_view(block_).substr(block_offset_);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (size_t i = 0; const Node& member : record_.children) {
+        arrow::ArrayBuilder* target = targets[i++];
+        target != nullptr ? TakeValue(input, member, *target) : SkipValue(input, member);
+      }
+    }
+    Check(As<arrow::StructBuilder>(*builder).AppendValues(rows, nullptr));
+    block_offset_ = block_.size() - input.size();
+    block_rows_left_ -= rows;
+  }
+  return builder->length() == 0 ? nullptr : FinishBatch(schema_, *builder);
 }
 
 BatchPtr Reader::ReadAll() {
@@ -76,33 +125,58 @@ BatchPtr Reader::ReadAll() {
   return rows ? rows : Concatenate(schema_, {});
 }
 
-std::string WriteFile(const arrow::RecordBatch& rows, const std::string& record_name, Metadata metadata, Codec codec) {
-  const Json schema = SchemaFor(*rows.schema(), record_name);
-  const auto* known = std::ranges::find(kCodecs, codec, &NamedCodec::second);
+Codec CodecNamed(const std::string& name) {
+  static const std::map<std::string, Codec> kByName = {
+      {"gzip", Codec::kDeflate},  {"deflate", Codec::kDeflate}, {"zstd", Codec::kZstd},        {"zstandard", Codec::kZstd},
+      {"snappy", Codec::kSnappy}, {"none", Codec::kNone},       {"uncompressed", Codec::kNone}, {"null", Codec::kNone}};
+  const auto codec = kByName.find(absl::AsciiStrToLower(name));
+  if (codec != kByName.end()) return codec->second;
+  throw Error(fmt::format("\"{}\" is not an Avro codec", name),
+              "Set write.avro.compression-codec to gzip, zstd, snappy or uncompressed.");
+}
+
+Writer::Writer(const arrow::Schema& schema, WriteOptions options, std::function<void(std::string_view)> sink)
+    : options_(std::move(options)), sink_(std::move(sink)), sync_marker_(RandomBytes(kSyncMarkerBytes)) {
+  const Json described = SchemaFor(schema, options_.record_name);
+  record_ = Compile(described);
+  const auto* known = std::ranges::find(kCodecs, options_.codec, &NamedCodec::second);
   Invariant(known != kCodecs.end());
-  metadata["avro.schema"] = schema.dump();
-  metadata["avro.codec"] = known->first;
+  options_.metadata["avro.schema"] = described.dump();
+  options_.metadata["avro.codec"] = known->first;
 
-  std::string file(kMagic);
-  PutLong(file, std::ssize(metadata));
-  for (const auto& [key, value] : metadata) {
-    PutBytes(file, key);
-    PutBytes(file, value);
+  std::string header(kMagic);
+  PutLong(header, std::ssize(options_.metadata));
+  for (const auto& [key, value] : options_.metadata) {
+    PutBytes(header, key);
+    PutBytes(header, value);
   }
-  PutLong(file, 0);
-  const std::string sync_marker = RandomBytes(kSyncMarkerBytes);
-  file += sync_marker;
+  PutLong(header, 0);
+  sink_(header + sync_marker_);
+}
 
-  const Node record = Compile(schema);
-  const ArrayPtr records = Unwrap(rows.ToStructArray());
-  for (int64_t row = 0; row < rows.num_rows();) {
-    std::string block;
-    const int64_t first_row = row;
-    while (row < rows.num_rows() && std::ssize(block) < kBlockBytes) PutValue(block, record, *records, row++);
-    PutLong(file, row - first_row);
-    PutBytes(file, PackBlock(codec, block));
-    file += sync_marker;
+void Writer::Write(const arrow::RecordBatch& rows) {
+  const arrow::ArrayVector& columns = rows.columns();
+  for (int64_t row = 0; row < rows.num_rows(); ++row) {
+    for (size_t i = 0; i < columns.size(); ++i) PutValue(block_, record_.children[i], *columns[i], row);
+    ++block_rows_;
+    if (std::ssize(block_) >= kBlockBytes) WriteBlock();
   }
+}
+
+void Writer::WriteBlock() {
+  if (block_rows_ == 0) return;
+  std::string framed;
+  PutLong(framed, std::exchange(block_rows_, 0));
+  PutBytes(framed, PackBlock(options_.codec, options_.level, block_));
+  sink_(framed += sync_marker_);
+  block_.clear();
+}
+
+std::string WriteFile(const arrow::RecordBatch& rows, WriteOptions options) {
+  std::string file;
+  Writer writer(*rows.schema(), std::move(options), [&](std::string_view bytes) { file += bytes; });
+  writer.Write(rows);
+  writer.Close();
   return file;
 }
 

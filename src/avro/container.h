@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,25 +16,67 @@ using Metadata = std::map<std::string, std::string>;
 
 class Reader {
  public:
-  explicit Reader(BufferPtr file);
+  // `more` gives the pieces of the file that follow `start`, and then null.
+  explicit Reader(BufferPtr start, std::function<BufferPtr()> more = nullptr);
 
   const Metadata& metadata() const { return metadata_; }
   const SchemaPtr& schema() const { return schema_; }
-  // Whole blocks until the batch has `rows_wanted`; null at the end of the file.
-  BatchPtr Next(int64_t rows_wanted);
+  // From now on the other columns are passed over. `columns` are ascending.
+  void Select(const std::vector<int>& columns);
+  // Null at the end of the file.
+  BatchPtr Next(int64_t rows_max);
   BatchPtr ReadAll();
 
  private:
-  BufferPtr file_;
-  std::string_view rest_;
+  // The unread bytes: at least `count`, unless the file ends first.
+  std::string_view& Unread(int64_t count);
+  int64_t NextLong();
+  std::string_view NextBytes();
+  bool NextBlock();
+
+  std::function<BufferPtr()> more_;
+  BufferPtr held_;
+  std::string_view unread_;
   Metadata metadata_;
-  std::string_view sync_marker_;
+  std::string sync_marker_;
   Codec codec_ = Codec::kNone;
   Node record_;
+  std::vector<uint8_t> selected_;  // A flag for each of the record's members.
   SchemaPtr schema_;
+  std::string block_;
+  size_t block_offset_ = 0;
+  int64_t block_rows_left_ = 0;
+};
+
+struct WriteOptions {
+  Codec codec = Codec::kDeflate;
+  std::optional<int> level;
+  std::string record_name = "row";
+  Metadata metadata;
+};
+
+// By the names of Iceberg's `write.avro.compression-codec`, and Avro's own.
+Codec CodecNamed(const std::string& name);
+
+class Writer {
+ public:
+  Writer(const arrow::Schema& schema, WriteOptions options, std::function<void(std::string_view)> sink);
+
+  void Write(const arrow::RecordBatch& rows);
+  void Close() { WriteBlock(); }
+
+ private:
+  void WriteBlock();
+
+  WriteOptions options_;
+  std::function<void(std::string_view)> sink_;
+  Node record_;
+  std::string sync_marker_;
+  std::string block_;
+  int64_t block_rows_ = 0;
 };
 
 // A whole file that holds `rows`.
-std::string WriteFile(const arrow::RecordBatch& rows, const std::string& record_name, Metadata metadata, Codec codec);
+std::string WriteFile(const arrow::RecordBatch& rows, WriteOptions options);
 
 }  // namespace meltrun::avro

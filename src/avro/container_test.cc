@@ -22,7 +22,7 @@ BatchPtr ReadBack(const std::string& file) { return Reader(arrow::Buffer::FromSt
 TEST(Avro, EveryTypeSurvivesEveryCodec) {
   const BatchPtr rows = EveryType();
   for (const Codec codec : {Codec::kNone, Codec::kDeflate, Codec::kSnappy, Codec::kZstd}) {
-    const BatchPtr read = ReadBack(WriteFile(*rows, "row", {}, codec));
+    const BatchPtr read = ReadBack(WriteFile(*rows, {codec}));
     EXPECT_EQ(test::TextOf(*read), test::TextOf(*rows));
     EXPECT_EQ(iceberg::FromArrow(*read->schema()), iceberg::FromArrow(*rows->schema()));
   }
@@ -41,7 +41,7 @@ TEST(Avro, ReadsWhatOnlyOtherWritersMake) {
 }
 
 TEST(Avro, ACutOffFileNeverGivesSomeOfABlock) {
-  const std::string file = WriteFile(*EveryType(), "row", {}, Codec::kDeflate);
+  const std::string file = WriteFile(*EveryType(), {});
   int readable = 0;
   for (size_t size = file.size() - 200; size < file.size(); ++size) {
     try {

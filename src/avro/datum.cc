@@ -117,6 +117,28 @@ void TakeValue(std::string_view& input, const Node& node, arrow::ArrayBuilder& b
   }
 }
 
+void SkipValue(std::string_view& input, const Node& node) {
+  if (node.branches > 0 && TakeIndex(input, node.branches) == node.null_branch) return;
+  const auto skip_children = [&] {
+    for (const Node& child : node.children) SkipValue(input, child);
+  };
+  switch (node.kind) {
+    case Kind::kNull: break;
+    case Kind::kBoolean: TakeFixed(input, 1); break;
+    case Kind::kFloat: TakeFixed(input, 4); break;
+    case Kind::kDouble: TakeFixed(input, 8); break;
+    case Kind::kInt:
+    case Kind::kLong:
+    case Kind::kEnum: TakeLong(input); break;
+    case Kind::kBytes:
+    case Kind::kFixed:
+    case Kind::kDecimal: node.size > 0 ? TakeFixed(input, node.size) : TakeBytes(input); break;
+    case Kind::kRecord: skip_children(); break;
+    case Kind::kArray:
+    case Kind::kMap: TakeItems(input, skip_children); break;
+  }
+}
+
 void PutLong(std::string& out, int64_t value) {
   uint64_t zigzag = static_cast<uint64_t>(value) << 1U ^ static_cast<uint64_t>(value >> 63);
   for (; zigzag >= 0x80; zigzag >>= 7U) out += static_cast<char>(zigzag | 0x80U);

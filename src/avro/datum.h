@@ -15,6 +15,7 @@ std::string_view TakeBytes(std::string_view& input);
 int64_t TakeBlockCount(std::string_view& input);
 // `builder` must be of the node's Arrow type.
 void TakeValue(std::string_view& input, const Node& node, arrow::ArrayBuilder& builder);
+void SkipValue(std::string_view& input, const Node& node);
 
 void PutLong(std::string& out, int64_t value);
 void PutBytes(std::string& out, std::string_view bytes);

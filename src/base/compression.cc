@@ -9,12 +9,12 @@
 namespace meltrun {
 namespace {
 
-std::unique_ptr<arrow::util::Codec> Open(Codec codec) {
+std::unique_ptr<arrow::util::Codec> Open(Codec codec, std::optional<int> level = std::nullopt) {
   using arrow::Compression;
   if (codec == Codec::kSnappy) return Unwrap(arrow::util::Codec::Create(Compression::SNAPPY));
-  if (codec == Codec::kZstd) return Unwrap(arrow::util::Codec::Create(Compression::ZSTD));
+  if (codec == Codec::kZstd) return Unwrap(arrow::util::Codec::Create(Compression::ZSTD, level.value_or(1)));
   arrow::util::GZipCodecOptions options;
-  options.compression_level = 3;
+  options.compression_level = level.value_or(3);
   options.gzip_format = codec == Codec::kDeflate ? arrow::util::GZipFormat::DEFLATE : arrow::util::GZipFormat::GZIP;
   return Unwrap(arrow::util::Codec::Create(Compression::GZIP, options));
 }
@@ -41,9 +41,9 @@ std::string DecompressSnappy(std::string_view bytes) {
 
 }  // namespace
 
-std::string Compress(Codec codec, std::string_view bytes) {
+std::string Compress(Codec codec, std::string_view bytes, std::optional<int> level) {
   if (codec == Codec::kNone) return std::string(bytes);
-  const auto compressor = Open(codec);
+  const auto compressor = Open(codec, level);
   std::string out(compressor->MaxCompressedLen(std::ssize(bytes), Unsigned(bytes)), '\0');
   out.resize(Unwrap(compressor->Compress(std::ssize(bytes), Unsigned(bytes), std::ssize(out), Writable(out))));
   return out;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -7,7 +8,8 @@ namespace meltrun {
 
 enum class Codec { kNone, kDeflate, kGzip, kSnappy, kZstd };
 
-std::string Compress(Codec codec, std::string_view bytes);
+// A codec without levels ignores `level`.
+std::string Compress(Codec codec, std::string_view bytes, std::optional<int> level = std::nullopt);
 // Throws if `bytes` is damaged or cut off, or holds over 1 GiB.
 std::string Decompress(Codec codec, std::string_view bytes);
 

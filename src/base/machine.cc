@@ -48,6 +48,11 @@ std::string FirstVariable(std::initializer_list<const char*> names) {
   return "";
 }
 
+std::filesystem::path UserFolder(const char* variable, const char* fallback) {
+  const std::filesystem::path given = FirstVariable({variable});
+  return (given.empty() ? std::filesystem::path(FirstVariable({"HOME"})) / fallback : given) / "meltrun";
+}
+
 void TuneAllocator() {
   setenv("ARROW_DEFAULT_MEMORY_POOL", "system", /*overwrite=*/0);
   mallopt(M_MMAP_THRESHOLD, 16 * kMiB);

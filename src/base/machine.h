@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <initializer_list>
 #include <string>
 
@@ -12,6 +13,9 @@ int64_t AvailableMemoryBytes();
 
 // The value of the first of these environment variables that has one, or else nothing.
 std::string FirstVariable(std::initializer_list<const char*> names);
+
+// meltrun's folder within the one that `variable` names, or else within `fallback` in the user's home.
+std::filesystem::path UserFolder(const char* variable, const char* fallback);
 
 // Makes Arrow share the C library's allocator with everything else, and has that keep freed blocks for reuse.
 // Two heaps that each hold on to memory cost a quarter more of it. Call this before anything is allocated.

@@ -79,6 +79,7 @@ Command SqlCommand();
 Command TableCommand();
 Command TableDropCommand();
 Command TableRegisterCommand();
+Command TableRollbackCommand();
 Command TableSetCommand();
 
 // Runs the command line, and returns the exit status: 0 done, 1 failed, 2 wrong usage.

@@ -1,9 +1,11 @@
 #include "cli/properties.h"
 
+#include "avro/container.h"
 #include "base/error.h"
 #include "iceberg/metrics.h"
 #include "optimize/planner.h"
 #include "parquet/writer.h"
+#include "table/write/file_encoder.h"
 
 namespace meltrun::cli {
 
@@ -13,6 +15,7 @@ void RequireValidProperties(const Properties& properties) {
   for (const auto& [name, value] : properties) {
     if (!name.starts_with("write.") && !name.starts_with("commit.") && name != "gc.enabled") continue;
     if (name.ends_with("parquet.compression-codec")) At(name, [&] { parquet::RequireCodec(value); });
+    if (name.ends_with("avro.compression-codec")) At(name, [&] { avro::CodecNamed(value); });
     if (name.starts_with("write.metadata.metrics.column.") || name == "write.metadata.metrics.default") {
       iceberg::MetricsMode::Parse(name, value);
     } else if (name.ends_with(".enabled")) {
@@ -22,6 +25,7 @@ void RequireValidProperties(const Properties& properties) {
       table.IntegerProperty(name, 0);
     }
   }
+  for (const auto content : {iceberg::Content::kData, iceberg::Content::kEqualityDeletes}) table::FileFormat::Of(table, content, kMiB);
 }
 
 }  // namespace meltrun::cli

@@ -5,8 +5,10 @@
 #include <arrow/ipc/writer.h>
 #include <unistd.h>
 
+#include <deque>
 #include <iostream>
 
+#include "base/ahead.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/terminal.h"
@@ -54,39 +56,58 @@ void PrintTable(const Type& row, const Next& next) {
   Print(fmt::format("({})\n", Counted(count, "row")));
 }
 
+// Turning rows into text costs more than reading them, so the pool does that for several batches at a time.
+// `text_of` is told whether its batch is the first. Returns whether there was any row.
+bool PrintInOrder(const Next& next, ThreadPool& pool, const std::function<std::string(const arrow::RecordBatch&, bool)>& text_of) {
+  std::deque<Ahead<std::string>> texts;
+  const auto print_all_but = [&](size_t held) {
+    for (; texts.size() > held; texts.pop_front()) Print(texts.front().Get());
+  };
+  bool first = true;
+  while (const BatchPtr batch = next()) {
+    if (batch->num_rows() == 0) continue;
+    // Rows that trickle in are not held back.
+    const bool waits = !first && batch->num_rows() >= 1024 && pool.size() > 1;
+    texts.emplace_back(waits ? &pool : nullptr, [&text_of, batch, first] { return text_of(*batch, first); });
+    print_all_but(waits ? pool.size() : 0);
+    first = false;
+  }
+  print_all_but(0);
+  return !first;
+}
+
 // An empty string is quoted, to tell it from null.
 std::string CsvField(std::string text) {
   if (!text.empty() && text.find_first_of(",\"\r\n") == std::string::npos) return text;
   return '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
 }
 
-void PrintCsv(const Type& row, const Next& next) {
+void PrintCsv(const Type& row, ThreadPool& pool, const Next& next) {
   Print(fmt::format("{}\n", fmt::join(row.ChildNames() | std::views::transform(CsvField), ",")));
-  while (const BatchPtr batch = next()) {
-    const arrow::ArrayVector& arrays = batch->columns();
+  PrintInOrder(next, pool, [&](const arrow::RecordBatch& batch, bool) {
+    const arrow::ArrayVector& arrays = batch.columns();
     std::string out;
-    for (int64_t i = 0; i < batch->num_rows(); ++i) {
+    for (int64_t i = 0; i < batch.num_rows(); ++i) {
       for (size_t c = 0; c < arrays.size(); ++c) {
         if (arrays[c]->IsValid(i)) out += CsvField(CellText(row.fields[c].type, *arrays[c], i));
         out += c + 1 < arrays.size() ? ',' : '\n';
       }
     }
-    Print(out);
-  }
+    return out;
+  });
 }
 
-void PrintJsonRows(const Type& row, const Next& next, bool as_array) {
+void PrintJsonRows(const Type& row, ThreadPool& pool, const Next& next, bool as_array) {
   std::vector<std::string> labels;
   for (const Field& field : row.fields) {
     std::string label = labels.empty() ? "{" : ",";
     AppendJsonString(label, field.name);
     labels.push_back(label + ":");
   }
-  bool first = true;
-  while (const BatchPtr batch = next()) {
-    const arrow::ArrayVector& arrays = batch->columns();
+  const bool any = PrintInOrder(next, pool, [&](const arrow::RecordBatch& batch, bool first) {
+    const arrow::ArrayVector& arrays = batch.columns();
     std::string out;
-    for (int64_t i = 0; i < batch->num_rows(); ++i, first = false) {
+    for (int64_t i = 0; i < batch.num_rows(); ++i, first = false) {
       if (as_array) out += first ? "[\n" : ",\n";
       for (size_t c = 0; c < arrays.size(); ++c) {
         const Field& field = row.fields[c];
@@ -99,9 +120,9 @@ void PrintJsonRows(const Type& row, const Next& next, bool as_array) {
       }
       out += as_array ? "}" : "}\n";
     }
-    Print(out);
-  }
-  if (as_array) Print(first ? "[]\n" : "\n]\n");
+    return out;
+  });
+  if (as_array) Print(any ? "\n]\n" : "[]\n");
 }
 
 // DuckDB names list elements and time zones its own way, and a file needs one schema throughout.
@@ -140,12 +161,12 @@ RowFormat ChooseFormat(const Arguments& arguments, bool wants_json) {
   return format;
 }
 
-void PrintRows(RowFormat format, const Type& row, const Next& next) {
+void PrintRows(RowFormat format, const Type& row, ThreadPool& pool, const Next& next) {
   switch (format) {
     case RowFormat::kTable: return PrintTable(row, next);
-    case RowFormat::kCsv: return PrintCsv(row, next);
-    case RowFormat::kJsonLines: return PrintJsonRows(row, next, false);
-    case RowFormat::kJsonArray: return PrintJsonRows(row, next, true);
+    case RowFormat::kCsv: return PrintCsv(row, pool, next);
+    case RowFormat::kJsonLines: return PrintJsonRows(row, pool, next, false);
+    case RowFormat::kJsonArray: return PrintJsonRows(row, pool, next, true);
     case RowFormat::kParquet: return PrintParquet(row, next);
     case RowFormat::kArrow: return PrintArrow(row, next);
   }

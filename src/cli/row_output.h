@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/arrow.h"
+#include "base/thread_pool.h"
 #include "cli/command.h"
 #include "iceberg/type.h"
 
@@ -15,6 +16,6 @@ Option FormatOption();
 RowFormat ChooseFormat(const Arguments& arguments, bool wants_json);
 
 // Prints the batches that `next` gives, as they come, until it gives null.
-void PrintRows(RowFormat format, const iceberg::Type& row, const std::function<BatchPtr()>& next);
+void PrintRows(RowFormat format, const iceberg::Type& row, ThreadPool& pool, const std::function<BatchPtr()>& next);
 
 }  // namespace meltrun::cli

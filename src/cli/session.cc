@@ -57,8 +57,7 @@ std::unique_ptr<catalog::SqlDatabase> OpenDatabase(const Arguments& arguments) {
 fs::path CacheFolder(const Arguments& arguments) {
   if (arguments.Has("--cache-dir")) return arguments.Text("--cache-dir");
   if (const auto warehouse = LocalWarehouse(arguments)) return *warehouse / "_meltrun" / "cache";
-  if (const fs::path caches = FirstVariable({"XDG_CACHE_HOME"}); !caches.empty()) return caches / "meltrun";
-  return fs::path(FirstVariable({"HOME"})) / ".cache" / "meltrun";
+  return UserFolder("XDG_CACHE_HOME", ".cache");
 }
 
 // A reader may have no right to write to the warehouse.

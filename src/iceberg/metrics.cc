@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "iceberg/values.h"
 
 namespace meltrun::iceberg {
 namespace {
@@ -78,6 +79,30 @@ std::map<int, MetricsMode> MetricsModes(const TableMetadata& table) {
     modes[path.field->id] = MetricsMode::Parse(property, table.Property(property, inferred ? "truncate(16)" : "none"));
   }
   return modes;
+}
+
+ColumnMetrics Measure(const Type& type, const arrow::Array& column) {
+  ColumnMetrics metrics{.values = column.length(), .nulls = column.null_count()};
+  if (type.is_floating()) metrics.nans = 0;
+  if (metrics.nulls == metrics.values) return metrics;
+  VisitValues(column, [&]<class Stored>(Stored, auto value_at) {
+    std::optional<decltype(value_at(0))> lowest;
+    auto highest = lowest;
+    for (int64_t row = 0; row < column.length(); ++row) {
+      if (column.IsNull(row)) continue;
+      const auto value = value_at(row);
+      if constexpr (std::is_same_v<Stored, double>) {
+        *metrics.nans += std::isnan(value) ? 1 : 0;
+        if (std::isnan(value)) continue;
+      }
+      // Among bounds, -0.0 is below 0.0.
+      if (!lowest || std::is_lt(std::strong_order(value, *lowest))) lowest = value;
+      if (!highest || std::is_gt(std::strong_order(value, *highest))) highest = value;
+    }
+    if (lowest) metrics.lower = ToBytes(type, Stored(*lowest));
+    if (highest) metrics.upper = ToBytes(type, Stored(*highest));
+  });
+  return metrics;
 }
 
 ColumnMetrics Merge(const Type& type, const ColumnMetrics& a, const ColumnMetrics& b) {

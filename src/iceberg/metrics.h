@@ -19,6 +19,9 @@ struct MetricsMode {
 // For each primitive field of the current schema outside lists and maps.
 std::map<int, MetricsMode> MetricsModes(const TableMetadata& table);
 
+// Of a primitive column.
+ColumnMetrics Measure(const Type& type, const arrow::Array& column);
+
 // The metrics of two sets of rows together.
 ColumnMetrics Merge(const Type& type, const ColumnMetrics& a, const ColumnMetrics& b);
 

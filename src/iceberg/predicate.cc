@@ -4,69 +4,60 @@
 
 #include "base/error.h"
 #include "iceberg/arrow_types.h"
+#include "iceberg/values.h"
 
 namespace meltrun::iceberg {
 namespace {
 
 using Op = Predicate::Op;
 
-template <class T>
-std::weak_ordering Order(T a, T b) {
-  if constexpr (std::is_same_v<T, double>) {
-    return Compare(a, b);
-  } else {
-    return a <=> b;
-  }
-}
-
-// `value_at` reads a row's value as a T, which the predicate keeps as a Stored.
-template <class Stored, class T = Stored>
-void EvaluateLeaf(const Predicate& leaf, const arrow::Array& column, std::span<uint8_t> matches, auto value_at) {
+// `value_at` reads a row's value in a form that the predicate keeps as a Stored.
+template <class Stored, class ValueAt>
+void EvaluateLeaf(const Predicate& leaf, std::span<uint8_t> matches, ValueAt value_at) {
+  using T = decltype(value_at(0));
   std::vector<T> constants;
   for (const Literal& value : leaf.values) constants.emplace_back(std::get<Stored>(value));
-  const auto less = [](T a, T b) { return std::is_lt(Order(a, b)); };
+  const ValueLess less;
   std::ranges::sort(constants, less);
-  const auto keep = [&](auto holds) {
-    for (int64_t row = 0; row < column.length(); ++row) {
-      matches[row] = matches[row] != 0 && column.IsValid(row) && holds(T{value_at(row)});
-    }
-  };
   const bool negated = (static_cast<unsigned>(leaf.op) & 1U) != 0;
+  const auto keep = [=](auto holds) {
+    for (size_t row = 0; row < matches.size(); ++row) matches[row] &= holds(value_at(row)) != negated ? 1 : 0;
+  };
+  const T first = constants[0];
   switch (negated ? leaf.Negated().op : leaf.op) {
-    case Op::kLess: return keep([&](T value) { return less(value, constants[0]) != negated; });
-    case Op::kGreater: return keep([&](T value) { return less(constants[0], value) != negated; });
-    case Op::kIn: return keep([&](T value) { return std::ranges::binary_search(constants, value, less) != negated; });
+    case Op::kLess: return keep([=](T value) { return less(value, first); });
+    case Op::kGreater: return keep([=](T value) { return less(first, value); });
+    case Op::kIn:
+      if (constants.size() == 1 && !std::is_same_v<T, double>) return keep([=](T value) { return value == first; });
+      return keep([&](T value) { return std::ranges::binary_search(constants, value, less); });
     default:
-      if constexpr (std::is_same_v<T, std::string_view>) {
-        return keep([&](T value) { return value.starts_with(constants[0]) != negated; });
-      }
+      if constexpr (std::is_same_v<T, std::string_view>) return keep([=](T value) { return value.starts_with(first); });
       Invariant(false);
   }
 }
 
-void EvaluateComparison(const Predicate& leaf, const Type& type, const arrow::Array& column,
-                        std::span<uint8_t> matches) {
-  const auto numbers = [&]<class T>(T) {
-    return [values = column.data()->GetValues<T>(1)](int64_t row) { return values[row]; };
-  };
-  switch (type.id) {
-    case TypeId::kBoolean:
-      return EvaluateLeaf<bool, int>(leaf, column, matches,
-                                     [&](int64_t row) { return As<arrow::BooleanArray>(column).Value(row); });
-    case TypeId::kInt:
-    case TypeId::kDate: return EvaluateLeaf<int64_t>(leaf, column, matches, numbers(int32_t{}));
-    case TypeId::kFloat: return EvaluateLeaf<double>(leaf, column, matches, numbers(float{}));
-    case TypeId::kDouble: return EvaluateLeaf<double>(leaf, column, matches, numbers(double{}));
-    case TypeId::kDecimal:
-      return EvaluateLeaf<Int128>(leaf, column, matches, [&](int64_t row) { return DecimalAt(column, row); });
-    case TypeId::kString:
-    case TypeId::kUuid:
-    case TypeId::kFixed:
-    case TypeId::kBinary:
-      return EvaluateLeaf<std::string, std::string_view>(leaf, column, matches,
-                                                         [&](int64_t row) { return BytesAt(column, row); });
-    default: return EvaluateLeaf<int64_t>(leaf, column, matches, numbers(int64_t{}));
+void ClearWhere(bool is_null, const arrow::Array& column, std::span<uint8_t> matches) {
+  if (is_null && column.null_count() == 0) return;
+  for (int64_t row = 0; row < column.length(); ++row) matches[row] &= column.IsNull(row) != is_null ? 1 : 0;
+}
+
+void EvaluateComparison(const Predicate& leaf, const arrow::Array& column, std::span<uint8_t> matches) {
+  ClearWhere(/*is_null=*/true, column, matches);
+  if (column.null_count() == column.length()) return;
+  if (column.type_id() != arrow::Type::DICTIONARY) {
+    return VisitValues(column, [&]<class Stored>(Stored, auto value_at) { EvaluateLeaf<Stored>(leaf, matches, value_at); });
   }
+  const arrow::Array& strings = *As<arrow::DictionaryArray>(column).dictionary();
+  const auto* indexes = column.data()->GetValues<int32_t>(1);
+  // The index of a null may be anything.
+  const auto index_at = [=, last = static_cast<uint32_t>(strings.length() - 1)](size_t row) { return std::min<uint32_t>(indexes[row], last); };
+  if (strings.length() > column.length()) {
+    return EvaluateLeaf<std::string>(leaf, matches, [&](size_t row) { return As<arrow::BinaryArray>(strings).GetView(index_at(row)); });
+  }
+  std::vector<uint8_t> holds(strings.length(), 1);
+  EvaluateComparison(leaf, strings, holds);
+  const uint8_t* verdicts = holds.data();
+  for (size_t row = 0; row < matches.size(); ++row) matches[row] &= verdicts[index_at(row)];
 }
 
 }  // namespace
@@ -108,11 +99,9 @@ void Predicate::Evaluate(const Type& row, const arrow::RecordBatch& batch, std::
     std::ranges::copy(any, matches.begin());
     return;
   }
-  const FieldPath path = PathOf(row, field_id);
-  const ArrayPtr column = ColumnAt(batch, path);
-  if (op != Op::kIsNull && op != Op::kNotNull) return EvaluateComparison(*this, path.field->type, *column, matches);
-  for (int64_t i = 0; i < column->length(); ++i)
-    matches[i] = matches[i] != 0 && column->IsNull(i) == (op == Op::kIsNull);
+  const ArrayPtr column = ColumnAt(batch, PathOf(row, field_id));
+  if (op == Op::kIsNull || op == Op::kNotNull) return ClearWhere(op == Op::kNotNull, *column, matches);
+  EvaluateComparison(*this, *column, matches);
 }
 
 }  // namespace meltrun::iceberg

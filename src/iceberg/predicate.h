@@ -37,7 +37,7 @@ struct Predicate {
   Predicate Negated() const;
   std::vector<int> FieldIds() const;
 
-  // Clears `matches[i]` for each row i that does not satisfy it. `batch` has the type `row`.
+  // Clears `matches[i]` for each row i that does not satisfy it. `batch` has the type `row`, and may be compact.
   void Evaluate(const Type& row, const arrow::RecordBatch& batch, std::span<uint8_t> matches) const;
 };
 

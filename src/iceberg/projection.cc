@@ -13,6 +13,12 @@ namespace {
 
 ArrayPtr Cast(const ArrayPtr& array, const DataTypePtr& type) { return Unwrap(arrow::compute::Cast(*array, type)); }
 
+bool IsCompact(const arrow::DataType& type) {
+  static const DataTypePtr kIndexedStrings = arrow::dictionary(arrow::int32(), arrow::utf8());
+  return type.id() == arrow::Type::DECIMAL32 || type.id() == arrow::Type::DECIMAL64 ||
+         (type.id() == arrow::Type::DICTIONARY && type.Equals(kIndexedStrings));
+}
+
 // The same nulls and offsets as `parent`, over other children.
 ArrayPtr WithChildren(const arrow::Array& parent, const DataTypePtr& type, const arrow::ArrayVector& children) {
   const auto data = parent.data()->Copy();
@@ -39,17 +45,17 @@ Projection::Projection(Type from, Type to, Match match, std::map<int, Literal> c
       schema_(ToArrow(to_)) {}
 
 BatchPtr Projection::operator()(const arrow::RecordBatch& batch) const {
-  arrow::ArrayVector columns = Members(batch.columns(), batch.num_rows(), from_, to_, schema_->fields());
+  arrow::ArrayVector columns = Members(batch.columns(), batch.num_rows(), from_, to_, schema_->fields(), keeps_compact_);
   SchemaPtr schema = schema_;
   for (int i = 0; i < schema->num_fields(); ++i) {
-    if (columns[i]->type_id() != arrow::Type::DICTIONARY) continue;
+    if (!IsCompact(*columns[i]->type())) continue;
     schema = Unwrap(schema->SetField(i, schema->field(i)->WithType(columns[i]->type())));
   }
   return arrow::RecordBatch::Make(schema, batch.num_rows(), std::move(columns));
 }
 
 arrow::ArrayVector Projection::Members(const arrow::ArrayVector& columns, int64_t rows, const Type& from,
-                                       const Type& to, const arrow::FieldVector& fields) const {
+                                       const Type& to, const arrow::FieldVector& fields, bool keeps_compact) const {
   arrow::ArrayVector members;
   for (size_t i = 0; i < to.fields.size(); ++i) {
     const Field& wanted = to.fields[i];
@@ -59,8 +65,7 @@ arrow::ArrayVector Projection::Members(const arrow::ArrayVector& columns, int64_
       continue;
     }
     const ArrayPtr& column = columns[source - from.fields.data()];
-    const bool passes = column->type_id() == arrow::Type::DICTIONARY && source->type == wanted.type &&
-                        std::ranges::contains(dictionary_ids_, wanted.id);
+    const bool passes = keeps_compact && IsCompact(*column->type()) && source->type == wanted.type;
     members.push_back(passes ? column : Convert(column, *source, wanted, fields[i]->type()));
   }
   return members;

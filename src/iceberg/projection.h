@@ -17,14 +17,14 @@ class Projection {
   // A field that `from` lacks takes its value from `constants`, else its initial default, else null.
   Projection(Type from, Type to, Match match, std::map<int, Literal> constants = {});
 
-  // Lets these string columns stay dictionary-encoded, for a consumer that can use that.
-  void KeepDictionaries(std::vector<int> field_ids) { dictionary_ids_ = std::move(field_ids); }
+  // For a consumer that can use them: top-level strings may stay a dictionary's 32-bit indexes, and decimals narrow.
+  void KeepCompact() { keeps_compact_ = true; }
 
   BatchPtr operator()(const arrow::RecordBatch& batch) const;
 
  private:
   arrow::ArrayVector Members(const arrow::ArrayVector& columns, int64_t rows, const Type& from, const Type& to,
-                             const arrow::FieldVector& fields) const;
+                             const arrow::FieldVector& fields, bool keeps_compact = false) const;
   ArrayPtr Convert(const ArrayPtr& array, const Field& from, const Field& to, const DataTypePtr& type) const;
   ArrayPtr Filler(const Field& field, const DataTypePtr& type, int64_t rows) const;
 
@@ -33,7 +33,7 @@ class Projection {
   Match match_;
   std::map<int, Literal> constants_;
   SchemaPtr schema_;
-  std::vector<int> dictionary_ids_;
+  bool keeps_compact_ = false;
 };
 
 }  // namespace meltrun::iceberg

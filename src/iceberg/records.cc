@@ -13,7 +13,7 @@ ArrayPtr ReadRecords(avro::Reader& file, const Type& type) {
 std::string WriteRecords(const Type& type, arrow::ArrayBuilder& structs, const std::string& name,
                          avro::Metadata metadata) {
   // Deflate is the one codec that every Iceberg reader has for metadata.
-  return avro::WriteFile(*FinishBatch(ToArrow(type), structs), name, std::move(metadata), Codec::kDeflate);
+  return avro::WriteFile(*FinishBatch(ToArrow(type), structs), {Codec::kDeflate, std::nullopt, name, std::move(metadata)});
 }
 
 }  // namespace meltrun::iceberg

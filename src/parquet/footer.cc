@@ -7,51 +7,54 @@
 #include <algorithm>
 
 namespace meltrun::parquet {
-namespace {
 
 namespace pq = ::parquet;
 
-int64_t StartOf(const pq::RowGroupMetaData& group) {
-  if (group.num_columns() == 0) return 0;
-  const auto chunk = group.ColumnChunk(0);
-  const bool dictionary_first = chunk->has_dictionary_page() && chunk->dictionary_page_offset() > 0;
-  return dictionary_first ? chunk->dictionary_page_offset() : chunk->data_page_offset();
+void Statistics::SetBounds(const pq::ColumnDescriptor& column, std::string lowest, std::string highest) {
+  const pq::Type::type type = column.physical_type();
+  if (type == pq::Type::INT96) return;
+  if ((type == pq::Type::INT32 || type == pq::Type::INT64) && column.logical_type()->is_decimal()) {
+    std::ranges::reverse(lowest);
+    std::ranges::reverse(highest);
+  }
+  min = std::move(lowest);
+  max = std::move(highest);
 }
-
-}  // namespace
 
 Footer::Footer(std::shared_ptr<pq::FileMetaData> metadata) : metadata_(std::move(metadata)) {
   int64_t first_row = 0;
   for (int i = 0; i < metadata_->num_row_groups(); ++i) {
-    const auto group = metadata_->RowGroup(i);
-    row_groups_.push_back({first_row, group->num_rows(), StartOf(*group)});
-    first_row += group->num_rows();
-  }
-  for (int i = 0; i < metadata_->num_columns(); ++i) {
-    const pq::ColumnDescriptor& column = *metadata_->schema()->Column(i);
-    if (column.max_repetition_level() == 0) column_of_field_[column.schema_node()->field_id()] = i;
+    const int64_t rows = metadata_->RowGroup(i)->num_rows();
+    row_groups_.push_back({first_row, rows, metadata_->num_columns() == 0 ? 0 : ChunkExtent(i, 0).offset});
+    first_row += rows;
   }
 }
 
 int64_t Footer::rows() const { return metadata_->num_rows(); }
 
-std::optional<ChunkStatistics> Footer::Statistics(size_t row_group, int field_id) const {
-  const auto column = column_of_field_.find(field_id);
-  if (column == column_of_field_.end()) return std::nullopt;
-  const auto chunk = metadata_->RowGroup(static_cast<int>(row_group))->ColumnChunk(column->second);
-  ChunkStatistics result{.compressed_bytes = chunk->total_compressed_size(), .values = chunk->num_values()};
-  const auto statistics = chunk->statistics();
-  if (!statistics) return result;
-  if (statistics->HasNullCount()) result.nulls = statistics->null_count();
-  if (statistics->HasMinMax() && chunk->type() != pq::Type::INT96) {
-    result.min = statistics->EncodeMin();
-    result.max = statistics->EncodeMax();
-    const bool is_integer = chunk->type() == pq::Type::INT32 || chunk->type() == pq::Type::INT64;
-    if (is_integer && statistics->descr()->logical_type()->is_decimal()) {
-      std::ranges::reverse(*result.min);
-      std::ranges::reverse(*result.max);
-    }
+std::optional<int> Footer::LeafAt(std::span<const int> path) const {
+  const pq::schema::Node* node = metadata_->schema()->group_node();
+  for (const int index : path) {
+    if (!node->is_group() || index >= As<pq::schema::GroupNode>(*node).field_count()) return std::nullopt;
+    node = As<pq::schema::GroupNode>(*node).field(index).get();
+    if (node->is_repeated()) return std::nullopt;
   }
+  return node->is_primitive() ? std::optional(metadata_->schema()->ColumnIndex(*node)) : std::nullopt;
+}
+
+Extent Footer::ChunkExtent(int row_group, int leaf) const {
+  const auto chunk = metadata_->RowGroup(row_group)->ColumnChunk(leaf);
+  const int64_t data = chunk->data_page_offset();
+  const int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
+  return {dictionary > 0 && dictionary < data ? dictionary : data, chunk->total_compressed_size()};
+}
+
+Statistics Footer::ChunkStatistics(int row_group, int leaf) const {
+  const auto chunk = metadata_->RowGroup(row_group)->ColumnChunk(leaf);
+  Statistics result{.values = chunk->num_values()};
+  const auto stored = chunk->statistics();
+  if (stored && stored->HasNullCount()) result.nulls = stored->null_count();
+  if (stored && stored->HasMinMax()) result.SetBounds(*stored->descr(), stored->EncodeMin(), stored->EncodeMax());
   return result;
 }
 

@@ -1,110 +1,206 @@
 #include "parquet/reader.h"
 
-#include <arrow/io/interfaces.h>
-#include <parquet/arrow/reader.h>
-#include <parquet/arrow/schema.h>
-#include <parquet/file_reader.h>
+#include <parquet/metadata.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
+#include "base/units.h"
+#include "parquet/arrow_reader.h"
 
 namespace meltrun::parquet {
 namespace {
 
-namespace pq = ::parquet;
+// Small row groups are fetched together, up to about this much.
+constexpr int64_t kWindowBytes = 8 * kMiB;
 
-// Small enough for a few columns to stay in the processor's cache between decoding and use.
-constexpr int64_t kBatchRows = 16'384;
+FetchExtents TailFirst(BufferPtr tail, int64_t file_size, FetchExtents fetch) {
+  return [start = file_size - tail->size(), tail = std::move(tail), fetch = std::move(fetch)](const std::vector<Extent>& extents) {
+    std::vector<Extent> earlier;
+    std::ranges::copy_if(extents, std::back_inserter(earlier), [&](Extent extent) { return extent.offset < start; });
+    std::vector<LazyBytes> fetched = earlier.empty() ? std::vector<LazyBytes>() : fetch(earlier);
+    std::vector<LazyBytes> results;
+    for (size_t next = 0; const Extent extent : extents) {
+      results.push_back(extent.offset < start ? std::move(fetched[next++]) : [=] {
+        return Unwrap(arrow::SliceBufferSafe(tail, extent.offset - start, extent.length));
+      });
+    }
+    return results;
+  };
+}
 
-class Input final : public arrow::io::RandomAccessFile {
+// Gathers extents, to ask for them all at once. What Add returns works after that.
+class Order {
  public:
-  Input(BufferPtr tail, int64_t size, Reader::ReadRange read_range)
-      : tail_(std::move(tail)), size_(size), read_range_(std::move(read_range)) {}
-
-  arrow::Result<BufferPtr> ReadAt(int64_t offset, int64_t length, bool /*allow_short_read*/) override {
-    const int64_t tail_start = size_ - tail_->size();
-    if (offset >= tail_start) return arrow::SliceBufferSafe(tail_, offset - tail_start, length);
-    return read_range_(offset, length);
+  LazyBytes Add(Extent extent) {
+    extents_.push_back(extent);
+    return [slot = slots_.emplace_back(std::make_shared<LazyBytes>())] { return (*slot)(); };
   }
-  arrow::Result<BufferPtr> ReadAt(int64_t offset, int64_t length) override { return ReadAt(offset, length, false); }
-  using RandomAccessFile::ReadAt;
-  arrow::Result<int64_t> GetSize() override { return size_; }
-  arrow::Status Close() override { return arrow::Status::OK(); }
-  bool closed() const override { return false; }
+  LazyBytes Add(const std::optional<::parquet::IndexLocation>& index) {
+    return index ? Add(Extent{index->offset, index->length}) : nullptr;
+  }
 
-  // Parquet reads by position only.
-  arrow::Result<int64_t> Tell() const override { return NoCursor(); }
-  arrow::Status Seek(int64_t /*position*/) override { return NoCursor(); }
-  arrow::Result<int64_t> Read(int64_t /*length*/, void* /*out*/) override { return NoCursor(); }
-  arrow::Result<BufferPtr> Read(int64_t /*length*/) override { return NoCursor(); }
+  void Place(const FetchExtents& fetch) && {
+    for (size_t i = 0; LazyBytes& bytes : fetch(extents_)) *slots_[i++] = std::move(bytes);
+    slots_.clear();
+  }
 
  private:
-  static arrow::Status NoCursor() { return arrow::Status::Invalid("a stored file has no cursor"); }
-
-  BufferPtr tail_;
-  int64_t size_;
-  Reader::ReadRange read_range_;
+  std::vector<Extent> extents_;
+  std::vector<std::shared_ptr<LazyBytes>> slots_;
 };
-
-pq::ReaderProperties FileProperties(int64_t footer_read_bytes = 0) {
-  pq::ReaderProperties properties;
-  properties.set_page_checksum_verification(true);
-  if (footer_read_bytes > 8) properties.set_footer_read_size(footer_read_bytes);
-  return properties;
-}
-
-pq::ArrowReaderProperties ArrowProperties() {
-  pq::ArrowReaderProperties properties;
-  properties.set_batch_size(kBatchRows);
-  properties.set_pre_buffer(false);
-  properties.set_arrow_extensions_enabled(false);
-  properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
-  return properties;
-}
-
-// A writer falls back to plain pages when its dictionary grows too large, and Arrow would then have to hash them.
-bool IsWhollyDictionaryEncoded(const pq::ColumnChunkMetaData& chunk) {
-  const auto& pages = chunk.encoding_stats();
-  return chunk.type() == pq::Type::BYTE_ARRAY && !pages.empty() && std::ranges::all_of(pages, [](const auto& kind) {
-           return kind.page_type == pq::PageType::DICTIONARY_PAGE || kind.encoding == pq::Encoding::RLE_DICTIONARY ||
-                  kind.encoding == pq::Encoding::PLAIN_DICTIONARY;
-         });
-}
 
 }  // namespace
 
-Reader::Reader(const BufferPtr& tail, int64_t file_size, ReadRange read_range)
-    : input_(std::make_shared<Input>(tail, file_size, std::move(read_range))),
-      footer_(pq::ParquetFileReader::Open(input_, FileProperties(tail->size()))->metadata()) {
-  const pq::FileMetaData& metadata = *footer_.metadata();
-  Check(pq::arrow::FromParquetSchema(metadata.schema(), ArrowProperties(), metadata.key_value_metadata(), &schema_));
-}
+class Reader::Cursor final : public RowCursor {
+ public:
+  Cursor(const Reader& file, Request request) : file_(file), footer_(file.footer_), request_(std::move(request)) {
+    const ::parquet::SchemaDescriptor& layout = *footer_.metadata()->schema();
+    for (const int column : request_.columns) {
+      std::vector<int>& own = leaves_.emplace_back();
+      for (int leaf = 0; leaf < layout.num_columns(); ++leaf) {
+        if (layout.GetColumnRoot(leaf) == layout.group_node()->field(column).get()) own.push_back(leaf);
+      }
+      is_flat_.push_back(footer_.LeafAt({&column, 1}) && IsFlat(*layout.Column(own[0]), *file.schema_->field(column)->type()));
+    }
+    OpenWindow();
+  }
 
-BatchStream Reader::Read(size_t row_group, const std::vector<int>& columns,
-                         const std::vector<int>& as_dictionaries) const {
-  const pq::SchemaDescriptor& layout = *footer_.metadata()->schema();
-  const auto group = footer_.metadata()->RowGroup(static_cast<int>(row_group));
-  pq::ArrowReaderProperties properties = ArrowProperties();
-  std::vector<int> leaves;
-  for (int leaf = 0; leaf < layout.num_columns(); ++leaf) {
-    const int column = layout.group_node()->FieldIndex(*layout.GetColumnRoot(leaf));
-    if (!std::ranges::binary_search(columns, column)) continue;
-    leaves.push_back(leaf);
-    if (std::ranges::contains(as_dictionaries, column) && IsWhollyDictionaryEncoded(*group->ColumnChunk(leaf))) {
-      properties.set_read_dictionary(leaf, true);
+  std::optional<RowRange> Next() override {
+    while (!window_.empty() && window_.front().ranges.empty()) {
+      window_.pop_front();
+      if (window_.empty()) OpenWindow();
+    }
+    if (window_.empty()) return std::nullopt;
+    std::deque<RowRange>& ranges = window_.front().ranges;
+    const RowRange batch{ranges.front().begin, std::min(ranges.front().end, ranges.front().begin + kBatchRowsMax)};
+    ranges.front().begin = batch.end;
+    if (ranges.front().size() == 0) ranges.pop_front();
+    return batch;
+  }
+
+  ArrayPtr Read(size_t column, RowRange rows, std::span<const uint8_t> needed) override {
+    return window_.front().columns[column]->Read(rows, needed);
+  }
+
+ private:
+  struct Group {
+    int number;
+    RowRange rows;
+    std::deque<RowRange> ranges;  // Still to be read.
+    std::map<int, LazyBytes> offset_indexes;
+    std::map<int, LazyBytes> column_indexes;
+    std::vector<std::unique_ptr<ColumnCursor>> columns;
+  };
+
+  // Takes two rounds of requests: one for the page indexes, if there is a filter, and one for the pages.
+  void OpenWindow() {
+    const std::vector<RowGroup>& groups = footer_.row_groups();
+    for (int64_t bytes = 0; next_group_ < std::ssize(groups) && bytes < kWindowBytes; ++next_group_) {
+      if (!IsWanted(next_group_)) continue;
+      const RowRange rows{groups[next_group_].first_row, groups[next_group_].first_row + groups[next_group_].rows};
+      window_.push_back({next_group_, rows, {rows}});
+      for (const int leaf : leaves_ | std::views::join) bytes += footer_.ChunkExtent(next_group_, leaf).length;
+    }
+    if (!request_.pruning.leaves.empty()) {
+      Order indexes;
+      for (Group& group : window_) OrderIndexes(group, indexes);
+      std::move(indexes).Place(file_.fetch_);
+      for (Group& group : window_) PrunePages(group);
+    }
+    Order pages;
+    for (Group& group : window_) {
+      for (size_t i = 0; i < leaves_.size() && !group.ranges.empty(); ++i) group.columns.push_back(OpenColumn(group, i, pages));
+    }
+    std::move(pages).Place(file_.fetch_);
+  }
+
+  bool IsWanted(int number) const {
+    const RowGroup& group = footer_.row_groups()[number];
+    if (group.rows <= 0 || group.offset < request_.starts.offset || group.offset >= request_.starts.end()) return false;
+    std::vector<Statistics> statistics;
+    for (const int leaf : request_.pruning.leaves) statistics.push_back(footer_.ChunkStatistics(number, leaf));
+    return statistics.empty() || request_.pruning.may_match(statistics);
+  }
+
+  void OrderIndexes(Group& group, Order& order) const {
+    const auto chunks = footer_.metadata()->RowGroup(group.number);
+    for (const int leaf : request_.pruning.leaves) {
+      group.column_indexes[leaf] = order.Add(chunks->ColumnChunk(leaf)->GetColumnIndexLocation());
+      group.offset_indexes[leaf] = order.Add(chunks->ColumnChunk(leaf)->GetOffsetIndexLocation());
+    }
+    for (size_t i = 0; i < leaves_.size(); ++i) {
+      if (!is_flat_[i] || group.offset_indexes.contains(leaves_[i][0])) continue;
+      group.offset_indexes[leaves_[i][0]] = order.Add(chunks->ColumnChunk(leaves_[i][0])->GetOffsetIndexLocation());
     }
   }
-  auto file = Unwrap(pq::arrow::FileReader::Make(
-      arrow::default_memory_pool(), pq::ParquetFileReader::Open(input_, FileProperties(), footer_.metadata()),
-      properties));
-  auto batches = Unwrap(file->GetRecordBatchReader({static_cast<int>(row_group)}, leaves));
-  return [file = std::move(file), batches = std::move(batches), rows_left = group->num_rows()]() mutable {
-    BatchPtr batch = Unwrap(batches->Next());
-    if (batch) rows_left -= batch->num_rows();
-    if (!batch && rows_left != 0) throw Error("a row group does not hold the rows that the footer says");
-    return batch;
-  };
+
+  void PrunePages(Group& group) const {
+    std::vector<std::vector<Page>> pages;
+    for (const int leaf : request_.pruning.leaves) {
+      const LazyBytes& offsets = group.offset_indexes[leaf];
+      const LazyBytes& bounds = group.column_indexes[leaf];
+      pages.push_back(offsets && bounds ? ParsePages(footer_, group.number, leaf, offsets(), bounds())
+                                        : std::vector<Page>{{group.rows, {}, footer_.ChunkStatistics(group.number, leaf)}});
+    }
+    group.ranges.assign_range(MatchingRows(pages, request_.pruning));
+  }
+
+  std::unique_ptr<ColumnCursor> OpenColumn(Group& group, size_t column, Order& order) const {
+    if (is_flat_[column]) {
+      const int leaf = leaves_[column][0];
+      return OpenFlatColumn(*footer_.metadata(), group.number, leaf, file_.schema_->field(request_.columns[column])->type(),
+                            request_.compact, OrderPages(group, leaf, order));
+    }
+    std::vector<Chunk> chunks;
+    for (const int leaf : leaves_[column]) chunks.push_back({leaf, order.Add(footer_.ChunkExtent(group.number, leaf))});
+    return OpenAnyColumn(footer_, group.number, std::move(chunks));
+  }
+
+  std::deque<PageRun> OrderPages(Group& group, int leaf, Order& order) const {
+    const Extent chunk = footer_.ChunkExtent(group.number, leaf);
+    const LazyBytes& offsets = group.offset_indexes[leaf];
+    if (!offsets || group.ranges.front() == group.rows) return {{group.rows, order.Add(chunk)}};
+
+    const std::vector<Page> pages = ParsePages(footer_, group.number, leaf, offsets(), nullptr);
+    std::vector<Page> joined;
+    auto range = group.ranges.begin();
+    for (const Page& page : pages) {
+      while (range != group.ranges.end() && range->end <= page.rows.begin) ++range;
+      if (range == group.ranges.end() || range->begin >= page.rows.end || page.rows.size() == 0) continue;
+      if (joined.empty() || joined.back().extent.end() != page.extent.offset) {
+        joined.push_back(page);
+      } else {
+        joined.back().rows.end = page.rows.end;
+        joined.back().extent.length += page.extent.length;
+      }
+    }
+    std::deque<PageRun> runs;
+    const Extent dictionary{chunk.offset, pages[0].extent.offset - chunk.offset};
+    if (dictionary.length > 0) runs.push_back({{}, order.Add(dictionary)});
+    for (const Page& run : joined) runs.push_back({run.rows, order.Add(run.extent)});
+    return runs;
+  }
+
+  const Reader& file_;
+  const Footer& footer_;
+  Request request_;
+  std::vector<std::vector<int>> leaves_;  // Of each column.
+  std::vector<bool> is_flat_;
+  int next_group_ = 0;
+  std::deque<Group> window_;
+};
+
+Reader::Reader(const BufferPtr& tail, int64_t file_size, FetchExtents fetch)
+    : fetch_(TailFirst(tail, file_size, std::move(fetch))),
+      footer_(ReadFooter(fetch_, file_size, tail->size())),
+      schema_(ArrowSchemaOf(footer_)) {
+  if (footer_.metadata()->is_encryption_algorithm_set()) throw Error("encrypted files are not supported");
+}
+
+std::unique_ptr<RowCursor> Reader::Read(Request request) const {
+  return std::make_unique<Cursor>(*this, std::move(request));
 }
 
 }  // namespace meltrun::parquet

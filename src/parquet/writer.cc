@@ -105,8 +105,6 @@ Writer::Writer(SchemaPtr schema, WriteOptions options, Sink sink)
 
 Writer::~Writer() { output_->Disconnect(); }
 
-int64_t Writer::bytes_written() const { return Unwrap(output_->Tell()); }
-
 void Writer::Write(const BatchPtr& batch) {
   for (int64_t row = 0; row < batch->num_rows();) {
     waiting_.push_back(batch->Slice(row, options_.row_group_rows - waiting_rows_));
@@ -128,7 +126,8 @@ Footer Writer::Close() {
 void Writer::Open() {
   pq::WriterProperties::Builder builder;
   const auto codec = CodecNamed(options_.codec);
-  builder.compression(codec)->enable_store_decimal_as_integer()->enable_page_checksum()->write_batch_size(4096);
+  builder.compression(codec)->enable_store_decimal_as_integer()->enable_page_checksum()->write_batch_size(std::min<int64_t>(4096, options_.page_rows));
+  builder.max_rows_per_page(options_.page_rows)->data_pagesize(options_.page_bytes);
   if (options_.level && arrow::util::Codec::SupportsCompressionLevel(codec)) builder.compression_level(*options_.level);
 
   arrow::FieldVector fields;
@@ -165,6 +164,7 @@ void Writer::WriteRowGroup() {
   }
   waiting_.clear();
   waiting_rows_ = waiting_bytes_ = 0;
+  output_->Drain();  // The sink may go by the size so far.
 }
 
 }  // namespace meltrun::parquet

@@ -24,6 +24,8 @@ struct WriteOptions {
   bool delta_encoding = false;
   int64_t row_group_rows = 256 * kKiB;
   int64_t row_group_bytes = 64 * kMiB;  // Before encoding. The writer holds one row group in memory.
+  int64_t page_rows = 20'000;
+  int64_t page_bytes = kMiB;
 };
 
 void RequireCodec(const std::string& name);
@@ -38,9 +40,6 @@ class Writer {
 
   void Write(const BatchPtr& batch);
   Footer Close();
-
-  // Rows waiting for their row group are not counted.
-  int64_t bytes_written() const;
 
  private:
   class Output;

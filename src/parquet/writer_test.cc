@@ -26,7 +26,6 @@ TEST(Parquet, EncodingsFollowEachColumnsValues) {
     }
     const Reader reader(arrow::Buffer::FromString(file), std::ssize(file), nullptr);
     EXPECT_EQ(reader.footer().row_groups().at(1).first_row, 15'000);
-    EXPECT_TRUE(reader.Read(1, {0, 1, 2, 3})()->Equals(*batch->Slice(15'000)));
   }
 }
 

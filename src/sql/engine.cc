@@ -1,6 +1,5 @@
 #include "sql/engine.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 #include <arrow/c/bridge.h>
@@ -9,11 +8,15 @@
 #include <duckdb.hpp>
 #include <duckdb/common/arrow/arrow_converter.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
+#include <duckdb/parser/query_node/select_node.hpp>
+#include <duckdb/parser/statement/select_statement.hpp>
+#include <duckdb/parser/tableref/showref.hpp>
 
 #include "base/error.h"
 #include "base/random.h"
 #include "iceberg/arrow_types.h"
 #include "sql/lake_catalog.h"
+#include "sql/table_scan.h"
 
 namespace meltrun::sql {
 namespace {
@@ -73,10 +76,20 @@ LogicalType Portable(const LogicalType& type) {
 
 // DuckDB would list only the current schema, and here no table is in that.
 bool IsShowTables(const duckdb::SQLStatement& statement) {
-  return statement.type == duckdb::StatementType::SELECT_STATEMENT &&
-         absl::EqualsIgnoreCase(absl::StripSuffix(absl::StripAsciiWhitespace(statement.query), ";"), "show tables");
+  if (statement.type != duckdb::StatementType::SELECT_STATEMENT) return false;
+  const auto* select = dynamic_cast<const duckdb::SelectNode*>(statement.Cast<duckdb::SelectStatement>().node.get());
+  const auto* show = select ? dynamic_cast<const duckdb::ShowRef*>(select->from_table.get()) : nullptr;
+  return show != nullptr && absl::EqualsIgnoreCase(show->table_name, "\"tables\"");
 }
-constexpr const char* kListTables = "SELECT schema_name || '.' || table_name AS name FROM duckdb_tables() ORDER BY 1";
+
+// DuckDB's own views of the catalog would load every table.
+Result ListTables(catalog::Catalog& catalog) {
+  arrow::StringBuilder names;
+  for (const catalog::TableName& name : catalog.ListTables()) Check(names.Append(name.ToString()));
+  const auto row = iceberg::Type::Struct({{.name = "name", .type = {iceberg::TypeId::kString}}});
+  const ArrayPtr column = Unwrap(names.Finish());
+  return {row, [batch = arrow::RecordBatch::Make(ToArrow(row), column->length(), {column})]() mutable { return std::exchange(batch, nullptr); }};
+}
 
 // Passes a query's chunks on as Arrow batches of portable types.
 class ResultStream {
@@ -124,14 +137,17 @@ class ResultStream {
 
 std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment) {
   duckdb::DBConfig config;
+  std::error_code ignored;  // DuckDB says so if it comes to need the folder.
+  std::filesystem::create_directories(environment.spill_folder, ignored);
   config.SetOptionByName("threads", environment.pool.size());
   // The rest is for the scan's own buffers and deletes.
-  config.SetOptionByName("memory_limit", fmt::format("{}B", environment.memory_bytes / 4 * 3));
+  config.SetOptionByName("memory_limit", fmt::format("{}B", environment.memory_bytes / 8 * 5));
   config.SetOptionByName("temp_directory",
-                         (std::filesystem::temp_directory_path() / ("meltrun-" + RandomUuid())).native());
+                         (environment.spill_folder / ("meltrun-" + RandomUuid())).native());
   config.SetOptionByName("autoinstall_known_extensions", false);
   config.SetOptionByName("autoload_known_extensions", false);
   RegisterLakeCatalog(config, environment);
+  if (environment.pool.size() > 1) RegisterScanBalancing(config);
   return std::make_unique<duckdb::DuckDB>(nullptr, &config);
 }
 
@@ -142,7 +158,7 @@ struct Engine::Database {
   duckdb::Connection connection{*instance};
 };
 
-Engine::Engine(const table::Environment& environment) : database_(std::make_unique<Database>(Open(environment))) {
+Engine::Engine(const table::Environment& environment) : catalog_(environment.catalog), database_(std::make_unique<Database>(Open(environment))) {
   // Times are shown in UTC, so they are cut into days in UTC too, whatever the machine's zone.
   Run(fmt::format(
           "ATTACH '' AS {0} (TYPE {0}, READ_ONLY); USE {0}; DETACH memory; SET TimeZone = 'UTC';"
@@ -153,11 +169,16 @@ Engine::Engine(const table::Environment& environment) : database_(std::make_uniq
 
 Engine::~Engine() = default;
 
+void Engine::Interrupt() { database_->connection.Interrupt(); }
+
 void Engine::Run(const std::string& statements, const std::function<void(const Result&)>& consume) {
   duckdb::Connection& connection = database_->connection;
   try {
     for (auto& statement : connection.ExtractStatements(statements)) {
-      if (IsShowTables(*statement)) statement = std::move(connection.ExtractStatements(kListTables).front());
+      if (IsShowTables(*statement)) {
+        consume(ListTables(catalog_));
+        continue;
+      }
       const auto pending =
           connection.PendingQuery(std::move(statement), duckdb::QueryResultOutputType::ALLOW_STREAMING);
       while (on_progress && !pending->HasError()) {

@@ -26,11 +26,15 @@ class Engine {
   // Runs the statements in turn, and passes on the result of each that has rows to show.
   void Run(const std::string& statements, const std::function<void(const Result&)>& consume);
 
+  // Makes the statement that is running fail soon. A signal handler may call it.
+  void Interrupt();
+
   // Called now and then during a long query, with the share that is done.
   std::function<void(double)> on_progress;
 
  private:
   struct Database;
+  catalog::Catalog& catalog_;
   std::unique_ptr<Database> database_;
 };
 

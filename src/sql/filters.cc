@@ -38,13 +38,14 @@ Literal ToLiteral(const duckdb::Value& value, const iceberg::Type& type) {
   }
 }
 
-Predicate Comparison(Op op, const iceberg::Field& column, const duckdb::vector<duckdb::Value>& values) {
+Translation Comparison(Op op, const iceberg::Field& column, const duckdb::vector<duckdb::Value>& values) {
   Predicate predicate{op, column.id};
   for (const duckdb::Value& value : values) predicate.values.push_back(ToLiteral(value, column.type));
-  return values.empty() || std::ranges::any_of(predicate.values, iceberg::IsNull) ? Predicate() : predicate;
+  if (values.empty() || std::ranges::any_of(predicate.values, iceberg::IsNull)) return {};
+  return {predicate, true};
 }
 
-Predicate Constant(const duckdb::ConstantFilter& filter, const iceberg::Field& column) {
+Translation Constant(const duckdb::ConstantFilter& filter, const iceberg::Field& column) {
   using duckdb::ExpressionType;
   static const std::map<ExpressionType, Op> kOps = {
       {ExpressionType::COMPARE_EQUAL, Op::kIn},
@@ -55,42 +56,47 @@ Predicate Constant(const duckdb::ConstantFilter& filter, const iceberg::Field& c
       {ExpressionType::COMPARE_GREATERTHANOREQUALTO, Op::kGreaterOrEqual},
   };
   const auto op = kOps.find(filter.comparison_type);
-  return op == kOps.end() ? Predicate() : Comparison(op->second, column, {filter.constant});
+  return op == kOps.end() ? Translation() : Comparison(op->second, column, {filter.constant});
 }
 
-Predicate Joined(Op op, const duckdb::ConjunctionFilter& filter, const iceberg::Field& column) {
+Translation Joined(Op op, const duckdb::ConjunctionFilter& filter, const iceberg::Field& column) {
   std::vector<Predicate> operands;
-  for (const auto& child : filter.child_filters) operands.push_back(ForPruning(*child, column));
-  return Predicate::Join(op, std::move(operands));
+  bool suffices = true;
+  for (const auto& child : filter.child_filters) {
+    Translation own = Translate(*child, column);
+    operands.push_back(std::move(own.predicate));
+    suffices = suffices && own.suffices;
+  }
+  return {Predicate::Join(op, std::move(operands)), suffices};
 }
 
 }  // namespace
 
-Predicate ForPruning(const duckdb::TableFilter& filter, const iceberg::Field& column) {
+Translation Translate(const duckdb::TableFilter& filter, const iceberg::Field& column) {
   switch (filter.filter_type) {
     case Kind::CONSTANT_COMPARISON: return Constant(filter.Cast<duckdb::ConstantFilter>(), column);
     case Kind::IN_FILTER: return Comparison(Op::kIn, column, filter.Cast<duckdb::InFilter>().values);
-    case Kind::IS_NULL: return {Op::kIsNull, column.id};
-    case Kind::IS_NOT_NULL: return {Op::kNotNull, column.id};
+    case Kind::IS_NULL: return {{Op::kIsNull, column.id}, true};
+    case Kind::IS_NOT_NULL: return {{Op::kNotNull, column.id}, true};
     case Kind::CONJUNCTION_AND: return Joined(Op::kAnd, filter.Cast<duckdb::ConjunctionAndFilter>(), column);
     case Kind::CONJUNCTION_OR: return Joined(Op::kOr, filter.Cast<duckdb::ConjunctionOrFilter>(), column);
     case Kind::STRUCT_EXTRACT: {
       const auto& member = filter.Cast<duckdb::StructFilter>();
-      return ForPruning(*member.child_filter, column.type.fields.at(member.child_idx));
+      return Translate(*member.child_filter, column.type.fields.at(member.child_idx));
     }
-    case Kind::OPTIONAL_FILTER: {
+    case Kind::OPTIONAL_FILTER: {  // A hint, which an operator above the scan enforces.
       const auto& child = filter.Cast<duckdb::OptionalFilter>().child_filter;
-      return child ? ForPruning(*child, column) : Predicate();
+      return {child ? Translate(*child, column).predicate : Predicate(), true};
     }
     default: return {};
   }
 }
 
-void AddRequired(const duckdb::TableFilter& filter, const duckdb::Expression& column,
-                 duckdb::vector<duckdb::unique_ptr<duckdb::Expression>>& conditions) {
+void AddConditions(const duckdb::TableFilter& filter, const duckdb::Expression& column,
+                   duckdb::vector<duckdb::unique_ptr<duckdb::Expression>>& conditions) {
   if (filter.filter_type == Kind::CONJUNCTION_AND) {
     for (const auto& child : filter.Cast<duckdb::ConjunctionAndFilter>().child_filters)
-      AddRequired(*child, column, conditions);
+      AddConditions(*child, column, conditions);
   } else if (filter.filter_type != Kind::OPTIONAL_FILTER) {
     conditions.push_back(filter.ToExpression(column));
   }

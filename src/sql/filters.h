@@ -5,14 +5,18 @@
 
 #include "iceberg/predicate.h"
 
-// The filters that DuckDB pushes into a scan, those that it derives from joins included.
+// The filters that DuckDB pushes into a scan, those that it derives from joins included. It does not check them again.
 namespace meltrun::sql {
 
-// A predicate for pruning, which holds for every row that passes the filter and may hold for more.
-iceberg::Predicate ForPruning(const duckdb::TableFilter& filter, const iceberg::Field& column);
+struct Translation {
+  iceberg::Predicate predicate;  // Holds for every row that passes the filter.
+  bool suffices = false;         // Otherwise it may let more through, and the filter must be applied as well.
+};
 
-// Adds the conditions that the scan must enforce: DuckDB does not check them again.
-void AddRequired(const duckdb::TableFilter& filter, const duckdb::Expression& column,
-                 duckdb::vector<duckdb::unique_ptr<duckdb::Expression>>& conditions);
+Translation Translate(const duckdb::TableFilter& filter, const iceberg::Field& column);
+
+// Adds the filter as conditions for DuckDB's executor.
+void AddConditions(const duckdb::TableFilter& filter, const duckdb::Expression& column,
+                   duckdb::vector<duckdb::unique_ptr<duckdb::Expression>>& conditions);
 
 }  // namespace meltrun::sql

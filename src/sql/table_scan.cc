@@ -1,15 +1,15 @@
 #include "sql/table_scan.h"
 
-#include <arrow/c/bridge.h>
-
 #include <duckdb/execution/expression_executor.hpp>
-#include <duckdb/function/table/arrow.hpp>
+#include <duckdb/optimizer/optimizer_extension.hpp>
 #include <duckdb/planner/expression/bound_conjunction_expression.hpp>
 #include <duckdb/planner/expression/bound_reference_expression.hpp>
+#include <duckdb/planner/operator/logical_get.hpp>
 
 #include "base/units.h"
 #include "iceberg/arrow_types.h"
 #include "sql/filters.h"
+#include "sql/vectors.h"
 #include "table/read/scan.h"
 
 namespace meltrun::sql {
@@ -19,16 +19,9 @@ using duckdb::ClientContext;
 using duckdb::idx_t;
 using duckdb::unique_ptr;
 
+constexpr const char* kScanName = "meltrun_scan";
 constexpr duckdb::column_t kRowIdColumn = (1ULL << 63U) + 100;  // Virtual columns start at 2^63.
 constexpr duckdb::column_t kLastUpdatedColumn = kRowIdColumn + 1;
-
-duckdb::ArrowTableSchema Import(ClientContext& context, const arrow::Schema& schema) {
-  duckdb::ArrowSchemaWrapper exported;
-  Check(arrow::ExportSchema(schema, &exported.arrow_schema));
-  duckdb::ArrowTableSchema imported;
-  duckdb::ArrowTableFunction::PopulateArrowTableSchema(context, imported, exported.arrow_schema);
-  return imported;
-}
 
 struct Bound final : duckdb::TableFunctionData {
   Bound(std::shared_ptr<const table::Table> given, iceberg::TableView chosen, duckdb::TableCatalogEntry& owner)
@@ -42,131 +35,99 @@ struct Bound final : duckdb::TableFunctionData {
   std::shared_ptr<const table::Table> table;
   iceberg::TableView view;
   duckdb::TableCatalogEntry& entry;
+  table::SplitOrder order = table::SplitOrder::kAsGiven;
 };
 
 // One scan of a table: its plan, from which threads take splits in order.
 struct Planned final : duckdb::GlobalTableFunctionState {
   Planned(ClientContext& context, const duckdb::TableFunctionInitInput& input)
       : table(input.bind_data->Cast<Bound>().table) {
-    const iceberg::TableView& view = input.bind_data->Cast<Bound>().view;
-    const iceberg::Type& row = view.schema->row;
+    const auto& bound = input.bind_data->Cast<Bound>();
+    const iceberg::Type& row = bound.view.schema->row;
     iceberg::Type columns = iceberg::Type::Struct({});
+    std::vector<iceberg::Predicate> predicates;
+    auto conditions = duckdb::make_uniq<duckdb::BoundConjunctionExpression>(duckdb::ExpressionType::CONJUNCTION_AND);
+    const bool all_go_out = input.projection_ids.empty();
     for (idx_t slot = 0; slot < input.column_ids.size(); ++slot) {
       const duckdb::column_t id = input.column_ids[slot];
       if (id == duckdb::COLUMN_IDENTIFIER_EMPTY) continue;
-      output_slots.push_back(slot);
-      columns.fields.push_back(id == kRowIdColumn         ? iceberg::RowIdField()
-                               : id == kLastUpdatedColumn ? iceberg::LastUpdatedField()
-                                                          : row.fields.at(id));
-    }
-    types = Import(context, *ToArrow(columns)).GetTypes();
+      const iceberg::Field field = id == kRowIdColumn         ? iceberg::RowIdField()
+                                   : id == kLastUpdatedColumn ? iceberg::LastUpdatedField()
+                                                              : row.fields.at(id);
+      const duckdb::TableFilter* filter = FilterAt(input, slot);
+      Translation translation{.suffices = filter == nullptr};
+      if (filter != nullptr && id < row.fields.size()) translation = Translate(*filter, field);
+      predicates.push_back(std::move(translation.predicate));
 
-    std::vector<iceberg::Predicate> predicates;
-    auto required = duckdb::make_uniq<duckdb::BoundConjunctionExpression>(duckdb::ExpressionType::CONJUNCTION_AND);
-    for (idx_t i = 0; input.filters && i < output_slots.size(); ++i) {
-      const auto filter = input.filters->filters.find(output_slots[i]);
-      if (filter == input.filters->filters.end()) continue;
-      if (row.Child(columns.fields[i].id) != nullptr)
-        predicates.push_back(ForPruning(*filter->second, columns.fields[i]));
-      AddRequired(*filter->second, duckdb::BoundReferenceExpression(types[i], i), required->children);
+      const auto output = std::ranges::find(input.projection_ids, slot);
+      const bool goes_out = all_go_out || output != input.projection_ids.end();
+      if (!goes_out && translation.suffices) continue;
+      const idx_t column = types.size();
+      columns.fields.push_back(field);
+      types.push_back(Import(context, *ToArrow(iceberg::Type::Struct({field}))).GetTypes()[0]);
+      if (goes_out) output_of_column[column] = all_go_out ? slot : output - input.projection_ids.begin();
+      if (!translation.suffices) AddConditions(*filter, duckdb::BoundReferenceExpression(types[column], column), conditions->children);
     }
-    if (!required->children.empty())
-      condition = required->children.size() == 1 ? std::move(required->children[0]) : std::move(required);
+    if (!conditions->children.empty())
+      condition = conditions->children.size() == 1 ? std::move(conditions->children[0]) : std::move(conditions);
 
     const auto filter = iceberg::Predicate::Join(iceberg::Predicate::Op::kAnd, std::move(predicates));
-    files = ListFiles(*table, view.snapshot, filter, row);
+    files = ListFiles(*table, bound.view.snapshot, filter, row);
     scan = std::make_unique<table::Scan>(
         *table, PairWithDeletes(*table, files),
-        table::Scan::Options{columns, filter, /*filters_rows=*/false, /*keeps_dictionaries=*/true});
+        table::Scan::Options{columns, table::Filter::On(row, filter), /*compact=*/true, bound.order});
+  }
+
+  static const duckdb::TableFilter* FilterAt(const duckdb::TableFunctionInitInput& input, idx_t slot) {
+    return input.filters && input.filters->filters.contains(slot) ? input.filters->filters.at(slot).get() : nullptr;
   }
 
   idx_t MaxThreads() const override { return std::max<idx_t>(1, scan->split_count()); }
 
   std::shared_ptr<const table::Table> table;
-  std::vector<idx_t> output_slots;  // For each column that is read.
-  duckdb::vector<duckdb::LogicalType> types;
-  unique_ptr<duckdb::Expression> condition;
+  duckdb::vector<duckdb::LogicalType> types;  // Of the columns that the scan gives.
+  std::map<idx_t, idx_t> output_of_column;    // The others are only for the condition.
+  unique_ptr<duckdb::Expression> condition;   // What the scan's own filter cannot decide.
   table::LiveFiles files;
   std::unique_ptr<table::Scan> scan;
 };
 
-// One thread's part. DuckDB's vectors point into the Arrow batch, and deleted rows are left out by a selection.
+// One thread's part.
 class Reader final : public duckdb::LocalTableFunctionState {
  public:
   Reader(ClientContext& context, Planned& planned)
-      : context_(context),
-        planned_(planned),
-        cursor_(*planned.scan),
-        arrow_(duckdb::make_uniq<duckdb::ArrowArrayWrapper>(), context),
-        executor_(context) {
-    if (!planned.types.empty()) chunk_.Initialize(context, planned.types);
+      : context_(context), planned_(planned), cursor_(*planned.scan), feed_(context, planned.types), executor_(context) {
     if (planned.condition) executor_.AddExpression(*planned.condition);
   }
 
   // Leaves `output` empty only at the end.
   void Fill(duckdb::DataChunk& output) {
-    idx_t count = 0;
-    while (count == 0 && (arrow_.chunk_offset < batch_rows_ || NextBatch())) count = NextChunk();
-    if (count == 0) return;
-    for (idx_t i = 0; i < planned_.output_slots.size(); ++i)
-      output.data[planned_.output_slots[i]].Reference(chunk_.data[i]);
-    output.SetCardinality(count);
+    while (output.size() == 0 && (!feed_.is_drained() || Refill())) {
+      duckdb::DataChunk& chunk = feed_.Next();
+      if (planned_.condition && chunk.size() > 0) {
+        duckdb::SelectionVector passed(chunk.size());
+        if (const idx_t count = executor_.SelectExpression(chunk, passed); count < chunk.size()) chunk.Slice(passed, count);
+      }
+      if (chunk.size() == 0) continue;
+      for (const auto& [column, place] : planned_.output_of_column) output.data[place].Reference(chunk.data[column]);
+      output.SetCardinality(chunk);
+    }
   }
 
   idx_t split() const { return cursor_.split(); }
 
  private:
-  bool NextBatch() {
+  bool Refill() {
+    if (context_.interrupted) throw duckdb::InterruptException();
     auto rows = cursor_.Next();
-    if (!rows) return false;
-    const arrow::RecordBatch& batch = *rows->batch;
-    // Which strings come as dictionaries differs between row groups.
-    if (!schema_ || !schema_->Equals(*batch.schema())) imported_ = Import(context_, *(schema_ = batch.schema()));
-    arrow_.Reset();
-    arrow_.chunk = duckdb::make_shared_ptr<duckdb::ArrowArrayWrapper>();
-    Check(arrow::ExportRecordBatch(batch, &arrow_.chunk->arrow_array));
-    batch_rows_ = batch.num_rows();
-    live_ = std::move(rows->live);
-    return true;
-  }
-
-  idx_t NextChunk() {
-    const idx_t size = std::min<idx_t>(STANDARD_VECTOR_SIZE, batch_rows_ - arrow_.chunk_offset);
-    chunk_.Reset();
-    chunk_.SetCardinality(size);
-    duckdb::ArrowTableFunction::ArrowToDuckDB(arrow_, imported_.GetColumns(), chunk_);
-    if (!live_.empty()) {
-      duckdb::SelectionVector kept(size);
-      duckdb::sel_t* indexes = kept.data();
-      const uint8_t* live = &live_[arrow_.chunk_offset];
-      idx_t count = 0;
-      for (duckdb::sel_t row = 0; row < size; ++row) {
-        indexes[count] = row;
-        count += live[row];
-      }
-      Keep(kept, count);
-    }
-    arrow_.chunk_offset += size;
-    if (planned_.condition && chunk_.size() > 0) {
-      duckdb::SelectionVector passed(size);
-      Keep(passed, executor_.SelectExpression(chunk_, passed));
-    }
-    return chunk_.size();
-  }
-
-  void Keep(const duckdb::SelectionVector& rows, idx_t count) {
-    if (count < chunk_.size()) chunk_.Slice(rows, count);
+    if (rows) feed_.Load(*std::move(rows));
+    return rows.has_value();
   }
 
   ClientContext& context_;
   Planned& planned_;
   table::Scan::Cursor cursor_;
-  SchemaPtr schema_;
-  duckdb::ArrowTableSchema imported_;
-  duckdb::ArrowScanLocalState arrow_;
-  idx_t batch_rows_ = 0;
-  std::vector<uint8_t> live_;
-  duckdb::DataChunk chunk_;
+  VectorFeed feed_;
   duckdb::ExpressionExecutor executor_;
 };
 
@@ -187,7 +148,23 @@ duckdb::InsertionOrderPreservingMap<std::string> DescribeRun(duckdb::TableFuncti
   duckdb::InsertionOrderPreservingMap<std::string> facts;
   facts["Data files"] =
       FormatCount(std::ssize(planned.files.data)) + " of " + FormatCount(planned.files.data_files_total);
+  facts["Files pruned"] = FormatCount(planned.files.data_files_total - std::ssize(planned.files.data));
+  facts["Delete files"] = FormatCount(planned.scan->delete_file_count());
+  facts["Rows read"] = FormatCount(planned.scan->counts().read);
+  facts["Rows deleted"] = FormatCount(planned.scan->counts().deleted);
+  if (const int64_t spilled = planned.scan->spilled_delete_sets()) facts["Delete sets spilled"] = FormatCount(spilled);
   return facts;
+}
+
+// Rows come in the order they were written, unless an operator above would shuffle them anyway.
+void BalanceScans(duckdb::LogicalOperator& step, bool shuffled) {
+  using enum duckdb::LogicalOperatorType;
+  if (step.type == LOGICAL_AGGREGATE_AND_GROUP_BY || step.type == LOGICAL_ORDER_BY || step.type == LOGICAL_TOP_N) shuffled = true;
+  if (step.type == LOGICAL_LIMIT || step.type == LOGICAL_WINDOW) shuffled = false;
+  if (shuffled && step.type == LOGICAL_GET && step.Cast<duckdb::LogicalGet>().function.name == kScanName) {
+    step.Cast<duckdb::LogicalGet>().bind_data->Cast<Bound>().order = table::SplitOrder::kLongestFirst;
+  }
+  for (const auto& child : step.children) BalanceScans(*child, shuffled);
 }
 
 void ReplaceOpaque(iceberg::Type& type) {
@@ -200,7 +177,7 @@ void ReplaceOpaque(iceberg::Type& type) {
 duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, iceberg::TableView view,
                                     duckdb::TableCatalogEntry& entry, unique_ptr<duckdb::FunctionData>& bound) {
   bound = duckdb::make_uniq<Bound>(std::move(table), view, entry);
-  duckdb::TableFunction scan("meltrun_scan", {},
+  duckdb::TableFunction scan(kScanName, {},
                              [](ClientContext&, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
                                WithHints([&] { input.local_state->Cast<Reader>().Fill(output); });
                              });
@@ -231,9 +208,17 @@ duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, i
   };
   scan.dynamic_to_string = DescribeRun;
   scan.cardinality = EstimateRows;
-  scan.projection_pushdown = scan.filter_pushdown = true;
+  scan.projection_pushdown = scan.filter_pushdown = scan.filter_prune = true;
   scan.verify_serialization = false;
   return scan;
+}
+
+void RegisterScanBalancing(duckdb::DBConfig& config) {
+  duckdb::OptimizerExtension extension;
+  extension.optimize_function = [](duckdb::OptimizerExtensionInput&, unique_ptr<duckdb::LogicalOperator>& plan) {
+    BalanceScans(*plan, /*shuffled=*/false);
+  };
+  duckdb::OptimizerExtension::Register(config, extension);
 }
 
 duckdb::vector<duckdb::LogicalType> SqlTypes(ClientContext& context, iceberg::Type row) {

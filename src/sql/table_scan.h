@@ -12,6 +12,9 @@ namespace meltrun::sql {
 duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, iceberg::TableView view,
                                     duckdb::TableCatalogEntry& entry, duckdb::unique_ptr<duckdb::FunctionData>& bound);
 
+// Has scans deal their longest splits first where the order of rows does not matter.
+void RegisterScanBalancing(duckdb::DBConfig& config);
+
 duckdb::vector<duckdb::LogicalType> SqlTypes(duckdb::ClientContext& context, iceberg::Type row);
 // Row lineage, for a table that has it. `SELECT *` leaves these out.
 duckdb::virtual_column_map_t VirtualColumns(const iceberg::TableMetadata& table);

@@ -12,11 +12,10 @@ bool IsInteger(const ArrayPtr& column) {
   return arrow::is_integer(column->type_id()) || arrow::is_temporal(column->type_id());
 }
 
-// With the sign bit flipped, keys sort as their numbers do, and a run of new ids stays together in the index.
 void FillWord(const arrow::Array& column, uint64_t Key::* word, std::vector<Key>& keys) {
   const auto fill = [&](const auto* values) {
     for (size_t row = 0; row < keys.size(); ++row)
-      keys[row].*word = static_cast<uint64_t>(int64_t{values[row]}) ^ 1ULL << 63U;
+      keys[row].*word = KeyWord(values[row]);
   };
   column.type()->byte_width() == 4 ? fill(column.data()->GetValues<int32_t>(1))
                                    : fill(column.data()->GetValues<int64_t>(1));

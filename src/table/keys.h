@@ -23,6 +23,10 @@ struct Key {
   }
 };
 
+// An integer as a word of a key. With the sign bit flipped, keys sort as their numbers do, and a run of new ids stays
+// together in the index. A lone integer is the low word.
+inline uint64_t KeyWord(int64_t value) { return static_cast<uint64_t>(value) ^ 1ULL << 63U; }
+
 // `columns` are primitive, and at least one.
 std::vector<Key> KeysOf(const arrow::ArrayVector& columns);
 

@@ -104,7 +104,7 @@ class Demo {
         return batch;
       };
       Say("\n");
-      if (!session_.wants_json()) PrintRows(RowFormat::kTable, result.row, next);
+      if (!session_.wants_json()) PrintRows(RowFormat::kTable, result.row, session_.environment().pool, next);
       while (session_.wants_json() && next()) continue;
       Say("\n");
     });

@@ -1,13 +1,11 @@
 #include "table/read/scan.h"
 
-#include <absl/strings/numbers.h>
-
-#include "base/datetime.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "catalog/metadata_files.h"
 #include "cli/row_output.h"
 #include "cli/session.h"
+#include "cli/snapshots.h"
 #include "cli/terminal.h"
 #include "iceberg/time_travel.h"
 #include "storage/relocation.h"
@@ -23,18 +21,6 @@ std::optional<catalog::TableVersion> VersionAtPath(storage::ObjectStore& store, 
       text.contains('/') || catalog::IsMetadataFile(text) || std::filesystem::is_directory(text + "/metadata");
   if (!is_place) return std::nullopt;
   return catalog::ReadVersion(store, catalog::FindMetadataFile(store, text));
-}
-
-int64_t ParseInstantMs(const std::string& text) {
-  if (const auto time = ParseTimestamp(text)) return static_cast<int64_t>(FloorDivide(time->nanos, kMillisecond));
-  throw Error::Usage(fmt::format("\"{}\" is not a time", text),
-                     "Write it like 2024-03-01T12:30:00Z. Without a zone it is UTC.");
-}
-
-// Some writers use all 64 bits of an id without a sign.
-int64_t ParseSnapshotId(const std::string& text) {
-  uint64_t id = 0;
-  return absl::SimpleAtoi(text, &id) ? static_cast<int64_t>(id) : ParseInteger(text);
 }
 
 TableView ChooseView(const TableMetadata& table, const Arguments& arguments) {
@@ -59,15 +45,6 @@ Type ChooseColumns(Type row, const std::string& list) {
   return chosen;
 }
 
-int64_t DeleteFilesOf(const std::vector<table::FileTask>& tasks) {
-  std::set<std::string_view> paths;
-  for (const table::FileTask& task : tasks) {
-    for (const FilePtr& file : task.position_deletes) paths.insert(file->path);
-    for (const FilePtr& file : task.equality_deletes) paths.insert(file->path);
-  }
-  return std::ssize(paths);
-}
-
 void RunScan(Session& session, const Arguments& arguments) {
   const RowFormat format = ChooseFormat(arguments, session.wants_json());
   const table::Environment& usual = session.environment();
@@ -89,15 +66,15 @@ void RunScan(Session& session, const Arguments& arguments) {
           .value_or(Predicate());
   const table::LiveFiles files = ListFiles(table, snapshot, filter, row);
   const std::vector<table::FileTask> tasks = PairWithDeletes(table, files);
-  table::Scan scan(table, tasks, {columns, filter});
+  table::Scan scan(table, tasks, {.columns = columns, .filter = table::Filter::On(row, filter), .decodes_ahead = true});
 
   Progress progress;
   table::Scan::Cursor cursor(scan);
-  PrintRows(format, columns, [&]() -> BatchPtr {
+  PrintRows(format, columns, environment.pool, [&]() -> BatchPtr {
     const auto rows = cursor.Next();
     if (!rows) return nullptr;
     progress.Update([&] {
-      return fmt::format("{}%, {} read", 100 * cursor.split() / scan.split_count(), Counted(scan.rows_read(), "row"));
+      return fmt::format("{}%, {} read", 100 * cursor.split() / scan.split_count(), Counted(scan.counts().read, "row"));
     });
     return rows->LiveRows();
   });
@@ -105,7 +82,8 @@ void RunScan(Session& session, const Arguments& arguments) {
   if (!arguments.Has("--stats")) return;
   const Json stats = {
       {"data_files_total", files.data_files_total},      {"data_files_read", tasks.size()},
-      {"delete_files_read", DeleteFilesOf(tasks)},       {"rows_read", scan.rows_read()},
+      {"delete_files_read", scan.delete_file_count()},       {"rows_read", scan.counts().read.load()},
+{"rows_deleted", scan.counts().deleted.load()}, {"delete_sets_spilled", scan.spilled_delete_sets()},
       {"bytes_read", session.meter().bytes_read.load()}, {"requests", session.meter().store_requests()}};
   PrintToStandardError(stats.dump() + "\n");
 }

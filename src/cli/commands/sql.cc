@@ -1,17 +1,17 @@
-#include <absl/strings/ascii.h>
 #include <unistd.h>
 
 #include <iostream>
 
 #include "cli/row_output.h"
 #include "cli/session.h"
+#include "cli/shell.h"
 #include "cli/terminal.h"
 #include "sql/engine.h"
 
 namespace meltrun::cli {
 namespace {
 
-void Execute(sql::Engine& engine, const std::string& statements, RowFormat format) {
+void Execute(sql::Engine& engine, const std::string& statements, RowFormat format, ThreadPool& pool) {
   Progress progress;
   engine.on_progress = nullptr;
   if (progress.is_visible()) {
@@ -22,7 +22,7 @@ void Execute(sql::Engine& engine, const std::string& statements, RowFormat forma
   engine.Run(statements, [&](const sql::Result& result) {
     if (format != RowFormat::kTable ||
         result.row.ChildNames() != std::vector<std::string>{"explain_key", "explain_value"}) {
-      return PrintRows(format, result.row, result.next);
+      return PrintRows(format, result.row, pool, result.next);
     }
     // A plan is a drawing of many lines.
     while (const BatchPtr batch = result.next()) {
@@ -31,27 +31,13 @@ void Execute(sql::Engine& engine, const std::string& statements, RowFormat forma
   });
 }
 
-void RunShell(sql::Engine& engine, RowFormat format) {
-  Print("End each statement with a semicolon. Ctrl-D leaves.\n");
-  std::string statement;
-  for (std::string line; Print(statement.empty() ? "sql> " : "...> "), std::getline(std::cin, line);) {
-    if (!statement.empty() || !line.empty()) statement += line + "\n";
-    if (!absl::StripTrailingAsciiWhitespace(line).ends_with(';')) continue;
-    try {
-      Execute(engine, std::exchange(statement, {}), format);
-    } catch (const Error& error) {
-      PrintError(error);
-    }
-  }
-  Print("\n");
-}
-
 void RunSql(Session& session, const Arguments& arguments) {
   const RowFormat format = ChooseFormat(arguments, session.wants_json());
   sql::Engine engine(session.environment());
-  if (arguments.Has("QUERY")) return Execute(engine, arguments.Text("QUERY"), format);
-  if (isatty(STDIN_FILENO) == 1) return RunShell(engine, format);
-  Execute(engine, {std::istreambuf_iterator<char>(std::cin), {}}, format);
+  const auto execute = [&](const std::string& text) { Execute(engine, text, format, session.environment().pool); };
+  if (arguments.Has("QUERY")) return execute(arguments.Text("QUERY"));
+  if (isatty(STDIN_FILENO) == 1) return RunShell(execute, [&] { engine.Interrupt(); });
+  execute({std::istreambuf_iterator<char>(std::cin), {}});
 }
 
 }  // namespace
@@ -63,7 +49,7 @@ Command SqlCommand() {
       .examples =
           "  meltrun sql \"select status, count(*) from shop.orders group by 1\"\n"
           "  meltrun sql \"from shop.orders where total > 100\" --format parquet > large.parquet",
-      .options = {{"QUERY", "", "One or more statements (default: read them from standard input)"}, FormatOption()},
+      .options = {{"QUERY", "", "One or more statements (default: a shell, or those on standard input)"}, FormatOption()},
       .run = RunSql,
   };
 }

@@ -176,6 +176,7 @@ Command TableCommand() {
               {.name = "files", .summary = "List a table's data and delete files.", .options = {table}, .run = Files},
               TableRegisterCommand(),
               TableSetCommand(),
+              TableRollbackCommand(),
               TableDropCommand(),
           },
   };

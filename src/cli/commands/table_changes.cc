@@ -4,8 +4,12 @@
 #include "catalog/metadata_files.h"
 #include "cli/properties.h"
 #include "cli/session.h"
+#include "cli/snapshots.h"
 #include "cli/terminal.h"
+#include "iceberg/time_travel.h"
+#include "ingest/source/file_source.h"
 #include "table/commit/commit.h"
+#include "table/commit/rollback.h"
 #include "table/read/reachable.h"
 
 namespace meltrun::cli {
@@ -54,6 +58,37 @@ void Set(Session& session, const Arguments& arguments) {
   });
   Confirm(session, table.name(), "set",
           {{"format_version", table.metadata().format_version}, {"properties", table.metadata().properties}});
+}
+
+const iceberg::Snapshot& SnapshotNamed(const iceberg::TableMetadata& table, const Arguments& arguments) {
+  const bool is_id = arguments.Text("--to").find_first_not_of("0123456789", 1) == std::string::npos;
+  const int64_t number = arguments.Parsed("--to", is_id ? ParseSnapshotId : ParseInstantMs).value_or(0);
+  return *(is_id ? ViewOfSnapshot(table, number) : ViewAsOf(table, number)).snapshot;
+}
+
+void RollBack(Session& session, const Arguments& arguments) {
+  table::Table table(session.environment(), TableNameIn(arguments));
+  const int64_t target = SnapshotNamed(table.metadata(), arguments).id;
+  table::Rollback rollback;
+  Json previous;
+  const bool moved = table::Commit(table, [&]() -> std::optional<table::Change> {
+    previous = table.current_snapshot() ? Json(table.current_snapshot()->id) : Json();
+    if (previous == target) return std::nullopt;
+    rollback = PlanRollback(table, *ViewOfSnapshot(table.metadata(), target).snapshot);
+    for (const table::Advance& source : rollback.rewound) {
+      if (arguments.Has("--force") || ingest::FileSource::CanReplay(source.source, source.from)) continue;
+      throw Error(fmt::format("rows that would be rolled back came from {}, which cannot give them again", source.source),
+                  "Add --force to roll back all the same.");
+    }
+    return rollback.change;
+  });
+  for (const std::string& column : rollback.restored_columns) {
+    PrintNotice(fmt::format("column {} has the type again that it had in that snapshot", column));
+  }
+  Confirm(session, table.name(),
+          moved ? fmt::format("now at snapshot {}; to undo this, roll to {}", target, previous.dump())
+                : fmt::format("already at snapshot {}", target),
+          {{"snapshot_id", target}, {"previous_snapshot_id", previous}});
 }
 
 void RequireOwnFiles(const table::Table& table) {
@@ -107,6 +142,15 @@ Command TableSetCommand() {
                       {"PROPERTY", "", "NAME=VALUE", Option::kRepeated},
                       {"--unset", "NAME", "A property to remove; may be repeated", Option::kRepeated}},
           .run = Set};
+}
+
+Command TableRollbackCommand() {
+  return {.name = "rollback",
+          .summary = "Make an earlier snapshot the current one. The next ingest continues from there.",
+          .options = {TableArgument(),
+                      {"--to", "ID|TIME", "A snapshot's id, or a time like 2024-03-01T12:30:00Z", Option::kRequired},
+                      {"--force", "", "Even if a source cannot give the later rows again"}},
+          .run = RollBack};
 }
 
 Command TableDropCommand() {

@@ -86,6 +86,12 @@ std::shared_ptr<const Block> FileSource::Next(Millis patience) {
   return block;
 }
 
+bool FileSource::CanReplay(const std::string& stream, const Json& position) {
+  if (!stream.starts_with("file:")) return false;
+  const fs::path path = storage::LocalPath(stream);
+  return fs::is_regular_file(path) && LineReader(File(path, O_RDONLY), stream, path).Resume(position, {});
+}
+
 double FileSource::share_read() const {
   const int64_t read = bytes_finished_ + (reader_ ? std::min(reader_->progress().offset, inputs_.front().size) : 0);
   return bytes_total_ == 0 ? 0 : static_cast<double>(read) / static_cast<double>(bytes_total_);

@@ -32,6 +32,9 @@ class FileSource final : public Source {
   std::shared_ptr<const Block> Next(Millis patience) override;
   bool ended() const override { return inputs_.empty(); }
 
+  // Whether what was read of a stream, up to `position`, is still there to be read again.
+  static bool CanReplay(const std::string& stream, const Json& position);
+
   // From 0 to 1. Pipes count as empty.
   double share_read() const;
 

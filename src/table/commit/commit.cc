@@ -51,7 +51,9 @@ catalog::TableUpdate Apply(const Table& table, Change& change) {
     next.next_row_id += snapshot->added_rows.value_or(0);
     next.snapshots[snapshot->id] = snapshot;
     next.refs["main"].snapshot_id = snapshot->id;
-    next.snapshot_log.push_back({snapshot->timestamp_ms, snapshot->id});
+  }
+  if (next.current_snapshot() != table.current_snapshot()) {
+    next.snapshot_log.push_back({next.last_updated_ms, next.current_snapshot()->id});
   }
   return {table.name(), table.version(), std::move(next)};
 }

@@ -2,51 +2,161 @@
 
 #include <algorithm>
 
+#include "base/ahead.h"
+#include "base/buckets.h"
 #include "base/error.h"
+#include "base/hash.h"
+#include "base/units.h"
 #include "iceberg/arrow_types.h"
-#include "table/read/file_reader.h"
+#include "iceberg/pruning.h"
+#include "table/read/position_deletes.h"
 
 namespace meltrun::table {
+namespace {
 
 using namespace iceberg;
 
-std::vector<int> EqualitySet::field_ids() const {
-  return files_.begin()->second->equality_ids | std::ranges::to<std::vector<int>>();
+// The files' bounds only choose the layout: a key outside them is still found.
+DeletedKeys::Shape ShapeFor(const std::vector<FilePtr>& files, const std::vector<FieldPath>& key, size_t ranks) {
+  DeletedKeys::Shape hashed;
+  for (const FilePtr& file : files) hashed.keys += std::clamp<int64_t>(file->record_count, 0, INT32_MAX);
+  const Field& field = *key[0].field;
+  if (key.size() > 1 || (field.type.id != TypeId::kInt && field.type.id != TypeId::kLong) || ranks > UINT16_MAX) return hashed;
+  int64_t lowest = INT64_MAX;
+  int64_t highest = INT64_MIN;
+  for (const FilePtr& file : files) {
+    const Range range = Range::Of(field, *file);
+    if (IsNull(range.lower) || IsNull(range.upper)) return hashed;
+    lowest = std::min(lowest, std::get<int64_t>(range.lower));
+    highest = std::max(highest, std::get<int64_t>(range.upper));
+  }
+  const Int128 count = Int128{highest} - lowest + 1;
+  if (count <= 0 || count * sizeof(uint16_t) > hashed.bytes()) return hashed;
+  return {hashed.keys, KeyWord(lowest), static_cast<uint64_t>(count)};
 }
 
-std::vector<Key> EqualitySet::KeysIn(const Type& row, const arrow::RecordBatch& batch) const {
+}  // namespace
+
+EqualitySet::EqualitySet(const Table& table, const std::vector<int64_t>& field_ids, std::atomic<int64_t>& free_bytes)
+    : table_(table), free_bytes_(free_bytes) {
+  // Each field comes from the newest schema that has it, as it may have been dropped.
+  for (const int64_t id : field_ids) {
+    const Schema* schema = table.metadata().SchemaWithField(static_cast<int>(id));
+    Invariant(schema != nullptr);
+    key_.fields.push_back(Select(schema->row, {static_cast<int>(id)}).fields[0]);
+  }
+  for (const int64_t id : field_ids) key_paths_.push_back(PathOf(key_, static_cast<int>(id)));
+}
+
+void EqualitySet::AddTarget(const FilePtr& file) {
+  targets_.push_back(file);
+  ++targets_left_;
+}
+
+uint32_t EqualitySet::Plan::RankAt(int64_t sequence_number) const {
+  return std::ranges::upper_bound(sequence_numbers, sequence_number) - sequence_numbers.begin();
+}
+
+EqualitySet::Plan EqualitySet::MakePlan() {
+  std::set<int64_t> numbers;
+  for (const auto& [path, file] : deletes_) numbers.insert(file->sequence_number);
+  Plan plan{{std::from_range, numbers}, ShapeFor(DeleteFiles(), key_paths_, numbers.size())};
+  int64_t free = free_bytes_;
+  while (!plan.fits && free >= plan.shape.bytes()) plan.fits = free_bytes_.compare_exchange_weak(free, free - plan.shape.bytes());
+  has_spilled_ = !plan.fits;
+  return plan;
+}
+
+Sieve EqualitySet::SieveFor(const FilePtr& target) {
+  const Plan& plan = plan_.Get([&] { return MakePlan(); });
+  if (!plan.fits) {
+    return SieveOfPositions([this, &plan, target]() -> const Bitmap& { return dead_.Get([&] { return JoinOnDisk(plan); }).at(target.get()); });
+  }
+  return {key_, [this, &plan, rank = plan.RankAt(target->sequence_number)](const arrow::RecordBatch& batch, int64_t, std::span<uint8_t> live) {
+            keys_.Get([&] { return Load(plan); }).ClearDeleted(KeysIn(batch), rank, live);
+          }};
+}
+
+void EqualitySet::FinishTarget() {
+  if (--targets_left_ > 0) return;
+  keys_.Release();
+  dead_.Release();
+  const Plan& plan = plan_.Get([&] { return MakePlan(); });
+  if (plan.fits) free_bytes_ += plan.shape.bytes();
+}
+
+std::vector<FilePtr> EqualitySet::DeleteFiles() const { return {std::from_range, deletes_ | std::views::values}; }
+
+std::vector<Key> EqualitySet::KeysIn(const arrow::RecordBatch& batch) const {
   arrow::ArrayVector columns;
-  for (const int id : field_ids()) columns.push_back(ColumnAt(batch, PathOf(row, id)));
+  for (const FieldPath& path : key_paths_) columns.push_back(ColumnAt(batch, path));
   return KeysOf(columns);
 }
 
-EqualitySet::NewestDelete EqualitySet::Load() const {
-  Type key = Type::Struct({});
-  AddMissingFields(key, field_ids(), table_.metadata());
-  NewestDelete newest;
-  for (const auto& [path, file] : files_) {
-    const FileReader reader(table_, file);
-    FileStream stream = reader.Read({key});
-    while (const auto rows = stream()) {
-      for (const Key& deleted : KeysIn(key, *rows->batch)) {
-        int64_t& sequence_number = newest[deleted];
-        sequence_number = std::max(sequence_number, file->sequence_number);
-      }
+void EqualitySet::ReadKeys(const std::vector<FilePtr>& files, const KeyConsumer& consume) const {
+  constexpr size_t kOpenedAhead = 16;
+  std::deque<Ahead<FileReader>> readers;
+  for (size_t i = 0; i < files.size(); ++i, readers.pop_front()) {
+    while (readers.size() < std::min(kOpenedAhead, files.size() - i)) {
+      const FilePtr& file = files[i + readers.size()];
+      readers.emplace_back(table_.environment().store.RequestPool(file->path), [this, file] { return FileReader(table_, file); });
     }
+    FileStream stream = readers.front().Get().Read({key_});
+    while (const auto rows = stream()) consume(i, rows->first_position, KeysIn(*rows->batch));
   }
-  return newest;
 }
 
-void EqualitySet::Apply(const Type& row, const arrow::RecordBatch& batch, int64_t sequence_number,
-                        std::span<uint8_t> live) {
-  const NewestDelete& newest = newest_.Get([&] { return Load(); });
-  const std::vector<Key> keys = KeysIn(row, batch);
-  constexpr size_t kPrefetchDistance = 16;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (i + kPrefetchDistance < keys.size()) newest.prefetch(keys[i + kPrefetchDistance]);
-    const auto found = newest.find(keys[i]);
-    if (found != newest.end() && found->second > sequence_number) live[i] = 0;
+DeletedKeys EqualitySet::Load(const Plan& plan) const {
+  DeletedKeys deleted(plan.shape);
+  const std::vector<FilePtr> files = DeleteFiles();
+  ReadKeys(files, [&](size_t file, int64_t, const std::vector<Key>& keys) {
+    deleted.Add(keys, plan.RankAt(files[file]->sequence_number));
+  });
+  return deleted;
+}
+
+EqualitySet::DeadByTarget EqualitySet::JoinOnDisk(const Plan& plan) const {
+  struct Entry {
+    Key key;
+    uint64_t file : 24;
+    uint64_t position : 40;
+  };
+  const std::vector<FilePtr> files = DeleteFiles();
+  Invariant(std::max(files.size(), targets_.size()) < 1U << 24U);
+  const Environment& environment = table_.environment();
+  const int64_t working_bytes = environment.memory_bytes / 8 / environment.pool.size();
+  // A hash table takes up to twice the room that it is asked for.
+  const int64_t count = 1 + 2 * DeletedKeys::Shape{plan.shape.keys}.bytes() / working_bytes;
+  const auto deal = [&](const std::vector<FilePtr>& own) {
+    Buckets<Entry> buckets(count, working_bytes / 2, environment.spill_folder);
+    ReadKeys(own, [&](size_t file, uint64_t position, const std::vector<Key>& keys) {
+      for (const Key& key : keys) buckets.Add(Hash64(BytesOf<Key>({&key, 1})) % count, {key, file, position++});
+    });
+    return buckets;
+  };
+  const auto ranks_of = [&](const std::vector<FilePtr>& own) {
+    std::vector<uint32_t> ranks;
+    for (const FilePtr& file : own) ranks.push_back(plan.RankAt(file->sequence_number));
+    return ranks;
+  };
+  Buckets<Entry> deletes = deal(files);
+  Buckets<Entry> rows = deal(targets_);
+  const std::vector<uint32_t> delete_ranks = ranks_of(files);
+  const std::vector<uint32_t> target_ranks = ranks_of(targets_);
+
+  DeadByTarget dead;
+  for (const FilePtr& target : targets_) dead[target.get()];
+  for (int64_t bucket = 0; bucket < count; ++bucket) {
+    DeletedKeys deleted({plan.shape.keys / count});
+    deletes.Drain(bucket, [&](const Entry& entry) { deleted.Add(entry.key, delete_ranks[entry.file]); });
+    // Positions ascend within a bucket, and adding those is far cheaper than inserting among another bucket's.
+    std::map<size_t, Bitmap> found;
+    rows.Drain(bucket, [&](const Entry& row) {
+      if (deleted.RankOf(row.key) > target_ranks[row.file]) found[row.file].add(uint64_t{row.position});
+    });
+    for (const auto& [file, positions] : found) dead[targets_[file].get()] |= positions;
   }
+  return dead;
 }
 
 std::vector<EqualitySet*> EqualityDeletes::Register(const FileTask& task) {
@@ -54,21 +164,15 @@ std::vector<EqualitySet*> EqualityDeletes::Register(const FileTask& task) {
   for (const FilePtr& file : task.equality_deletes) {
     EqualitySet*& set = set_of_file_[file.get()];
     if (set == nullptr) {
-      set = &sets_.try_emplace({file->partition, file->equality_ids}, table_).first->second;
-      set->Add(file);
+      set = &sets_.try_emplace({file->partition, file->equality_ids}, table_, file->equality_ids, free_bytes_).first->second;
+      set->AddDeletes(file);
     }
     if (!std::ranges::contains(sets, set)) sets.push_back(set);
   }
+  for (EqualitySet* set : sets) set->AddTarget(task.file);
   return sets;
 }
 
-void AddMissingFields(Type& row, const std::vector<int>& field_ids, const TableMetadata& table) {
-  for (const int id : field_ids) {
-    if (FindPath(row, id)) continue;
-    const Schema* schema = table.SchemaWithField(id);
-    Invariant(schema != nullptr);
-    row.fields.push_back(Select(schema->row, {id}).fields[0]);
-  }
-}
+int64_t EqualityDeletes::spilled_sets() const { return std::ranges::count_if(sets_ | std::views::values, &EqualitySet::has_spilled); }
 
 }  // namespace meltrun::table

@@ -7,48 +7,76 @@
 #include <vector>
 
 #include "base/once.h"
-#include "table/keys.h"
+#include "iceberg/puffin.h"
+#include "table/read/deleted_keys.h"
+#include "table/read/file_reader.h"
 #include "table/read/plan.h"
 
 namespace meltrun::table {
 
-// The equality deletes of one key set and one scope, as a hash table that is built on first use.
+// The equality deletes of one key set and one scope. They are read on first use, and dropped after the last.
+//
+// If they fit in memory, each row's key is looked up. Otherwise they and the keys of their data files are dealt into
+// buckets on disk and joined bucket by bucket, which leaves a bitmap for each data file.
 class EqualitySet {
  public:
-  explicit EqualitySet(const Table& table) : table_(table) {}
+  // The sets of a scan take their memory from `free_bytes`.
+  EqualitySet(const Table& table, const std::vector<int64_t>& field_ids, std::atomic<int64_t>& free_bytes);
 
-  void Add(const iceberg::FilePtr& file) { files_[file->path] = file; }
-  std::vector<int> field_ids() const;
+  // Both before any use.
+  void AddDeletes(const iceberg::FilePtr& file) { deletes_[file->path] = file; }
+  void AddTarget(const iceberg::FilePtr& file);
 
-  // Clears `live` for each row that is deleted by a file newer than `sequence_number`. Threads may call it together.
-  void Apply(const iceberg::Type& row, const arrow::RecordBatch& batch, int64_t sequence_number,
-             std::span<uint8_t> live);
+  // Threads may call these together, and apply sieves together.
+  Sieve SieveFor(const iceberg::FilePtr& target);
+  void FinishTarget();
+  bool has_spilled() const { return has_spilled_; }
 
  private:
-  using NewestDelete = absl::flat_hash_map<Key, int64_t>;
+  struct Plan {
+    std::vector<int64_t> sequence_numbers;  // Ascending and distinct.
+    DeletedKeys::Shape shape;
+    bool fits = false;
 
-  std::vector<Key> KeysIn(const iceberg::Type& row, const arrow::RecordBatch& batch) const;
-  NewestDelete Load() const;
+    uint32_t RankAt(int64_t sequence_number) const;
+  };
+  using DeadByTarget = absl::flat_hash_map<const iceberg::DataFile*, iceberg::Bitmap>;
+  using KeyConsumer = std::function<void(size_t file, int64_t first_position, const std::vector<Key>& keys)>;
+
+  Plan MakePlan();
+  std::vector<iceberg::FilePtr> DeleteFiles() const;
+  std::vector<Key> KeysIn(const arrow::RecordBatch& batch) const;
+  void ReadKeys(const std::vector<iceberg::FilePtr>& files, const KeyConsumer& consume) const;
+  DeletedKeys Load(const Plan& plan) const;
+  DeadByTarget JoinOnDisk(const Plan& plan) const;
 
   const Table& table_;
-  std::map<std::string, iceberg::FilePtr> files_;
-  Once<NewestDelete> newest_;
+  std::atomic<int64_t>& free_bytes_;
+  iceberg::Type key_ = iceberg::Type::Struct({});
+  std::vector<iceberg::FieldPath> key_paths_;
+  std::map<std::string, iceberg::FilePtr> deletes_;
+  std::vector<iceberg::FilePtr> targets_;
+  std::atomic<size_t> targets_left_;
+  std::atomic<bool> has_spilled_;
+  Once<Plan> plan_;
+  Once<DeletedKeys> keys_;
+  Once<DeadByTarget> dead_;
 };
 
 class EqualityDeletes {
  public:
-  explicit EqualityDeletes(const Table& table) : table_(table) {}
+  // The rest of the memory is for the consumer, and for reading ahead.
+  explicit EqualityDeletes(const Table& table) : table_(table), free_bytes_(table.environment().memory_bytes / 4) {}
 
   // The sets to apply to the task's rows. All tasks must be registered before any set is applied.
   std::vector<EqualitySet*> Register(const FileTask& task);
+  int64_t spilled_sets() const;
 
  private:
   const Table& table_;
+  std::atomic<int64_t> free_bytes_;
   std::map<std::pair<iceberg::Partition, std::vector<int64_t>>, EqualitySet> sets_;
   absl::flat_hash_map<const iceberg::DataFile*, EqualitySet*> set_of_file_;
 };
-
-// Adds to `row` whichever of the fields it lacks, each from the newest schema that has it.
-void AddMissingFields(iceberg::Type& row, const std::vector<int>& field_ids, const iceberg::TableMetadata& table);
 
 }  // namespace meltrun::table

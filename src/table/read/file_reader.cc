@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "base/error.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/evolution.h"
-#include "iceberg/projection.h"
 #include "iceberg/pruning.h"
 
 namespace meltrun::table {
@@ -36,7 +37,141 @@ ArrayPtr Inherit(const arrow::Array& stored, int64_t first, int64_t step) {
   return Unwrap(builder.Finish());
 }
 
+int64_t CountLive(std::span<const uint8_t> live) { return std::reduce(live.begin(), live.end(), uint32_t{0}); }
+
 }  // namespace
+
+size_t ListLive(std::span<const uint8_t> live, int32_t* rows) {
+  size_t count = 0;
+#pragma GCC unroll 8
+  for (int32_t row = 0; row < std::ssize(live); ++row) {
+    rows[count] = row;
+    count += live[row];
+  }
+  return count;
+}
+
+BatchPtr FileRows::LiveRows() const {
+  if (live.empty()) return batch;
+  std::vector<int32_t> kept(live.size());
+  return TakeRows(batch, std::span(kept).first(ListLive(live, kept.data())));
+}
+
+Filter Filter::On(const Type& row, Predicate predicate) {
+  Type columns = Select(row, predicate.FieldIds());
+  return {std::move(predicate), std::move(columns)};
+}
+
+class FileReader::Stream {
+ public:
+  Stream(const FileReader& file, Request request) : file_(file), request_(std::move(request)) {
+    StoredFile::Request stored{.starts = request_.starts, .pruning = file.PruningFor(request_.filter), .compact = request_.compact};
+    for (int i = 0; i < std::ssize(file.stored_.fields); ++i) {
+      const auto has_it = [&](const Type& columns) { return columns.Child(file.stored_.fields[i].id) != nullptr; };
+      if (has_it(request_.columns) || has_it(request_.filter.columns) || std::ranges::any_of(request_.sieves, has_it, &Sieve::columns)) {
+        stored.columns.push_back(i);
+      }
+    }
+    views_.push_back(ViewOf(request_.columns, stored.columns, request_.compact));
+    views_.push_back(ViewOf(request_.filter.columns, stored.columns, /*compact=*/true));
+    for (const Sieve& sieve : request_.sieves) views_.push_back(ViewOf(sieve.columns, stored.columns, /*compact=*/false));
+    arrays_.resize(stored.columns.size());
+    cursor_ = file.contents_->Read(std::move(stored));
+  }
+
+  std::optional<FileRows> Next() {
+    while (const std::optional<RowRange> rows = cursor_->Next()) {
+      rows_ = *rows;
+      std::ranges::fill(arrays_, nullptr);
+      if (request_.counts) request_.counts->read += rows_.size();
+      const int64_t left = Sift();
+      if (left == 0) continue;
+      BatchPtr batch = file_.WithLineage(Decode(views_[0]), request_.columns, rows_.begin);
+      return FileRows{std::move(batch), rows_.begin, std::exchange(live_, {}), left};
+    }
+    return std::nullopt;
+  }
+
+ private:
+  // Some of the cursor's columns, in the shape that one party asks for.
+  struct View {
+    std::vector<size_t> slots;
+    SchemaPtr schema;
+    Projection projection;
+  };
+
+  View ViewOf(const Type& wanted, const std::vector<int>& opened, bool compact) const {
+    std::vector<size_t> slots;
+    arrow::FieldVector fields;
+    Type stored = Type::Struct({});
+    for (size_t slot = 0; slot < opened.size(); ++slot) {
+      const Field& field = file_.stored_.fields[opened[slot]];
+      if (wanted.Child(field.id) == nullptr) continue;
+      slots.push_back(slot);
+      fields.push_back(file_.contents_->schema()->field(opened[slot]));
+      stored.fields.push_back(field);
+    }
+    Projection projection(std::move(stored), wanted, Projection::Match::kById, file_.IdentityValues());
+    if (compact) projection.KeepCompact();
+    return {std::move(slots), arrow::schema(std::move(fields)), std::move(projection)};
+  }
+
+  BatchPtr Decode(const View& view) {
+    arrow::ArrayVector columns;
+    for (const size_t slot : view.slots) {
+      if (!arrays_[slot]) arrays_[slot] = cursor_->Read(slot, rows_, live_);
+      columns.push_back(arrays_[slot]);
+    }
+    // A projection goes by the arrays' own types, which may be more compact than the schema's.
+    return view.projection(*arrow::RecordBatch::Make(view.schema, rows_.size(), std::move(columns)));
+  }
+
+  // Returns the number of rows left.
+  int64_t Sift() {
+    const Filter& filter = request_.filter;
+    const bool filters = filter.predicate.op != Predicate::Op::kTrue;
+    if (!filters && request_.sieves.empty()) return rows_.size();
+    live_.assign(rows_.size(), 1);
+    int64_t left = rows_.size();
+    if (filters) {
+      filter.predicate.Evaluate(filter.columns, *Decode(views_[1]), live_);
+      left = Narrow();
+    }
+    const int64_t matched = left;
+    for (size_t i = 0; i < request_.sieves.size() && left > 0; ++i) {
+      const BatchPtr batch = Decode(views_[2 + i]);
+      request_.sieves[i].apply(*batch, rows_.begin, live_);
+      left = Narrow();
+    }
+    if (request_.counts) request_.counts->deleted += matched - left;
+    if (left == rows_.size()) live_.clear();
+    return left;
+  }
+
+  // Counts the live rows, and drops the dead ones at both ends if they are many.
+  int64_t Narrow() {
+    const int64_t left = CountLive(live_);
+    if (left == 0 || left > rows_.size() / 2) return left;
+    live_.erase(std::ranges::find_last(live_, 1).begin() + 1, live_.end());
+    const int64_t skipped = std::ranges::find(live_, 1) - live_.begin();
+    live_.erase(live_.begin(), live_.begin() + skipped);
+    rows_ = {rows_.begin + skipped, rows_.begin + skipped + std::ssize(live_)};
+    for (ArrayPtr& array : arrays_) {
+      if (array) array = array->Slice(skipped, rows_.size());
+    }
+    return left;
+  }
+
+  const FileReader& file_;
+  Request request_;
+  std::vector<View> views_;  // Of the result, of the filter, and of each sieve.
+  std::unique_ptr<RowCursor> cursor_;
+
+  // Of the present batch.
+  RowRange rows_;
+  std::vector<uint8_t> live_;
+  arrow::ArrayVector arrays_;  // Null until decoded.
+};
 
 FileReader::FileReader(const Table& table, FilePtr file)
     : table_(table.metadata()),
@@ -44,55 +179,34 @@ FileReader::FileReader(const Table& table, FilePtr file)
       contents_(StoredFile::Open(table.environment().store, *file_)),
       stored_(StoredType(*contents_->schema(), table_, *file_)) {}
 
-FileStream FileReader::Read(const Request& request, ByteRange range) const {
-  Type fetched = Type::Struct({});
-  std::vector<int> columns;
-  std::vector<int> dictionaries;
-  for (int i = 0; i < std::ssize(stored_.fields); ++i) {
-    const Field& field = stored_.fields[i];
-    if (field.id == kNoFieldId || request.columns.Child(field.id) == nullptr) continue;
-    fetched.fields.push_back(field);
-    columns.push_back(i);
-    if (std::ranges::contains(request.dictionary_ids, field.id)) dictionaries.push_back(i);
-  }
-  Projection projection(std::move(fetched), request.columns, Projection::Match::kById, IdentityValues());
-  projection.KeepDictionaries(request.dictionary_ids);
-
-  return [this, request, range, columns, dictionaries, projection, next_group = size_t{0}, position = int64_t{0},
-          batches = parquet::BatchStream()]() mutable {
-    return At(file_->path, [&]() -> std::optional<FileRows> {
-      const auto& groups = contents_->row_groups();
-      BatchPtr batch = batches ? batches() : nullptr;
-      for (; !batch && next_group < groups.size(); ++next_group) {
-        const parquet::RowGroup& group = groups[next_group];
-        if (group.offset < range.begin || group.offset >= range.end || !MayMatch(next_group, request.filter)) continue;
-        batches = contents_->Read(next_group, columns, dictionaries);
-        position = group.first_row;
-        batch = batches();
-      }
-      if (!batch) return std::nullopt;
-      const int64_t first = std::exchange(position, position + batch->num_rows());
-      return FileRows{WithLineage(projection(*batch), request.columns, first), first};
-    });
-  };
+FileStream FileReader::Read(Request request) const {
+  const auto stream = At(file_->path, [&] { return std::make_shared<Stream>(*this, std::move(request)); });
+  return [this, stream] { return At(file_->path, [&] { return stream->Next(); }); };
 }
 
-bool FileReader::MayMatch(size_t row_group, const Predicate& filter) const {
-  return iceberg::MayMatch(filter, [&](int id) {
-    const auto stored = FindPath(stored_, id);
-    const Schema* schema = table_.SchemaWithField(id);
-    const auto chunk = contents_->Statistics(row_group, id);
-    if (!stored || schema == nullptr || !chunk) return Range();
+parquet::Pruning FileReader::PruningFor(const Filter& filter) const {
+  parquet::Pruning pruning;
+  std::vector<Field> fields;
+  for (const FieldPath& wanted : AllPaths(filter.columns)) {
+    const auto stored = FindPath(stored_, wanted.field->id);
+    const auto leaf = stored ? contents_->LeafAt(stored->indexes) : std::nullopt;
+    if (!stored || !leaf || wanted.field->type.id == TypeId::kOpaque) continue;
     // Statistics in another unit or signedness than Iceberg's would be misread.
-    const Type& type = PathOf(schema->row, id).field->type;
     const FieldPtr physical = Unwrap(arrow::FieldPath(stored->indexes).Get(*contents_->schema()));
-    if (!physical->type()->Equals(ToArrow(Field{.type = type})->type()) &&
-        !(CanPromote(stored->field->type, type) && physical->type()->Equals(ToArrow(*stored->field)->type()))) {
-      return Range();
-    }
-    return Range::Of(
-        type, ColumnMetrics{.values = chunk->values, .nulls = chunk->nulls, .lower = chunk->min, .upper = chunk->max});
-  });
+    const Field& counterpart = CanPromote(stored->field->type, wanted.field->type) ? *stored->field : *wanted.field;
+    if (!physical->type()->Equals(ToArrow(counterpart)->type())) continue;
+    pruning.leaves.push_back(*leaf);
+    fields.push_back(*wanted.field);
+  }
+  pruning.may_match = [predicate = filter.predicate, fields](const std::vector<parquet::Statistics>& statistics) {
+    return MayMatch(predicate, [&](int id) {
+      const auto field = std::ranges::find(fields, id, &Field::id);
+      if (field == fields.end()) return Range();
+      const parquet::Statistics& own = statistics[field - fields.begin()];
+      return Range::Of(field->type, ColumnMetrics{.values = own.values, .nulls = own.nulls, .lower = own.min, .upper = own.max});
+    });
+  };
+  return pruning;
 }
 
 std::map<int, Literal> FileReader::IdentityValues() const {

@@ -3,68 +3,89 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
-#include "table/read/file_reader.h"
+#include "storage/ranges.h"
 
 namespace meltrun::table {
 
 using namespace iceberg;
 
-Bitmap PositionDeletes::DeadPositions(const FileTask& task) {
-  Bitmap dead;
-  const auto add_own = [&](const ByTarget& bitmaps) {
-    if (const auto own = bitmaps.find(table_.environment().relocation(task.file->path)); own != bitmaps.end())
-      dead |= own->second;
-  };
+void PositionDeletes::Register(const FileTask& task) {
+  const std::string target = table_.environment().relocation(task.file->path);
   for (const FilePtr& deletes : task.position_deletes) {
-    if (deletes->is_vector()) {
-      dead |= ReadVector(*deletes);
-    } else if (deletes->only_target() != nullptr) {
-      add_own(ReadFile(deletes));
-    } else {
-      add_own(Shared(deletes));
+    Source& source = sources_[deletes->path];
+    const auto [known, is_new] = source.entry_by_target.emplace(target, deletes);
+    if (!is_new) source.listed_twice.insert(target);
+    if (!is_new && known->second->identity() != deletes->identity()) {
+      throw Error(fmt::format("{} has two deletion vectors for {}", deletes->path, task.file->path));
     }
+  }
+}
+
+Bitmap PositionDeletes::TakeDead(const FileTask& task) {
+  const std::string target = table_.environment().relocation(task.file->path);
+  Bitmap dead;
+  for (const FilePtr& deletes : task.position_deletes) {
+    Source& source = sources_.at(deletes->path);
+    Bitmap& own = source.bitmaps.Get([&] { return deletes->is_vector() ? ReadVectors(source) : ReadPositions(source); }).at(target);
+    dead |= own;
+    if (!source.listed_twice.contains(target)) own = {};
   }
   return dead;
 }
 
-Bitmap PositionDeletes::ReadVector(const DataFile& vector) const {
-  if (!vector.content_offset || !vector.content_size) {
-    throw Error(fmt::format("the manifest does not say where in {} a deletion vector lies", vector.path));
+PositionDeletes::ByTarget PositionDeletes::ReadVectors(const Source& source) const {
+  const std::string& path = source.entry_by_target.begin()->second->path;
+  std::vector<Extent> extents;
+  for (const auto& [target, vector] : source.entry_by_target) {
+    if (!vector->content_offset || !vector->content_size) {
+      throw Error(fmt::format("the manifest does not say where in {} a deletion vector lies", path));
+    }
+    extents.push_back({*vector->content_offset, *vector->content_size});
   }
-  const BufferPtr blob =
-      table_.environment().store.ReadRange(vector.path, *vector.content_offset, *vector.content_size);
-  return At(vector.path, [&] { return DecodeVector(std::string_view(*blob)); });
+  std::vector<LazyBytes> blobs = storage::FetchRanges(table_.environment().store, path, extents);
+  ByTarget bitmaps;
+  for (size_t i = 0; const auto& [target, vector] : source.entry_by_target) {
+    const BufferPtr blob = std::exchange(blobs[i++], nullptr)();
+    bitmaps[target] = At(path, [&] { return DecodeVector(std::string_view(*blob)); });
+  }
+  return bitmaps;
 }
 
-PositionDeletes::ByTarget PositionDeletes::ReadFile(const FilePtr& file) const {
+PositionDeletes::ByTarget PositionDeletes::ReadPositions(const Source& source) const {
+  const FilePtr& file = source.entry_by_target.begin()->second;
   ByTarget bitmaps;
+  for (const auto& [target, entry] : source.entry_by_target) bitmaps[target];
   const FileReader reader(table_, file);
-  FileStream stream = reader.Read({.columns = PositionDeleteRow(), .dictionary_ids = {kDeletedPathFieldId}});
+  FileStream stream = reader.Read({.columns = PositionDeleteRow(), .compact = true});
   while (const auto rows = stream()) {
     const ArrayPtr paths = rows->batch->column(0);
     const auto& positions = As<arrow::Int64Array>(*rows->batch->column(1));
     if (paths->null_count() + positions.null_count() > 0)
       throw Error(file->path + " is not a file of position deletes");
     const auto* encoded = dynamic_cast<const arrow::DictionaryArray*>(paths.get());
-    const auto path_at = [&](int64_t row) {
-      return encoded ? BytesAt(*encoded->dictionary(), encoded->GetValueIndex(row)) : BytesAt(*paths, row);
-    };
+    const auto& texts = As<arrow::BinaryArray>(encoded ? *encoded->dictionary() : *paths);
+    const auto* indexes = encoded ? paths->data()->GetValues<int32_t>(1) : nullptr;
+    const auto path_at = [&](int64_t row) { return texts.GetView(indexes ? indexes[row] : row); };
     // Rows are sorted by path, so they are added a run at a time.
     for (int64_t begin = 0, end = 0; begin < paths->length(); begin = end) {
       const std::string_view path = path_at(begin);
-      while (end < paths->length() && (path_at(end).begin() == path.begin() || path_at(end) == path)) ++end;
-      bitmaps[table_.environment().relocation(path)].addMany(end - begin,
-                                                             positions.data()->GetValues<uint64_t>(1) + begin);
+      while (end < paths->length() && (indexes ? indexes[end] == indexes[begin] : path_at(end) == path)) ++end;
+      const auto own = bitmaps.find(table_.environment().relocation(path));
+      if (own != bitmaps.end()) own->second.addMany(end - begin, positions.data()->GetValues<uint64_t>(1) + begin);
     }
   }
   return bitmaps;
 }
 
-const PositionDeletes::ByTarget& PositionDeletes::Shared(const FilePtr& file) {
-  std::unique_lock lock(mutex_);
-  Once<ByTarget>& bitmaps = shared_[file->path];
-  lock.unlock();
-  return bitmaps.Get([&] { return ReadFile(file); });
+Sieve SieveOfPositions(std::function<const Bitmap&()> dead) {
+  return {Type::Struct({}), [dead = std::move(dead)](const arrow::RecordBatch&, int64_t first, std::span<uint8_t> live) {
+            const Bitmap& positions = dead();
+            auto position = positions.begin();
+            if (!position.move_equalorlarger(first)) return;
+            for (const auto end = positions.end(); position != end && *position - first < live.size(); ++position) {
+              live[*position - first] = 0;
+            }
+          }};
 }
 
 }  // namespace meltrun::table

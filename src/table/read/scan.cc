@@ -1,7 +1,9 @@
 #include "table/read/scan.h"
 
+#include <absl/container/flat_hash_set.h>
+#include <arrow/util/byte_size.h>
+
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/units.h"
@@ -11,106 +13,108 @@ namespace {
 
 using namespace iceberg;
 
-// Row groups are joined into splits of at least this size, so that a split's set-up stays cheap beside its work.
-constexpr int64_t kSplitBytes = 2 * kMiB;
+constexpr size_t kRequestsAhead = 32;
 
-void ClearDead(const Bitmap& dead, int64_t first_position, std::span<uint8_t> live) {
-  auto position = dead.begin();
-  if (!position.move_equalorlarger(first_position)) return;
-  for (const auto end = dead.end(); position != end && *position - first_position < live.size(); ++position) {
-    live[*position - first_position] = 0;
+// Decodes the first rows of `stream` now.
+FileStream Buffered(FileStream stream, int64_t bytes_max) {
+  std::deque<FileRows> ready;
+  for (int64_t bytes = 0; bytes < bytes_max;) {
+    std::optional<FileRows> rows = stream();
+    if (!rows) break;
+    bytes += arrow::util::TotalBufferSize(*rows->batch) + std::ssize(rows->live) + kKiB;
+    ready.push_back(*std::move(rows));
   }
+  return [ready = std::move(ready), stream = std::move(stream)]() mutable {
+    if (ready.empty()) return stream();
+    std::optional<FileRows> rows = std::move(ready.front());
+    ready.pop_front();
+    return rows;
+  };
 }
 
 }  // namespace
 
-BatchPtr ScannedRows::LiveRows() const {
-  if (live.empty()) return batch;
-  std::vector<int32_t> kept(live.size());
-  size_t count = 0;
-  for (int32_t row = 0; row < std::ssize(live); ++row) {
-    kept[count] = row;
-    count += live[row];
-  }
-  return count == live.size() ? batch : TakeRows(batch, std::span(kept).first(count));
-}
-
 Scan::Scan(const Table& table, const std::vector<FileTask>& tasks, Options options)
-    : table_(table), options_(std::move(options)), position_deletes_(table), equality_deletes_(table) {
-  for (const FileTask& task : tasks) AddSplits(sources_.emplace_back(task, equality_deletes_.Register(task)));
-}
-
-// The ranges cover every offset once, so wrong split offsets in a manifest cost only parallelism.
-void Scan::AddSplits(Source& source) {
-  const size_t before = splits_.size();
-  int64_t begin = 0;
-  for (const int64_t offset : source.task.file->split_offsets) {
-    if (offset < begin + kSplitBytes) continue;
-    splits_.push_back({&source, {begin, offset}});
-    begin = offset;
+    : table_(table),
+      options_(std::move(options)),
+      position_deletes_(table),
+      equality_deletes_(table),
+      splits_(PlanSplits(table.metadata(), tasks, options_.order)) {
+  absl::flat_hash_set<const DataFile*> deletes;
+  for (const FileTask& task : tasks) {
+    position_deletes_.Register(task);
+    sources_.emplace_back(FileTask{task.file, task.position_deletes}, equality_deletes_.Register(task));
+    for (const FilePtr& file : task.position_deletes) deletes.insert(file.get());
+    for (const FilePtr& file : task.equality_deletes) deletes.insert(file.get());
   }
-  splits_.push_back({&source, {begin}});
-  source.splits_left = splits_.size() - before;
+  for (const Split& split : splits_) ++sources_[split.task].splits_left;
+  absl::flat_hash_set<std::string_view> paths;  // Vectors share a file.
+  for (const DataFile* file : deletes) paths.insert(file->path);
+  delete_file_count_ = std::ssize(paths);
 }
 
-FileReader::Request Scan::RequestFor(const Source& source) const {
-  std::vector<int> examined = options_.filters_rows ? options_.filter.FieldIds() : std::vector<int>();
-  for (const EqualitySet* set : source.equality_sets) examined.append_range(set->field_ids());
-  FileReader::Request request{options_.columns, options_.filter};
-  AddMissingFields(request.columns, examined, table_.metadata());
-  for (const Field& field : options_.columns.fields) {
-    if (options_.keeps_dictionaries && field.type.id == TypeId::kString && !std::ranges::contains(examined, field.id)) {
-      request.dictionary_ids.push_back(field.id);
-    }
+std::optional<Ahead<FileStream>> Scan::Take(size_t& split) {
+  const std::scoped_lock lock(mutex_);
+  if (next_split_ == splits_.size()) return std::nullopt;
+  split = next_split_++;
+  std::optional<Ahead<FileStream>> stream;
+  if (ahead_.empty()) {
+    stream.emplace(nullptr, [this, split] { return Open(splits_[split]); });
+  } else {
+    stream.emplace(std::move(ahead_.front()));
+    ahead_.pop_front();
+    bytes_ahead_ -= splits_[split].bytes;
   }
-  return request;
+  StartAhead();
+  return stream;
 }
 
-Scan::Stream Scan::Open(size_t split) {
-  Source& source = *splits_[split].source;
+// It reaches further the longer the scan has run, so that one which stops early has wasted little.
+void Scan::StartAhead() {
+  const Environment& environment = table_.environment();
+  const int64_t bytes_max = environment.memory_bytes / 16;
+  const size_t helpers = options_.decodes_ahead ? environment.pool.size() - 1 : 0;
+  while (next_split_ + ahead_.size() < splits_.size()) {
+    const Split& split = splits_[next_split_ + ahead_.size()];
+    ThreadPool* requests = environment.store.RequestPool(sources_[split.task].task.file->path);
+    const size_t reach = std::min(requests ? kRequestsAhead : 2 * helpers, 4 * next_split_);
+    if (ahead_.size() >= reach || bytes_ahead_ + split.bytes > bytes_max) return;
+    const int64_t decoded_max = requests ? 0 : std::min<int64_t>(32 * kMiB, bytes_max / static_cast<int64_t>(2 * helpers));
+    bytes_ahead_ += split.bytes;
+    ahead_.emplace_back(requests ? requests : &environment.pool, [this, &split, decoded_max] { return Buffered(Open(split), decoded_max); });
+  }
+}
+
+FileStream Scan::Open(const Split& split) {
+  Source& source = sources_[split.task];
   const Opened& opened = source.opened.Get(
-      [&] { return Opened{FileReader(table_, source.task.file), position_deletes_.DeadPositions(source.task)}; });
-  const FileReader::Request request = RequestFor(source);
-  return [this, &source, &opened, row = request.columns,
-          stream = opened.reader.Read(request, splits_[split].range)]() mutable -> std::optional<ScannedRows> {
+      [&] { return Opened{FileReader(table_, source.task.file), position_deletes_.TakeDead(source.task)}; });
+  FileReader::Request request{options_.columns, options_.filter, {}, split.starts, options_.compact, &counts_};
+  if (!opened.dead.isEmpty()) request.sieves.push_back(SieveOfPositions([&]() -> const Bitmap& { return opened.dead; }));
+  for (EqualitySet* set : source.equality_sets) request.sieves.push_back(set->SieveFor(source.task.file));
+
+  return [&source, stream = opened.reader.Read(std::move(request))]() mutable -> std::optional<FileRows> {
     if (!stream) return std::nullopt;
-    if (const auto rows = stream()) {
-      rows_read_ += rows->batch->num_rows();
-      return Merge(source, opened.dead, row, *rows);
-    }
+    if (auto rows = stream()) return rows;
     stream = nullptr;
-    if (--source.splits_left == 0) source.opened.Release();
+    if (--source.splits_left > 0) return std::nullopt;
+    source.opened.Release();
+    for (EqualitySet* set : source.equality_sets) set->FinishTarget();
     return std::nullopt;
   };
 }
 
-ScannedRows Scan::Merge(const Source& source, const Bitmap& dead, const Type& row, const FileRows& rows) const {
-  std::vector<int> wanted(options_.columns.fields.size());
-  std::ranges::iota(wanted, 0);
-  ScannedRows merged{Unwrap(rows.batch->SelectColumns(wanted)), rows.first_position};
-  const bool filters = options_.filters_rows && options_.filter.op != Predicate::Op::kTrue;
-  if (dead.isEmpty() && source.equality_sets.empty() && !filters) return merged;
-
-  merged.live.assign(rows.batch->num_rows(), 1);
-  ClearDead(dead, rows.first_position, merged.live);
-  for (EqualitySet* set : source.equality_sets)
-    set->Apply(row, *rows.batch, source.task.file->sequence_number, merged.live);
-  if (filters) options_.filter.Evaluate(row, *rows.batch, merged.live);
-  return merged;
-}
-
-std::optional<ScannedRows> Scan::Cursor::Next() {
-  std::optional<ScannedRows> rows;
+std::optional<FileRows> Scan::Cursor::Next() {
+  std::optional<FileRows> rows;
   while (!stream_ || !(rows = stream_())) {
-    const size_t next = scan_.next_split_++;
-    if (next >= scan_.split_count()) return std::nullopt;
-    split_ = next;
-    stream_ = scan_.Open(next);
+    std::optional<Ahead<FileStream>> next = scan_.Take(split_);
+    if (!next) return std::nullopt;
+    stream_ = std::move(next->Get());
   }
   return rows;
 }
 
-void Scan::ForEach(const std::function<void(const ScannedRows&)>& consume) {
+void Scan::ForEach(const std::function<void(const FileRows&)>& consume) {
   Cursor cursor(*this);
   while (const auto rows = cursor.Next()) consume(*rows);
 }

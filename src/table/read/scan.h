@@ -5,32 +5,23 @@
 #include <optional>
 #include <vector>
 
+#include "base/ahead.h"
 #include "table/read/equality_deletes.h"
-#include "table/read/file_reader.h"
 #include "table/read/position_deletes.h"
+#include "table/read/splits.h"
 
 namespace meltrun::table {
 
-// Consecutive rows of a data file, the deleted ones still among them, so that a consumer can skip them without a copy.
-struct ScannedRows {
-  BatchPtr batch;
-  int64_t first_position = 0;
-  std::vector<uint8_t> live;  // 1 or 0 for each row. Empty if all are live.
-
-  BatchPtr LiveRows() const;
-};
-
-// Merge on read: the rows of some data files, less those that their deletes name.
+// Merge on read: the rows of some data files that match a filter, less those that their deletes name.
 // Queries, rewrites and the key index all read through it.
 class Scan {
-  using Stream = std::move_only_function<std::optional<ScannedRows>()>;
-
  public:
   struct Options {
     iceberg::Type columns;
-    iceberg::Predicate filter;
-    bool filters_rows = true;         // Otherwise the filter only skips row groups, and the consumer applies it.
-    bool keeps_dictionaries = false;  // String columns may come dictionary-encoded.
+    Filter filter;
+    bool compact = false;  // As Projection::KeepCompact.
+    SplitOrder order = SplitOrder::kAsGiven;
+    bool decodes_ahead = false;  // For a lone cursor: the pool's threads start on the splits that it will come to.
   };
 
   // One thread's way through a scan. It takes the next split that no cursor has taken, so a lone one reads in order.
@@ -39,25 +30,27 @@ class Scan {
     explicit Cursor(Scan& scan) : scan_(scan) {}
 
     // Nothing once every split is taken and its own are read.
-    std::optional<ScannedRows> Next();
+    std::optional<FileRows> Next();
     // The split that the last rows came from.
     size_t split() const { return split_; }
 
    private:
     Scan& scan_;
     size_t split_ = 0;
-    Stream stream_;
+    FileStream stream_;
   };
 
   Scan(const Table& table, const std::vector<FileTask>& tasks, Options options);
 
   // Reads everything in order on the calling thread.
-  void ForEach(const std::function<void(const ScannedRows&)>& consume);
+  void ForEach(const std::function<void(const FileRows&)>& consume);
 
-  // Splits are in the order of the tasks and of their rows.
   size_t split_count() const { return splits_.size(); }
   size_t splits_taken() const { return next_split_; }
-  int64_t rows_read() const { return rows_read_; }
+  const RowCounts& counts() const { return counts_; }
+  // Those that apply to some task.
+  int64_t delete_file_count() const { return delete_file_count_; }
+  int64_t spilled_delete_sets() const { return equality_deletes_.spilled_sets(); }
 
  private:
   struct Opened {
@@ -70,16 +63,10 @@ class Scan {
     Once<Opened> opened;
     std::atomic<size_t> splits_left;
   };
-  struct Split {
-    Source* source;
-    ByteRange range;
-  };
 
-  Stream Open(size_t split);
-  void AddSplits(Source& source);
-  FileReader::Request RequestFor(const Source& source) const;
-  ScannedRows Merge(const Source& source, const iceberg::Bitmap& dead, const iceberg::Type& row,
-                    const FileRows& rows) const;
+  std::optional<Ahead<FileStream>> Take(size_t& split);
+  void StartAhead();
+  FileStream Open(const Split& split);
 
   const Table& table_;
   Options options_;
@@ -87,8 +74,13 @@ class Scan {
   EqualityDeletes equality_deletes_;
   std::deque<Source> sources_;
   std::vector<Split> splits_;
+  int64_t delete_file_count_ = 0;
+  RowCounts counts_;
+
+  std::mutex mutex_;
   std::atomic<size_t> next_split_;
-  std::atomic<int64_t> rows_read_;
+  int64_t bytes_ahead_ = 0;
+  std::deque<Ahead<FileStream>> ahead_;  // From the next split on. Last, since its work uses the rest.
 };
 
 }  // namespace meltrun::table

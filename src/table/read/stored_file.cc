@@ -5,80 +5,106 @@
 #include "avro/container.h"
 #include "base/error.h"
 #include "base/units.h"
+#include "storage/ranges.h"
 
 namespace meltrun::table {
 namespace {
 
-constexpr int64_t kBatchRows = 16'384;
-
 class ParquetFile final : public StoredFile {
  public:
-  ParquetFile(storage::ObjectStore& store, const std::string& path, const storage::Tail& tail)
-      : reader_(tail.bytes, tail.file_size,
-                [&store, path](int64_t offset, int64_t length) { return store.ReadRange(path, offset, length); }) {}
+  ParquetFile(const storage::Tail& tail, FetchExtents fetch) : reader_(tail.bytes, tail.file_size, std::move(fetch)) {}
 
   SchemaPtr schema() const override { return reader_.schema(); }
-  const std::vector<parquet::RowGroup>& row_groups() const override { return reader_.footer().row_groups(); }
-  std::optional<parquet::ChunkStatistics> Statistics(size_t row_group, int field_id) const override {
-    return reader_.footer().Statistics(row_group, field_id);
-  }
-
-  parquet::BatchStream Read(size_t row_group, const std::vector<int>& columns,
-                            const std::vector<int>& as_dictionaries) const override {
-    if (!columns.empty()) return reader_.Read(row_group, columns, as_dictionaries);
-    return [left = row_groups()[row_group].rows]() mutable -> BatchPtr {
-      const int64_t rows = std::min(left, kBatchRows);
-      left -= rows;
-      return rows <= 0 ? nullptr
-                       : arrow::RecordBatch::Make(arrow::schema(arrow::FieldVector()), rows, arrow::ArrayVector());
-    };
-  }
+  std::optional<int> LeafAt(std::span<const int> path) const override { return reader_.footer().LeafAt(path); }
+  std::unique_ptr<RowCursor> Read(Request request) const override { return reader_.Read(std::move(request)); }
 
  private:
   parquet::Reader reader_;
 };
 
-class AvroFile final : public StoredFile {
+class AvroCursor final : public RowCursor {
  public:
-  // A file that is cut between two blocks looks whole, so one that is shorter than recorded must have its rows.
-  AvroFile(const BufferPtr& bytes, const iceberg::DataFile& file)
-      : start_(bytes), rows_required_(bytes->size() < file.size_bytes ? file.record_count : 0) {}
+  AvroCursor(std::optional<avro::Reader> reader, int64_t rows_required)
+      : reader_(std::move(reader)), rows_required_(rows_required) {}
 
-  SchemaPtr schema() const override { return start_.schema(); }
-  const std::vector<parquet::RowGroup>& row_groups() const override { return whole_; }
-  std::optional<parquet::ChunkStatistics> Statistics(size_t, int) const override { return std::nullopt; }
+  std::optional<RowRange> Next() override {
+    if (!reader_) return std::nullopt;
+    batch_ = reader_->Next(kBatchRowsMax);
+    if (!batch_ && rows_.end < rows_required_) throw Error("the file is cut off");
+    if (!batch_) return std::nullopt;
+    return rows_ = {rows_.end, rows_.end + batch_->num_rows()};
+  }
 
-  parquet::BatchStream Read(size_t, const std::vector<int>& columns, const std::vector<int>&) const override {
-    return [reader = start_, columns, missing = rows_required_]() mutable -> BatchPtr {
-      const BatchPtr batch = reader.Next(kBatchRows);
-      if (!batch && missing > 0) throw Error("the file is cut off");
-      if (!batch) return nullptr;
-      missing -= batch->num_rows();
-      return Unwrap(batch->SelectColumns(columns));
-    };
+  ArrayPtr Read(size_t column, RowRange rows, std::span<const uint8_t>) override {
+    return batch_->column(static_cast<int>(column))->Slice(rows.begin - rows_.begin, rows.size());
   }
 
  private:
-  avro::Reader start_;
+  std::optional<avro::Reader> reader_;
   int64_t rows_required_;
-  std::vector<parquet::RowGroup> whole_{1};
+  BatchPtr batch_;
+  RowRange rows_;
+};
+
+// Read from its start in pieces, each asked for while the one before is decoded.
+class AvroFile final : public StoredFile {
+ public:
+  static constexpr int64_t kPieceBytes = 4 * kMiB;
+
+  // A file that is cut between two blocks looks whole, so one that is shorter than recorded must have its rows.
+  AvroFile(const storage::Tail& tail, FetchExtents fetch, const iceberg::DataFile& file)
+      : fetch_(std::move(fetch)),
+        size_(tail.file_size),
+        start_(tail.bytes->size() == size_ ? tail.bytes : PieceAt(0)()),
+        schema_(NewReader().schema()),
+        rows_required_(size_ < file.size_bytes ? file.record_count : 0) {}
+
+  SchemaPtr schema() const override { return schema_; }
+  std::optional<int> LeafAt(std::span<const int>) const override { return std::nullopt; }
+
+  std::unique_ptr<RowCursor> Read(Request request) const override {
+    std::optional<avro::Reader> reader;
+    if (request.starts.offset == 0) reader.emplace(NewReader()).Select(request.columns);
+    return std::make_unique<AvroCursor>(std::move(reader), rows_required_);
+  }
+
+ private:
+  LazyBytes PieceAt(int64_t offset) const { return fetch_({{offset, std::min(kPieceBytes, size_ - offset)}})[0]; }
+
+  avro::Reader NewReader() const {
+    return avro::Reader(start_, [this, offset = start_->size(), next = LazyBytes()]() mutable -> BufferPtr {
+      if (offset == size_) return nullptr;
+      BufferPtr piece = next ? next() : PieceAt(offset)();
+      offset += piece->size();
+      if (offset < size_) next = PieceAt(offset);
+      return piece;
+    });
+  }
+
+  FetchExtents fetch_;
+  int64_t size_;
+  BufferPtr start_;
+  SchemaPtr schema_;
+  int64_t rows_required_;
 };
 
 }  // namespace
 
 std::unique_ptr<StoredFile> StoredFile::Open(storage::ObjectStore& store, const iceberg::DataFile& file) {
   if (file.key_metadata) throw Error(fmt::format("{}: encrypted files are not supported", file.path));
-  if (file.format == "AVRO") {
-    const BufferPtr bytes = store.Read(file.path);
-    return At(file.path, [&] { return std::make_unique<AvroFile>(bytes, file); });
-  }
-  if (file.format != "PARQUET") {
+  const bool is_avro = file.format == "AVRO";
+  if (!is_avro && file.format != "PARQUET") {
     throw Error(fmt::format("{}: {} files are not supported", file.path, file.format),
                 "meltrun reads Parquet and Avro.");
   }
-  // One request brings the footer, and all of a small file.
-  const storage::Tail tail = store.ReadTail(file.path, file.size_bytes <= 256 * kKiB ? 256 * kKiB : 64 * kKiB);
-  return At(file.path, [&] { return std::make_unique<ParquetFile>(store, file.path, tail); });
+  // One request brings the true size, Parquet's footer, and all of a small file.
+  const int64_t small_bytes = is_avro ? AvroFile::kPieceBytes : store.RequestPool(file.path) ? kMiB : 256 * kKiB;
+  const storage::Tail tail = store.ReadTail(file.path, file.size_bytes <= small_bytes ? small_bytes : 64 * kKiB);
+  const FetchExtents fetch = std::bind_front(storage::FetchRanges, std::ref(store), file.path);
+  return At(file.path, [&]() -> std::unique_ptr<StoredFile> {
+    if (is_avro) return std::make_unique<AvroFile>(tail, fetch, file);
+    return std::make_unique<ParquetFile>(tail, fetch);
+  });
 }
 
 }  // namespace meltrun::table

@@ -5,8 +5,8 @@
 
 #include "iceberg/metrics.h"
 #include "iceberg/projection.h"
-#include "parquet/writer.h"
 #include "table/table.h"
+#include "table/write/file_encoder.h"
 
 namespace meltrun::table {
 
@@ -14,8 +14,7 @@ namespace meltrun::table {
 std::string NewFileLocation(const iceberg::TableMetadata& table, const std::optional<iceberg::Partition>& partition,
                             std::string_view suffix);
 
-// Writes rows of one partition as Parquet by the table's `write.*` properties, and starts a new file at the target
-// size.
+// Writes rows of one partition by the table's `write.*` properties, and starts a new file at the target size.
 class FileWriter {
  public:
   struct Options {
@@ -33,20 +32,18 @@ class FileWriter {
  private:
   void OpenFile();
   void CloseFile();
-  void CountNans(const arrow::RecordBatch& batch);
 
   storage::ObjectStore& store_;
   const iceberg::TableMetadata& table_;
   Options options_;
   iceberg::Type stored_;
   iceberg::Projection to_stored_;
-  parquet::WriteOptions parquet_options_;
+  FileFormat format_;
   std::map<int, iceberg::MetricsMode> metrics_modes_;
 
   std::vector<iceberg::DataFile> files_;
-  std::map<int, int64_t> nan_counts_;
   std::unique_ptr<storage::OutputFile> output_;
-  std::unique_ptr<parquet::Writer> parquet_;
+  std::unique_ptr<FileEncoder> encoder_;
 };
 
 }  // namespace meltrun::table

@@ -105,7 +105,7 @@ void KeyIndex::ReadKeys(const std::vector<FileTask>& unseen) {
   for (const FileTask& task : unseen) {
     Invariant(std::in_range<uint32_t>(task.file->record_count));
     files.push_back(task.file->path);
-    Scan(table_, {task}, {columns}).ForEach([&](const ScannedRows& rows) {
+    Scan(table_, {task}, {columns}).ForEach([&](const FileRows& rows) {
       const arrow::ArrayVector& arrays = rows.batch->columns();
       const auto& row_ids = As<arrow::Int64Array>(*arrays.back());
       for (int64_t row = 0; const Key& key : KeysOf({arrays.begin(), arrays.end() - 1})) {

@@ -27,9 +27,12 @@ std::vector<DataFile> RewriteFiles(const Table& table, const std::vector<FileTas
   const Type to = WithLineage(target);
   const Projection convert(from, to, Projection::Match::kByName);
   const auto read = [&](const std::function<void(const BatchPtr&)>& consume) {
-    Scan(table, inputs, {from}).ForEach([&](const ScannedRows& rows) {
+    Scan scan(table, inputs, {from});
+    int64_t reported = 0;
+    scan.ForEach([&](const FileRows& rows) {
       consume(convert(*rows.LiveRows()));
-      if (on_rows) on_rows(rows.batch->num_rows());
+      if (on_rows) on_rows(scan.counts().read - reported);
+      reported = scan.counts().read;
     });
   };
 

@@ -80,15 +80,16 @@ std::vector<RowDeleter::Dead*> RowDeleter::LoadDead(const std::vector<FileTask>&
 
   PositionDeletes stored(table_);
   std::vector<Dead*> dead(tasks.size());
+  std::vector<size_t> outdated;
   for (const KeyIndex::Match& match : matches) {
     if (dead[match.task] != nullptr) continue;
     const FileTask& task = tasks[match.task];
-    Dead& known = dead_[task.file->path];
-    if (auto deletes = task.PositionDeleteIdentities(); deletes != known.deletes) {
-      known = {std::move(deletes), stored.DeadPositions(task)};
-    }
-    dead[match.task] = &known;
+    dead[match.task] = &dead_[task.file->path];
+    if (task.PositionDeleteIdentities() == dead[match.task]->deletes) continue;
+    stored.Register(task);
+    outdated.push_back(match.task);
   }
+  for (const size_t i : outdated) *dead[i] = {tasks[i].PositionDeleteIdentities(), stored.TakeDead(tasks[i])};
   return dead;
 }
 

@@ -1,0 +1,97 @@
+"""Other engines, each in a process of its own. Only their queries are charged, not their start.
+
+python -m bench.peers ENGINE WARM_UPS ROUNDS METADATA_FILE QUERY... prints a JSON line for each query. If there is a
+metadata file, its table is called t.
+"""
+
+import json
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from bench.measure import Cost, measure
+
+Rows = list[list[Any]]
+
+
+@dataclass(frozen=True)
+class Engine:
+    version: str
+    run: Callable[[str], Rows]
+    cpu_seconds: Callable[[], float]
+
+
+@dataclass(frozen=True)
+class Answer:
+    version: str
+    cpu_seconds: float
+    rows: Rows
+
+
+def open_duckdb(table: str) -> Engine:
+    import duckdb
+
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    connection.execute("SET enable_progress_bar = false")
+    if table:
+        for name in ("avro", "iceberg"):
+            (extension,) = Path(str(files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension")
+            connection.load_extension(str(extension))
+        connection.execute(f"CREATE VIEW t AS FROM iceberg_scan('{table}')")
+    return Engine(duckdb.__version__, lambda query: [*map(list, connection.execute(query).fetchall())], time.process_time)
+
+
+def open_spark(table: str) -> Engine:
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    catalog = "spark.sql.catalog.default_iceberg"
+    session = (
+        SparkSession.builder.master("local[*]")
+        .config("spark.jars", str(next(Path(os.environ["MELTRUN_JARS"]).glob("iceberg-spark-runtime*.jar"))))
+        .config("spark.driver.memory", "8g")
+        .config("spark.driver.host", "127.0.0.1")
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.log.level", "ERROR")
+        .config("spark.sql.shuffle.partitions", str(len(os.sched_getaffinity(0))))
+        .config(map={catalog: "org.apache.iceberg.spark.SparkCatalog", f"{catalog}.type": "hadoop"})
+        .config(f"{catalog}.warehouse", str(Path(table.removeprefix("file://")).parent))
+        .getOrCreate()
+    )
+    session.read.format("iceberg").load(table).createTempView("t")
+    jvm: Any = session._jvm
+    status = Path(f"/proc/{jvm.java.lang.ProcessHandle.current().pid()}/stat")
+
+    def cpu_seconds() -> float:
+        return sum(map(int, status.read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+    return Engine(session.version, lambda query: [*map(list, session.sql(query).collect())], cpu_seconds)
+
+
+def ask(engine: str, queries: list[str], table: str = "", warm_ups: int = 0, rounds: int = 1) -> tuple[Cost, list[Answer]]:
+    """The cost of the whole process, and for each query the median of its rounds."""
+    cost, output = measure(sys.executable, "-m", "bench.peers", engine, str(warm_ups), str(rounds), table, *queries)
+    return cost, [Answer(**json.loads(line)) for line in output.splitlines()]
+
+
+def main(name: str, warm_ups: str, rounds: str, table: str, *queries: str) -> None:
+    engine = {"duckdb": open_duckdb, "spark": open_spark}[name](table)
+    for query in queries:
+        seconds = []
+        for _ in range(int(warm_ups) + int(rounds)):
+            start = engine.cpu_seconds()
+            rows = engine.run(query)
+            seconds.append(engine.cpu_seconds() - start)
+        cpu_seconds = statistics.median(seconds[int(warm_ups) :])
+        print(json.dumps({"version": engine.version, "cpu_seconds": cpu_seconds, "rows": rows}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

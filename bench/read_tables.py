@@ -1,0 +1,102 @@
+"""The tables that the read benchmark queries, all written by meltrun."""
+
+import json
+import math
+import shutil
+import statistics
+import sys
+from pathlib import Path
+from typing import Any
+
+from bench.events import COLUMNS, COUNTRIES, START_US, STATUSES, WORDS
+from bench.measure import BINARIES, Cost, measure
+from bench.peers import Rows, ask
+
+
+def require_same(ours: Rows, theirs: Rows) -> None:
+    """Sums of doubles may differ in their last digits."""
+    for own, other in zip(ours, theirs, strict=True):
+        for a, b in zip(own, other, strict=True):
+            if not (math.isclose(a, b) if isinstance(a, float) else a == b):
+                raise AssertionError(f"the answers differ: {own} and {other}")
+
+
+class Table:
+    """Alone in its warehouse. Queries call it t."""
+
+    def __init__(self, warehouse: Path) -> None:
+        self.warehouse = warehouse
+        self.version = ""
+
+    def meltrun(self, *arguments: str | Path) -> tuple[Cost, str]:
+        return measure(BINARIES / "meltrun", "--warehouse", self.warehouse, *arguments)
+
+    def ingest(self, source: Path, *options: str) -> Cost:
+        return self.meltrun("ingest", source, "--table", "bench.orders", "--freshness", "1h", *options)[0]
+
+    def show(self) -> Any:
+        return json.loads(self.meltrun("table", "show", "bench.orders", "--json")[1])
+
+    def pinned(self) -> "Table":
+        """The table as it is now, whatever is committed later."""
+        pinned = Table(self.warehouse)
+        pinned.version = f" AT (VERSION => {self.show()['snapshot_id']})"
+        return pinned
+
+    def query(self, query: str, times: int = 1) -> tuple[Cost, Rows]:
+        statement = query.replace("FROM t", f"FROM bench.orders{self.version}") + ";"
+        cost, output = self.meltrun("sql", statement * times, "--format", "jsonl")
+        return cost, [list(json.loads(line).values()) for line in output.splitlines()]
+
+    def drop(self) -> None:
+        shutil.rmtree(self.warehouse)
+
+
+def whole_seconds(tables: list[Table], query: str, rounds: int) -> list[float]:
+    """The CPU time of a process that answers once. The tables take turns, so that the machine's moods hit all alike."""
+    turns = [[table.query(query)[0].cpu_seconds for table in tables] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*turns, strict=True)]
+
+
+def warm_seconds(tables: list[Table], query: str, rounds: int) -> list[float]:
+    """What each further query adds to a process. meltrun keeps nothing of a table from one to the next."""
+    more = 5
+
+    def added(table: Table) -> float:
+        return (table.query(query, 1 + more)[0].cpu_seconds - table.query(query)[0].cpu_seconds) / more
+
+    turns = [[added(table) for table in tables] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*turns, strict=True)]
+
+
+def write_stream(path: Path, count: int) -> Path:
+    measure(sys.executable, "-m", "bench.events", str(count), path)
+    return path
+
+
+def write_orders(rows: Path, deletes: Path, count: int) -> None:
+    """Rows like those of the stream, and events that delete a tenth of them at random."""
+
+    def below(limit: int, salt: int) -> str:
+        return f"(hash(id + {salt * count}) % {limit})::BIGINT"
+
+    def choice(values: list[str], salt: int) -> str:
+        return f"{values}[1 + {below(len(values), salt)}]"
+
+    words = ", ".join(choice(WORDS, salt) for salt in range(10, 14))
+    values = [
+        "id",
+        below(1_000_000, 1),
+        choice(STATUSES, 2),
+        choice(COUNTRIES, 3),
+        f"1 + {below(20, 4)}",
+        f"(100 + {below(49_900, 5)}) / 100",
+        f"{below(10, 6)} = 0",
+        f"concat_ws(' ', {words}, md5(id::VARCHAR)[:12])",
+        f"{START_US} + id * 2000",
+        f"{START_US} + id * 2000 + {below(1_000_000, 7)}",
+    ]
+    columns = ", ".join(f"{value} AS {name}" for name, value in zip(COLUMNS, values, strict=True))
+    orders = f"(SELECT {columns} FROM range({count}) ids(id))"
+    deleted = f"SELECT {{id: id, note: note}} AS before, NULL AS after, 'd' AS op FROM {orders} WHERE {below(10, 8)} = 0"
+    ask("duckdb", [f"COPY {query} TO '{path}' (FORMAT json)" for query, path in ((orders, rows), (f"({deleted})", deletes))])

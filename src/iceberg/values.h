@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cmath>
+
+#include "iceberg/literal.h"
+
+// Loops over a column's values that are compiled for each type.
+namespace meltrun::iceberg {
+
+// The order of Compare.
+struct ValueLess {
+  bool operator()(double a, double b) const { return a < b || (std::isnan(b) && !std::isnan(a)); }
+  template <class T>
+  bool operator()(T a, T b) const {
+    return a < b;
+  }
+};
+
+// Calls `visit(stored, value_at)`. The type of `stored` is the one that a Literal has for the column, and
+// `value_at(row)` gives a value that converts to it. `column` is primitive, and neither all null nor a dictionary.
+template <class Visit>
+void VisitValues(const arrow::Array& column, Visit visit) {
+  const auto numbers = [&]<class Held, class Stored>(Held, Stored stored) {
+    visit(stored, [values = column.data()->GetValues<Held>(1)](int64_t row) { return Stored{values[row]}; });
+  };
+  switch (column.type_id()) {
+    case arrow::Type::BOOL: return visit(false, [&](int64_t row) { return As<arrow::BooleanArray>(column).Value(row); });
+    case arrow::Type::INT32:
+    case arrow::Type::DATE32: return numbers(int32_t{}, int64_t{});
+    case arrow::Type::FLOAT: return numbers(float{}, double{});
+    case arrow::Type::DOUBLE: return numbers(double{}, double{});
+    case arrow::Type::DECIMAL32: return numbers(int32_t{}, Int128{});
+    case arrow::Type::DECIMAL64: return numbers(int64_t{}, Int128{});
+    case arrow::Type::DECIMAL128: return visit(Int128{}, [&](int64_t row) { return DecimalAt(column, row); });
+    case arrow::Type::STRING:
+    case arrow::Type::BINARY:
+      return visit(std::string(), [&](int64_t row) { return As<arrow::BinaryArray>(column).GetView(row); });
+    case arrow::Type::FIXED_SIZE_BINARY: return visit(std::string(), [&](int64_t row) { return BytesAt(column, row); });
+    default: return numbers(int64_t{}, int64_t{});
+  }
+}
+
+}  // namespace meltrun::iceberg

@@ -1,0 +1,123 @@
+#include "parquet/arrow_reader.h"
+
+#include <arrow/array/concatenate.h>
+#include <arrow/io/interfaces.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/file_reader.h>
+
+#include "base/error.h"
+#include "parquet/page_stream.h"
+
+namespace meltrun::parquet {
+namespace {
+
+namespace pq = ::parquet;
+
+class Input final : public arrow::io::RandomAccessFile {
+ public:
+  Input(int64_t size, std::function<BufferPtr(Extent)> read) : size_(size), read_(std::move(read)) {}
+
+  arrow::Result<BufferPtr> ReadAt(int64_t offset, int64_t length, bool /*allow_short_read*/) override {
+    return read_({offset, length});
+  }
+  arrow::Result<BufferPtr> ReadAt(int64_t offset, int64_t length) override { return ReadAt(offset, length, false); }
+  using RandomAccessFile::ReadAt;
+  arrow::Result<int64_t> GetSize() override { return size_; }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+
+  // Parquet reads by position only.
+  arrow::Result<int64_t> Tell() const override { return NoCursor(); }
+  arrow::Status Seek(int64_t /*position*/) override { return NoCursor(); }
+  arrow::Result<int64_t> Read(int64_t /*length*/, void* /*out*/) override { return NoCursor(); }
+  arrow::Result<BufferPtr> Read(int64_t /*length*/) override { return NoCursor(); }
+
+ private:
+  static arrow::Status NoCursor() { return arrow::Status::Invalid("a stored file has no cursor"); }
+
+  int64_t size_;
+  std::function<BufferPtr(Extent)> read_;
+};
+
+pq::ArrowReaderProperties ArrowProperties() {
+  pq::ArrowReaderProperties properties;
+  properties.set_batch_size(kBatchRowsMax);
+  properties.set_pre_buffer(false);
+  properties.set_arrow_extensions_enabled(false);
+  properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+  return properties;
+}
+
+class AnyColumn final : public ColumnCursor {
+ public:
+  AnyColumn(const Footer& footer, int row_group, std::vector<Chunk> chunks)
+      : footer_(footer), row_group_(row_group), chunks_(std::move(chunks)), row_(footer.row_groups()[row_group].first_row) {}
+
+  ArrayPtr Read(RowRange rows, std::span<const uint8_t>) override {
+    if (!batches_) Open();
+    arrow::ArrayVector parts;
+    while (rows.size() > 0) {
+      if (!held_ || rows.begin >= row_ + held_->length()) {
+        Advance();
+        continue;
+      }
+      parts.push_back(held_->Slice(rows.begin - row_, rows.size()));
+      rows.begin += parts.back()->length();
+    }
+    return parts.size() == 1 ? parts[0] : Unwrap(arrow::Concatenate(parts));
+  }
+
+ private:
+  void Open() {
+    const auto input = std::make_shared<Input>(INT64_MAX, [this](Extent extent) {
+      for (const Chunk& chunk : chunks_) {
+        if (footer_.ChunkExtent(row_group_, chunk.leaf).offset == extent.offset) return chunk.bytes();
+      }
+      throw Error("a column does not lie where the footer says");
+    });
+    file_ = Unwrap(pq::arrow::FileReader::Make(
+        arrow::default_memory_pool(), pq::ParquetFileReader::Open(input, VerifyingProperties(), footer_.metadata()),
+        ArrowProperties()));
+    std::vector<int> leaves;
+    for (const Chunk& chunk : chunks_) leaves.push_back(chunk.leaf);
+    batches_ = Unwrap(file_->GetRecordBatchReader({row_group_}, leaves));
+  }
+
+  void Advance() {
+    if (held_) row_ += held_->length();
+    const BatchPtr batch = Unwrap(batches_->Next());
+    if (!batch) throw Error("a column does not hold the rows that the footer says");
+    held_ = batch->column(0);
+  }
+
+  const Footer& footer_;
+  int row_group_;
+  std::vector<Chunk> chunks_;
+  std::unique_ptr<pq::arrow::FileReader> file_;
+  std::unique_ptr<arrow::RecordBatchReader> batches_;
+  ArrayPtr held_;
+  int64_t row_;  // The first of `held_`.
+};
+
+}  // namespace
+
+Footer ReadFooter(const FetchExtents& fetch, int64_t file_size, int64_t tail_bytes) {
+  pq::ReaderProperties properties;
+  if (tail_bytes > 8) properties.set_footer_read_size(tail_bytes);
+  const auto input = std::make_shared<Input>(file_size, [&](Extent extent) { return fetch({extent})[0](); });
+  return Footer(pq::ParquetFileReader::Open(input, properties)->metadata());
+}
+
+SchemaPtr ArrowSchemaOf(const Footer& footer) {
+  const pq::FileMetaData& metadata = *footer.metadata();
+  SchemaPtr schema;
+  Check(pq::arrow::FromParquetSchema(metadata.schema(), ArrowProperties(), metadata.key_value_metadata(), &schema));
+  return schema;
+}
+
+std::unique_ptr<ColumnCursor> OpenAnyColumn(const Footer& footer, int row_group, std::vector<Chunk> chunks) {
+  return std::make_unique<AnyColumn>(footer, row_group, std::move(chunks));
+}
+
+}  // namespace meltrun::parquet

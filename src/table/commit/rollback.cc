@@ -1,0 +1,42 @@
+#include "table/commit/rollback.h"
+
+#include "iceberg/evolution.h"
+#include "iceberg/time_travel.h"
+#include "table/commit/positions.h"
+
+namespace meltrun::table {
+namespace {
+
+using namespace iceberg;
+
+void RestoreReplaced(Type& now, const Type& then, const std::string& prefix, std::vector<std::string>& restored) {
+  for (Field& field : now.fields) {
+    if (const Field* same = then.Child(field.id)) {
+      RestoreReplaced(field.type, same->type, prefix + field.name + ".", restored);
+    } else if (const Field* earlier = then.Child(field.name);
+               earlier != nullptr && now.Child(earlier->id) == nullptr && ToString(earlier->type) != ToString(field.type)) {
+      field = *earlier;
+      restored.push_back(prefix + field.name);
+    }
+  }
+}
+
+}  // namespace
+
+Rollback PlanRollback(const Table& table, const Snapshot& snapshot) {
+  Rollback rollback{{.metadata = table.metadata()}};
+  TableMetadata& next = rollback.change.metadata;
+  next.refs["main"].snapshot_id = snapshot.id;
+  Schema schema = next.schema();
+  RestoreReplaced(schema.row, ViewOfSnapshot(next, snapshot.id).schema->row, "", rollback.restored_columns);
+  if (!rollback.restored_columns.empty()) SetCurrentSchema(next, std::move(schema));
+
+  Positions then = StoredPositions({table.environment(), table.name(), {{"", std::make_shared<TableMetadata>(next)}}});
+  if (!table.metadata().IsAncestor(snapshot.id)) return rollback;
+  for (const auto& [source, position] : StoredPositions(table)) {
+    if (then[source] != position) rollback.rewound.push_back({source, position, then[source]});
+  }
+  return rollback;
+}
+
+}  // namespace meltrun::table

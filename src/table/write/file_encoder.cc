@@ -1,0 +1,155 @@
+#include "table/write/file_encoder.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "avro/container.h"
+#include "base/error.h"
+#include "iceberg/arrow_types.h"
+#include "iceberg/metrics.h"
+#include "parquet/writer.h"
+
+namespace meltrun::table {
+namespace {
+
+using namespace iceberg;
+
+std::vector<FieldPath> PrimitivePaths(const Type& row) {
+  std::vector<FieldPath> paths = AllPaths(row);
+  std::erase_if(paths, [](const FieldPath& path) { return path.field->type.is_nested(); });
+  return paths;
+}
+
+template <class Float>
+int64_t NansIn(const arrow::Array& column) {
+  const auto* values = column.data()->GetValues<Float>(1);
+  int64_t count = 0;
+  for (int64_t row = 0; row < column.length(); ++row) count += std::isnan(values[row]) && column.IsValid(row) ? 1 : 0;
+  return count;
+}
+
+class ParquetEncoder final : public FileEncoder {
+ public:
+  ParquetEncoder(Type row, const parquet::WriteOptions& options, FileFormat::Sink sink)
+      : row_(std::move(row)), writer_(ToArrow(row_), options, std::move(sink)) {}
+
+  void Write(const BatchPtr& batch) override {
+    for (const FieldPath& path : paths_) {
+      if (path.field->type.id == TypeId::kFloat) nans_[path.field->id] += NansIn<float>(*ColumnAt(*batch, path));
+      if (path.field->type.id == TypeId::kDouble) nans_[path.field->id] += NansIn<double>(*ColumnAt(*batch, path));
+    }
+    writer_.Write(batch);
+  }
+
+  void Close(DataFile& file) override {
+    const parquet::Footer footer = writer_.Close();
+    for (const parquet::RowGroup& group : footer.row_groups()) file.split_offsets.push_back(group.offset);
+    for (const FieldPath& path : paths_) {
+      const Field& field = *path.field;
+      if (const auto leaf = footer.LeafAt(path.indexes)) file.metrics[field.id] = MetricsOf(footer, *leaf, field.type);
+      if (field.type.is_floating()) file.metrics[field.id].nans = nans_[field.id];
+    }
+  }
+
+ private:
+  static ColumnMetrics MetricsOf(const parquet::Footer& footer, int leaf, const Type& type) {
+    ColumnMetrics total{.bytes = 0, .values = 0, .nulls = 0};
+    const auto canonical = [&](const std::string& bound) { return ToBytes(type, FromBytes(type, bound)); };
+    for (int group = 0; group < std::ssize(footer.row_groups()); ++group) {
+      const parquet::Statistics chunk = footer.ChunkStatistics(group, leaf);
+      total = Merge(type, total,
+                    {footer.ChunkExtent(group, leaf).length, chunk.values, chunk.nulls, std::nullopt,
+                     chunk.min.transform(canonical), chunk.max.transform(canonical)});
+    }
+    return total;
+  }
+
+  Type row_;
+  std::vector<FieldPath> paths_ = PrimitivePaths(row_);
+  std::map<int, int64_t> nans_;
+  parquet::Writer writer_;
+};
+
+// Avro keeps no statistics, so they are taken here for the manifest.
+class AvroEncoder final : public FileEncoder {
+ public:
+  AvroEncoder(Type row, const avro::WriteOptions& options, FileFormat::Sink sink)
+      : row_(std::move(row)), writer_(*ToArrow(row_), options, std::move(sink)) {}
+
+  void Write(const BatchPtr& batch) override {
+    for (const FieldPath& path : paths_) {
+      const ColumnMetrics own = Measure(path.field->type, *ColumnAt(*batch, path));
+      const auto [total, is_first] = metrics_.emplace(path.field->id, own);
+      if (!is_first) total->second = Merge(path.field->type, total->second, own);
+    }
+    writer_.Write(*batch);
+  }
+
+  void Close(DataFile& file) override {
+    writer_.Close();
+    file.metrics = std::move(metrics_);
+  }
+
+ private:
+  Type row_;
+  std::vector<FieldPath> paths_ = PrimitivePaths(row_);
+  std::map<int, ColumnMetrics> metrics_;
+  avro::Writer writer_;
+};
+
+// The `write.` properties by the rest of their names. For delete files, those under `write.delete.` come first.
+class WriteProperties {
+ public:
+  WriteProperties(const TableMetadata& table, Content content) : table_(table), for_deletes_(content != Content::kData) {}
+
+  std::string NameOf(const std::string& rest) const {
+    return (for_deletes_ && table_.properties.contains("write.delete." + rest) ? "write.delete." : "write.") + rest;
+  }
+  std::string Text(const std::string& rest, std::string_view fallback) const { return table_.Property(NameOf(rest), fallback); }
+  int64_t Positive(const std::string& rest, int64_t fallback) const {
+    const int64_t value = table_.IntegerProperty(NameOf(rest), fallback);
+    if (value <= 0) throw Error(fmt::format("the property {} is {}", NameOf(rest), value), "It must be at least 1.");
+    return value;
+  }
+  std::optional<int> Level(const std::string& format) const {
+    const std::string name = NameOf(format + ".compression-level");
+    return table_.properties.contains(name) ? std::optional<int>(table_.IntegerProperty(name, 0)) : std::nullopt;
+  }
+
+ private:
+  const TableMetadata& table_;
+  bool for_deletes_;
+};
+
+template <class Encoder>
+auto Opener(auto options) {
+  return [options](const Type& row, FileFormat::Sink sink) { return std::make_unique<Encoder>(row, options, std::move(sink)); };
+}
+
+}  // namespace
+
+FileFormat FileFormat::Of(const TableMetadata& table, Content content, int64_t buffer_bytes_max) {
+  const WriteProperties properties(table, content);
+  const std::string name = absl::AsciiStrToUpper(properties.Text("format.default", "parquet"));
+  if (name == "AVRO") {
+    const avro::WriteOptions options{avro::CodecNamed(properties.Text("avro.compression-codec", "gzip")), properties.Level("avro")};
+    return {name, std::min(buffer_bytes_max, 8 * kMiB), Opener<AvroEncoder>(options)};
+  }
+  if (name != "PARQUET") {
+    throw Error(fmt::format("{} files are not supported", name),
+                fmt::format("Set {} to parquet or avro.", properties.NameOf("format.default")));
+  }
+  parquet::WriteOptions options{.codec = properties.Text("parquet.compression-codec", "zstd"),
+                                .level = properties.Level("parquet"),
+                                // Whatever reads version 3 is new enough for it.
+                                .delta_encoding = table.format_version >= 3};
+  parquet::RequireCodec(options.codec);
+  options.row_group_bytes = std::min(properties.Positive("parquet.row-group-size-bytes", options.row_group_bytes), buffer_bytes_max);
+  options.page_bytes = properties.Positive("parquet.page-size-bytes", options.page_bytes);
+  options.page_rows = properties.Positive("parquet.page-row-limit", options.page_rows);
+  return {name, options.row_group_bytes, Opener<ParquetEncoder>(options)};
+}
+
+}  // namespace meltrun::table
