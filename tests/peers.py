@@ -2,6 +2,8 @@
 
 import datetime
 import decimal
+import json
+import math
 import os
 import uuid
 from importlib.resources import files
@@ -25,6 +27,8 @@ def plain(value):
             return str(value)
         case decimal.Decimal():
             return f"{value:f}"
+        case float() if not math.isfinite(value):
+            return json.dumps(value)
         case bytes():
             return value.hex()
         case dict():

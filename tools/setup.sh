@@ -51,7 +51,7 @@ maven() {
 }
 
 install_peers() {
-  say "installing the linters, and the engines and servers that tests use (4 GB) in $peers"
+  say "installing the linters, and the engines and servers that tests use (3 GB) in $peers"
   create_environment tests/environment.yml "$peers"
   timeout --foreground $install_timeout_s "$peers/bin/python" -m pip install --quiet -r tests/requirements.txt
   # This Java comes with its own list of trusted certificates, which lacks those of a company's proxy.
