@@ -44,7 +44,9 @@ def open_duckdb(table: str) -> Engine:
             (extension,) = Path(str(files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension")
             connection.load_extension(str(extension))
         connection.execute(f"CREATE VIEW t AS FROM iceberg_scan('{table}')")
-    return Engine(duckdb.__version__, lambda query: [*map(list, connection.execute(query).fetchall())], time.process_time)
+    return Engine(
+        duckdb.__version__, lambda query: [*map(list, connection.execute(query).fetchall())], time.process_time
+    )
 
 
 def open_spark(table: str) -> Engine:
@@ -75,7 +77,9 @@ def open_spark(table: str) -> Engine:
     return Engine(session.version, lambda query: [*map(list, session.sql(query).collect())], cpu_seconds)
 
 
-def ask(engine: str, queries: list[str], table: str = "", warm_ups: int = 0, rounds: int = 1) -> tuple[Cost, list[Answer]]:
+def ask(
+    engine: str, queries: list[str], table: str = "", warm_ups: int = 0, rounds: int = 1
+) -> tuple[Cost, list[Answer]]:
     """The cost of the whole process, and for each query the median of its rounds."""
     cost, output = measure(sys.executable, "-m", "bench.peers", engine, str(warm_ups), str(rounds), table, *queries)
     return cost, [Answer(**json.loads(line)) for line in output.splitlines()]

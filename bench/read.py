@@ -16,7 +16,10 @@ QUERIES = {
     "every column": f"SELECT {', '.join(f'max({name})' for name in COLUMNS)} FROM t",
     "lookup": "SELECT * FROM t WHERE customer_id = 123456 ORDER BY id",
 }
-CODECS = {"parquet": ["zstd", "snappy", "gzip", "lz4", "uncompressed"], "avro": ["zstd", "snappy", "gzip", "uncompressed"]}
+CODECS = {
+    "parquet": ["zstd", "snappy", "gzip", "lz4", "uncompressed"],
+    "avro": ["zstd", "snappy", "gzip", "uncompressed"],
+}
 Figures = dict[str, Any]
 
 
@@ -40,7 +43,11 @@ def clean_table(table: Table, rounds: int) -> Figures:
 def clean_and_deleted(folder: Path, count: int, rounds: int) -> tuple[Figures, Figures]:
     rows, deletes = folder / "rows.jsonl", folder / "deletes.jsonl"
     write_orders(rows, deletes, count)
-    kinds = {"vectors": ("position", "id"), "equality": ("equality", "id"), "equality, string key": ("equality", "note")}
+    kinds = {
+        "vectors": ("position", "id"),
+        "equality": ("equality", "id"),
+        "equality, string key": ("equality", "note"),
+    }
     clean, deleted, answers = {}, {}, []
     for name, (kind, key) in kinds.items():
         say(f"{count:,} rows, {name}")
@@ -49,7 +56,9 @@ def clean_and_deleted(folder: Path, count: int, rounds: int) -> tuple[Figures, F
         before = table.pinned()
         clean = clean or clean_table(table, rounds)
         table.ingest(deletes, "--input-format", "debezium", "--key", key, "--deletes", kind)
-        deleted[name] = dict(zip(("before", "after"), warm_seconds([before, table], AGGREGATE, 2 * rounds), strict=True))
+        deleted[name] = dict(
+            zip(("before", "after"), warm_seconds([before, table], AGGREGATE, 2 * rounds), strict=True)
+        )
         answers.append(table.query(AGGREGATE)[1])
         require_same(answers[0], answers[-1])
         if not 0.89 < sum(row[1] for row in answers[-1]) / count < 0.91:
@@ -96,7 +105,10 @@ def formats(folder: Path, events: Path, rounds: int) -> Figures:
             options = [f"--property=write.format.default={kind}", f"--property=write.{kind}.compression-codec={codec}"]
             figures[f"{kind} {codec}"] = {
                 "ingest": table.ingest(events, "--key", "id", *options).cpu_seconds,
-                **{name: warm_seconds([table], QUERIES[name], min(3, rounds))[0] for name in ("aggregate", "every column")},
+                **{
+                    name: warm_seconds([table], QUERIES[name], min(3, rounds))[0]
+                    for name in ("aggregate", "every column")
+                },
                 "mib": table.show()["data_bytes"] / 2**20,
             }
             answers.append(table.query(QUERIES["every column"])[1])
@@ -114,7 +126,10 @@ def targets(result: Figures) -> dict[str, dict[str, float]]:
         "100 commits with equality / optimized": (stream["equality"] / stream["optimized"], 3),
         "equality table / DuckDB": (stream["equality"] / stream["duckdb"], 1 / 3),
         "equality table / Spark": (stream["equality"] / stream["spark"], 1 / 10),
-        **{f"clean table, {name} / DuckDB": (own["meltrun"] / own["duckdb"], 1) for name, own in result["clean"].items()},
+        **{
+            f"clean table, {name} / DuckDB": (own["meltrun"] / own["duckdb"], 1)
+            for name, own in result["clean"].items()
+        },
     }
     return {name: {"ratio": ratio, "at_most": limit} for name, (ratio, limit) in ratios.items()}
 
@@ -147,9 +162,16 @@ def describe(result: Figures) -> str:
             "read: CPU seconds; all engines give the same answers",
             *grid(f"a clean table of {result['rows']:,} rows", result["clean"]),
             *grid("a tenth of them deleted", result["deleted"]),
-            *grid(f"{result['events']:,} events in 100 commits", {name: {"aggregate": own} for name, own in stream.items()}),
-            *grid("reuse of deletes, on the equality table", {name: reuse[name] for name in ("planned", "without_reuse")}),
-            *grid("balancing, on a skewed table", {name: result["balancing"][name] for name in ("planned", "unbalanced")}),
+            *grid(
+                f"{result['events']:,} events in 100 commits",
+                {name: {"aggregate": own} for name, own in stream.items()},
+            ),
+            *grid(
+                "reuse of deletes, on the equality table", {name: reuse[name] for name in ("planned", "without_reuse")}
+            ),
+            *grid(
+                "balancing, on a skewed table", {name: result["balancing"][name] for name in ("planned", "unbalanced")}
+            ),
             *grid("formats", result["formats"]),
             *grid("targets", result["targets"]),
             "  targets: " + {True: "met", False: "MISSED", None: "not judged in a quick run"}[result["targets_met"]],

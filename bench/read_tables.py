@@ -98,5 +98,10 @@ def write_orders(rows: Path, deletes: Path, count: int) -> None:
     ]
     columns = ", ".join(f"{value} AS {name}" for name, value in zip(COLUMNS, values, strict=True))
     orders = f"(SELECT {columns} FROM range({count}) ids(id))"
-    deleted = f"SELECT {{id: id, note: note}} AS before, NULL AS after, 'd' AS op FROM {orders} WHERE {below(10, 8)} = 0"
-    ask("duckdb", [f"COPY {query} TO '{path}' (FORMAT json)" for query, path in ((orders, rows), (f"({deleted})", deletes))])
+    deleted = (
+        f"SELECT {{id: id, note: note}} AS before, NULL AS after, 'd' AS op FROM {orders} WHERE {below(10, 8)} = 0"
+    )
+    ask(
+        "duckdb",
+        [f"COPY {query} TO '{path}' (FORMAT json)" for query, path in ((orders, rows), (f"({deleted})", deletes))],
+    )

@@ -24,7 +24,10 @@ class Meltrun:
 
     def __init__(self, folder):
         self.folder = folder
-        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("MELTRUN_")}
+        # No setting of the user's may lead a test to a real account or folder.
+        theirs = ("MELTRUN_", "AWS_", "PG", "XDG_")
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
+        self.environment |= {"HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": "us-east-1"}
 
     def start(self, *arguments, **streams):
         return subprocess.Popen([EXECUTABLE, *map(str, arguments)], cwd=self.folder, env=self.environment, **streams)

@@ -49,7 +49,7 @@ def primitive(kind, n):
                 "" if n == -SPREAD else f"{'azü€😀'[(n + SPREAD) // 81]}{n + SPREAD:03}" + "\U0010ffff long" * (n % 5)
             )
         case types.UUIDType():
-            half = (n + SPREAD) * (2**63 - 1) // (2 * SPREAD)  # Java compares halves as signed, so writes wrong bounds.
+            half = (n + SPREAD) * (2**64 - 1) // (2 * SPREAD)
             return str(uuid.UUID(int=half << 64 | half))
         case types.FixedType():
             return ((n + SPREAD) * (2**24 - 1) // (2 * SPREAD)).to_bytes(3)

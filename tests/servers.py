@@ -82,6 +82,19 @@ class S3:
             "s3.secret-access-key": self.secret_key,
         }
 
+    def temporary_keys(self, objects):
+        """Properties that give access only to the objects that match, like "bucket/folder/*"."""
+        allowed = {"Effect": "Allow", "Action": ["s3:*"], "Resource": [f"arn:aws:s3:::{objects}"]}
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [allowed]})
+        role = {"RoleArn": "arn:aws:iam::0:role/unused", "RoleSessionName": "test"}
+        keys = self.service("sts").assume_role(**role, Policy=policy)["Credentials"]
+        names = {
+            "access-key-id": "AccessKeyId",
+            "secret-access-key": "SecretAccessKey",
+            "session-token": "SessionToken",
+        }
+        return {f"s3.{name}": keys[key] for name, key in names.items()}
+
     def new_bucket(self):
         name = new_name()
         self.client.create_bucket(Bucket=name)

@@ -12,6 +12,8 @@ def assert_all_read(expected, meltrun, spark, where="true"):
     assert meltrun.rows("--where", where) == expected
     assert unordered(meltrun.sql(f"FROM {TABLE} WHERE {where}")) == expected
     assert spark.rows(meltrun, where) == expected
+    if meltrun.show()["properties"].get("write.format.default") == "avro":
+        return  # The others read only Parquet.
     assert duckdb_rows(meltrun, where) == expected
     if meltrun.show()["equality_deletes"] == 0:  # PyIceberg refuses them.
         assert pyiceberg_rows(meltrun, where) == expected
@@ -64,12 +66,13 @@ EVERY_TYPE = {
 }
 
 
-@pytest.mark.parametrize("version", [2, 3])
-def test_every_type(meltrun, spark, version):
+@pytest.mark.parametrize(("version", "kind"), [(2, "parquet"), (3, "parquet"), (2, "avro"), (3, "avro")])
+def test_every_type(meltrun, spark, version, kind):
     rows = [{"id": n, **{name: case[n] if n else None for name, case in EVERY_TYPE.items()}} for n in range(3)]
     rows[0]["items"] = []  # PyIceberg reads a null list of structs as an empty one.
     schema = ", ".join(f"{name} {case[0]}" for name, case in EVERY_TYPE.items())
-    meltrun.ingest([*rows, rows[1]], "--key", "id", "--schema", schema, "--format-version", version, "--commit-rows", 3)
+    options = ["--key=id", "--schema", schema, "--format-version", version, f"--property=write.format.default={kind}"]
+    meltrun.ingest([*rows, rows[1]], *options, "--commit-rows", 3)
     assert_all_read(unordered(rows), meltrun, spark)
     meltrun.run("optimize", TABLE)
     assert_all_read(unordered(rows), meltrun, spark)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+import subprocess
 from pathlib import Path
 
 import duckdb
@@ -12,7 +13,7 @@ import pyarrow.parquet
 import pytest
 
 from changes import SHOP_SCHEMA, create, delete, replay, shop_events
-from harness import TABLE, Meltrun, unordered
+from harness import TABLE, TIMEOUT_S, Meltrun, unordered
 from peers import rows_of
 
 EVENTS = shop_events(seed=5, count=6000, keys=3000)
@@ -80,6 +81,65 @@ def test_filters_skip_files_and_row_groups(meltrun):
     assert stats["requests"] == 7  # The metadata, its manifest list, four manifests and one small file.
     for query in ("WHERE id = 12345", "JOIN (SELECT 12345 + range AS id FROM range(3)) USING (id)"):
         assert "Data files: 1 of 4" in meltrun.run("sql", f"EXPLAIN ANALYZE FROM {TABLE} {query}").stdout
+
+
+def test_filters_skip_pages(meltrun):
+    rows = [{"id": n, "rising": f"{n // 7:06}", "tags": [n]} for n in range(50_000)]
+    meltrun.ingest(rows, "--property", "write.parquet.page-row-limit=100")
+    for condition, ids, pages in [
+        ("id IN (5, 43210)", [5, 43210], 2),
+        ("rising = '001000' OR id < 0", range(7000, 7007), 1),
+    ]:
+        result = meltrun.run("scan", TABLE, "--where", condition, "--json", "--stats")
+        assert json.loads(result.stdout) == meltrun.sql(f"FROM {TABLE} WHERE {condition}") == [rows[n] for n in ids]
+        assert json.loads(result.stderr)["rows_read"] == 100 * pages
+
+
+@pytest.mark.parametrize("deletes", ["position", "equality"])
+def test_explain_analyze_shows_what_was_pruned_and_deleted(meltrun, deletes):
+    events = [*(create(id=n) for n in range(30)), *(delete(id=n) for n in (1, 11, 12, 21))]
+    meltrun.ingest(events, "--key=id", "--commit-rows=10", "--deletes", deletes)
+    plan = meltrun.run("sql", f"EXPLAIN ANALYZE FROM {TABLE} WHERE id >= 20").stdout
+    for fact in ("Data files: 1 of 3", "Files pruned: 2", "Delete files: 1", "Rows read: 10", "Rows deleted: 1"):
+        assert fact in plan
+
+
+@pytest.mark.parametrize("key", [lambda n: n * 1_000_003, "key {}".format], ids=["long", "string"])
+def test_equality_deletes_spill(meltrun, key):
+    rng = random.Random(4)
+    changes = [(key(rng.randrange(200_000)), n if rng.random() < 0.8 else None) for n in range(400_000)]
+    events = (delete(id=own) if n is None else create(id=own, n=n) for own, n in [(key(0), -1), *changes])
+    meltrun.ingest(events, "--key=id", "--deletes=equality", "--commit-rows=80000")
+    expected = sorted(n for n in dict([(key(0), -1), *changes]).values() if n is not None)
+    for memory, spilled in {"1GiB": 0, "16MiB": 1}.items():
+        result = meltrun.run("scan", TABLE, "--columns=n", "--format=csv", "--stats", "--memory", memory)
+        assert sorted(map(int, result.stdout.split()[1:])) == expected
+        assert json.loads(result.stderr)["delete_sets_spilled"] == spilled
+        assert meltrun.json("sql", f"SELECT sum(n) AS n FROM {TABLE}", "--memory", memory) == [{"n": sum(expected)}]
+
+
+def test_threads_keep_the_order_of_rows(meltrun):
+    rows = [{"id": n} for n in range(100_000)]
+    meltrun.ingest(rows[:100], "--commit-rows=10")
+    meltrun.ingest(rows[100:], "--commit-rows=30000")
+    for command in (["scan", TABLE], ["sql", f"FROM {TABLE}"]):
+        assert meltrun.json(*command, "--threads=4") == rows
+    numbered = f"SELECT count(*) AS n FROM (SELECT id, row_number() OVER () AS place FROM {TABLE}) WHERE place = id + 1"
+    assert meltrun.json("sql", numbered, "--threads=4") == [{"n": len(rows)}]
+
+
+@pytest.mark.parametrize("name", ["table", "csv", "jsonl", "parquet", "arrow"])
+def test_an_endless_result_ends_with_its_reader(meltrun, name):
+    meltrun.ingest([{"id": 1}])
+    query = f"FROM {TABLE}, range(1000000000000)"
+    with meltrun.start("sql", query, "--format", name, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            assert len(process.stdout.read(1000)) == 1000
+            process.stdout.close()
+            process.wait(TIMEOUT_S)
+            assert process.stderr.read() == b""
+        finally:
+            process.kill()
 
 
 def test_nan_is_not_pruned_away(meltrun):

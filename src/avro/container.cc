@@ -5,7 +5,6 @@
 
 #include <array>
 
-#include "avro/datum.h"
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "base/random.h"
@@ -55,9 +54,9 @@ Reader::Reader(BufferPtr start, std::function<BufferPtr()> more)
     if (known == kCodecs.end()) throw Error(fmt::format("the Avro codec {} is not supported", name->second));
     codec_ = known->second;
   }
-  record_ = Compile(Json::parse(metadata_["avro.schema"]));
-  selected_.assign(record_.children.size(), 1);
-  schema_ = ArrowSchema(record_);
+  record_ = CompileShared(metadata_["avro.schema"]);
+  selected_.assign(record_->children.size(), 1);
+  schema_ = ArrowSchema(*record_);
 }
 
 std::string_view& Reader::Unread(int64_t count) {
@@ -94,7 +93,7 @@ void Reader::Select(const std::vector<int>& columns) {
   arrow::FieldVector fields;
   std::ranges::fill(selected_, 0);
   for (const int column : columns) {
-    fields.push_back(record_.children[column].field);
+    fields.push_back(record_->children[column].field);
     selected_[column] = 1;
   }
   schema_ = arrow::schema(std::move(fields));
@@ -103,12 +102,13 @@ void Reader::Select(const std::vector<int>& columns) {
 BatchPtr Reader::Next(int64_t rows_max) {
   const auto builder = MakeBatchBuilder(schema_);
   std::vector<arrow::ArrayBuilder*> targets;
-  for (int next = 0; const uint8_t selected : selected_) targets.push_back(selected != 0 ? builder->child(next++) : nullptr);
+  for (int next = 0; const uint8_t selected : selected_)
+    targets.push_back(selected != 0 ? builder->child(next++) : nullptr);
   while (builder->length() < rows_max && (block_rows_left_ > 0 || NextBlock())) {
     const int64_t rows = std::min(block_rows_left_, rows_max - builder->length());
     std::string_view input = std::string_view(block_).substr(block_offset_);
     for (int64_t row = 0; row < rows; ++row) {
-      for (size_t i = 0; const Node& member : record_.children) {
+      for (size_t i = 0; const Node& member : record_->children) {
         arrow::ArrayBuilder* target = targets[i++];
         target != nullptr ? TakeValue(input, member, *target) : SkipValue(input, member);
       }
@@ -120,15 +120,22 @@ BatchPtr Reader::Next(int64_t rows_max) {
   return builder->length() == 0 ? nullptr : FinishBatch(schema_, *builder);
 }
 
-BatchPtr Reader::ReadAll() {
-  const BatchPtr rows = Next(INT64_MAX);
-  return rows ? rows : Concatenate(schema_, {});
+bool Reader::Next(Datum& record) {
+  while (block_rows_left_ == 0) {
+    if (!NextBlock()) return false;
+  }
+  std::string_view input = std::string_view(block_).substr(block_offset_);
+  TakeDatum(input, *record_, record);
+  block_offset_ = block_.size() - input.size();
+  --block_rows_left_;
+  return true;
 }
 
 Codec CodecNamed(const std::string& name) {
-  static const std::map<std::string, Codec> kByName = {
-      {"gzip", Codec::kDeflate},  {"deflate", Codec::kDeflate}, {"zstd", Codec::kZstd},        {"zstandard", Codec::kZstd},
-      {"snappy", Codec::kSnappy}, {"none", Codec::kNone},       {"uncompressed", Codec::kNone}, {"null", Codec::kNone}};
+  static const std::map<std::string, Codec> kByName = {{"gzip", Codec::kDeflate},      {"deflate", Codec::kDeflate},
+                                                       {"zstd", Codec::kZstd},         {"zstandard", Codec::kZstd},
+                                                       {"snappy", Codec::kSnappy},     {"none", Codec::kNone},
+                                                       {"uncompressed", Codec::kNone}, {"null", Codec::kNone}};
   const auto codec = kByName.find(absl::AsciiStrToLower(name));
   if (codec != kByName.end()) return codec->second;
   throw Error(fmt::format("\"{}\" is not an Avro codec", name),

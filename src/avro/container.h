@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "avro/schema.h"
+#include "avro/datum.h"
 #include "base/compression.h"
 
 // Avro object container files.
@@ -20,12 +20,14 @@ class Reader {
   explicit Reader(BufferPtr start, std::function<BufferPtr()> more = nullptr);
 
   const Metadata& metadata() const { return metadata_; }
+  const Node& record() const { return *record_; }
   const SchemaPtr& schema() const { return schema_; }
   // From now on the other columns are passed over. `columns` are ascending.
   void Select(const std::vector<int>& columns);
   // Null at the end of the file.
   BatchPtr Next(int64_t rows_max);
-  BatchPtr ReadAll();
+  // False at the end of the file.
+  bool Next(Datum& record);
 
  private:
   // The unread bytes: at least `count`, unless the file ends first.
@@ -40,7 +42,7 @@ class Reader {
   Metadata metadata_;
   std::string sync_marker_;
   Codec codec_ = Codec::kNone;
-  Node record_;
+  std::shared_ptr<const Node> record_;
   std::vector<uint8_t> selected_;  // A flag for each of the record's members.
   SchemaPtr schema_;
   std::string block_;

@@ -30,6 +30,12 @@ void TakeInt(std::string_view& input, arrow::Type::type type, arrow::ArrayBuilde
   Append<arrow::Int32Builder>(builder, value);
 }
 
+Int128 TakeDecimal(std::string_view& input, const Node& node) {
+  const auto unscaled = FromTwosComplement(node.size > 0 ? TakeFixed(input, node.size) : TakeBytes(input));
+  if (!unscaled) FailDamaged();
+  return *unscaled;
+}
+
 template <class Take>
 void TakeItems(std::string_view& input, Take take_item) {
   while (const int64_t count = TakeBlockCount(input)) {
@@ -90,11 +96,7 @@ void TakeValue(std::string_view& input, const Node& node, arrow::ArrayBuilder& b
     case Kind::kDouble: return Append<arrow::DoubleBuilder>(builder, LoadLittle<double>(TakeFixed(input, 8)));
     case Kind::kBytes: return Append<arrow::BinaryBuilder>(builder, TakeBytes(input));
     case Kind::kFixed: return Append<arrow::FixedSizeBinaryBuilder>(builder, TakeFixed(input, node.size));
-    case Kind::kDecimal: {
-      const auto unscaled = FromTwosComplement(node.size > 0 ? TakeFixed(input, node.size) : TakeBytes(input));
-      if (!unscaled) FailDamaged();
-      return AppendDecimal(builder, *unscaled);
-    }
+    case Kind::kDecimal: return AppendDecimal(builder, TakeDecimal(input, node));
     case Kind::kEnum:
       return Append<arrow::BinaryBuilder>(builder, node.symbols[TakeIndex(input, std::ssize(node.symbols))]);
     case Kind::kRecord:
@@ -115,6 +117,32 @@ void TakeValue(std::string_view& input, const Node& node, arrow::ArrayBuilder& b
       });
     }
   }
+}
+
+void TakeDatum(std::string_view& input, const Node& node, Datum& datum) {
+  auto& value = datum.scalar;
+  size_t count = 0;  // The children of the last record are reused, which saves most allocations.
+  const auto take_children = [&] {
+    datum.children.resize(std::max(datum.children.size(), count + node.children.size()));
+    for (const Node& child : node.children) TakeDatum(input, child, datum.children[count++]);
+  };
+  const bool is_null = node.branches > 0 && TakeIndex(input, node.branches) == node.null_branch;
+  switch (is_null ? Kind::kNull : node.kind) {
+    case Kind::kNull: value = {}; break;
+    case Kind::kBoolean: value = TakeFixed(input, 1)[0] != 0; break;
+    case Kind::kInt:
+    case Kind::kLong: value = TakeLong(input); break;
+    case Kind::kFloat: value = double{LoadLittle<float>(TakeFixed(input, 4))}; break;
+    case Kind::kDouble: value = LoadLittle<double>(TakeFixed(input, 8)); break;
+    case Kind::kBytes: value = std::string(TakeBytes(input)); break;
+    case Kind::kFixed: value = std::string(TakeFixed(input, node.size)); break;
+    case Kind::kDecimal: value = TakeDecimal(input, node); break;
+    case Kind::kEnum: value = node.symbols[TakeIndex(input, std::ssize(node.symbols))]; break;
+    case Kind::kRecord: take_children(); break;
+    case Kind::kArray:
+    case Kind::kMap: TakeItems(input, take_children); break;
+  }
+  datum.children.resize(count);
 }
 
 void SkipValue(std::string_view& input, const Node& node) {

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <mutex>
 
 #include "base/error.h"
 
@@ -45,7 +46,8 @@ class Compiler {
     Node node = Value(schema);
     --depth_;
     node.field = node.field->WithName(name);
-    if (const auto id = OptionalMember<int>(owner, id_key)) node.field = WithFieldId(node.field, *id);
+    node.id = OptionalMember<int>(owner, id_key).value_or(-1);
+    if (node.id >= 0) node.field = WithFieldId(node.field, node.id);
     return node;
   }
 
@@ -227,6 +229,17 @@ Node Compile(const Json& schema) {
   Node node = Compiler().Value(schema);
   if (node.kind != Kind::kRecord) throw Error("the Avro schema is not that of a record");
   return node;
+}
+
+std::shared_ptr<const Node> CompileShared(const std::string& schema) {
+  constexpr size_t kRememberedMax = 32;
+  static std::mutex mutex;
+  static std::map<std::string, std::shared_ptr<const Node>> by_text;
+  const std::scoped_lock lock(mutex);
+  if (const auto known = by_text.find(schema); known != by_text.end()) return known->second;
+  const auto node = std::make_shared<const Node>(Compile(Json::parse(schema)));
+  if (by_text.size() == kRememberedMax) by_text.clear();
+  return by_text[schema] = node;
 }
 
 SchemaPtr ArrowSchema(const Node& record) { return arrow::schema(record.field->type()->fields()); }

@@ -28,6 +28,7 @@ struct Node {
 
   Kind kind = Kind::kNull;
   FieldPtr field;        // The value in Arrow.
+  int id = -1;           // Its field id, if it has one.
   int branches = 0;      // Of the union that wraps the value; 0 if none does.
   int null_branch = -1;  // Which of them is null.
   int size = 0;          // Of a fixed value; 0 for a decimal held in bytes.
@@ -37,6 +38,8 @@ struct Node {
 
 // Compiles the schema of a record. Recursive types, and unions other than "null or one type", are refused.
 Node Compile(const Json& schema);
+// The same from text. Recent ones are remembered, since a table's many small files share a few.
+std::shared_ptr<const Node> CompileShared(const std::string& schema);
 SchemaPtr ArrowSchema(const Node& record);
 
 // The Avro schema for Arrow rows, with field ids and logical types as Iceberg lays them out.

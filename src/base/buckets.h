@@ -16,7 +16,9 @@ class Buckets {
 
  public:
   Buckets(size_t count, int64_t memory_bytes, std::filesystem::path folder)
-      : buckets_(count), chunk_size_(std::max<size_t>(256, memory_bytes / count / sizeof(T))), folder_(std::move(folder)) {}
+      : buckets_(count),
+        chunk_size_(std::max<size_t>(256, memory_bytes / count / sizeof(T))),
+        folder_(std::move(folder)) {}
 
   void Add(size_t bucket, const T& value) {
     auto& [held, chunk_offsets] = buckets_[bucket];

@@ -75,10 +75,9 @@ std::optional<int64_t> ParseTime(std::string_view text) {
 std::optional<Timestamp> ParseTimestamp(std::string_view text) {
   const auto days = TakeDate(text);
   const auto nanos = Take(text, 'T') || Take(text, ' ') ? TakeTime(text) : 0;
-  const bool has_zone = !text.empty();
-  const auto offset = has_zone ? TakeZoneOffset(text) : 0;
+  const auto offset = text.empty() ? 0 : TakeZoneOffset(text);
   if (!days || !nanos || !offset || !text.empty()) return std::nullopt;
-  return Timestamp{Int128{*days} * kDay + *nanos - *offset, has_zone};
+  return Timestamp{Int128{*days} * kDay + *nanos - *offset};
 }
 
 std::string FormatDate(int64_t days) {

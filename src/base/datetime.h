@@ -27,7 +27,6 @@ constexpr T FloorDivide(T value, std::type_identity_t<T> divisor) {
 
 struct Timestamp {
   Int128 nanos = 0;  // Since 1970; in UTC if the text had a zone.
-  bool has_zone = false;
 };
 
 // ISO 8601 only, since no other order of day and month can be told for certain.

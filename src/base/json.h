@@ -28,7 +28,8 @@ inline Properties PropertiesIn(const Json& object, std::string_view name) {
   Properties properties;
   const Json* member = FindMember(object, name);
   if (member == nullptr) return properties;
-  for (const auto& [key, value] : member->items()) properties[key] = value.is_string() ? value.get<std::string>() : value.dump();
+  for (const auto& [key, value] : member->items())
+    properties[key] = value.is_string() ? value.get<std::string>() : value.dump();
   return properties;
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <absl/strings/match.h>
+
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,6 +27,14 @@ void AppendJsonString(std::string& out, std::string_view text);
 std::vector<std::string> SplitList(std::string_view text);
 // Takes off the double quotes or backticks around a name, if it has any.
 std::string_view Unquoted(std::string_view name);
+
+// The item with that name, or else one whose name differs only in letter case, or else the end.
+template <class Items, class NameOf = std::identity>
+auto FindNamed(Items& items, std::string_view name, NameOf name_of = {}) {
+  const auto exact = std::ranges::find(items, name, name_of);
+  const auto is_alike = [&](std::string_view other) { return absl::EqualsIgnoreCase(other, name); };
+  return exact != items.end() ? exact : std::ranges::find_if(items, is_alike, name_of);
+}
 
 // A hint for a name that is not among `known`: the nearest one, or else the list.
 std::string SuggestAmong(std::string_view name, const std::vector<std::string>& known, std::string_view plural_noun);

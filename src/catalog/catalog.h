@@ -49,7 +49,9 @@ class Catalog {
  public:
   virtual ~Catalog() = default;
 
-  virtual std::vector<TableName> ListTables() = 0;
+  // Sorted. Of one namespace, without those within it, or else of all.
+  virtual std::vector<TableName> ListTables(const std::optional<std::string>& space) = 0;
+  std::vector<TableName> AllTables() { return ListTables(std::nullopt); }
   // Empty if there is no such table. If `known` is still current it comes back, and no file is read.
   virtual std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) = 0;
   // Empty if the catalog chooses it. The table must then be created by a commit that adds no file.

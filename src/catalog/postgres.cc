@@ -70,8 +70,15 @@ class Postgres final : public SqlDatabase {
     const std::string user = TextProperty(properties_, "jdbc.user");
     const std::string password = TextProperty(properties_, "jdbc.password");
     // The address comes last, so what it says wins. Empty values count as absent.
-    const std::array names = {"connect_timeout", "keepalives_idle", "tcp_user_timeout", "fallback_application_name",
-                              "client_encoding", "user", "password", "dbname", static_cast<const char*>(nullptr)};
+    const std::array names = {"connect_timeout",
+                              "keepalives_idle",
+                              "tcp_user_timeout",
+                              "fallback_application_name",
+                              "client_encoding",
+                              "user",
+                              "password",
+                              "dbname",
+                              static_cast<const char*>(nullptr)};
     const std::array values = {"10", "30", "60000", "meltrun", "UTF8", user.c_str(), password.c_str(), url_.c_str()};
     connection_.reset(PQconnectdbParams(names.data(), values.data(), /*expand_dbname=*/1));
     Require(PQstatus(connection_.get()) == CONNECTION_OK);
@@ -82,8 +89,9 @@ class Postgres final : public SqlDatabase {
     if (succeeded) return;
     std::string reason = PQerrorMessage(connection_.get());
     absl::RemoveExtraAsciiWhitespace(&reason);
-    throw Error(fmt::format("catalog {}: {}", net::Redacted(url_), absl::StrReplaceAll(reason, {{"\n", " "}, {"\t", " "}})),
-                "Check --catalog, that the server is up, and that the user may use its iceberg_* tables.");
+    throw Error(
+        fmt::format("catalog {}: {}", net::Redacted(url_), absl::StrReplaceAll(reason, {{"\n", " "}, {"\t", " "}})),
+        "Check --catalog, that the server is up, and that the user may use its iceberg_* tables.");
   }
 
   std::string url_;

@@ -6,7 +6,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
 
 #include "catalog/rest_requests.h"
 
@@ -15,7 +14,9 @@ namespace {
 
 std::vector<std::string> Levels(const std::string& space) { return absl::StrSplit(space, '.'); }
 
-std::string Dotted(const Json& levels) { return fmt::to_string(fmt::join(levels.get<std::vector<std::string>>(), ".")); }
+std::string Dotted(const Json& levels) {
+  return fmt::to_string(fmt::join(levels.get<std::vector<std::string>>(), "."));
+}
 
 }  // namespace
 
@@ -28,7 +29,9 @@ std::string RestCatalog::PathOf(const std::string& space) {
   return "namespaces/" + net::Escaped(absl::StrReplaceAll(space, {{".", Separator()}}));
 }
 
-std::string RestCatalog::PathOf(const TableName& name) { return PathOf(name.space) + "/tables/" + net::Escaped(name.table); }
+std::string RestCatalog::PathOf(const TableName& name) {
+  return PathOf(name.space) + "/tables/" + net::Escaped(name.table);
+}
 
 std::vector<Json> RestCatalog::ListAll(RestClient::Call call, const char* member, bool may_be_refused) {
   const std::string page_size = TextProperty(client_.properties(), "rest-page-size");
@@ -38,7 +41,8 @@ std::vector<Json> RestCatalog::ListAll(RestClient::Call call, const char* member
   do {
     const net::Response response = client_.Send(call);
     // The namespace is gone, is not for this user, or cannot have others within it.
-    if (may_be_refused && token.empty() && std::ranges::contains(std::array{400, 403, 404, 406}, response.status)) break;
+    if (may_be_refused && token.empty() && std::ranges::contains(std::array{400, 403, 404, 406}, response.status))
+      break;
     const Json page = client_.Require("list its tables", response);
     if (const Json* own = FindMember(page, member)) items.insert(items.end(), own->begin(), own->end());
     const std::string next = OptionalMember<std::string>(page, "next-page-token").value_or("");
@@ -47,18 +51,24 @@ std::vector<Json> RestCatalog::ListAll(RestClient::Call call, const char* member
   return items;
 }
 
-std::vector<TableName> RestCatalog::ListTables() {
-  std::vector<TableName> names;
-  std::set<std::string> seen;
-  for (std::vector<Json> spaces = ListAll({"GET", "namespaces"}, "namespaces", false); !spaces.empty();) {
-    const std::string space = Dotted(spaces.back());
-    spaces.pop_back();
-    if (!seen.insert(space).second) continue;
-    for (const Json& table : ListAll({"GET", PathOf(space) + "/tables"}, "identifiers", true)) {
-      names.push_back({space, table.at("name")});
-    }
+std::set<std::string> RestCatalog::AllNamespaces() {
+  std::set<std::string> found;
+  for (std::vector<Json> unvisited = ListAll({"GET", "namespaces"}, "namespaces", false); !unvisited.empty();) {
+    const std::string space = Dotted(unvisited.back());
+    unvisited.pop_back();
+    if (!found.insert(space).second) continue;  // A server without nesting may ignore the parent.
     const std::string parent = absl::StrReplaceAll(space, {{".", Separator()}});
-    spaces.append_range(ListAll({"GET", "namespaces", {{"parent", parent}}}, "namespaces", true));
+    unvisited.append_range(ListAll({"GET", "namespaces", {{"parent", parent}}}, "namespaces", true));
+  }
+  return found;
+}
+
+std::vector<TableName> RestCatalog::ListTables(const std::optional<std::string>& space) {
+  std::vector<TableName> names;
+  for (const std::string& own : space ? std::set{*space} : AllNamespaces()) {
+    for (const Json& table : ListAll({"GET", PathOf(own) + "/tables"}, "identifiers", true)) {
+      names.push_back({own, table.at("name")});
+    }
   }
   std::ranges::sort(names);
   return names;
@@ -84,7 +94,8 @@ TableVersion RestCatalog::Accept(const TableName& name, const Json& answer, cons
 void RestCatalog::PassOnGrants(const TableName& name, const Json& answer, const iceberg::TableMetadata& table) {
   const Properties shared = Overlaid(client_.properties(), PropertiesIn(answer, "config"));
   std::map<std::string, Properties> by_prefix;
-  for (const Json& one : answer.value("storage-credentials", Json())) by_prefix[one.at("prefix")] = PropertiesIn(one, "config");
+  for (const Json& one : answer.value("storage-credentials", Json()))
+    by_prefix[one.at("prefix")] = PropertiesIn(one, "config");
 
   // A prefix may be as wide as "s3" though its keys are for this table alone, so they are kept for its own folders.
   std::set<std::string> folders = {table.location + "/", table.DataFolder() + "/", table.MetadataFolder() + "/"};
@@ -121,7 +132,8 @@ CommitResult RestCatalog::Commit(std::vector<TableUpdate> updates) {
                                       : PostIn(name.space, "/tables", CreateRequest(name, next));
   const std::string action = (base ? "commit to " : "create ") + name.ToString();
   const bool conflicts = response.status == 409;
-  if (response.was_turned_away() || (!response.ok() && !conflicts && !response.is_transient())) throw client_.Failure(action, response);
+  if (response.was_turned_away() || (!response.ok() && !conflicts && !response.is_transient()))
+    throw client_.Failure(action, response);
   try {
     if (conflicts) return AfterConflict(updates[0]);
     return {Outcome::kCommitted, {Accept(name, client_.Require(action, response), std::nullopt)}};
@@ -133,14 +145,16 @@ CommitResult RestCatalog::Commit(std::vector<TableUpdate> updates) {
 // A proxy may have sent the commit twice, and the second then conflicts with the first.
 CommitResult RestCatalog::AfterConflict(const TableUpdate& update) {
   const iceberg::Snapshot* snapshot = update.next.current_snapshot();
-  if (!update.base || snapshot == nullptr || update.base->metadata->snapshots.contains(snapshot->id)) return {Outcome::kConflict};
+  if (!update.base || snapshot == nullptr || update.base->metadata->snapshots.contains(snapshot->id))
+    return {Outcome::kConflict};
   const std::optional<TableVersion> now = Load(update.name, update.base);
   if (now && now->metadata->snapshots.contains(snapshot->id)) return {Outcome::kCommitted, {*now}};
   return {Outcome::kConflict};
 }
 
 bool RestCatalog::Register(const TableName& name, const std::string& metadata_location) {
-  const net::Response response = PostIn(name.space, "/register", {{"name", name.table}, {"metadata-location", metadata_location}});
+  const net::Response response =
+      PostIn(name.space, "/register", {{"name", name.table}, {"metadata-location", metadata_location}});
   if (!response.ok() && response.status != 409) throw client_.Failure("register " + name.ToString(), response);
   return response.ok();
 }

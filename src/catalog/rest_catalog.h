@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "catalog/catalog.h"
 #include "catalog/rest_client.h"
 #include "storage/s3_client.h"
@@ -12,7 +14,7 @@ class RestCatalog final : public Catalog {
   RestCatalog(Properties properties, storage::S3Client& s3, Clock& clock, Meter& meter)
       : client_(std::move(properties), clock, meter), s3_(s3) {}
 
-  std::vector<TableName> ListTables() override;
+  std::vector<TableName> ListTables(const std::optional<std::string>& space) override;
   std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) override;
   std::string NewTableLocation(const TableName&) override { return ""; }
   // Of one table at a time.
@@ -25,6 +27,7 @@ class RestCatalog final : public Catalog {
   std::string PathOf(const std::string& space);
   std::string PathOf(const TableName& name);
   std::vector<Json> ListAll(RestClient::Call call, const char* member, bool may_be_refused);
+  std::set<std::string> AllNamespaces();
   void CreateNamespace(const std::string& space);
   net::Response PostIn(const std::string& space, const std::string& route, const Json& body);
   CommitResult AfterConflict(const TableUpdate& update);

@@ -17,9 +17,10 @@ std::optional<net::Signing> SigningOf(const Properties& settings) {
   const bool signs = BooleanProperty(settings, "rest.sigv4-enabled", false) ||
                      absl::EqualsIgnoreCase(TextProperty(settings, "rest.auth.type"), "sigv4");
   if (!signs) return std::nullopt;
-  return net::Signing{TextProperty(settings, "rest.signing-name", "execute-api"),
-                      net::FindAwsRegion(settings, "rest.signing-region"),
-                      net::FindAwsKeys(settings, settings.contains("rest.access-key-id") || !settings.contains("s3.access-key-id") ? "rest" : "s3")};
+  return net::Signing{
+      TextProperty(settings, "rest.signing-name", "execute-api"), net::FindAwsRegion(settings, "rest.signing-region"),
+      net::FindAwsKeys(
+          settings, settings.contains("rest.access-key-id") || !settings.contains("s3.access-key-id") ? "rest" : "s3")};
 }
 
 // The catalog's own form of an error, OAuth's, or that of an AWS gateway.
@@ -53,10 +54,11 @@ net::Response RestClient::Send(const Call& call) {
   const std::string prefix(absl::StripSuffix(TextProperty(settings, "prefix"), "/"));
   const std::string body = call.body.is_null() ? "" : call.body.dump(-1, ' ', false, Json::error_handler_t::replace);
   // Servers send their prefix escaped, but users may not.
-  return Exchange(settings, {.method = call.method,
-                             .url = ApiRoot(settings) + net::Escaped(prefix, "%/:") + (prefix.empty() ? "" : "/") + call.path,
-                             .query = call.query,
-                             .body = body});
+  return Exchange(settings,
+                  {.method = call.method,
+                   .url = ApiRoot(settings) + net::Escaped(prefix, "%/:") + (prefix.empty() ? "" : "/") + call.path,
+                   .query = call.query,
+                   .body = body});
 }
 
 net::Response RestClient::Exchange(const Properties& settings, net::Request request) {
@@ -64,11 +66,13 @@ net::Response RestClient::Exchange(const Properties& settings, net::Request requ
   request.headers = {{"Accept", "application/json"}, {"X-Iceberg-Access-Delegation", "vended-credentials"}};
   if (!request.body.empty()) request.headers["Content-Type"] = "application/json";
   for (const auto& [name, value] : settings) {
-    if (std::string_view header = name; absl::ConsumePrefix(&header, "header.")) request.headers[std::string(header)] = value;
+    if (std::string_view header = name; absl::ConsumePrefix(&header, "header."))
+      request.headers[std::string(header)] = value;
   }
   const auto send = [&](const std::string& token) {
     // A signature takes the usual header.
-    if (!token.empty()) request.headers[request.signing ? "Original-Authorization" : "Authorization"] = "Bearer " + token;
+    if (!token.empty())
+      request.headers[request.signing ? "Original-Authorization" : "Authorization"] = "Bearer " + token;
     return WithRetries(settings, request, request.method == "GET");
   };
   const std::string token = Token(settings, "");
@@ -93,7 +97,8 @@ std::string RestClient::Token(const Properties& settings, const std::string& ref
   if (token_ != refused && clock_.NowMs() < token_due_ms_) return token_;
 
   const size_t colon = credential.find(':');
-  Properties form = {{"grant_type", "client_credentials"}, {"scope", "catalog"}, {"client_secret", credential.substr(colon + 1)}};
+  Properties form = {
+      {"grant_type", "client_credentials"}, {"scope", "catalog"}, {"client_secret", credential.substr(colon + 1)}};
   if (colon != std::string::npos) form["client_id"] = credential.substr(0, colon);
   for (const char* name : {"scope", "audience", "resource"}) {
     if (settings.contains(name)) form[name] = settings.at(name);
@@ -122,8 +127,8 @@ Error RestClient::Failure(std::string_view action, const net::Response& response
   const bool refused = response.status == 401 || response.status == 403 || action == "get a token";
   const bool astray = response.status == 0 || action == "get its configuration";
   return Error(fmt::format("catalog {}: cannot {}: {}", net::Redacted(given_.at("uri")), action, ReasonIn(response)),
-               refused && response.status != 0
-                   ? "Check --catalog-property credential=ID:SECRET, token=TOKEN or rest.sigv4-enabled=true, and what that identity may do."
+               refused && response.status != 0 ? "Check --catalog-property credential=ID:SECRET, token=TOKEN or "
+                                                 "rest.sigv4-enabled=true, and what that identity may do."
                : astray ? "Check --catalog, which is the address before /v1, and --warehouse."
                         : "");
 }

@@ -47,9 +47,10 @@ std::vector<SqlDatabase::Values> SqlCatalog::SelectTables(const std::string& col
   return database_->Execute(query, parameters).rows;
 }
 
-std::vector<TableName> SqlCatalog::ListTables() {
+std::vector<TableName> SqlCatalog::ListTables(const std::optional<std::string>& space) {
   std::vector<TableName> names;
-  for (const auto& row : SelectTables("table_namespace, table_name", "", {})) {
+  for (const auto& row : SelectTables("table_namespace, table_name", space ? "AND table_namespace = $2" : "",
+                                      space ? SqlDatabase::Values{space} : SqlDatabase::Values())) {
     names.push_back({row[0].value_or(""), row[1].value_or("")});
   }
   std::ranges::sort(names);

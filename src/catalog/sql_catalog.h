@@ -19,7 +19,7 @@ class SqlCatalog final : public Catalog {
         store_(store),
         meter_(meter) {}
 
-  std::vector<TableName> ListTables() override;
+  std::vector<TableName> ListTables(const std::optional<std::string>& space) override;
   std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) override;
   std::string NewTableLocation(const TableName& name) override;
   CommitResult Commit(std::vector<TableUpdate> updates) override;

@@ -25,7 +25,8 @@ void RequireValidProperties(const Properties& properties) {
       table.IntegerProperty(name, 0);
     }
   }
-  for (const auto content : {iceberg::Content::kData, iceberg::Content::kEqualityDeletes}) table::FileFormat::Of(table, content, kMiB);
+  for (const auto content : {iceberg::Content::kData, iceberg::Content::kEqualityDeletes})
+    table::FileFormat::Of(table, content, kMiB);
 }
 
 }  // namespace meltrun::cli

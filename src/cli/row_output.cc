@@ -58,7 +58,8 @@ void PrintTable(const Type& row, const Next& next) {
 
 // Turning rows into text costs more than reading them, so the pool does that for several batches at a time.
 // `text_of` is told whether its batch is the first. Returns whether there was any row.
-bool PrintInOrder(const Next& next, ThreadPool& pool, const std::function<std::string(const arrow::RecordBatch&, bool)>& text_of) {
+bool PrintInOrder(const Next& next, ThreadPool& pool,
+                  const std::function<std::string(const arrow::RecordBatch&, bool)>& text_of) {
   std::deque<Ahead<std::string>> texts;
   const auto print_all_but = [&](size_t held) {
     for (; texts.size() > held; texts.pop_front()) Print(texts.front().Get());

@@ -28,7 +28,8 @@ Properties StorageProperties(const Arguments& arguments) {
   const std::vector<std::string> known = storage::S3Client::PropertyNames();
   for (const auto& [name, value] : given) {
     if (std::ranges::contains(known, name)) continue;
-    PrintNotice(fmt::format("the storage property {} has no effect. {}", name, SuggestAmong(name, known, "properties")));
+    PrintNotice(
+        fmt::format("the storage property {} has no effect. {}", name, SuggestAmong(name, known, "properties")));
   }
   return Overlaid(arguments.Pairs("--catalog-property"), given);
 }
@@ -77,11 +78,13 @@ int64_t MemoryBudget(const Arguments& arguments) {
 
 std::vector<Option> Session::Options() {
   return {
-      {"--warehouse", "PLACE", "Where new tables go: a folder, s3://... or a REST catalog's name for it (default: ./warehouse)"},
+      {"--warehouse", "PLACE",
+       "Where new tables go: a folder, s3://... or a REST catalog's name for it (default: ./warehouse)"},
       {"--catalog", "URI", "sqlite:///PATH, postgresql://... or https://... (default: catalog.db in the warehouse)"},
       {"--catalog-name", "NAME", "The name that other engines know the catalog by (default: default)"},
       {"--catalog-property", "NAME=VALUE", "Like credential=ID:SECRET; may be repeated", Option::kRepeated},
-      {"--storage-property", "NAME=VALUE", "Like s3.endpoint=http://localhost:9000; may be repeated", Option::kRepeated},
+      {"--storage-property", "NAME=VALUE", "Like s3.endpoint=http://localhost:9000; may be repeated",
+       Option::kRepeated},
       {"--cache-dir", "PATH", "For key indexes and spills; safe to delete"},
       {"--memory", "SIZE", "The memory to stay within, like 2GiB (default: half of the machine's or cgroup's)"},
       {"--threads", "N", "Worker threads (default: one for each core)"},
@@ -96,7 +99,8 @@ Session::Session(const Arguments& arguments)
       store_(StorageProperties(arguments), clock_, meter_),
       catalog_(OpenCatalog(arguments)),
       pool_(static_cast<int>(std::min<int64_t>(arguments.Positive("--threads", AvailableCores()), 1024))),
-      environment_{store_, *catalog_, clock_, pool_, MemoryBudget(arguments), CacheFolder(arguments), SpillFolder(arguments)} {}
+      environment_{
+          store_, *catalog_, clock_, pool_, MemoryBudget(arguments), CacheFolder(arguments), SpillFolder(arguments)} {}
 
 std::unique_ptr<catalog::Catalog> Session::OpenCatalog(const Arguments& arguments) {
   if (const std::string uri = arguments.Text("--catalog"); IsRestCatalog(uri)) {

@@ -39,11 +39,9 @@ DataTypePtr ArrowType(const Field& field) {
               "Select the other columns by name.");
 }
 
-Field FieldFrom(const arrow::Field& field);
-
 Type StructFrom(const arrow::FieldVector& members) {
   Type type = Type::Struct({});
-  for (const FieldPtr& member : members) type.fields.push_back(FieldFrom(*member));
+  for (const FieldPtr& member : members) type.fields.push_back(FromArrow(*member));
   return type;
 }
 
@@ -85,10 +83,10 @@ Type TypeFrom(const arrow::DataType& type) {
     case Arrow::STRUCT: return StructFrom(type.fields());
     case Arrow::LIST:
     case Arrow::FIXED_SIZE_LIST:
-    case Arrow::LARGE_LIST: return Type::List(FieldFrom(*type.field(0)));
+    case Arrow::LARGE_LIST: return Type::List(FromArrow(*type.field(0)));
     case Arrow::MAP: {
       const auto& map = As<arrow::MapType>(type);
-      return Type::Map(FieldFrom(*map.key_field()), FieldFrom(*map.item_field()));
+      return Type::Map(FromArrow(*map.key_field()), FromArrow(*map.item_field()));
     }
     case Arrow::DICTIONARY: return TypeFrom(*As<arrow::DictionaryType>(type).value_type());
     case Arrow::EXTENSION: {
@@ -99,12 +97,12 @@ Type TypeFrom(const arrow::DataType& type) {
   }
 }
 
-Field FieldFrom(const arrow::Field& field) {
+}  // namespace
+
+Field FromArrow(const arrow::Field& field) {
   return {FieldIdOf(field).value_or(kNoFieldId), field.name(), IsUuid(field) ? Type{kUuid} : TypeFrom(*field.type()),
           !field.nullable()};
 }
-
-}  // namespace
 
 FieldPtr ToArrow(const Field& field) {
   FieldPtr result = arrow::field(field.name, ArrowType(field), !field.required);

@@ -11,6 +11,7 @@ FieldPtr ToArrow(const Field& field);
 SchemaPtr ToArrow(const Type& row);
 // The nearest Iceberg type, with field ids where the schema has them.
 Type FromArrow(const arrow::Schema& schema);
+Field FromArrow(const arrow::Field& field);
 
 // The values of a field in `batch`, null where a struct above it is null.
 ArrayPtr ColumnAt(const arrow::RecordBatch& batch, const FieldPath& path);

@@ -85,9 +85,8 @@ Type EntryType(Type partition, int format_version) {
 
 template <class T>
 void ReadMetric(const RecordView& record, const MetricMap<T>& map, DataFile& file) {
-  record.ForEachItem(map.id, [&](const arrow::Array& pairs, int64_t item) {
-    const RecordView pair(record.TypeOf(map.id), pairs, item);
-    file.metrics[static_cast<int>(pair.Get<int64_t>(map.key_id))].*map.member = pair.Find<T>(map.key_id + 1);
+  record.ForEachItem(map.id, [&](const RecordView& pair) {
+    if (const auto id = pair.FindAt<int64_t>(0)) file.metrics[static_cast<int>(*id)].*map.member = pair.FindAt<T>(1);
   });
 }
 
@@ -105,9 +104,7 @@ void WriteMetric(RecordBuilder& record, const MetricMap<T>& map, const DataFile&
 
 std::vector<int64_t> ReadIntegers(const RecordView& record, int field_id) {
   std::vector<int64_t> values;
-  record.ForEachItem(field_id, [&](const arrow::Array& items, int64_t item) {
-    values.push_back(std::get<int64_t>(LiteralAt(record.TypeOf(field_id).fields[0].type, items, item)));
-  });
+  record.ForEachItem(field_id, [&](const RecordView& item) { values.push_back(item.FindAt<int64_t>(0).value_or(-1)); });
   return values;
 }
 
@@ -124,7 +121,7 @@ Enum ZeroToTwo(int64_t code, const std::string& what) {
   return static_cast<Enum>(code);
 }
 
-DataFile ReadFile(const RecordView& record, int spec_id) {
+DataFile ReadFile(const RecordView& record, int spec_id, const Type& partition) {
   DataFile file{
       .content = ZeroToTwo<Content>(record.Find<int64_t>(kContent).value_or(0), "content"),
       .path = record.Get<std::string>(kFilePath),
@@ -141,8 +138,8 @@ DataFile ReadFile(const RecordView& record, int spec_id) {
       .content_size = record.Find<int64_t>(kContentSize),
       .first_row_id = record.Find<int64_t>(kFirstRowId),
   };
-  for (const Field& field : record.TypeOf(kPartition).fields) {
-    file.partition.values.push_back(record.Struct(kPartition).At(field.id));
+  for (const Field& field : partition.fields) {
+    file.partition.values.push_back(record.Struct(kPartition).ValueAs(field.type, field.id));
   }
   for (const auto& map : kCountMaps) ReadMetric(record, map, file);
   for (const auto& map : kBoundMaps) ReadMetric(record, map, file);
@@ -226,15 +223,13 @@ std::vector<ManifestEntry> ReadManifest(BufferPtr file, const Manifest& manifest
   const auto header = avro.metadata().find("partition-spec-id");
   const int spec_id =
       manifest.spec_id.value_or(header == avro.metadata().end() ? 0 : static_cast<int>(ParseInteger(header->second)));
-  const Type type = EntryType(table.PartitionType(spec_id), 3);
-  const ArrayPtr records = ReadRecords(avro, type);
+  const Type partition = table.PartitionType(spec_id);
 
   std::vector<ManifestEntry> entries;
   std::optional<int64_t> next_row_id = manifest.first_row_id;
-  for (int64_t row = 0; row < records->length(); ++row) {
-    const RecordView record(type, *records, row);
+  ForEachRecord(avro, [&](const RecordView& record) {
     const auto status = ZeroToTwo<EntryStatus>(record.Get<int64_t>(kStatus), "status");
-    DataFile data = ReadFile(record.Struct(kDataFile), spec_id);
+    DataFile data = ReadFile(record.Struct(kDataFile), spec_id, partition);
     data.snapshot_id = record.Find<int64_t>(kSnapshotId).value_or(manifest.snapshot_id);
     data.sequence_number = record.Find<int64_t>(kSequenceNumber).value_or(manifest.sequence_number);
     data.file_sequence_number = record.Find<int64_t>(kFileSequenceNumber).value_or(manifest.sequence_number);
@@ -243,7 +238,7 @@ std::vector<ManifestEntry> ReadManifest(BufferPtr file, const Manifest& manifest
       *next_row_id += data.record_count;
     }
     entries.push_back({status, std::make_shared<const DataFile>(std::move(data))});
-  }
+  });
   return entries;
 }
 

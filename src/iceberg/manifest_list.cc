@@ -72,8 +72,7 @@ Manifest ReadEntry(const RecordView& record) {
       .key_metadata = record.Find<std::string>(kManifestKeyMetadata),
       .first_row_id = record.Find<int64_t>(kManifestFirstRowId),
   };
-  record.ForEachItem(kPartitions, [&](const arrow::Array& items, int64_t item) {
-    const RecordView summary(record.TypeOf(kPartitions).fields[0].type, items, item);
+  record.ForEachItem(kPartitions, [&](const RecordView& summary) {
     manifest.partitions.push_back({summary.Get<bool>(kContainsNull), summary.Find<bool>(kContainsNan),
                                    summary.Find<std::string>(kLowerBound), summary.Find<std::string>(kUpperBound)});
   });
@@ -111,10 +110,8 @@ void WriteEntry(RecordBuilder record, const Manifest& manifest) {
 
 std::vector<Manifest> ReadManifestList(BufferPtr file) {
   avro::Reader avro(std::move(file));
-  const Type type = ListType(3);
-  const ArrayPtr records = ReadRecords(avro, type);
   std::vector<Manifest> manifests;
-  for (int64_t row = 0; row < records->length(); ++row) manifests.push_back(ReadEntry({type, *records, row}));
+  ForEachRecord(avro, [&](const RecordView& record) { manifests.push_back(ReadEntry(record)); });
   return manifests;
 }
 

@@ -131,7 +131,8 @@ Json ToJson(const SnapshotRef& ref) {
 }
 
 TableMetadata ParseMetadata(std::string_view file) {
-  return MetadataFromJson(file.starts_with("\x1f\x8b") ? Json::parse(Decompress(Codec::kGzip, file)) : Json::parse(file));
+  return MetadataFromJson(file.starts_with("\x1f\x8b") ? Json::parse(Decompress(Codec::kGzip, file))
+                                                       : Json::parse(file));
 }
 
 TableMetadata MetadataFromJson(const Json& json) {

@@ -45,14 +45,18 @@ void EvaluateComparison(const Predicate& leaf, const arrow::Array& column, std::
   ClearWhere(/*is_null=*/true, column, matches);
   if (column.null_count() == column.length()) return;
   if (column.type_id() != arrow::Type::DICTIONARY) {
-    return VisitValues(column, [&]<class Stored>(Stored, auto value_at) { EvaluateLeaf<Stored>(leaf, matches, value_at); });
+    return VisitValues(column,
+                       [&]<class Stored>(Stored, auto value_at) { EvaluateLeaf<Stored>(leaf, matches, value_at); });
   }
   const arrow::Array& strings = *As<arrow::DictionaryArray>(column).dictionary();
   const auto* indexes = column.data()->GetValues<int32_t>(1);
   // The index of a null may be anything.
-  const auto index_at = [=, last = static_cast<uint32_t>(strings.length() - 1)](size_t row) { return std::min<uint32_t>(indexes[row], last); };
+  const auto index_at = [=, last = static_cast<uint32_t>(strings.length() - 1)](size_t row) {
+    return std::min<uint32_t>(indexes[row], last);
+  };
   if (strings.length() > column.length()) {
-    return EvaluateLeaf<std::string>(leaf, matches, [&](size_t row) { return As<arrow::BinaryArray>(strings).GetView(index_at(row)); });
+    return EvaluateLeaf<std::string>(
+        leaf, matches, [&](size_t row) { return As<arrow::BinaryArray>(strings).GetView(index_at(row)); });
   }
   std::vector<uint8_t> holds(strings.length(), 1);
   EvaluateComparison(leaf, strings, holds);

@@ -45,7 +45,8 @@ Projection::Projection(Type from, Type to, Match match, std::map<int, Literal> c
       schema_(ToArrow(to_)) {}
 
 BatchPtr Projection::operator()(const arrow::RecordBatch& batch) const {
-  arrow::ArrayVector columns = Members(batch.columns(), batch.num_rows(), from_, to_, schema_->fields(), keeps_compact_);
+  arrow::ArrayVector columns =
+      Members(batch.columns(), batch.num_rows(), from_, to_, schema_->fields(), keeps_compact_);
   SchemaPtr schema = schema_;
   for (int i = 0; i < schema->num_fields(); ++i) {
     if (!IsCompact(*columns[i]->type())) continue;

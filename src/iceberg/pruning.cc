@@ -13,6 +13,12 @@ Literal Bound(const Type& type, const std::optional<std::string>& bytes) {
   return IsNan(bound) ? Literal() : bound;
 }
 
+// Iceberg's Java library orders UUIDs as signed numbers when it merges bounds, so those of a UUID may be wrong.
+Range FromMerged(const Type& type, Range range) {
+  if (type.id == TypeId::kUuid) range.lower = range.upper = {};
+  return range;
+}
+
 // Both are false when either side is unknown.
 bool Below(const Literal& a, const Literal& b) { return !IsNull(a) && !IsNull(b) && std::is_lt(Compare(a, b)); }
 bool AtMost(const Literal& a, const Literal& b) { return !IsNull(a) && !IsNull(b) && std::is_lteq(Compare(a, b)); }
@@ -86,13 +92,15 @@ Range Range::Of(const Type& type, const ColumnMetrics& metrics) {
 }
 
 Range Range::Of(const Type& type, const PartitionSummary& summary) {
-  return {summary.contains_null, type.is_floating() && summary.contains_nan.value_or(true), true,
-          Bound(type, summary.lower), Bound(type, summary.upper)};
+  return FromMerged(type, {summary.contains_null, type.is_floating() && summary.contains_nan.value_or(true), true,
+                           Bound(type, summary.lower), Bound(type, summary.upper)});
 }
 
 Range Range::Of(const Field& field, const DataFile& file) {
   const auto metrics = file.metrics.find(field.id);
-  return Of(field.type, metrics == file.metrics.end() ? ColumnMetrics() : metrics->second);
+  if (metrics == file.metrics.end()) return Of(field.type, ColumnMetrics());
+  const bool is_one_row_group = file.format == "PARQUET" && file.split_offsets.size() == 1;
+  return is_one_row_group ? Of(field.type, metrics->second) : FromMerged(field.type, Of(field.type, metrics->second));
 }
 
 bool Range::MayOverlap(const Range& other) const {

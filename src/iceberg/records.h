@@ -7,48 +7,59 @@
 #include "base/error.h"
 #include "iceberg/literal.h"
 
-// Row-at-a-time access to Arrow structs, for the Avro records of manifests and manifest lists.
+// The Avro records of manifests and manifest lists, one at a time and by field id.
 namespace meltrun::iceberg {
 
+// A record, a map's entry, or an array's item as a record of one member. A member that the file lacks is null.
 class RecordView {
  public:
-  RecordView(const Type& type, const arrow::Array& structs, int64_t row)
-      : type_(&type), structs_(&As<arrow::StructArray>(structs)), row_(row) {}
-
-  Literal At(int field_id) const { return LiteralAt(TypeOf(field_id), Column(field_id), row_); }
-  RecordView Struct(int field_id) const { return {TypeOf(field_id), Column(field_id), row_}; }
+  RecordView(const avro::Node& node, std::span<const avro::Datum> members) : node_(node), members_(members) {}
 
   template <class T>
   std::optional<T> Find(int field_id) const {
-    Literal value = At(field_id);
-    return IsNull(value) ? std::nullopt : std::optional(std::get<T>(std::move(value)));
+    const avro::Node* member = NodeOf(field_id);
+    return member ? FindAt<T>(member - node_.children.data()) : std::nullopt;
+  }
+
+  template <class T>
+  std::optional<T> FindAt(size_t index) const {
+    if (index >= members_.size() || IsNull(members_[index].scalar)) return std::nullopt;
+    if (const T* value = std::get_if<T>(&members_[index].scalar)) return *value;
+    throw Error("a record's " + node_.children[index].field->name() + " has the wrong type");
   }
 
   template <class T>
   T Get(int field_id) const {
     if (auto value = Find<T>(field_id)) return *std::move(value);
-    throw Error("a record lacks its " + type_->Child(field_id)->name);
+    throw Error("a record lacks its field " + std::to_string(field_id));
   }
 
-  // Calls `visit(items, index)` for each element of a list, or each key-value struct of a map.
+  // The value as one of `type`, whatever type the writer gave it.
+  Literal ValueAs(const Type& type, int field_id) const;
+  RecordView Struct(int field_id) const;
+
+  // Calls `visit` with each item of a list or a map. An item that is a record is visited as itself.
   template <class Visit>
   void ForEachItem(int field_id, Visit visit) const {
-    const auto& list = As<arrow::ListArray>(Column(field_id));
-    if (list.IsNull(row_)) return;
-    for (int64_t item = list.value_offset(row_); item < list.value_offset(row_ + 1); ++item)
-      visit(*list.values(), item);
+    const avro::Node* list = NodeOf(field_id);
+    if (list == nullptr || list->children.empty()) return;
+    const std::span items = DatumOf(*list).children;
+    const avro::Node& first = list->children[0];
+    for (size_t i = 0; i < items.size(); i += list->children.size()) {
+      visit(first.kind == avro::Node::Kind::kRecord ? RecordView(first, items[i].children)
+                                                    : RecordView(*list, items.subspan(i, list->children.size())));
+    }
   }
-
-  const Type& TypeOf(int field_id) const { return type_->Child(field_id)->type; }
 
  private:
-  const arrow::Array& Column(int field_id) const {
-    return *structs_->field(static_cast<int>(type_->Child(field_id) - type_->fields.data()));
+  const avro::Node* NodeOf(int field_id) const {
+    const auto found = std::ranges::find(node_.children, field_id, &avro::Node::id);
+    return found == node_.children.end() || members_.empty() ? nullptr : &*found;
   }
+  const avro::Datum& DatumOf(const avro::Node& member) const { return members_[&member - node_.children.data()]; }
 
-  const Type* type_;
-  const arrow::StructArray* structs_;
-  int64_t row_;
+  const avro::Node& node_;
+  std::span<const avro::Datum> members_;
 };
 
 // Appends one struct. Every member must be given once, in any order; those that the type lacks are dropped.
@@ -77,8 +88,7 @@ class RecordBuilder {
   arrow::ArrayBuilder& structs_;
 };
 
-// The records of an Avro file as structs of `type`. Fields are matched by id; those the file lacks are null.
-ArrayPtr ReadRecords(avro::Reader& file, const Type& type);
+void ForEachRecord(avro::Reader& file, const std::function<void(const RecordView&)>& visit);
 std::string WriteRecords(const Type& type, arrow::ArrayBuilder& structs, const std::string& name,
                          avro::Metadata metadata);
 

@@ -1,6 +1,5 @@
 #include "iceberg/type.h"
 
-#include <absl/strings/match.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -45,10 +44,7 @@ int64_t Type::time_unit() const {
 }
 
 const Field* Type::Child(std::string_view name) const {
-  auto field = std::ranges::find(fields, name, &Field::name);
-  if (field == fields.end()) {
-    field = std::ranges::find_if(fields, [&](const Field& other) { return absl::EqualsIgnoreCase(other.name, name); });
-  }
+  const auto field = FindNamed(fields, name, &Field::name);
   return field == fields.end() ? nullptr : &*field;
 }
 
@@ -93,12 +89,8 @@ FieldPath PathOf(const Type& row, int field_id) {
 
 FieldPath PathNamed(const Type& row, std::string_view dotted_name) {
   const std::vector<FieldPath> paths = AllPaths(row);
-  if (const auto exact = std::ranges::find(paths, dotted_name, &FieldPath::name); exact != paths.end()) return *exact;
-  std::vector<std::string> names;
-  for (const FieldPath& path : paths) {
-    if (absl::EqualsIgnoreCase(path.name, dotted_name)) return path;
-    names.push_back(path.name);
-  }
+  if (const auto found = FindNamed(paths, dotted_name, &FieldPath::name); found != paths.end()) return *found;
+  const std::vector names(std::from_range, paths | std::views::transform(&FieldPath::name));
   throw Error::Usage(fmt::format("there is no column \"{}\"", dotted_name),
                      SuggestAmong(dotted_name, names, "columns"));
 }

@@ -24,7 +24,8 @@ void VisitValues(const arrow::Array& column, Visit visit) {
     visit(stored, [values = column.data()->GetValues<Held>(1)](int64_t row) { return Stored{values[row]}; });
   };
   switch (column.type_id()) {
-    case arrow::Type::BOOL: return visit(false, [&](int64_t row) { return As<arrow::BooleanArray>(column).Value(row); });
+    case arrow::Type::BOOL:
+      return visit(false, [&](int64_t row) { return As<arrow::BooleanArray>(column).Value(row); });
     case arrow::Type::INT32:
     case arrow::Type::DATE32: return numbers(int32_t{}, int64_t{});
     case arrow::Type::FLOAT: return numbers(float{}, double{});

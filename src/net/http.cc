@@ -63,7 +63,6 @@ Response HttpClient::Send(const Request& request) {
   const auto headers = HeaderList(request);
   set(CURLOPT_URL, (request.url + (request.query.empty() ? "" : "?") + QueryText(request.query)).c_str());
   set(CURLOPT_PROTOCOLS_STR, "http,https");
-  set(CURLOPT_PATH_AS_IS, 1L);
   set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
   set(CURLOPT_HTTPHEADER, headers.get());
   set(CURLOPT_USERAGENT, "meltrun");

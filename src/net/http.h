@@ -31,7 +31,7 @@ struct Request {
 };
 
 struct Response {
-  int status = 0;  // 0 if no whole answer came.
+  int status = 0;      // 0 if no whole answer came.
   Properties headers;  // By their names in lower case.
   std::string body;
   std::string failure;  // Why none came.
@@ -41,7 +41,9 @@ struct Response {
   bool ok() const { return status / 100 == 2; }
   // Whether the server is known to have done nothing, and may do it if asked again.
   bool was_turned_away() const { return !reached_server || status == 429; }
-  bool is_transient() const { return status == 0 || status == 408 || status == 429 || (status >= 500 && status != 501); }
+  bool is_transient() const {
+    return status == 0 || status == 408 || status == 429 || (status >= 500 && status != 501);
+  }
 };
 
 // Keeps connections open between requests. Safe for concurrent use.

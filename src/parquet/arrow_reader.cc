@@ -52,7 +52,10 @@ pq::ArrowReaderProperties ArrowProperties() {
 class AnyColumn final : public ColumnCursor {
  public:
   AnyColumn(const Footer& footer, int row_group, std::vector<Chunk> chunks)
-      : footer_(footer), row_group_(row_group), chunks_(std::move(chunks)), row_(footer.row_groups()[row_group].first_row) {}
+      : footer_(footer),
+        row_group_(row_group),
+        chunks_(std::move(chunks)),
+        row_(footer.row_groups()[row_group].first_row) {}
 
   ArrayPtr Read(RowRange rows, std::span<const uint8_t>) override {
     if (!batches_) Open();

@@ -25,7 +25,8 @@ BufferPtr Packed(std::span<const uint8_t> flags) {
   uint8_t* out = bits->mutable_data();
   for (size_t first = 0; first < flags.size(); first += 8) {
     uint64_t eight = 0;
-    first + 8 <= flags.size() ? std::memcpy(&eight, &flags[first], 8) : std::memcpy(&eight, &flags[first], flags.size() - first);
+    first + 8 <= flags.size() ? std::memcpy(&eight, &flags[first], 8)
+                              : std::memcpy(&eight, &flags[first], flags.size() - first);
     *out++ = eight * 0x0102040810204080 >> 56U;  // Gathers the lowest bit of each byte.
   }
   return bits;
@@ -52,7 +53,8 @@ class FlatColumn final : public ColumnCursor {
     if constexpr (std::is_same_v<Value, pq::ByteArray>) {
       return type_->id() == arrow::Type::DICTIONARY ? ReadIndexes(rows) : ReadStrings(rows, needed);
     } else if constexpr (std::is_same_v<Value, pq::FixedLenByteArray>) {
-      return Finish(ReadSlots<Int128>(rows, [&](Int128* out, int count, int64_t) { TakeWide(out, count); }).buffer, rows);
+      return Finish(ReadSlots<Int128>(rows, [&](Int128* out, int count, int64_t) { TakeWide(out, count); }).buffer,
+                    rows);
     } else if constexpr (std::is_same_v<Value, bool>) {
       const auto flags = ReadSlots<bool>(rows, [&](bool* out, int count, int64_t) { Take(out, count); });
       return Finish(Packed(flags.buffer->template span_as<uint8_t>()), rows);
@@ -148,7 +150,8 @@ class FlatColumn final : public ColumnCursor {
   void MoveTo(int64_t row) {
     while (!decoder_ || row >= pages_.rows().end) {
       const pq::Page& page = pages_.Advance(row);
-      page.type() == pq::PageType::DICTIONARY_PAGE ? LoadDictionary(As<pq::DictionaryPage>(page)) : Start(As<pq::DataPage>(page));
+      page.type() == pq::PageType::DICTIONARY_PAGE ? LoadDictionary(As<pq::DictionaryPage>(page))
+                                                   : Start(As<pq::DataPage>(page));
     }
     while (row_ < row) {
       const auto count = static_cast<int>(std::min(row - row_, kBatchRowsMax));
@@ -163,7 +166,8 @@ class FlatColumn final : public ColumnCursor {
       if (!dictionary_) FailValues();
       decoder_ = dictionary_.get();
     } else {
-      if (!direct_ || direct_->encoding() != page.encoding()) direct_ = pq::MakeTypedDecoder<Physical>(page.encoding(), &pages_.column());
+      if (!direct_ || direct_->encoding() != page.encoding())
+        direct_ = pq::MakeTypedDecoder<Physical>(page.encoding(), &pages_.column());
       decoder_ = direct_.get();
     }
     const std::span<const uint8_t> bytes = pages_.encoded_values();
@@ -212,7 +216,8 @@ bool IsWhollyDictionaryEncoded(const pq::ColumnChunkMetaData& chunk) {
 }
 
 DataTypePtr CompactType(const pq::ColumnChunkMetaData& chunk, const DataTypePtr& type) {
-  if (type->id() == arrow::Type::STRING && IsWhollyDictionaryEncoded(chunk)) return arrow::dictionary(arrow::int32(), type);
+  if (type->id() == arrow::Type::STRING && IsWhollyDictionaryEncoded(chunk))
+    return arrow::dictionary(arrow::int32(), type);
   if (type->id() != arrow::Type::DECIMAL128) return type;
   const auto& decimal = As<arrow::DecimalType>(*type);
   if (chunk.type() == pq::Type::INT32) return arrow::decimal32(decimal.precision(), decimal.scale());

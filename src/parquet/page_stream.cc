@@ -81,7 +81,8 @@ void PageStream::ReadLevels(const pq::DataPage& page) {
   } else if (optional) {
     const pq::Encoding::type encoding = As<pq::DataPageV1>(page).definition_level_encoding();
     const int length = levels_.SetData(encoding, 1, page.num_values(), rest.data(), page.size());
-    may_have_nulls_ = encoding != pq::Encoding::RLE || !IsOneRunOfValues(rest.first(length).subspan(4), page.num_values());
+    may_have_nulls_ =
+        encoding != pq::Encoding::RLE || !IsOneRunOfValues(rest.first(length).subspan(4), page.num_values());
     rest = rest.subspan(length);
   }
   encoded_values_ = rest;

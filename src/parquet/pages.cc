@@ -16,7 +16,8 @@ void AddStatistics(const pq::ColumnDescriptor& column, const pq::ColumnIndex& in
     Statistics& statistics = pages[i].statistics;
     if (index.has_null_counts() && index.null_counts()[i] >= 0) statistics.nulls = index.null_counts()[i];
     // Some writers call a page null when they merely have no bounds for it, so only the count is believed.
-    if (!index.null_pages()[i]) statistics.SetBounds(column, index.encoded_min_values()[i], index.encoded_max_values()[i]);
+    if (!index.null_pages()[i])
+      statistics.SetBounds(column, index.encoded_min_values()[i], index.encoded_max_values()[i]);
   }
 }
 
@@ -40,7 +41,8 @@ std::vector<Page> ParsePages(const Footer& footer, int row_group, int leaf, cons
   }
   if (column_index) {
     const pq::ColumnDescriptor& column = *footer.metadata()->schema()->Column(leaf);
-    AddStatistics(column, *pq::ColumnIndex::Make(column, column_index->data(), column_index->size(), properties), pages);
+    AddStatistics(column, *pq::ColumnIndex::Make(column, column_index->data(), column_index->size(), properties),
+                  pages);
   }
   return pages;
 }

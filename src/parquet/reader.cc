@@ -16,7 +16,8 @@ namespace {
 constexpr int64_t kWindowBytes = 8 * kMiB;
 
 FetchExtents TailFirst(BufferPtr tail, int64_t file_size, FetchExtents fetch) {
-  return [start = file_size - tail->size(), tail = std::move(tail), fetch = std::move(fetch)](const std::vector<Extent>& extents) {
+  return [start = file_size - tail->size(), tail = std::move(tail),
+          fetch = std::move(fetch)](const std::vector<Extent>& extents) {
     std::vector<Extent> earlier;
     std::ranges::copy_if(extents, std::back_inserter(earlier), [&](Extent extent) { return extent.offset < start; });
     std::vector<LazyBytes> fetched = earlier.empty() ? std::vector<LazyBytes>() : fetch(earlier);
@@ -62,7 +63,8 @@ class Reader::Cursor final : public RowCursor {
       for (int leaf = 0; leaf < layout.num_columns(); ++leaf) {
         if (layout.GetColumnRoot(leaf) == layout.group_node()->field(column).get()) own.push_back(leaf);
       }
-      is_flat_.push_back(footer_.LeafAt({&column, 1}) && IsFlat(*layout.Column(own[0]), *file.schema_->field(column)->type()));
+      is_flat_.push_back(footer_.LeafAt({&column, 1}) &&
+                         IsFlat(*layout.Column(own[0]), *file.schema_->field(column)->type()));
     }
     OpenWindow();
   }
@@ -111,7 +113,8 @@ class Reader::Cursor final : public RowCursor {
     }
     Order pages;
     for (Group& group : window_) {
-      for (size_t i = 0; i < leaves_.size() && !group.ranges.empty(); ++i) group.columns.push_back(OpenColumn(group, i, pages));
+      for (size_t i = 0; i < leaves_.size() && !group.ranges.empty(); ++i)
+        group.columns.push_back(OpenColumn(group, i, pages));
     }
     std::move(pages).Place(file_.fetch_);
   }
@@ -141,8 +144,9 @@ class Reader::Cursor final : public RowCursor {
     for (const int leaf : request_.pruning.leaves) {
       const LazyBytes& offsets = group.offset_indexes[leaf];
       const LazyBytes& bounds = group.column_indexes[leaf];
-      pages.push_back(offsets && bounds ? ParsePages(footer_, group.number, leaf, offsets(), bounds())
-                                        : std::vector<Page>{{group.rows, {}, footer_.ChunkStatistics(group.number, leaf)}});
+      pages.push_back(offsets && bounds
+                          ? ParsePages(footer_, group.number, leaf, offsets(), bounds())
+                          : std::vector<Page>{{group.rows, {}, footer_.ChunkStatistics(group.number, leaf)}});
     }
     group.ranges.assign_range(MatchingRows(pages, request_.pruning));
   }
@@ -150,8 +154,9 @@ class Reader::Cursor final : public RowCursor {
   std::unique_ptr<ColumnCursor> OpenColumn(Group& group, size_t column, Order& order) const {
     if (is_flat_[column]) {
       const int leaf = leaves_[column][0];
-      return OpenFlatColumn(*footer_.metadata(), group.number, leaf, file_.schema_->field(request_.columns[column])->type(),
-                            request_.compact, OrderPages(group, leaf, order));
+      return OpenFlatColumn(*footer_.metadata(), group.number, leaf,
+                            file_.schema_->field(request_.columns[column])->type(), request_.compact,
+                            OrderPages(group, leaf, order));
     }
     std::vector<Chunk> chunks;
     for (const int leaf : leaves_[column]) chunks.push_back({leaf, order.Add(footer_.ChunkExtent(group.number, leaf))});

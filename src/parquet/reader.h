@@ -12,8 +12,8 @@ namespace meltrun::parquet {
 class Reader {
  public:
   struct Request {
-    std::vector<int> columns;        // Indexes into schema(). There may be none.
-    Extent starts{0, INT64_MAX};     // Only the row groups that start here.
+    std::vector<int> columns;     // Indexes into schema(). There may be none.
+    Extent starts{0, INT64_MAX};  // Only the row groups that start here.
     Pruning pruning;
     bool compact = false;  // Strings may come as a dictionary's indexes, and decimals in 32 or 64 bits.
   };

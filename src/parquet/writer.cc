@@ -126,7 +126,8 @@ Footer Writer::Close() {
 void Writer::Open() {
   pq::WriterProperties::Builder builder;
   const auto codec = CodecNamed(options_.codec);
-  builder.compression(codec)->enable_store_decimal_as_integer()->enable_page_checksum()->write_batch_size(std::min<int64_t>(4096, options_.page_rows));
+  builder.compression(codec)->enable_store_decimal_as_integer()->enable_page_checksum()->write_batch_size(
+      std::min<int64_t>(4096, options_.page_rows));
   builder.max_rows_per_page(options_.page_rows)->data_pagesize(options_.page_bytes);
   if (options_.level && arrow::util::Codec::SupportsCompressionLevel(codec)) builder.compression_level(*options_.level);
 

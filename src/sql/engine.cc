@@ -85,10 +85,12 @@ bool IsShowTables(const duckdb::SQLStatement& statement) {
 // DuckDB's own views of the catalog would load every table.
 Result ListTables(catalog::Catalog& catalog) {
   arrow::StringBuilder names;
-  for (const catalog::TableName& name : catalog.ListTables()) Check(names.Append(name.ToString()));
+  for (const catalog::TableName& name : catalog.AllTables()) Check(names.Append(name.ToString()));
   const auto row = iceberg::Type::Struct({{.name = "name", .type = {iceberg::TypeId::kString}}});
   const ArrayPtr column = Unwrap(names.Finish());
-  return {row, [batch = arrow::RecordBatch::Make(ToArrow(row), column->length(), {column})]() mutable { return std::exchange(batch, nullptr); }};
+  return {row, [batch = arrow::RecordBatch::Make(ToArrow(row), column->length(), {column})]() mutable {
+            return std::exchange(batch, nullptr);
+          }};
 }
 
 // Passes a query's chunks on as Arrow batches of portable types.
@@ -142,8 +144,7 @@ std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment) {
   config.SetOptionByName("threads", environment.pool.size());
   // The rest is for the scan's own buffers and deletes.
   config.SetOptionByName("memory_limit", fmt::format("{}B", environment.memory_bytes / 8 * 5));
-  config.SetOptionByName("temp_directory",
-                         (environment.spill_folder / ("meltrun-" + RandomUuid())).native());
+  config.SetOptionByName("temp_directory", (environment.spill_folder / ("meltrun-" + RandomUuid())).native());
   config.SetOptionByName("autoinstall_known_extensions", false);
   config.SetOptionByName("autoload_known_extensions", false);
   RegisterLakeCatalog(config, environment);
@@ -158,12 +159,12 @@ struct Engine::Database {
   duckdb::Connection connection{*instance};
 };
 
-Engine::Engine(const table::Environment& environment) : catalog_(environment.catalog), database_(std::make_unique<Database>(Open(environment))) {
+Engine::Engine(const table::Environment& environment)
+    : catalog_(environment.catalog), database_(std::make_unique<Database>(Open(environment))) {
   // Times are shown in UTC, so they are cut into days in UTC too, whatever the machine's zone.
-  Run(fmt::format(
-          "ATTACH '' AS {0} (TYPE {0}, READ_ONLY); USE {0}; DETACH memory; SET TimeZone = 'UTC';"
-          "SET enable_progress_bar = true; SET enable_progress_bar_print = false; SET enable_external_access = false",
-          kLakeCatalogName),
+  Run(fmt::format("ATTACH '' AS {0} (TYPE {0}, READ_ONLY); USE {0}; DETACH memory; SET TimeZone = 'UTC';"
+                  "SET enable_external_access = false",
+                  kLakeCatalogName),
       [](const Result&) {});
 }
 
@@ -173,6 +174,9 @@ void Engine::Interrupt() { database_->connection.Interrupt(); }
 
 void Engine::Run(const std::string& statements, const std::function<void(const Result&)>& consume) {
   duckdb::Connection& connection = database_->connection;
+  duckdb::ClientConfig& settings = duckdb::ClientConfig::GetConfig(*connection.context);
+  settings.enable_progress_bar = on_progress != nullptr;  // Tracking it keeps a thread busy.
+  settings.print_progress_bar = false;
   try {
     for (auto& statement : connection.ExtractStatements(statements)) {
       if (IsShowTables(*statement)) {

@@ -12,6 +12,7 @@
 #include <duckdb/transaction/transaction.hpp>
 #include <duckdb/transaction/transaction_manager.hpp>
 #include <list>
+#include <set>
 
 #include "base/datetime.h"
 #include "base/once.h"
@@ -48,14 +49,6 @@ class LakeTable final : public duckdb::TableCatalogEntry {
   iceberg::TableView view_;
 };
 
-// SQL ignores letter case, and a catalog does not: an exact match comes first.
-const std::string* FindName(const std::vector<std::string>& names, const std::string& name) {
-  auto found = std::ranges::find(names, name);
-  if (found == names.end())
-    found = std::ranges::find_if(names, [&](const auto& other) { return absl::EqualsIgnoreCase(other, name); });
-  return found == names.end() ? nullptr : &*found;
-}
-
 // AT (VERSION => 123) names a snapshot, AT (VERSION => 'name') a branch or tag, and AT (TIMESTAMP => ...) a time.
 iceberg::TableView ViewAt(const iceberg::TableMetadata& table, const duckdb::BoundAtClause* at) {
   if (at == nullptr) return ViewOfPresent(table);
@@ -78,27 +71,32 @@ class LakeSchema final : public ReadOnlySchema {
   void Scan(ClientContext& context, duckdb::CatalogType kind,
             const std::function<void(CatalogEntry&)>& visit) override {
     if (kind != duckdb::CatalogType::TABLE_ENTRY) return;
-    for (const std::string& table : table_names) visit(Load(context, table, nullptr));
+    for (const std::string& table : TableNames()) visit(Load(context, table, nullptr));
   }
 
   Entry LookupEntry(Transaction transaction, const duckdb::EntryLookupInfo& lookup) override {
-    const std::string* table = FindName(table_names, lookup.GetEntryName());
-    if (lookup.GetCatalogType() != duckdb::CatalogType::TABLE_ENTRY || table == nullptr) return nullptr;
-    return &Load(transaction.GetContext(), *table, lookup.GetAtClause().get());
+    if (lookup.GetCatalogType() != duckdb::CatalogType::TABLE_ENTRY) return nullptr;
+    const auto table = FindNamed(TableNames(), lookup.GetEntryName());
+    return table == TableNames().end() ? nullptr : &Load(transaction.GetContext(), *table, lookup.GetAtClause().get());
   }
 
   // DuckDB's own way to suggest a name would load every table.
   duckdb::SimilarCatalogEntry GetSimilarEntry(Transaction, const duckdb::EntryLookupInfo& lookup) override {
     duckdb::SimilarCatalogEntry best;
     if (lookup.GetCatalogType() != duckdb::CatalogType::TABLE_ENTRY) return best;
-    for (const std::string& table : table_names) {
+    for (const std::string& table : TableNames()) {
       const double score = duckdb::StringUtil::SimilarityRating(table, lookup.GetEntryName());
       if (score > best.score) best = {table, score};
     }
     return best;
   }
 
-  std::vector<std::string> table_names;
+  const std::vector<std::string>& TableNames() {
+    return table_names_.Get([&] {
+      const std::vector<TableName> names = WithHints([&] { return environment_.catalog.ListTables(name); });
+      return std::vector(std::from_range, names | std::views::transform(&TableName::table));
+    });
+  }
 
  private:
   LakeTable& Load(ClientContext& context, const std::string& table_name, const duckdb::BoundAtClause* at) {
@@ -119,17 +117,18 @@ class LakeSchema final : public ReadOnlySchema {
   }
 
   const table::Environment& environment_;
+  Once<std::vector<std::string>> table_names_;
   std::mutex mutex_;  // A query's threads look tables up too.
   std::map<std::string, std::shared_ptr<const table::Table>> tables_;
   std::map<std::pair<const iceberg::Snapshot*, const iceberg::Schema*>, std::unique_ptr<LakeTable>> entries_;
 };
 
-using LakeSchemas = std::map<std::string, std::unique_ptr<LakeSchema>>;
-
 // It owns what has been looked up, so a table stays at one version for as long as it lasts.
 struct LakeTransaction final : duckdb::Transaction {
   using Transaction::Transaction;
-  Once<LakeSchemas> schemas;
+  std::mutex mutex;
+  std::map<std::string, std::unique_ptr<LakeSchema>> schemas;
+  Once<std::vector<std::string>> namespaces;
 };
 
 class LakeTransactions final : public duckdb::TransactionManager {
@@ -167,36 +166,43 @@ class LakeCatalog final : public ReadOnlyCatalog {
   optional_ptr<duckdb::SchemaCatalogEntry> LookupSchema(duckdb::CatalogTransaction transaction,
                                                         const duckdb::EntryLookupInfo& lookup,
                                                         duckdb::OnEntryNotFound if_absent) override {
-    const auto& schemas = Schemas(transaction.GetContext());
-    const auto names = schemas | std::views::keys | std::ranges::to<std::vector>();
-    if (const std::string* found = FindName(names, lookup.GetEntryName())) return schemas.at(*found).get();
+    // Listing a whole catalog may take many requests, so that waits until a name is not found as it is spelled.
+    ClientContext& context = transaction.GetContext();
+    LakeSchema& exact = SchemaNamed(context, lookup.GetEntryName());
+    if (exact.name == DEFAULT_SCHEMA || !exact.TableNames().empty()) return &exact;  // DuckDB needs that one to exist.
+    const std::vector<std::string>& names = Namespaces(context);
+    if (const auto found = FindNamed(names, exact.name); found != names.end()) return &SchemaNamed(context, *found);
     if (if_absent == duckdb::OnEntryNotFound::RETURN_NULL) return nullptr;
-    throw duckdb::CatalogException("There is no namespace %s. %s", lookup.GetEntryName(),
-                                   SuggestAmong(lookup.GetEntryName(), names, "namespaces"));
+    throw duckdb::CatalogException("There is no namespace %s. %s", exact.name,
+                                   SuggestAmong(exact.name, names, "namespaces"));
   }
 
   void ScanSchemas(ClientContext& context, std::function<void(duckdb::SchemaCatalogEntry&)> visit) override {
-    for (const auto& [name, schema] : Schemas(context)) visit(*schema);
+    for (const std::string& name : Namespaces(context)) visit(SchemaNamed(context, name));
   }
 
  private:
-  const LakeSchemas& Schemas(ClientContext& context) {
-    return duckdb::Transaction::Get(context, *this).Cast<LakeTransaction>().schemas.Get([&] { return ListSchemas(); });
+  LakeTransaction& TransactionOf(ClientContext& context) {
+    return duckdb::Transaction::Get(context, *this).Cast<LakeTransaction>();
   }
 
-  LakeSchemas ListSchemas() {
-    LakeSchemas schemas;
-    const auto schema_named = [&](const std::string& name) -> LakeSchema& {
-      duckdb::CreateSchemaInfo info;
-      info.schema = name;
-      if (!schemas.contains(name)) schemas[name] = std::make_unique<LakeSchema>(*this, info, environment_);
-      return *schemas[name];
-    };
-    for (const TableName& name : WithHints([&] { return environment_.catalog.ListTables(); })) {
-      schema_named(name.space).table_names.push_back(name.table);
-    }
-    schema_named(DEFAULT_SCHEMA);  // DuckDB needs one to exist.
-    return schemas;
+  LakeSchema& SchemaNamed(ClientContext& context, const std::string& name) {
+    LakeTransaction& transaction = TransactionOf(context);
+    const std::scoped_lock lock(transaction.mutex);
+    std::unique_ptr<LakeSchema>& schema = transaction.schemas[name];
+    duckdb::CreateSchemaInfo info;
+    info.schema = name;
+    if (!schema) schema = std::make_unique<LakeSchema>(*this, info, environment_);
+    return *schema;
+  }
+
+  const std::vector<std::string>& Namespaces(ClientContext& context) {
+    return TransactionOf(context).namespaces.Get([&] {
+      std::set<std::string> names = {DEFAULT_SCHEMA};
+      for (const TableName& name : WithHints([&] { return environment_.catalog.AllTables(); }))
+        names.insert(name.space);
+      return std::vector(std::from_range, names);
+    });
   }
 
   const table::Environment& environment_;

@@ -66,7 +66,8 @@ struct Planned final : duckdb::GlobalTableFunctionState {
       columns.fields.push_back(field);
       types.push_back(Import(context, *ToArrow(iceberg::Type::Struct({field}))).GetTypes()[0]);
       if (goes_out) output_of_column[column] = all_go_out ? slot : output - input.projection_ids.begin();
-      if (!translation.suffices) AddConditions(*filter, duckdb::BoundReferenceExpression(types[column], column), conditions->children);
+      if (!translation.suffices)
+        AddConditions(*filter, duckdb::BoundReferenceExpression(types[column], column), conditions->children);
     }
     if (!conditions->children.empty())
       condition = conditions->children.size() == 1 ? std::move(conditions->children[0]) : std::move(conditions);
@@ -96,7 +97,11 @@ struct Planned final : duckdb::GlobalTableFunctionState {
 class Reader final : public duckdb::LocalTableFunctionState {
  public:
   Reader(ClientContext& context, Planned& planned)
-      : context_(context), planned_(planned), cursor_(*planned.scan), feed_(context, planned.types), executor_(context) {
+      : context_(context),
+        planned_(planned),
+        cursor_(*planned.scan),
+        feed_(context, planned.types),
+        executor_(context) {
     if (planned.condition) executor_.AddExpression(*planned.condition);
   }
 
@@ -106,7 +111,8 @@ class Reader final : public duckdb::LocalTableFunctionState {
       duckdb::DataChunk& chunk = feed_.Next();
       if (planned_.condition && chunk.size() > 0) {
         duckdb::SelectionVector passed(chunk.size());
-        if (const idx_t count = executor_.SelectExpression(chunk, passed); count < chunk.size()) chunk.Slice(passed, count);
+        if (const idx_t count = executor_.SelectExpression(chunk, passed); count < chunk.size())
+          chunk.Slice(passed, count);
       }
       if (chunk.size() == 0) continue;
       for (const auto& [column, place] : planned_.output_of_column) output.data[place].Reference(chunk.data[column]);
@@ -159,7 +165,8 @@ duckdb::InsertionOrderPreservingMap<std::string> DescribeRun(duckdb::TableFuncti
 // Rows come in the order they were written, unless an operator above would shuffle them anyway.
 void BalanceScans(duckdb::LogicalOperator& step, bool shuffled) {
   using enum duckdb::LogicalOperatorType;
-  if (step.type == LOGICAL_AGGREGATE_AND_GROUP_BY || step.type == LOGICAL_ORDER_BY || step.type == LOGICAL_TOP_N) shuffled = true;
+  if (step.type == LOGICAL_AGGREGATE_AND_GROUP_BY || step.type == LOGICAL_ORDER_BY || step.type == LOGICAL_TOP_N)
+    shuffled = true;
   if (step.type == LOGICAL_LIMIT || step.type == LOGICAL_WINDOW) shuffled = false;
   if (shuffled && step.type == LOGICAL_GET && step.Cast<duckdb::LogicalGet>().function.name == kScanName) {
     step.Cast<duckdb::LogicalGet>().bind_data->Cast<Bound>().order = table::SplitOrder::kLongestFirst;

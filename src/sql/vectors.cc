@@ -11,7 +11,8 @@ using duckdb::idx_t;
 using duckdb::sel_t;
 
 duckdb::buffer_ptr<duckdb::VectorChildBuffer> ReusableDictionary(const arrow::StringArray& values) {
-  auto dictionary = duckdb::DictionaryVector::CreateReusableDictionary(duckdb::LogicalType::VARCHAR, values.length() + 1);
+  auto dictionary =
+      duckdb::DictionaryVector::CreateReusableDictionary(duckdb::LogicalType::VARCHAR, values.length() + 1);
   auto* strings = duckdb::FlatVector::GetData<duckdb::string_t>(dictionary->data);
   for (int64_t i = 0; i < values.length(); ++i) {
     const std::string_view value = values.GetView(i);
@@ -69,7 +70,8 @@ void VectorFeed::Export(const arrow::RecordBatch& batch) {
   arrow::FieldVector fields = batch.schema()->fields();
   for (size_t i = 0; i < columns.size(); ++i) {
     const std::shared_ptr<arrow::ArrayData> source = columns[i]->data()->dictionary;
-    if (source != dictionaries_[i].source) dictionaries_[i] = {source, source ? ReusableDictionary(arrow::StringArray(source)) : nullptr};
+    if (source != dictionaries_[i].source)
+      dictionaries_[i] = {source, source ? ReusableDictionary(arrow::StringArray(source)) : nullptr};
     if (!source) continue;
     columns[i] = As<arrow::DictionaryArray>(*columns[i]).indices();
     fields[i] = fields[i]->WithType(columns[i]->type());
@@ -83,7 +85,8 @@ void VectorFeed::Export(const arrow::RecordBatch& batch) {
   }
   arrow_.Reset();
   arrow_.chunk = duckdb::make_shared_ptr<duckdb::ArrowArrayWrapper>();
-  Check(arrow::ExportRecordBatch(*arrow::RecordBatch::Make(schema_, batch.num_rows(), std::move(columns)), &arrow_.chunk->arrow_array));
+  Check(arrow::ExportRecordBatch(*arrow::RecordBatch::Make(schema_, batch.num_rows(), std::move(columns)),
+                                 &arrow_.chunk->arrow_array));
 }
 
 duckdb::DataChunk& VectorFeed::Next() {
@@ -96,12 +99,14 @@ duckdb::DataChunk& VectorFeed::Next() {
   idx_t count = size;
   if (!live_.empty()) {
     kept.Initialize(size);
-    count = table::ListLive(std::span(live_).subspan(arrow_.chunk_offset, size), reinterpret_cast<int32_t*>(kept.data()));
+    count =
+        table::ListLive(std::span(live_).subspan(arrow_.chunk_offset, size), reinterpret_cast<int32_t*>(kept.data()));
   }
   arrow_.chunk_offset += size;
   for (size_t i = 0; i < types_.size() && count > 0; ++i) {
     if (const auto& [source, strings] = dictionaries_[i]; source) {
-      chunk_.data[i].Dictionary(strings, Entries(converted_.data[i], count < size ? kept.data() : nullptr, count, source->length));
+      chunk_.data[i].Dictionary(
+          strings, Entries(converted_.data[i], count < size ? kept.data() : nullptr, count, source->length));
     } else if (count < size) {
       chunk_.data[i].Slice(converted_.data[i], kept, count);
     } else {

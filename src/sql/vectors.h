@@ -22,7 +22,7 @@ class VectorFeed {
 
  private:
   struct Dictionary {
-    std::shared_ptr<arrow::ArrayData> source;  // Null unless the column comes as indexes.
+    std::shared_ptr<arrow::ArrayData> source;               // Null unless the column comes as indexes.
     duckdb::buffer_ptr<duckdb::VectorChildBuffer> strings;  // The source's, and then a null.
   };
 

@@ -15,7 +15,8 @@ constexpr int64_t kJoinedMax = 8 * kMiB;
 
 }  // namespace
 
-std::vector<LazyBytes> FetchRanges(ObjectStore& store, const std::string& location, const std::vector<Extent>& extents) {
+std::vector<LazyBytes> FetchRanges(ObjectStore& store, const std::string& location,
+                                   const std::vector<Extent>& extents) {
   for (const auto& [offset, length] : extents) {
     if (offset < 0 || length < 0 || length > INT64_MAX - offset) throw CutOff(location, offset, length);
   }

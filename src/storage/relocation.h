@@ -33,7 +33,9 @@ class RelocatedStore final : public ForwardingStore {
   Tail ReadTail(const std::string& location, int64_t length) override {
     return ForwardingStore::ReadTail(relocation_(location), length);
   }
-  ThreadPool* RequestPool(const std::string& location) override { return ForwardingStore::RequestPool(relocation_(location)); }
+  ThreadPool* RequestPool(const std::string& location) override {
+    return ForwardingStore::RequestPool(relocation_(location));
+  }
 
  private:
   Relocation relocation_;

@@ -48,12 +48,18 @@ S3Object S3Object::At(std::string_view location) {
   const std::string_view path = WithoutScheme(location);
   const size_t slash = std::min(path.find('/'), path.size());
   if (slash == 0) throw Error(fmt::format("{} names no bucket", location), "Write it like s3://bucket/folder.");
+  // libcurl would resolve these, and so reach another object.
+  if (const std::string folders = fmt::format("{}/", path); folders.contains("/./") || folders.contains("/../")) {
+    throw Error(fmt::format("{} has . or .. for a folder, which meltrun cannot address on S3", location));
+  }
   return {std::string(path.substr(0, slash)), std::string(absl::StripPrefix(path.substr(slash), "/"))};
 }
 
 std::vector<std::string> S3Client::PropertyNames() {
-  return {"s3.endpoint",      "s3.region",    "client.region",        "s3.access-key-id",
-          "s3.secret-access-key", "s3.session-token", "s3.anonymous", "s3.path-style-access",
+  return {"s3.endpoint",          "s3.region",
+          "client.region",        "s3.access-key-id",
+          "s3.secret-access-key", "s3.session-token",
+          "s3.anonymous",         "s3.path-style-access",
           "s3.retry.num-retries", "s3.multipart.part-size-bytes"};
 }
 
@@ -106,7 +112,10 @@ net::Response S3Client::SendOnce(const std::string& location, net::Request reque
   net::Response response = http_.Send(request);
   const bool reads = request.method == "GET";
   const bool deletes = request.method == "DELETE" || request.query.contains("delete");
-  ++(deletes ? meter_.delete_requests : !reads ? meter_.put_requests : scope == Scope::kBucket ? meter_.list_requests : meter_.get_requests);
+  ++(deletes                   ? meter_.delete_requests
+     : !reads                  ? meter_.put_requests
+     : scope == Scope::kBucket ? meter_.list_requests
+                               : meter_.get_requests);
   meter_.bytes_read += std::ssize(response.body);
   meter_.bytes_written += std::ssize(request.body);
   // S3 may find that it has failed only after it has sent the status.
@@ -138,11 +147,12 @@ Error S3Client::Failure(std::string_view action, const std::string& location, co
   const std::string server = endpoint.empty() ? "S3" : net::Redacted(endpoint);
   const std::string reason = response.status == 0 ? fmt::format("no answer from {}: {}", server, response.failure)
                              : code.empty()       ? fmt::format("{} answered with status {}", server, response.status)
-                                            : fmt::format("{} ({})", XmlText(response.body, {"Message"}), code);
+                                                  : fmt::format("{} ({})", XmlText(response.body, {"Message"}), code);
   std::string hint = "Check the network, and --storage-property s3.endpoint=URL.";
   if (!code.empty()) hint = response.is_transient() ? "The store is busy or failing. Run the command again later." : "";
   if (code == "NoSuchBucket") hint = "Check the bucket's name, or create it.";
-  if (response.status == 403 || code.contains("Token")) hint = "Check the AWS credentials, and what they may do in that bucket.";
+  if (response.status == 403 || code.contains("Token"))
+    hint = "Check the AWS credentials, and what they may do in that bucket.";
   return Error(fmt::format("cannot {} {}: {}", action, location, reason), hint,
                code == "NoSuchKey" ? ErrorKind::kNotFound : ErrorKind::kFailed);
 }
@@ -150,7 +160,8 @@ Error S3Client::Failure(std::string_view action, const std::string& location, co
 std::vector<std::string> XmlTexts(const std::string& document, const std::vector<const char*>& path) {
   std::vector<std::string> texts;
   const auto parsed = Aws::Utils::Xml::XmlDocument::CreateFromXmlString(document);
-  if (parsed.WasParseSuccessful() && !parsed.GetRootElement().IsNull()) CollectTexts(parsed.GetRootElement(), path, texts);
+  if (parsed.WasParseSuccessful() && !parsed.GetRootElement().IsNull())
+    CollectTexts(parsed.GetRootElement(), path, texts);
   return texts;
 }
 

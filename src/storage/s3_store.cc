@@ -39,7 +39,8 @@ class S3Output final : public OutputFile {
   S3Output(S3Client& client, std::string location)
       : client_(client),
         location_(std::move(location)),
-        part_bytes_(std::max(5 * kMiB, IntegerProperty(client.PropertiesFor(location_), "s3.multipart.part-size-bytes", 8 * kMiB))) {}
+        part_bytes_(std::max(
+            5 * kMiB, IntegerProperty(client.PropertiesFor(location_), "s3.multipart.part-size-bytes", 8 * kMiB))) {}
 
   ~S3Output() override {
     try {
@@ -83,7 +84,8 @@ class S3Output final : public OutputFile {
   }
 
   void UploadPart() {
-    if (upload_id_.empty()) upload_id_ = XmlText(Send({.method = "POST", .query = {{"uploads", ""}}}).body, {"UploadId"});
+    if (upload_id_.empty())
+      upload_id_ = XmlText(Send({.method = "POST", .query = {{"uploads", ""}}}).body, {"UploadId"});
     if (upload_id_.empty()) throw Error(fmt::format("cannot write {}: the store began no multipart upload", location_));
     const std::string number = std::to_string(++parts_);
     const net::Response response =
@@ -169,7 +171,8 @@ void S3Store::DeleteAll(const std::vector<std::string>& locations) {
 
 void S3Store::DeleteOne(const std::string& location) {
   const net::Response response = client_.Send(location, {.method = "DELETE"});
-  if (!response.ok() && XmlText(response.body, {"Code"}) != "NoSuchKey") throw client_.Failure("delete", location, response);
+  if (!response.ok() && XmlText(response.body, {"Code"}) != "NoSuchKey")
+    throw client_.Failure("delete", location, response);
 }
 
 void S3Store::DeleteBatch(std::span<const std::string> locations) {

@@ -14,11 +14,15 @@ bool IsInteger(const ArrayPtr& column) {
 
 void FillWord(const arrow::Array& column, uint64_t Key::* word, std::vector<Key>& keys) {
   const auto fill = [&](const auto* values) {
-    for (size_t row = 0; row < keys.size(); ++row)
-      keys[row].*word = KeyWord(values[row]);
+    for (size_t row = 0; row < keys.size(); ++row) keys[row].*word = KeyWord(values[row]);
   };
   column.type()->byte_width() == 4 ? fill(column.data()->GetValues<int32_t>(1))
                                    : fill(column.data()->GetValues<int64_t>(1));
+}
+
+Key HashOf(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return {hash.high64, hash.low64};
 }
 
 Key HashRow(const arrow::ArrayVector& columns, int64_t row, std::string& scratch) {
@@ -35,8 +39,25 @@ Key HashRow(const arrow::ArrayVector& columns, int64_t row, std::string& scratch
       scratch += bytes;
     }
   }
-  const XXH128_hash_t hash = XXH3_128bits(scratch.data(), scratch.size());
-  return {hash.high64, hash.low64};
+  return HashOf(scratch);
+}
+
+// What HashRow gives for one string without nulls, with less work for each.
+void HashStrings(const arrow::BinaryArray& column, std::vector<Key>& keys) {
+  constexpr size_t kHeadBytes = 1 + sizeof(uint32_t);
+  std::string framed(kHeadBytes * keys.size() + column.total_values_length(), '\1');
+  char* next = framed.data();
+  for (int64_t row = 0; row < column.length(); ++row) {
+    const std::string_view text = column.GetView(row);
+    const auto size = static_cast<uint32_t>(text.size());
+    std::memcpy(next + 1, &size, sizeof size);
+    next = std::ranges::copy(text, next + kHeadBytes).out;
+  }
+  next = framed.data();
+  for (int64_t row = 0; row < column.length(); ++row) {
+    const size_t size = kHeadBytes + column.value_length(row);
+    keys[row] = HashOf({std::exchange(next, next + size), size});
+  }
 }
 
 }  // namespace
@@ -44,6 +65,10 @@ Key HashRow(const arrow::ArrayVector& columns, int64_t row, std::string& scratch
 std::vector<Key> KeysOf(const arrow::ArrayVector& columns) {
   const int64_t rows = columns.at(0)->length();
   std::vector<Key> keys(rows);
+  if (columns.size() == 1 && arrow::is_binary_like(columns[0]->type_id()) && columns[0]->null_count() == 0) {
+    HashStrings(As<arrow::BinaryArray>(*columns[0]), keys);
+    return keys;
+  }
   const bool integers = columns.size() <= 2 && std::ranges::all_of(columns, IsInteger);
   const bool one_wide = columns.size() == 1 && columns[0]->type()->byte_width() == sizeof(Key);
   if (integers) {

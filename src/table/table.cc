@@ -11,7 +11,7 @@ using iceberg::Manifest;
 
 Error NoSuchTable(catalog::Catalog& catalog, const catalog::TableName& name) {
   std::vector<std::string> known;
-  for (const catalog::TableName& other : catalog.ListTables()) known.push_back(other.ToString());
+  for (const catalog::TableName& other : catalog.AllTables()) known.push_back(other.ToString());
   return Error(fmt::format("there is no table {}", name.ToString()),
                known.empty() ? "This catalog has no tables. Check --warehouse, or create one with meltrun ingest."
                              : SuggestAmong(name.ToString(), known, "tables"),
@@ -51,7 +51,8 @@ std::vector<Manifest> Table::Manifests(const iceberg::Snapshot* snapshot) const 
   listed_ = At(snapshot->manifest_list, [&] {
     std::vector<Manifest> manifests = iceberg::ReadManifestList(file);
     // An Avro file that is cut after its header looks like one without records.
-    if (manifests.empty() && IntegerProperty(snapshot->summary, "total-data-files", 0) > 0) throw Error("the manifest list is cut off");
+    if (manifests.empty() && IntegerProperty(snapshot->summary, "total-data-files", 0) > 0)
+      throw Error("the manifest list is cut off");
     return manifests;
   });
   listed_location_ = snapshot->manifest_list;
@@ -71,7 +72,9 @@ std::vector<Table::Entries> Table::EntriesOf(const std::vector<Manifest>& manife
     if (!entries.back()) unread.push_back(entries.size() - 1);
   }
   ThreadPool* requests = unread.empty() ? nullptr : environment_.store.RequestPool(manifests[0].path);
-  (requests ? *requests : environment_.pool).ForEach(unread.size(), [&](size_t i) { entries[unread[i]] = ReadEntries(manifests[unread[i]]); });
+  (requests ? *requests : environment_.pool).ForEach(unread.size(), [&](size_t i) {
+    entries[unread[i]] = ReadEntries(manifests[unread[i]]);
+  });
   for (const size_t i : unread) entries_[{manifests[i].path, manifests[i].first_row_id}] = entries[i];
   return entries;
 }

@@ -25,7 +25,9 @@ struct ManualClock final : Clock {
 struct MeddlingCatalog final : catalog::Catalog {
   explicit MeddlingCatalog(Catalog& real) : inner(real) {}
 
-  std::vector<catalog::TableName> ListTables() override { return inner.ListTables(); }
+  std::vector<catalog::TableName> ListTables(const std::optional<std::string>& space) override {
+    return inner.ListTables(space);
+  }
   std::optional<catalog::TableVersion> Load(const catalog::TableName& name,
                                             const std::optional<catalog::TableVersion>& known) override {
     auto version = inner.Load(name, known);

@@ -43,8 +43,7 @@ class Demo {
     if (session_.wants_json())
       return PrintJson(
           {{"table", kTable}, {"events", events_}, {"steps", steps_}, {"peak_memory_bytes", PeakMemoryBytes()}});
-    const std::string command =
-        fmt::format("{} --warehouse {}", program_invocation_name, session_.warehouse());
+    const std::string command = fmt::format("{} --warehouse {}", program_invocation_name, session_.warehouse());
     Print(
         fmt::format("Peak memory was {0}. The table is plain Iceberg, and yours to try:\n"
                     "  {1} sql \"from {2} limit 5\"\n  {1} table show {2}\n",

@@ -91,9 +91,9 @@ void RunIngest(Session& session, const Arguments& arguments) {
   table::Table table(environment, name, environment.catalog.Load(name, std::nullopt));
   if (table.exists()) NoteUnusedOptions(arguments, options.write.new_table, table.metadata());
   const table::Positions stored = table::StoredPositions(table);
-  FileSource source(
-      {arguments.All("SOURCE"), arguments.Text("--name"), environment.cache_folder, session.local_warehouse(), PrintNotice},
-      stored);
+  FileSource source({arguments.All("SOURCE"), arguments.Text("--name"), environment.cache_folder,
+                     session.local_warehouse(), PrintNotice},
+                    stored);
 
   const Stopwatch stopwatch;
   Progress progress;

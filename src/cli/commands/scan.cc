@@ -51,7 +51,8 @@ void RunScan(Session& session, const Arguments& arguments) {
   const storage::Relocation relocation{arguments.Pairs("--relocate")};
   storage::RelocatedStore store(usual.store, relocation);
   const table::Environment environment{
-      store, usual.catalog, usual.clock, usual.pool, usual.memory_bytes, usual.cache_folder, usual.spill_folder, relocation};
+      store,     usual.catalog, usual.clock, usual.pool, usual.memory_bytes, usual.cache_folder, usual.spill_folder,
+      relocation};
   const std::string target = arguments.Text("TABLE");
   const auto version = VersionAtPath(usual.store, target);
   const table::Table table =
@@ -82,8 +83,8 @@ void RunScan(Session& session, const Arguments& arguments) {
   if (!arguments.Has("--stats")) return;
   const Json stats = {
       {"data_files_total", files.data_files_total},      {"data_files_read", tasks.size()},
-      {"delete_files_read", scan.delete_file_count()},       {"rows_read", scan.counts().read.load()},
-{"rows_deleted", scan.counts().deleted.load()}, {"delete_sets_spilled", scan.spilled_delete_sets()},
+      {"delete_files_read", scan.delete_file_count()},   {"rows_read", scan.counts().read.load()},
+      {"rows_deleted", scan.counts().deleted.load()},    {"delete_sets_spilled", scan.spilled_delete_sets()},
       {"bytes_read", session.meter().bytes_read.load()}, {"requests", session.meter().store_requests()}};
   PrintToStandardError(stats.dump() + "\n");
 }

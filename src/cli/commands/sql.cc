@@ -49,7 +49,8 @@ Command SqlCommand() {
       .examples =
           "  meltrun sql \"select status, count(*) from shop.orders group by 1\"\n"
           "  meltrun sql \"from shop.orders where total > 100\" --format parquet > large.parquet",
-      .options = {{"QUERY", "", "One or more statements (default: a shell, or those on standard input)"}, FormatOption()},
+      .options = {{"QUERY", "", "One or more statements (default: a shell, or those on standard input)"},
+                  FormatOption()},
       .run = RunSql,
   };
 }

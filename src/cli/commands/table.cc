@@ -46,7 +46,7 @@ void PrintItems(const Session& session, const Json& items, const std::vector<std
 
 void List(Session& session, const Arguments&) {
   Json tables = Json::array();
-  for (const catalog::TableName& name : session.environment().catalog.ListTables()) tables.push_back(name.ToString());
+  for (const catalog::TableName& name : session.environment().catalog.AllTables()) tables.push_back(name.ToString());
   if (session.wants_json()) return PrintJson(tables);
   if (tables.empty()) PrintNotice("this catalog has no tables; meltrun ingest creates one, and so does meltrun demo");
   for (const Json& name : tables) Print(name.get<std::string>() + "\n");

@@ -77,8 +77,9 @@ void RollBack(Session& session, const Arguments& arguments) {
     rollback = PlanRollback(table, *ViewOfSnapshot(table.metadata(), target).snapshot);
     for (const table::Advance& source : rollback.rewound) {
       if (arguments.Has("--force") || ingest::FileSource::CanReplay(source.source, source.from)) continue;
-      throw Error(fmt::format("rows that would be rolled back came from {}, which cannot give them again", source.source),
-                  "Add --force to roll back all the same.");
+      throw Error(
+          fmt::format("rows that would be rolled back came from {}, which cannot give them again", source.source),
+          "Add --force to roll back all the same.");
     }
     return rollback.change;
   });
@@ -96,11 +97,12 @@ void RequireOwnFiles(const table::Table& table) {
   if (!table.metadata().BooleanProperty("gc.enabled", true))
     throw Error("the table has gc.enabled=false, so its files may be another's too", hint);
   using storage::CanonicalLocation;
-  if (!CanonicalLocation(table.metadata_location()).starts_with(CanonicalLocation(table.metadata().MetadataFolder()) + "/")) {
+  if (!CanonicalLocation(table.metadata_location())
+           .starts_with(CanonicalLocation(table.metadata().MetadataFolder()) + "/")) {
     throw Error(fmt::format("this is a copy of the table at {}, and names that one's files", table.metadata().location),
                 hint);
   }
-  for (const catalog::TableName& name : table.environment().catalog.ListTables()) {
+  for (const catalog::TableName& name : table.environment().catalog.AllTables()) {
     if (name != table.name() &&
         table::Table(table.environment(), name).metadata().location == table.metadata().location) {
       throw Error(fmt::format("{} lies in the same folder, and may use the same files", name.ToString()), hint);

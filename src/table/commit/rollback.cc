@@ -13,8 +13,8 @@ void RestoreReplaced(Type& now, const Type& then, const std::string& prefix, std
   for (Field& field : now.fields) {
     if (const Field* same = then.Child(field.id)) {
       RestoreReplaced(field.type, same->type, prefix + field.name + ".", restored);
-    } else if (const Field* earlier = then.Child(field.name);
-               earlier != nullptr && now.Child(earlier->id) == nullptr && ToString(earlier->type) != ToString(field.type)) {
+    } else if (const Field* earlier = then.Child(field.name); earlier != nullptr && now.Child(earlier->id) == nullptr &&
+                                                              ToString(earlier->type) != ToString(field.type)) {
       field = *earlier;
       restored.push_back(prefix + field.name);
     }

@@ -77,7 +77,7 @@ class SnapshotWriter {
     std::vector<Manifest> manifests = WriteManifests();
     manifests.append_range(untouched);
     if (metadata_.format_version >= 3) AssignRowIds(manifests);
-    snapshot_.manifest_list = Put(fmt::format("snap-{}-{}.avro", snapshot_.id, RandomUuid()),
+    snapshot_.manifest_list = Put(fmt::format("snap-{}-1-{}.avro", snapshot_.id, RandomUuid()),
                                   WriteManifestList(manifests, snapshot_, metadata_.format_version));
     summary_.AddTo(snapshot_.summary, change_.rewrites_sequence_number.has_value());
     return snapshot_;

@@ -43,10 +43,12 @@ uint32_t DeletedKeys::RankOf(const Key& key) const {
 }
 
 void DeletedKeys::ClearDeleted(std::span<const Key> keys, uint32_t rank, std::span<uint8_t> live) const {
-  const bool hashes = dense_.empty();
+  const std::span dense = dense_;
+  const uint64_t first = first_dense_;
   for (size_t i = 0; i < keys.size(); ++i) {
-    if (hashes && i + kPrefetchDistance < keys.size()) sparse_.prefetch(keys[i + kPrefetchDistance]);
-    live[i] &= RankOf(keys[i]) <= rank ? 1 : 0;
+    if (dense.empty() && i + kPrefetchDistance < keys.size()) sparse_.prefetch(keys[i + kPrefetchDistance]);
+    const uint64_t slot = keys[i].low - first;
+    live[i] &= (keys[i].high == 0 && slot < dense.size() ? dense[slot] : RankOf(keys[i])) <= rank ? 1 : 0;
   }
 }
 

@@ -21,7 +21,8 @@ DeletedKeys::Shape ShapeFor(const std::vector<FilePtr>& files, const std::vector
   DeletedKeys::Shape hashed;
   for (const FilePtr& file : files) hashed.keys += std::clamp<int64_t>(file->record_count, 0, INT32_MAX);
   const Field& field = *key[0].field;
-  if (key.size() > 1 || (field.type.id != TypeId::kInt && field.type.id != TypeId::kLong) || ranks > UINT16_MAX) return hashed;
+  if (key.size() > 1 || (field.type.id != TypeId::kInt && field.type.id != TypeId::kLong) || ranks > UINT16_MAX)
+    return hashed;
   int64_t lowest = INT64_MAX;
   int64_t highest = INT64_MIN;
   for (const FilePtr& file : files) {
@@ -62,7 +63,8 @@ EqualitySet::Plan EqualitySet::MakePlan() {
   for (const auto& [path, file] : deletes_) numbers.insert(file->sequence_number);
   Plan plan{{std::from_range, numbers}, ShapeFor(DeleteFiles(), key_paths_, numbers.size())};
   int64_t free = free_bytes_;
-  while (!plan.fits && free >= plan.shape.bytes()) plan.fits = free_bytes_.compare_exchange_weak(free, free - plan.shape.bytes());
+  while (!plan.fits && free >= plan.shape.bytes())
+    plan.fits = free_bytes_.compare_exchange_weak(free, free - plan.shape.bytes());
   has_spilled_ = !plan.fits;
   return plan;
 }
@@ -70,9 +72,12 @@ EqualitySet::Plan EqualitySet::MakePlan() {
 Sieve EqualitySet::SieveFor(const FilePtr& target) {
   const Plan& plan = plan_.Get([&] { return MakePlan(); });
   if (!plan.fits) {
-    return SieveOfPositions([this, &plan, target]() -> const Bitmap& { return dead_.Get([&] { return JoinOnDisk(plan); }).at(target.get()); });
+    return SieveOfPositions([this, &plan, target]() -> const Bitmap& {
+      return dead_.Get([&] { return JoinOnDisk(plan); }).at(target.get());
+    });
   }
-  return {key_, [this, &plan, rank = plan.RankAt(target->sequence_number)](const arrow::RecordBatch& batch, int64_t, std::span<uint8_t> live) {
+  return {key_, [this, &plan, rank = plan.RankAt(target->sequence_number)](const arrow::RecordBatch& batch, int64_t,
+                                                                           std::span<uint8_t> live) {
             keys_.Get([&] { return Load(plan); }).ClearDeleted(KeysIn(batch), rank, live);
           }};
 }
@@ -99,7 +104,8 @@ void EqualitySet::ReadKeys(const std::vector<FilePtr>& files, const KeyConsumer&
   for (size_t i = 0; i < files.size(); ++i, readers.pop_front()) {
     while (readers.size() < std::min(kOpenedAhead, files.size() - i)) {
       const FilePtr& file = files[i + readers.size()];
-      readers.emplace_back(table_.environment().store.RequestPool(file->path), [this, file] { return FileReader(table_, file); });
+      readers.emplace_back(table_.environment().store.RequestPool(file->path),
+                           [this, file] { return FileReader(table_, file); });
     }
     FileStream stream = readers.front().Get().Read({key_});
     while (const auto rows = stream()) consume(i, rows->first_position, KeysIn(*rows->batch));
@@ -164,7 +170,8 @@ std::vector<EqualitySet*> EqualityDeletes::Register(const FileTask& task) {
   for (const FilePtr& file : task.equality_deletes) {
     EqualitySet*& set = set_of_file_[file.get()];
     if (set == nullptr) {
-      set = &sets_.try_emplace({file->partition, file->equality_ids}, table_, file->equality_ids, free_bytes_).first->second;
+      set = &sets_.try_emplace({file->partition, file->equality_ids}, table_, file->equality_ids, free_bytes_)
+                 .first->second;
       set->AddDeletes(file);
     }
     if (!std::ranges::contains(sets, set)) sets.push_back(set);
@@ -173,6 +180,8 @@ std::vector<EqualitySet*> EqualityDeletes::Register(const FileTask& task) {
   return sets;
 }
 
-int64_t EqualityDeletes::spilled_sets() const { return std::ranges::count_if(sets_ | std::views::values, &EqualitySet::has_spilled); }
+int64_t EqualityDeletes::spilled_sets() const {
+  return std::ranges::count_if(sets_ | std::views::values, &EqualitySet::has_spilled);
+}
 
 }  // namespace meltrun::table

@@ -65,16 +65,19 @@ Filter Filter::On(const Type& row, Predicate predicate) {
 class FileReader::Stream {
  public:
   Stream(const FileReader& file, Request request) : file_(file), request_(std::move(request)) {
-    StoredFile::Request stored{.starts = request_.starts, .pruning = file.PruningFor(request_.filter), .compact = request_.compact};
+    StoredFile::Request stored{
+        .starts = request_.starts, .pruning = file.PruningFor(request_.filter), .compact = request_.compact};
     for (int i = 0; i < std::ssize(file.stored_.fields); ++i) {
       const auto has_it = [&](const Type& columns) { return columns.Child(file.stored_.fields[i].id) != nullptr; };
-      if (has_it(request_.columns) || has_it(request_.filter.columns) || std::ranges::any_of(request_.sieves, has_it, &Sieve::columns)) {
+      if (has_it(request_.columns) || has_it(request_.filter.columns) ||
+          std::ranges::any_of(request_.sieves, has_it, &Sieve::columns)) {
         stored.columns.push_back(i);
       }
     }
     views_.push_back(ViewOf(request_.columns, stored.columns, request_.compact));
     views_.push_back(ViewOf(request_.filter.columns, stored.columns, /*compact=*/true));
-    for (const Sieve& sieve : request_.sieves) views_.push_back(ViewOf(sieve.columns, stored.columns, /*compact=*/false));
+    for (const Sieve& sieve : request_.sieves)
+      views_.push_back(ViewOf(sieve.columns, stored.columns, /*compact=*/false));
     arrays_.resize(stored.columns.size());
     cursor_ = file.contents_->Read(std::move(stored));
   }
@@ -203,7 +206,8 @@ parquet::Pruning FileReader::PruningFor(const Filter& filter) const {
       const auto field = std::ranges::find(fields, id, &Field::id);
       if (field == fields.end()) return Range();
       const parquet::Statistics& own = statistics[field - fields.begin()];
-      return Range::Of(field->type, ColumnMetrics{.values = own.values, .nulls = own.nulls, .lower = own.min, .upper = own.max});
+      return Range::Of(field->type,
+                       ColumnMetrics{.values = own.values, .nulls = own.nulls, .lower = own.min, .upper = own.max});
     });
   };
   return pruning;

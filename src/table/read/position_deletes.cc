@@ -26,7 +26,8 @@ Bitmap PositionDeletes::TakeDead(const FileTask& task) {
   Bitmap dead;
   for (const FilePtr& deletes : task.position_deletes) {
     Source& source = sources_.at(deletes->path);
-    Bitmap& own = source.bitmaps.Get([&] { return deletes->is_vector() ? ReadVectors(source) : ReadPositions(source); }).at(target);
+    Bitmap& own = source.bitmaps.Get([&] { return deletes->is_vector() ? ReadVectors(source) : ReadPositions(source); })
+                      .at(target);
     dead |= own;
     if (!source.listed_twice.contains(target)) own = {};
   }
@@ -78,7 +79,8 @@ PositionDeletes::ByTarget PositionDeletes::ReadPositions(const Source& source) c
 }
 
 Sieve SieveOfPositions(std::function<const Bitmap&()> dead) {
-  return {Type::Struct({}), [dead = std::move(dead)](const arrow::RecordBatch&, int64_t first, std::span<uint8_t> live) {
+  return {Type::Struct({}),
+          [dead = std::move(dead)](const arrow::RecordBatch&, int64_t first, std::span<uint8_t> live) {
             const Bitmap& positions = dead();
             auto position = positions.begin();
             if (!position.move_equalorlarger(first)) return;

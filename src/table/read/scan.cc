@@ -79,9 +79,11 @@ void Scan::StartAhead() {
     ThreadPool* requests = environment.store.RequestPool(sources_[split.task].task.file->path);
     const size_t reach = std::min(requests ? kRequestsAhead : 2 * helpers, 4 * next_split_);
     if (ahead_.size() >= reach || bytes_ahead_ + split.bytes > bytes_max) return;
-    const int64_t decoded_max = requests ? 0 : std::min<int64_t>(32 * kMiB, bytes_max / static_cast<int64_t>(2 * helpers));
+    const int64_t decoded_max =
+        requests ? 0 : std::min<int64_t>(32 * kMiB, bytes_max / static_cast<int64_t>(2 * helpers));
     bytes_ahead_ += split.bytes;
-    ahead_.emplace_back(requests ? requests : &environment.pool, [this, &split, decoded_max] { return Buffered(Open(split), decoded_max); });
+    ahead_.emplace_back(requests ? requests : &environment.pool,
+                        [this, &split, decoded_max] { return Buffered(Open(split), decoded_max); });
   }
 }
 
@@ -90,7 +92,8 @@ FileStream Scan::Open(const Split& split) {
   const Opened& opened = source.opened.Get(
       [&] { return Opened{FileReader(table_, source.task.file), position_deletes_.TakeDead(source.task)}; });
   FileReader::Request request{options_.columns, options_.filter, {}, split.starts, options_.compact, &counts_};
-  if (!opened.dead.isEmpty()) request.sieves.push_back(SieveOfPositions([&]() -> const Bitmap& { return opened.dead; }));
+  if (!opened.dead.isEmpty())
+    request.sieves.push_back(SieveOfPositions([&]() -> const Bitmap& { return opened.dead; }));
   for (EqualitySet* set : source.equality_sets) request.sieves.push_back(set->SieveFor(source.task.file));
 
   return [&source, stream = opened.reader.Read(std::move(request))]() mutable -> std::optional<FileRows> {

@@ -22,7 +22,8 @@ void AddSplits(size_t index, const FileTask& task, std::vector<Split>& splits) {
   const auto opened = static_cast<int64_t>(1 + task.position_deletes.size());
   const auto add = [&](int64_t begin, int64_t end) {
     const int64_t bytes = std::min(end, size) - begin;
-    const int64_t cost = bytes + static_cast<int64_t>(Int128{kLookupCost} * lookups * bytes / size) + kOpeningCost * (begin == 0 ? opened : 1);
+    const int64_t cost = bytes + static_cast<int64_t>(Int128{kLookupCost} * lookups * bytes / size) +
+                         kOpeningCost * (begin == 0 ? opened : 1);
     splits.push_back({index, {begin, end - begin}, bytes, cost});
   };
   int64_t begin = 0;
@@ -35,7 +36,8 @@ void AddSplits(size_t index, const FileTask& task, std::vector<Split>& splits) {
 
 bool SharesDeletesOfItsPartition(const TableMetadata& table, const FileTask& task) {
   if (table.SpecById(task.file->partition.spec_id).is_unpartitioned()) return false;
-  return std::ranges::any_of(task.position_deletes, [](const FilePtr& file) { return file->only_target() == nullptr; }) ||
+  return std::ranges::any_of(task.position_deletes,
+                             [](const FilePtr& file) { return file->only_target() == nullptr; }) ||
          std::ranges::contains(task.equality_deletes, task.file->partition, &DataFile::partition);
 }
 

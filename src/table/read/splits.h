@@ -22,6 +22,7 @@ enum class SplitOrder {
 };
 
 // In either order, tasks that share a partition's delete files stay together, so that those are held only briefly.
-std::vector<Split> PlanSplits(const iceberg::TableMetadata& table, const std::vector<FileTask>& tasks, SplitOrder order);
+std::vector<Split> PlanSplits(const iceberg::TableMetadata& table, const std::vector<FileTask>& tasks,
+                              SplitOrder order);
 
 }  // namespace meltrun::table

@@ -102,12 +102,15 @@ class AvroEncoder final : public FileEncoder {
 // The `write.` properties by the rest of their names. For delete files, those under `write.delete.` come first.
 class WriteProperties {
  public:
-  WriteProperties(const TableMetadata& table, Content content) : table_(table), for_deletes_(content != Content::kData) {}
+  WriteProperties(const TableMetadata& table, Content content)
+      : table_(table), for_deletes_(content != Content::kData) {}
 
   std::string NameOf(const std::string& rest) const {
     return (for_deletes_ && table_.properties.contains("write.delete." + rest) ? "write.delete." : "write.") + rest;
   }
-  std::string Text(const std::string& rest, std::string_view fallback) const { return table_.Property(NameOf(rest), fallback); }
+  std::string Text(const std::string& rest, std::string_view fallback) const {
+    return table_.Property(NameOf(rest), fallback);
+  }
   int64_t Positive(const std::string& rest, int64_t fallback) const {
     const int64_t value = table_.IntegerProperty(NameOf(rest), fallback);
     if (value <= 0) throw Error(fmt::format("the property {} is {}", NameOf(rest), value), "It must be at least 1.");
@@ -125,7 +128,9 @@ class WriteProperties {
 
 template <class Encoder>
 auto Opener(auto options) {
-  return [options](const Type& row, FileFormat::Sink sink) { return std::make_unique<Encoder>(row, options, std::move(sink)); };
+  return [options](const Type& row, FileFormat::Sink sink) {
+    return std::make_unique<Encoder>(row, options, std::move(sink));
+  };
 }
 
 }  // namespace
@@ -134,7 +139,8 @@ FileFormat FileFormat::Of(const TableMetadata& table, Content content, int64_t b
   const WriteProperties properties(table, content);
   const std::string name = absl::AsciiStrToUpper(properties.Text("format.default", "parquet"));
   if (name == "AVRO") {
-    const avro::WriteOptions options{avro::CodecNamed(properties.Text("avro.compression-codec", "gzip")), properties.Level("avro")};
+    const avro::WriteOptions options{avro::CodecNamed(properties.Text("avro.compression-codec", "gzip")),
+                                     properties.Level("avro")};
     return {name, std::min(buffer_bytes_max, 8 * kMiB), Opener<AvroEncoder>(options)};
   }
   if (name != "PARQUET") {
@@ -146,7 +152,8 @@ FileFormat FileFormat::Of(const TableMetadata& table, Content content, int64_t b
                                 // Whatever reads version 3 is new enough for it.
                                 .delta_encoding = table.format_version >= 3};
   parquet::RequireCodec(options.codec);
-  options.row_group_bytes = std::min(properties.Positive("parquet.row-group-size-bytes", options.row_group_bytes), buffer_bytes_max);
+  options.row_group_bytes =
+      std::min(properties.Positive("parquet.row-group-size-bytes", options.row_group_bytes), buffer_bytes_max);
   options.page_bytes = properties.Positive("parquet.page-size-bytes", options.page_bytes);
   options.page_rows = properties.Positive("parquet.page-row-limit", options.page_rows);
   return {name, options.row_group_bytes, Opener<ParquetEncoder>(options)};

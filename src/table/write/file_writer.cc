@@ -18,7 +18,7 @@ using namespace iceberg;
 std::string SafeInPath(std::string_view text) {
   std::string safe(text.substr(0, 64));
   std::ranges::replace_if(safe, [](char c) { return !absl::ascii_isalnum(c) && c != '-' && c != '.'; }, '_');
-  return safe;
+  return safe.empty() ? "_" : safe;  // Some stores refuse a partition folder without a value.
 }
 
 // Columns of the unknown type are never stored.
@@ -51,7 +51,8 @@ FileWriter::FileWriter(const Environment& environment, const TableMetadata& tabl
   if (options_.target_bytes == 0)
     options_.target_bytes = table.IntegerProperty("write.target-file-size-bytes", 512 * kMiB);
   // Files are cut between row groups, and every thread may hold one.
-  format_ = FileFormat::Of(table, options_.prototype.content, std::min(options_.target_bytes / 2, environment.memory_bytes / 8 / environment.pool.size()));
+  format_ = FileFormat::Of(table, options_.prototype.content,
+                           std::min(options_.target_bytes / 2, environment.memory_bytes / 8 / environment.pool.size()));
 }
 
 void FileWriter::Write(const BatchPtr& batch) {
@@ -76,7 +77,9 @@ std::vector<DataFile> FileWriter::Finish() {
 void FileWriter::OpenFile() {
   DataFile& file = files_.emplace_back(options_.prototype);
   file.format = format_.name;
-  file.path = NewFileLocation(table_, file.partition, (file.content == Content::kData ? "." : "-deletes.") + absl::AsciiStrToLower(file.format));
+  file.path =
+      NewFileLocation(table_, file.partition,
+                      (file.content == Content::kData ? "." : "-deletes.") + absl::AsciiStrToLower(file.format));
   output_ = store_.Create(file.path);
   encoder_ = format_.open(stored_, [this](std::string_view bytes) {
     output_->Write(bytes);

@@ -123,7 +123,8 @@ Type TableWriter::KeyOf(const TableMetadata& table) const {
 void TableWriter::Commit(const std::vector<Advance>& advances) {
   const int64_t staged_ms = table_.environment().clock.NowMs();
   if (!table_.exists() && table_.environment().catalog.NewTableLocation(table_.name()).empty()) {
-    table::Commit(table_, [&] { return table_.exists() ? std::nullopt : std::optional(Change{.metadata = NextMetadata()}); });
+    table::Commit(table_,
+                  [&] { return table_.exists() ? std::nullopt : std::optional(Change{.metadata = NextMetadata()}); });
   }
   Staged staged;
   table::Commit(table_, [&] {
