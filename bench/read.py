@@ -48,7 +48,8 @@ def clean_and_deleted(folder: Path, count: int, rounds: int) -> tuple[Figures, F
         "equality": ("equality", "id"),
         "equality, string key": ("equality", "note"),
     }
-    clean, deleted, answers = {}, {}, []
+    clean: Figures = {}
+    deleted, answers = {}, []
     for name, (kind, key) in kinds.items():
         say(f"{count:,} rows, {name}")
         table = Table(folder / "orders")

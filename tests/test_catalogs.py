@@ -51,7 +51,7 @@ def peer(request, meltrun):
 
 
 def test_a_tables_life(meltrun, peer, table):
-    meltrun.ingest(EVENTS[:600], *UPSERT, "--format-version=2", "--partition-by=region", table=table)
+    meltrun.ingest(EVENTS[:600], *UPSERT, "--format-version=2", "--partition-by=bucket(2, id)", table=table)
     earlier = meltrun.show(table)["snapshot_id"]
     meltrun.ingest(EVENTS[600:], *UPSERT, table=table)
     assert table in meltrun.json("table", "list")
@@ -76,8 +76,13 @@ def test_a_tables_life(meltrun, peer, table):
     assert "there is no table" in meltrun.fail("table", "drop", table)
 
 
-def test_the_defaults_suit_each_catalog(meltrun, peer, table):
-    meltrun.ingest(EVENTS, *UPSERT, table=table)
+def test_vectors_or_the_way_around_them(request, meltrun, peer, table):
+    ingest = ["ingest", meltrun.write(EVENTS), "--table", table, *UPSERT, "--partition-by=region"]
+    if request.node.callspec.id == "seaweed":  # Its table buckets take no Puffin files.
+        assert "--deletes equality" in meltrun.fail(*ingest)
+        meltrun.run(*ingest, "--deletes=equality")
+        meltrun.run("optimize", table)
+    meltrun.run(*ingest)
     assert meltrun.rows(table=table) == rows_of(peer.load_table(table).scan().to_arrow()) == replay(EVENTS)
 
 

@@ -118,6 +118,25 @@ def test_equality_deletes_spill(meltrun, key):
         assert meltrun.json("sql", f"SELECT sum(n) AS n FROM {TABLE}", "--memory", memory) == [{"n": sum(expected)}]
 
 
+@pytest.mark.parametrize("kind", ["parquet", "avro"])
+def test_nested_values_survive_slicing(meltrun, kind):
+    rng = random.Random(6)
+
+    def maybe(value):
+        return value if rng.random() < 0.8 else None
+
+    def nested(n):
+        return maybe({"a": maybe({"b": maybe(n), "c": maybe([maybe({"d": maybe({"e": str(n)})})] * (n % 3))})})
+
+    rows = [{"id": n, "r": nested(n), "l": maybe([nested(n)]), "m": maybe({"k": nested(n)})} for n in range(20_000)]
+    r = "struct<a: struct<b: long, c: list<struct<d: struct<e: string>>>>>"
+    meltrun.ingest(rows, f"--schema=r {r}, l list<{r}>, m map<string, {r}>", f"--property=write.format.default={kind}")
+    for first, last in [(0, 19_999), (10_001, 17_003), (5, 9)]:
+        condition = f"id BETWEEN {first} AND {last}"
+        assert meltrun.sql(f"FROM {TABLE} WHERE {condition}") == rows[first : last + 1]
+        assert meltrun.json("scan", TABLE, "--where", condition) == rows[first : last + 1]
+
+
 def test_threads_keep_the_order_of_rows(meltrun):
     rows = [{"id": n} for n in range(100_000)]
     meltrun.ingest(rows[:100], "--commit-rows=10")

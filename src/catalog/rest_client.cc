@@ -129,8 +129,8 @@ Error RestClient::Failure(std::string_view action, const net::Response& response
   return Error(fmt::format("catalog {}: cannot {}: {}", net::Redacted(given_.at("uri")), action, ReasonIn(response)),
                refused && response.status != 0 ? "Check --catalog-property credential=ID:SECRET, token=TOKEN or "
                                                  "rest.sigv4-enabled=true, and what that identity may do."
-               : astray ? "Check --catalog, which is the address before /v1, and --warehouse."
-                        : "");
+               : astray                        ? "Check --catalog, which is the address before /v1, and --warehouse."
+                                               : "");
 }
 
 }  // namespace meltrun::catalog

@@ -1,8 +1,7 @@
 #include "sql/vectors.h"
 
+#include <arrow/array/concatenate.h>
 #include <arrow/c/bridge.h>
-
-#include <numeric>
 
 namespace meltrun::sql {
 namespace {
@@ -69,6 +68,9 @@ void VectorFeed::Export(const arrow::RecordBatch& batch) {
   arrow::ArrayVector columns = batch.columns();
   arrow::FieldVector fields = batch.schema()->fields();
   for (size_t i = 0; i < columns.size(); ++i) {
+    // DuckDB misreads a slice of a struct within a struct. A copy starts at 0.
+    if (columns[i]->offset() != 0 && columns[i]->num_fields() > 0)
+      columns[i] = Unwrap(arrow::Concatenate({columns[i]}));
     const std::shared_ptr<arrow::ArrayData> source = columns[i]->data()->dictionary;
     if (source != dictionaries_[i].source)
       dictionaries_[i] = {source, source ? ReusableDictionary(arrow::StringArray(source)) : nullptr};

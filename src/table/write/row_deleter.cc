@@ -33,6 +33,15 @@ DataFile WritePositionFile(const Environment& environment, const TableMetadata& 
   return writer.Finish().at(0);
 }
 
+void PutVectors(storage::ObjectStore& store, const std::string& location, std::string_view file) try {
+  store.Put(location, file);
+} catch (const Error& error) {
+  if (!std::string_view(error.what()).contains("AccessDenied")) throw;
+  throw Error(error.what(), error.hint() +
+                                "\nSome table buckets take no Puffin files. There, use --deletes equality, or a table "
+                                "with --format-version 2.");
+}
+
 }  // namespace
 
 std::vector<int64_t> RowDeleter::Delete(std::span<const Key> keys, Change& change) {
@@ -111,7 +120,7 @@ void RowDeleter::WriteDeletes(const std::vector<const FileTask*>& touched, Chang
       written[i].content_size = length;
     }
     const std::string file = std::move(puffin).Finish();
-    environment.store.Put(location, file);
+    PutVectors(environment.store, location, file);
     for (DataFile& vector : written) vector.size_bytes = std::ssize(file);
   } else {
     environment.pool.ForEach(touched.size(), [&](size_t i) {
