@@ -8,6 +8,7 @@ import json
 import os
 import statistics
 import sys
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,12 +19,13 @@ from typing import Any
 from bench.measure import Cost, measure
 
 Rows = list[list[Any]]
+PATIENCE_S = 180
 
 
 @dataclass(frozen=True)
 class Engine:
     version: str
-    run: Callable[[str], Rows]
+    run: Callable[[str], Rows | None]
     cpu_seconds: Callable[[], float]
 
 
@@ -31,7 +33,7 @@ class Engine:
 class Answer:
     version: str
     cpu_seconds: float
-    rows: Rows
+    rows: Rows | None  # None if the query was stopped, and then it would have taken longer.
 
 
 def open_duckdb(table: str) -> Engine:

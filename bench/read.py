@@ -45,8 +45,9 @@ def clean_and_deleted(folder: Path, count: int, rounds: int) -> tuple[Figures, F
     write_orders(rows, deletes, count)
     kinds = {
         "vectors": ("position", "id"),
-        "equality": ("equality", "id"),
-        "equality, string key": ("equality", "note"),
+        "equality, consecutive ids": ("equality", "id"),
+        "equality, sparse ids": ("equality", "created_at"),
+        "equality, long strings": ("equality", "note"),
     }
     clean: Figures = {}
     deleted, answers = {}, []
@@ -83,9 +84,10 @@ def unoptimized(folder: Path, events: Path, count: int, rounds: int) -> Figures:
     tables["optimized"].meltrun("optimize", "bench.orders", "--mode", "full")
     figures: Figures = dict(zip(tables, whole_seconds([*tables.values()], AGGREGATE, 3 * rounds), strict=True))
     figures["reuse"] = parts_of(tables["equality"])
-    for engine, warm_ups in (("duckdb", 1), ("spark", 3)):
+    # DuckDB needs minutes, beside which warming up is nothing.
+    for engine, warm_ups, own_rounds in (("duckdb", 0, 1), ("spark", min(3, rounds), min(3, rounds))):
         say(f"{engine} on the equality table")
-        figures[engine] = against(engine, tables["equality"], AGGREGATE, min(warm_ups, rounds), min(3, rounds))
+        figures[engine] = against(engine, tables["equality"], AGGREGATE, warm_ups, own_rounds)
     return figures
 
 
@@ -121,8 +123,10 @@ def formats(folder: Path, events: Path, rounds: int) -> Figures:
 def targets(result: Figures) -> dict[str, dict[str, float]]:
     deleted, stream = result["deleted"], result["unoptimized"]
     ratios = {
-        "10% deleted by vectors / none": (deleted["vectors"]["after"] / deleted["vectors"]["before"], 1.15),
-        "10% deleted by equality / none": (deleted["equality"]["after"] / deleted["equality"]["before"], 2),
+        **{
+            f"{name} / no deletes": (own["after"] / own["before"], 1.15 if name == "vectors" else 2)
+            for name, own in deleted.items()
+        },
         "100 commits with vectors / optimized": (stream["vectors"] / stream["optimized"], 2),
         "100 commits with equality / optimized": (stream["equality"] / stream["optimized"], 3),
         "equality table / DuckDB": (stream["equality"] / stream["duckdb"], 1 / 3),

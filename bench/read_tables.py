@@ -59,7 +59,7 @@ def whole_seconds(tables: list[Table], query: str, rounds: int) -> list[float]:
 
 
 def warm_seconds(tables: list[Table], query: str, rounds: int) -> list[float]:
-    """What each further query adds to a process. meltrun keeps nothing of a table from one to the next."""
+    """What each further query adds to a process. meltrun keeps nothing of a local table from one to the next."""
     more = 5
 
     def added(table: Table) -> float:
@@ -98,9 +98,8 @@ def write_orders(rows: Path, deletes: Path, count: int) -> None:
     ]
     columns = ", ".join(f"{value} AS {name}" for name, value in zip(COLUMNS, values, strict=True))
     orders = f"(SELECT {columns} FROM range({count}) ids(id))"
-    deleted = (
-        f"SELECT {{id: id, note: note}} AS before, NULL AS after, 'd' AS op FROM {orders} WHERE {below(10, 8)} = 0"
-    )
+    keys = "{id: id, note: note, created_at: created_at}"
+    deleted = f"SELECT {keys} AS before, NULL AS after, 'd' AS op FROM {orders} WHERE {below(10, 8)} = 0"
     ask(
         "duckdb",
         [f"COPY {query} TO '{path}' (FORMAT json)" for query, path in ((orders, rows), (f"({deleted})", deletes))],

@@ -133,6 +133,15 @@ def test_dropping_registering_and_purging(meltrun):
     assert [path.name for path in folder.rglob("*") if path.is_file()] == ["notes.txt"]
 
 
+def test_a_broken_table_is_in_no_others_way(meltrun):
+    for table in ("shop.broken", TABLE):
+        meltrun.ingest([{"id": 1}], table=table)
+    (meltrun.folder / "warehouse/shop/broken").rename(meltrun.folder / "gone")
+    assert meltrun.sql("SHOW TABLES FROM shop") == [{"name": "broken"}, {"name": "orders"}]
+    assert "shop.broken" in meltrun.run("table", "drop", TABLE, "--purge").stderr
+    assert "hush" not in meltrun.fail("table", "list", "--catalog-property", "token", "hush", status=2)
+
+
 def test_options_for_a_new_table_leave_an_old_one_alone(meltrun):
     meltrun.ingest([{"n": 1}], "--format-version", 2)
     result = meltrun.run(

@@ -155,6 +155,19 @@ def test_upgrading_from_position_deletes_to_vectors(meltrun, spark):
     assert len({row["_row_id"] for row in row_ids} - {None}) == len(row_ids)
 
 
+def test_a_folder_shows_what_was_committed(meltrun):
+    meltrun.ingest([{"id": 1}], "--format-version=2")
+    folder = meltrun.show()["location"]
+    pyiceberg_catalog(meltrun).load_table(TABLE).append(pyarrow.table({"id": [2]}))  # It leaves the version hint alone.
+    assert meltrun.rows(table=folder) == [{"id": 1}, {"id": 2}]
+
+    hint = meltrun.folder / "warehouse/shop/orders/metadata/version-hint.text"
+    before = hint.read_text()
+    meltrun.ingest([{"id": 3}])
+    hint.write_text(before)  # As if the process had died before the catalog took that commit.
+    assert meltrun.rows(table=folder) == [{"id": 1}, {"id": 2}]
+
+
 def test_upserts_into_a_table_that_pyiceberg_made_and_writes(meltrun, spark):
     (meltrun.folder / "warehouse").mkdir()
     catalog = pyiceberg_catalog(meltrun)

@@ -118,6 +118,55 @@ def test_unsupported_columns_are_refused_only_when_selected(meltrun, kind):
     assert f"odd is of type {kind}" in meltrun.fail("sql", f"SELECT id FROM {TABLE} WHERE odd IS NULL")
 
 
+@pytest.mark.parametrize("block_bytes", [1, 16_000])
+def test_a_manifest_list_that_lost_its_last_blocks_is_noticed(meltrun, block_bytes):
+    meltrun.ingest(EVENTS, *UPSERT[:4], "--commit-rows=8", "--deletes=equality")
+    path = local(json.loads(local(meltrun.show()["metadata_location"]).read_text())["snapshots"][-1]["manifest-list"])
+    reader, out = fastavro.reader(io.BytesIO(path.read_bytes())), io.BytesIO()
+    fastavro.writer(out, json.loads(reader.metadata["avro.schema"]), reader, sync_interval=block_bytes)
+    whole = out.getvalue()
+    path.write_bytes(whole)
+    assert meltrun.rows() == replay(EVENTS)
+    path.write_bytes(whole[: whole.rindex(whole[-16:], 0, -16) + 16])
+    assert f"{path.name}: the manifest list is cut off" in meltrun.fail("scan", TABLE)
+
+
+def test_wrong_totals_alone_are_no_damage(meltrun):
+    meltrun.ingest([{"id": 1}])
+    edit_metadata(meltrun, lambda metadata: metadata["snapshots"][0]["summary"].update({"total-data-files": "9"}))
+    assert meltrun.rows() == [{"id": 1}]
+
+
+def replace_data(meltrun, values, **options):
+    """The table's one column gets other values, as pyarrow writes them."""
+    (file,) = meltrun.json("table", "files", TABLE)
+    field = pyarrow.field("v", values.type, metadata={"PARQUET:field_id": "1"})
+    pyarrow.parquet.write_table(pyarrow.table([values], pyarrow.schema([field])), local(file["path"]), **options)
+    return file["path"]
+
+
+@pytest.mark.parametrize("dictionary", [False, True])
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [([b"a"], "has 1 row, and its manifest says 2"), ([b"a", b"\xff"], "v holds text that is not")],
+)
+def test_a_file_with_wrong_contents_is_named(meltrun, values, message, dictionary):
+    meltrun.ingest([{"v": "a"}, {"v": "b"}])
+    path = replace_data(meltrun, pyarrow.array(values).view(pyarrow.string()), use_dictionary=dictionary)
+    for error in (meltrun.fail("scan", TABLE), meltrun.fail("sql", f"SELECT upper(v) FROM {TABLE}")):
+        assert path in error
+        assert message in error
+
+
+@pytest.mark.parametrize("kind", ["parquet", "avro"])
+def test_wide_rows_come_in_small_batches(meltrun, kind):
+    meltrun.ingest([{"v": f"{n % 3}" * 20_000} for n in range(6000)], f"--property=write.format.default={kind}")
+    result = meltrun.run("scan", TABLE, "--format=arrow", text=False)
+    sizes = [batch.nbytes for batch in pyarrow.ipc.open_stream(result.stdout)]
+    assert sum(sizes) > 120_000_000
+    assert max(sizes) < 3 << 20
+
+
 @pytest.mark.parametrize("pattern", ["data/*.avro", "metadata/*-m0.avro", "metadata/snap-*.avro"])
 def test_avro_cut_between_blocks_is_noticed(meltrun, pattern):
     meltrun.ingest([{"id": 1}], "--property=write.format.default=avro")

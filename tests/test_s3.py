@@ -161,6 +161,15 @@ def test_small_files_are_fetched_side_by_side(meltrun, store):
     assert len(paths) == len(set(paths))
 
 
+def test_later_statements_ask_only_what_is_new(meltrun, store):
+    meltrun.ingest(EVENTS, *UPSERT)
+    store.requests.clear()
+    output = meltrun.run("sql", f"SELECT count(id) AS n FROM {TABLE};" * 3, "--format=jsonl").stdout
+    assert [json.loads(line) for line in output.splitlines()] == [{"n": len(replay(EVENTS))}] * 3
+    paths = [request.path for request in store.requests if not request.path.endswith(".json")]
+    assert len(paths) == len(set(paths)) > 5
+
+
 def test_listing_pages_and_deleting_batches(meltrun, store, minio, bucket):
     meltrun.ingest([{"id": 1}])
     with ThreadPoolExecutor(4) as pool:

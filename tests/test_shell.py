@@ -46,6 +46,8 @@ def test_history_outlasts_the_shell(meltrun):
     meltrun.ingest([{"id": 20}])
     with shell(meltrun) as terminal:
         terminal.type("SELEC;\n", "syntax error", "sql> ")
+        terminal.type("SELECT 1; SELECT length('a;\n", "...> ")
+        terminal.type("b') * 111; -- done\n", "444", "sql> ")
         terminal.type("SELECT upper('ü') || id + 1 -- a comment\n", "...> ")
         terminal.type(f"FROM {TABLE};\n", "Ü21", "(1 row)", "sql> ")
         terminal.type("quit\n")

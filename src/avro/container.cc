@@ -8,6 +8,7 @@
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "base/random.h"
+#include "base/row_cursor.h"
 #include "base/units.h"
 
 namespace meltrun::avro {
@@ -80,6 +81,7 @@ bool Reader::NextBlock() {
   if (block_offset_ != block_.size()) throw Error("an Avro block holds more than its header says");
   if (Unread(1).empty()) return false;
   block_rows_left_ = NextLong();
+  previous_block_rows_ = std::exchange(block_rows_, block_rows_left_);
   block_ = UnpackBlock(codec_, NextBytes());
   block_offset_ = 0;
   if (TakeFixed(Unread(kSyncMarkerBytes), kSyncMarkerBytes) != sync_marker_ || block_rows_left_ < 0 ||
@@ -99,13 +101,14 @@ void Reader::Select(const std::vector<int>& columns) {
   schema_ = arrow::schema(std::move(fields));
 }
 
-BatchPtr Reader::Next(int64_t rows_max) {
+BatchPtr Reader::Next() {
   const auto builder = MakeBatchBuilder(schema_);
   std::vector<arrow::ArrayBuilder*> targets;
   for (int next = 0; const uint8_t selected : selected_)
     targets.push_back(selected != 0 ? builder->child(next++) : nullptr);
-  while (builder->length() < rows_max && (block_rows_left_ > 0 || NextBlock())) {
-    const int64_t rows = std::min(block_rows_left_, rows_max - builder->length());
+  for (size_t bytes = 0;
+       builder->length() < kBatchRowsMax && bytes < kBatchBytes && (block_rows_left_ > 0 || NextBlock());) {
+    const int64_t rows = std::min(block_rows_left_, kBatchRowsMax - builder->length());
     std::string_view input = std::string_view(block_).substr(block_offset_);
     for (int64_t row = 0; row < rows; ++row) {
       for (size_t i = 0; const Node& member : record_->children) {
@@ -114,6 +117,7 @@ BatchPtr Reader::Next(int64_t rows_max) {
       }
     }
     Check(As<arrow::StructBuilder>(*builder).AppendValues(rows, nullptr));
+    bytes += block_.size() - block_offset_ - input.size();
     block_offset_ = block_.size() - input.size();
     block_rows_left_ -= rows;
   }
@@ -129,6 +133,15 @@ bool Reader::Next(Datum& record) {
   block_offset_ = block_.size() - input.size();
   --block_rows_left_;
   return true;
+}
+
+bool Reader::may_be_cut() const {
+  constexpr std::array<int64_t, 3> kUsualBlockBytes = {16'000, 64'000,
+                                                       kBlockBytes};  // Python's and Rust's, Java's, ours.
+  const auto just_exceeds = [&](int64_t bytes) {
+    return std::ssize(block_) >= bytes && std::ssize(block_) - bytes <= std::ssize(block_) / block_rows_ * 2;
+  };
+  return block_rows_ == 0 || block_rows_ == previous_block_rows_ || std::ranges::any_of(kUsualBlockBytes, just_exceeds);
 }
 
 Codec CodecNamed(const std::string& name) {

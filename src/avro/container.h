@@ -25,9 +25,12 @@ class Reader {
   // From now on the other columns are passed over. `columns` are ascending.
   void Select(const std::vector<int>& columns);
   // Null at the end of the file.
-  BatchPtr Next(int64_t rows_max);
+  BatchPtr Next();
   // False at the end of the file.
   bool Next(Datum& record);
+  // At the end: whether a writer would have closed the last block for its size, or there was none. A file that is cut
+  // between blocks looks whole but for this.
+  bool may_be_cut() const;
 
  private:
   // The unread bytes: at least `count`, unless the file ends first.
@@ -48,6 +51,8 @@ class Reader {
   std::string block_;
   size_t block_offset_ = 0;
   int64_t block_rows_left_ = 0;
+  int64_t block_rows_ = 0;
+  int64_t previous_block_rows_ = 0;
 };
 
 struct WriteOptions {

@@ -17,7 +17,7 @@ BatchPtr EveryType() {
        [[], ["a", null], null], [["k", 1]], [[1, null], [2, 3]]], {}])");
 }
 
-BatchPtr ReadBack(const std::string& file) { return Reader(arrow::Buffer::FromString(file)).Next(INT64_MAX); }
+BatchPtr ReadBack(const std::string& file) { return Reader(arrow::Buffer::FromString(file)).Next(); }
 
 TEST(Avro, EveryTypeSurvivesEveryCodec) {
   const BatchPtr rows = EveryType();

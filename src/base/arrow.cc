@@ -4,6 +4,7 @@
 #include <arrow/array/concatenate.h>
 #include <arrow/compute/api_vector.h>
 #include <arrow/util/byte_size.h>
+#include <simdjson.h>
 
 #include "base/error.h"
 
@@ -45,6 +46,14 @@ std::string_view BytesAt(const arrow::Array& array, int64_t row) {
   if (arrow::is_binary_like(array.type_id())) return As<arrow::BinaryArray>(array).GetView(row);
   const int64_t width = array.type()->byte_width();
   return {array.data()->GetValues<char>(1, (array.offset() + row) * width), static_cast<size_t>(width)};
+}
+
+bool HoldsValidText(const arrow::ArrayData& data) {
+  if (data.type->id() != arrow::Type::STRING || data.length == 0) {
+    return std::ranges::all_of(data.child_data, [](const auto& child) { return HoldsValidText(*child); });
+  }
+  const auto* offsets = data.GetValues<int32_t>(1);
+  return simdjson::validate_utf8(data.GetValues<char>(2, offsets[0]), offsets[data.length] - offsets[0]);
 }
 
 std::unique_ptr<arrow::ArrayBuilder> MakeBatchBuilder(const SchemaPtr& schema) {

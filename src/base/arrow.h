@@ -42,6 +42,9 @@ void AppendDecimal(arrow::ArrayBuilder& builder, Int128 unscaled);
 // The bytes of a string, a binary value or a value of fixed width other than a boolean.
 std::string_view BytesAt(const arrow::Array& array, int64_t row);
 
+// Whether the strings in `data` are UTF-8, at any depth, but for those in a dictionary.
+bool HoldsValidText(const arrow::ArrayData& data);
+
 // `builder` builds a struct of `schema`'s fields. It is left empty.
 BatchPtr FinishBatch(const SchemaPtr& schema, arrow::ArrayBuilder& builder);
 std::unique_ptr<arrow::ArrayBuilder> MakeBatchBuilder(const SchemaPtr& schema);

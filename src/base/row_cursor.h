@@ -4,11 +4,14 @@
 #include <span>
 
 #include "base/arrow.h"
+#include "base/units.h"
 
 namespace meltrun {
 
 // Small enough for a few columns to stay in the processor's cache between decoding and use.
 inline constexpr int64_t kBatchRowsMax = 16'384;
+// Wide rows come in batches of about this size.
+inline constexpr int64_t kBatchBytes = 2 * kMiB;
 
 // The rows of a file from position `begin` up to `end`.
 struct RowRange {

@@ -26,6 +26,24 @@ int64_t VersionNumber(std::string_view location) {
   return number;
 }
 
+// Other engines commit through a catalog without moving the hint. meltrun does move it, so a later file with a new
+// snapshot of meltrun's is from a commit that did not land.
+std::string Newest(storage::ObjectStore& store, const std::string& hinted, std::vector<std::string> files) {
+  std::erase_if(files, [&](const std::string& file) { return VersionNumber(file) <= VersionNumber(hinted); });
+  if (files.empty()) return hinted;
+  std::ranges::sort(files, std::greater(), VersionNumber);
+  const iceberg::MetadataPtr known = ReadVersion(store, hinted).metadata;
+  const auto is_ours = [](const auto& entry) { return entry.first.starts_with("meltrun."); };
+  for (const std::string& file : files) {
+    const iceberg::MetadataPtr later = ReadVersion(store, file).metadata;
+    const iceberg::Snapshot* snapshot = later->current_snapshot();
+    const bool strayed = snapshot != nullptr && !known->snapshots.contains(snapshot->id) &&
+                         std::ranges::any_of(snapshot->summary, is_ours);
+    if (later->uuid == known->uuid && !strayed) return file;
+  }
+  return hinted;
+}
+
 }  // namespace
 
 TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadata_location) {
@@ -57,7 +75,8 @@ std::string FindMetadataFile(storage::ObjectStore& store, std::string_view locat
   }
   for (const std::string& file : candidates) {
     const std::string_view name = NameOf(file);
-    if (name == hint || name.starts_with(hint + ".") || name.starts_with("v" + hint + ".")) return file;
+    if (name == hint || name.starts_with(hint + ".") || name.starts_with("v" + hint + "."))
+      return Newest(store, file, candidates);
   }
   return std::ranges::max(candidates, {}, VersionNumber);
 }

@@ -9,7 +9,8 @@ namespace meltrun::catalog {
 
 TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadata_location);
 bool IsMetadataFile(std::string_view location);
-// `location` if it is a metadata file. For a table's folder, the one marked as current, or else the highest-numbered.
+// `location` if it is a metadata file. For a table's folder, the one marked as current or another engine's later one,
+// or else the highest-numbered.
 std::string FindMetadataFile(storage::ObjectStore& store, std::string_view location);
 std::string VersionHintLocation(const iceberg::TableMetadata& table);
 

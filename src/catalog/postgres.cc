@@ -13,11 +13,19 @@ namespace {
 // libpq's own complaints about an address quote it, password and all.
 void RequireWellFormed(const std::string& url) {
   const std::string_view rest = std::string_view(url).substr(url.find("://") + 3);
-  const std::string_view before_query = rest.substr(0, rest.find('?'));
-  const size_t at = before_query.rfind('@');
-  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> parsed(PQconninfoParse(url.c_str(), nullptr),
+  const size_t at = rest.substr(0, rest.find('?', rest.find('/'))).rfind('@');
+  char* raw = nullptr;
+  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> parsed(PQconninfoParse(url.c_str(), &raw),
                                                                             PQconninfoFree);
-  if (parsed && (at == std::string_view::npos || before_query.find_first_of("@/") == at)) return;
+  const std::unique_ptr<char, decltype(&PQfreemem)> complaint(raw, PQfreemem);
+  if (at == std::string_view::npos || rest.find_first_of("@/?") == at) {
+    if (parsed) return;
+    if (const std::string_view text = raw ? raw : ""; text.starts_with("invalid URI query parameter")) {
+      throw Error::Usage(
+          fmt::format("--catalog has an {}", absl::StripAsciiWhitespace(text)),
+          "Use libpq's parameters, such as sslmode=require, and options=-csearch_path%3DNAME for a schema.");
+    }
+  }
   throw Error::Usage("--catalog is not a valid PostgreSQL address",
                      "Write it like postgresql://user:password@host:5432/database. Percent-encode any of @ / ? % in "
                      "the password, or give it in PGPASSWORD.");

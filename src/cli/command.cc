@@ -64,6 +64,12 @@ void RefuseExtras(const CLI::App& root, const Command& program, const Command& c
     }
     throw Error::Usage(fmt::format("{} has no option {}", command.name, word), SuggestAmong(word, known, "options"));
   }
+  // A property that was written with a space leaves its value over, and that may be a secret.
+  for (const char* option : {"--catalog-property", "--storage-property"}) {
+    const auto lacks_value = [](const std::string& pair) { return !pair.contains('='); };
+    if (std::ranges::any_of(root.get_option(option)->results(), lacks_value))
+      throw Error::Usage(fmt::format("{} takes NAME=VALUE", option));
+  }
   for (const Command& child : command.subcommands) known.push_back(child.name);
   if (known.empty())
     throw Error::Usage(fmt::format("\"{}\" is one argument too many", word),

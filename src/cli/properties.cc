@@ -12,6 +12,11 @@ namespace meltrun::cli {
 void RequireValidProperties(const Properties& properties) {
   const iceberg::TableMetadata table{.properties = properties};
   optimize::Policy::Of(table);
+  if (!Json::parse(table.Property("schema.name-mapping.default", "[]"), nullptr, /*allow_exceptions=*/false)
+           .is_array()) {
+    throw Error("schema.name-mapping.default is not a JSON array",
+                R"(Write it like [{"field-id": 1, "names": ["id"]}].)");
+  }
   for (const auto& [name, value] : properties) {
     if (!name.starts_with("write.") && !name.starts_with("commit.") && name != "gc.enabled") continue;
     if (name.ends_with("parquet.compression-codec")) At(name, [&] { parquet::RequireCodec(value); });

@@ -10,6 +10,7 @@
 
 #include "base/machine.h"
 #include "cli/terminal.h"
+#include "sql/engine.h"
 
 namespace meltrun::cli {
 namespace {
@@ -90,7 +91,7 @@ void RunShell(const std::function<void(const std::string&)>& execute, const std:
     const std::string statement(absl::StripAsciiWhitespace(text));
     if (IsFarewell(statement)) break;
     if (statement.empty()) text.clear();
-    if (!statement.ends_with(';')) continue;
+    if (!sql::EndsStatement(statement)) continue;
     text.clear();
     editor.Remember(statement);
     try {

@@ -63,7 +63,8 @@ struct EncodedManifest {
 EncodedManifest WriteManifest(const std::vector<ManifestEntry>& entries, const Snapshot& snapshot,
                               const TableMetadata& table);
 
-std::vector<Manifest> ReadManifestList(BufferPtr file);
+// `summary` is its snapshot's, which tells a list that is cut off.
+std::vector<Manifest> ReadManifestList(BufferPtr file, const Properties& summary = {});
 std::string WriteManifestList(const std::vector<Manifest>& manifests, const Snapshot& snapshot, int format_version);
 
 }  // namespace meltrun::iceberg

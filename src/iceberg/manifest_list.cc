@@ -57,6 +57,16 @@ Type ListType(int format_version) {
   return type;
 }
 
+bool FallsShort(const std::vector<Manifest>& manifests, const Properties& summary) {
+  int64_t files = 0;
+  for (const Manifest& manifest : manifests) {
+    if (!manifest.added.files || !manifest.existing.files) return false;
+    files += *manifest.added.files + *manifest.existing.files;
+  }
+  const auto count = [&](const char* name) { return IntegerProperty(summary, name, 0); };
+  return files < std::max(count("total-data-files") + count("total-delete-files"), count("added-data-files"));
+}
+
 Manifest ReadEntry(const RecordView& record) {
   Manifest manifest{
       .path = record.Get<std::string>(kPath),
@@ -108,10 +118,12 @@ void WriteEntry(RecordBuilder record, const Manifest& manifest) {
 
 }  // namespace
 
-std::vector<Manifest> ReadManifestList(BufferPtr file) {
+std::vector<Manifest> ReadManifestList(BufferPtr file, const Properties& summary) {
   avro::Reader avro(std::move(file));
   std::vector<Manifest> manifests;
   ForEachRecord(avro, [&](const RecordView& record) { manifests.push_back(ReadEntry(record)); });
+  // Some writers let their totals drift, so those alone prove nothing.
+  if (avro.may_be_cut() && FallsShort(manifests, summary)) throw Error("the manifest list is cut off");
   return manifests;
 }
 

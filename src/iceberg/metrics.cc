@@ -85,7 +85,7 @@ ColumnMetrics Measure(const Type& type, const arrow::Array& column) {
   ColumnMetrics metrics{.values = column.length(), .nulls = column.null_count()};
   if (type.is_floating()) metrics.nans = 0;
   if (metrics.nulls == metrics.values) return metrics;
-  VisitValues(column, [&]<class Stored>(Stored, auto value_at) {
+  VisitValues(column, [&]<class Stored>(const Stored&, auto value_at) {
     std::optional<decltype(value_at(0))> lowest;
     auto highest = lowest;
     for (int64_t row = 0; row < column.length(); ++row) {

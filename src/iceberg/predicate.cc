@@ -45,8 +45,8 @@ void EvaluateComparison(const Predicate& leaf, const arrow::Array& column, std::
   ClearWhere(/*is_null=*/true, column, matches);
   if (column.null_count() == column.length()) return;
   if (column.type_id() != arrow::Type::DICTIONARY) {
-    return VisitValues(column,
-                       [&]<class Stored>(Stored, auto value_at) { EvaluateLeaf<Stored>(leaf, matches, value_at); });
+    return VisitValues(
+        column, [&]<class Stored>(const Stored&, auto value_at) { EvaluateLeaf<Stored>(leaf, matches, value_at); });
   }
   const arrow::Array& strings = *As<arrow::DictionaryArray>(column).dictionary();
   const auto* indexes = column.data()->GetValues<int32_t>(1);

@@ -147,12 +147,12 @@ std::string QueryText(const Properties& query) {
 }
 
 std::string Redacted(std::string_view url) {
-  std::string shown(url);
-  const size_t scheme_end = shown.contains("://") ? shown.find("://") + 3 : 0;
-  if (const size_t at = shown.rfind('@'); at != std::string::npos && at >= scheme_end) {
-    shown.erase(scheme_end, at + 1 - scheme_end);
-  }
-  return shown.substr(0, shown.find('?'));
+  const size_t start = url.contains("://") ? url.find("://") + 3 : 0;
+  const size_t query = url.find('?');
+  const size_t at = url.rfind('@');
+  if (at == std::string_view::npos || at < start) return std::string(url.substr(0, query));
+  // With an @ after a ?, there is no telling which of them is part of a password.
+  return std::string(url.substr(0, start)) + std::string(at > query ? "..." : url.substr(at + 1, query - at - 1));
 }
 
 }  // namespace meltrun::net

@@ -40,9 +40,9 @@ class Input final : public arrow::io::RandomAccessFile {
   std::function<BufferPtr(Extent)> read_;
 };
 
-pq::ArrowReaderProperties ArrowProperties() {
+pq::ArrowReaderProperties ArrowProperties(int64_t batch_rows = kBatchRowsMax) {
   pq::ArrowReaderProperties properties;
-  properties.set_batch_size(kBatchRowsMax);
+  properties.set_batch_size(batch_rows);
   properties.set_pre_buffer(false);
   properties.set_arrow_extensions_enabled(false);
   properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
@@ -51,10 +51,11 @@ pq::ArrowReaderProperties ArrowProperties() {
 
 class AnyColumn final : public ColumnCursor {
  public:
-  AnyColumn(const Footer& footer, int row_group, std::vector<Chunk> chunks)
+  AnyColumn(const Footer& footer, int row_group, std::vector<Chunk> chunks, int64_t batch_rows)
       : footer_(footer),
         row_group_(row_group),
         chunks_(std::move(chunks)),
+        batch_rows_(batch_rows),
         row_(footer.row_groups()[row_group].first_row) {}
 
   ArrayPtr Read(RowRange rows, std::span<const uint8_t>) override {
@@ -81,7 +82,7 @@ class AnyColumn final : public ColumnCursor {
     });
     file_ = Unwrap(pq::arrow::FileReader::Make(
         arrow::default_memory_pool(), pq::ParquetFileReader::Open(input, VerifyingProperties(), footer_.metadata()),
-        ArrowProperties()));
+        ArrowProperties(batch_rows_)));
     std::vector<int> leaves;
     for (const Chunk& chunk : chunks_) leaves.push_back(chunk.leaf);
     batches_ = Unwrap(file_->GetRecordBatchReader({row_group_}, leaves));
@@ -97,6 +98,7 @@ class AnyColumn final : public ColumnCursor {
   const Footer& footer_;
   int row_group_;
   std::vector<Chunk> chunks_;
+  int64_t batch_rows_;
   std::unique_ptr<pq::arrow::FileReader> file_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;
   ArrayPtr held_;
@@ -119,8 +121,9 @@ SchemaPtr ArrowSchemaOf(const Footer& footer) {
   return schema;
 }
 
-std::unique_ptr<ColumnCursor> OpenAnyColumn(const Footer& footer, int row_group, std::vector<Chunk> chunks) {
-  return std::make_unique<AnyColumn>(footer, row_group, std::move(chunks));
+std::unique_ptr<ColumnCursor> OpenAnyColumn(const Footer& footer, int row_group, std::vector<Chunk> chunks,
+                                            int64_t batch_rows) {
+  return std::make_unique<AnyColumn>(footer, row_group, std::move(chunks), batch_rows);
 }
 
 }  // namespace meltrun::parquet

@@ -16,6 +16,7 @@ struct Chunk {
 };
 
 // Any column, from the chunks of all its leaves. Rows that it passes over are decoded too.
-std::unique_ptr<ColumnCursor> OpenAnyColumn(const Footer& footer, int row_group, std::vector<Chunk> chunks);
+std::unique_ptr<ColumnCursor> OpenAnyColumn(const Footer& footer, int row_group, std::vector<Chunk> chunks,
+                                            int64_t batch_rows);
 
 }  // namespace meltrun::parquet

@@ -3,6 +3,7 @@
 #include <parquet/encoding.h>
 
 #include "base/error.h"
+#include "base/flags.h"
 #include "parquet/page_stream.h"
 
 namespace meltrun::parquet {
@@ -20,16 +21,8 @@ struct Block {
   BufferPtr buffer;
 };
 
-BufferPtr Packed(std::span<const uint8_t> flags) {
-  BufferPtr bits = Unwrap(arrow::AllocateEmptyBitmap(std::ssize(flags)));
-  uint8_t* out = bits->mutable_data();
-  for (size_t first = 0; first < flags.size(); first += 8) {
-    uint64_t eight = 0;
-    first + 8 <= flags.size() ? std::memcpy(&eight, &flags[first], 8)
-                              : std::memcpy(&eight, &flags[first], flags.size() - first);
-    *out++ = eight * 0x0102040810204080 >> 56U;  // Gathers the lowest bit of each byte.
-  }
-  return bits;
+Int128 Swapped(Int128 number) {
+  return Int128{std::byteswap(static_cast<int64_t>(number))} << 64 | std::byteswap(static_cast<uint64_t>(number >> 64));
 }
 
 // Moves `count` values from the start of `slots` to the rows that have one.
@@ -43,7 +36,7 @@ void Spread(T* slots, int64_t count, std::span<const uint8_t> present) {
 
 template <class Physical>
 class FlatColumn final : public ColumnCursor {
-  using Value = typename Physical::c_type;
+  using Value = Physical::c_type;
 
  public:
   FlatColumn(const pq::FileMetaData& file, int row_group, int leaf, DataTypePtr type, std::deque<PageRun> runs)
@@ -57,7 +50,7 @@ class FlatColumn final : public ColumnCursor {
                     rows);
     } else if constexpr (std::is_same_v<Value, bool>) {
       const auto flags = ReadSlots<bool>(rows, [&](bool* out, int count, int64_t) { Take(out, count); });
-      return Finish(Packed(flags.buffer->template span_as<uint8_t>()), rows);
+      return Finish(PackFlags(flags.buffer->template span_as<uint8_t>()), rows);
     } else if (type_->byte_width() == sizeof(Value)) {
       return Finish(ReadSlots<Value>(rows, [&](Value* out, int count, int64_t) { Take(out, count); }).buffer, rows);
     } else {
@@ -89,7 +82,7 @@ class FlatColumn final : public ColumnCursor {
   }
 
   ArrayPtr Finish(BufferPtr values, RowRange rows, BufferPtr text = nullptr) const {
-    arrow::BufferVector buffers = {nulls_ > 0 ? Packed(present_) : nullptr, std::move(values)};
+    arrow::BufferVector buffers = {nulls_ > 0 ? PackFlags(present_) : nullptr, std::move(values)};
     if (text) buffers.push_back(std::move(text));
     const auto data = arrow::ArrayData::Make(type_, rows.size(), std::move(buffers), nulls_);
     data->dictionary = strings_;
@@ -101,16 +94,17 @@ class FlatColumn final : public ColumnCursor {
       if (decoder_ != dictionary_.get() || (count > 0 && dictionary_->DecodeIndices(count, out) != count)) FailValues();
       uint32_t highest = 0;
       for (int i = 0; i < count; ++i) highest = std::max(highest, static_cast<uint32_t>(out[i]));
-      if (count > 0 && highest >= strings_->length) FailValues();
+      if (count > 0 && std::cmp_greater_equal(highest, strings_->length)) FailValues();
     });
     return Finish(indexes.buffer, rows);
   }
 
   ArrayPtr ReadStrings(RowRange rows, std::span<const uint8_t> needed) {
+    const bool is_binary = type_->id() == arrow::Type::BINARY;  // The table may need a fixed length of each.
     arrow::BufferBuilder text;
     const auto lengths = ReadSlots<uint32_t>(rows, [&](uint32_t* out, int count, int64_t first_row) {
       const std::span<const Value> values = Take(count);
-      const uint8_t* keeps = needed.empty() || first_row < 0 ? nullptr : &needed[first_row];
+      const uint8_t* keeps = needed.empty() || first_row < 0 || is_binary ? nullptr : &needed[first_row];
       int64_t bytes = 0;
       for (int i = 0; i < count; ++i) bytes += out[i] = keeps == nullptr ? values[i].len : values[i].len * keeps[i];
       if (text.length() + bytes > INT32_MAX) throw Error("the strings of one batch take over 2 GiB");
@@ -132,7 +126,7 @@ class FlatColumn final : public ColumnCursor {
     for (const Value& value : Take(count)) {
       Int128 number = static_cast<int8_t>(value.ptr[0]) < 0 ? -1 : 0;
       std::memcpy(reinterpret_cast<uint8_t*>(&number + 1) - length, value.ptr, length);
-      *out++ = is_decimal ? std::byteswap(number) : number;
+      *out++ = is_decimal ? Swapped(number) : number;
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <parquet/metadata.h>
 #include <parquet/schema.h>
+#include <parquet/size_statistics.h>
 #include <parquet/statistics.h>
 
 #include <algorithm>
@@ -47,6 +48,12 @@ Extent Footer::ChunkExtent(int row_group, int leaf) const {
   const int64_t data = chunk->data_page_offset();
   const int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
   return {dictionary > 0 && dictionary < data ? dictionary : data, chunk->total_compressed_size()};
+}
+
+int64_t Footer::DecodedBytes(int row_group, int leaf) const {
+  const auto chunk = metadata_->RowGroup(row_group)->ColumnChunk(leaf);
+  const auto sizes = chunk->size_statistics();
+  return std::max(chunk->total_uncompressed_size(), sizes ? sizes->unencoded_byte_array_data_bytes.value_or(0) : 0);
 }
 
 Statistics Footer::ChunkStatistics(int row_group, int leaf) const {

@@ -45,6 +45,8 @@ class Footer {
   // `path` leads through the members of structs. Empty unless it ends at a primitive outside any list or map.
   std::optional<int> LeafAt(std::span<const int> path) const;
   Extent ChunkExtent(int row_group, int leaf) const;
+  // Too low for strings in a dictionary, unless the writer noted their size.
+  int64_t DecodedBytes(int row_group, int leaf) const;
   Statistics ChunkStatistics(int row_group, int leaf) const;
 
  private:

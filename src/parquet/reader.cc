@@ -15,9 +15,8 @@ namespace {
 // Small row groups are fetched together, up to about this much.
 constexpr int64_t kWindowBytes = 8 * kMiB;
 
-FetchExtents TailFirst(BufferPtr tail, int64_t file_size, FetchExtents fetch) {
-  return [start = file_size - tail->size(), tail = std::move(tail),
-          fetch = std::move(fetch)](const std::vector<Extent>& extents) {
+FetchExtents TailFirst(const BufferPtr& tail, int64_t file_size, FetchExtents fetch) {
+  return [start = file_size - tail->size(), tail, fetch = std::move(fetch)](const std::vector<Extent>& extents) {
     std::vector<Extent> earlier;
     std::ranges::copy_if(extents, std::back_inserter(earlier), [&](Extent extent) { return extent.offset < start; });
     std::vector<LazyBytes> fetched = earlier.empty() ? std::vector<LazyBytes>() : fetch(earlier);
@@ -76,14 +75,16 @@ class Reader::Cursor final : public RowCursor {
     }
     if (window_.empty()) return std::nullopt;
     std::deque<RowRange>& ranges = window_.front().ranges;
-    const RowRange batch{ranges.front().begin, std::min(ranges.front().end, ranges.front().begin + kBatchRowsMax)};
+    const RowRange batch{ranges.front().begin, std::min(ranges.front().end, ranges.front().begin + NextBatchRows())};
     ranges.front().begin = batch.end;
     if (ranges.front().size() == 0) ranges.pop_front();
     return batch;
   }
 
   ArrayPtr Read(size_t column, RowRange rows, std::span<const uint8_t> needed) override {
-    return window_.front().columns[column]->Read(rows, needed);
+    ArrayPtr values = window_.front().columns[column]->Read(rows, needed);
+    if (arrow::is_binary_like(values->type_id())) text_bytes_ += As<arrow::BinaryArray>(*values).total_values_length();
+    return values;
   }
 
  private:
@@ -91,10 +92,26 @@ class Reader::Cursor final : public RowCursor {
     int number;
     RowRange rows;
     std::deque<RowRange> ranges;  // Still to be read.
+    int64_t rows_that_fit;
     std::map<int, LazyBytes> offset_indexes;
     std::map<int, LazyBytes> column_indexes;
     std::vector<std::unique_ptr<ColumnCursor>> columns;
   };
+
+  int64_t RowsThatFit(int row_group) const {
+    Int128 bytes = 1;
+    for (const int leaf : leaves_ | std::views::join)
+      bytes += std::max<int64_t>(0, footer_.DecodedBytes(row_group, leaf));
+    return static_cast<int64_t>(
+        std::clamp<Int128>(Int128{kBatchBytes} * footer_.row_groups()[row_group].rows / bytes, 1, kBatchRowsMax));
+  }
+
+  // The footer may understate the size of strings, so batches start small and follow what they turn out to hold.
+  int64_t NextBatchRows() {
+    const int64_t by_experience =
+        std::min(4 * batch_rows_, batch_rows_ * kBatchBytes / (1 + std::exchange(text_bytes_, 0)));
+    return batch_rows_ = std::clamp<int64_t>(by_experience, 1, window_.front().rows_that_fit);
+  }
 
   // Takes two rounds of requests: one for the page indexes, if there is a filter, and one for the pages.
   void OpenWindow() {
@@ -102,7 +119,7 @@ class Reader::Cursor final : public RowCursor {
     for (int64_t bytes = 0; next_group_ < std::ssize(groups) && bytes < kWindowBytes; ++next_group_) {
       if (!IsWanted(next_group_)) continue;
       const RowRange rows{groups[next_group_].first_row, groups[next_group_].first_row + groups[next_group_].rows};
-      window_.push_back({next_group_, rows, {rows}});
+      window_.push_back({next_group_, rows, {rows}, RowsThatFit(next_group_)});
       for (const int leaf : leaves_ | std::views::join) bytes += footer_.ChunkExtent(next_group_, leaf).length;
     }
     if (!request_.pruning.leaves.empty()) {
@@ -160,7 +177,7 @@ class Reader::Cursor final : public RowCursor {
     }
     std::vector<Chunk> chunks;
     for (const int leaf : leaves_[column]) chunks.push_back({leaf, order.Add(footer_.ChunkExtent(group.number, leaf))});
-    return OpenAnyColumn(footer_, group.number, std::move(chunks));
+    return OpenAnyColumn(footer_, group.number, std::move(chunks), group.rows_that_fit);
   }
 
   std::deque<PageRun> OrderPages(Group& group, int leaf, Order& order) const {
@@ -194,6 +211,8 @@ class Reader::Cursor final : public RowCursor {
   std::vector<std::vector<int>> leaves_;  // Of each column.
   std::vector<bool> is_flat_;
   int next_group_ = 0;
+  int64_t batch_rows_ = 512;
+  int64_t text_bytes_ = 0;  // Of the present batch.
   std::deque<Group> window_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <arrow/compute/cast.h>
 #include <arrow/io/memory.h>
+#include <fmt/format.h>
 #include <parquet/arrow/writer.h>
 
 #include "base/bytes.h"

@@ -8,6 +8,7 @@
 #include <duckdb.hpp>
 #include <duckdb/common/arrow/arrow_converter.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
+#include <duckdb/parser/parser.hpp>
 #include <duckdb/parser/query_node/select_node.hpp>
 #include <duckdb/parser/statement/select_statement.hpp>
 #include <duckdb/parser/tableref/showref.hpp>
@@ -74,23 +75,27 @@ LogicalType Portable(const LogicalType& type) {
           : "");
 }
 
-// DuckDB would list only the current schema, and here no table is in that.
-bool IsShowTables(const duckdb::SQLStatement& statement) {
-  if (statement.type != duckdb::StatementType::SELECT_STATEMENT) return false;
+const duckdb::ShowRef* AsShow(const duckdb::SQLStatement& statement) {
+  if (statement.type != duckdb::StatementType::SELECT_STATEMENT) return nullptr;
   const auto* select = dynamic_cast<const duckdb::SelectNode*>(statement.Cast<duckdb::SelectStatement>().node.get());
-  const auto* show = select ? dynamic_cast<const duckdb::ShowRef*>(select->from_table.get()) : nullptr;
-  return show != nullptr && absl::EqualsIgnoreCase(show->table_name, "\"tables\"");
+  return select ? dynamic_cast<const duckdb::ShowRef*>(select->from_table.get()) : nullptr;
 }
 
-// DuckDB's own views of the catalog would load every table.
-Result ListTables(catalog::Catalog& catalog) {
+// The answer to SHOW TABLES [FROM namespace]. DuckDB would load every table, and list only the current schema.
+std::optional<Result> ListTables(const duckdb::SQLStatement& statement, catalog::Catalog& catalog) {
+  const duckdb::ShowRef* show = AsShow(statement);
+  const bool of_one = show != nullptr && show->show_type == duckdb::ShowType::SHOW_FROM;
+  if (show == nullptr || (!of_one && !absl::EqualsIgnoreCase(show->table_name, "\"tables\""))) return std::nullopt;
   arrow::StringBuilder names;
-  for (const catalog::TableName& name : catalog.AllTables()) Check(names.Append(name.ToString()));
+  for (const catalog::TableName& name : of_one ? catalog.ListTables(show->schema_name) : catalog.AllTables()) {
+    Check(names.Append(of_one ? name.table : name.ToString()));
+  }
+  if (of_one && names.length() == 0) return std::nullopt;  // It may be spelled otherwise.
   const auto row = iceberg::Type::Struct({{.name = "name", .type = {iceberg::TypeId::kString}}});
   const ArrayPtr column = Unwrap(names.Finish());
-  return {row, [batch = arrow::RecordBatch::Make(ToArrow(row), column->length(), {column})]() mutable {
-            return std::exchange(batch, nullptr);
-          }};
+  return Result{row, [batch = arrow::RecordBatch::Make(ToArrow(row), column->length(), {column})]() mutable {
+                  return std::exchange(batch, nullptr);
+                }};
 }
 
 // Passes a query's chunks on as Arrow batches of portable types.
@@ -154,6 +159,12 @@ std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment) {
 
 }  // namespace
 
+bool EndsStatement(const std::string& text) {
+  // The tokenizer stops at a string or comment that is still open, and then never reaches the added word.
+  const auto tokens = duckdb::Parser::Tokenize(text + "\nx");
+  return tokens.size() >= 2 && tokens.back().start > text.size() && text[tokens[tokens.size() - 2].start] == ';';
+}
+
 struct Engine::Database {
   std::unique_ptr<duckdb::DuckDB> instance;
   duckdb::Connection connection{*instance};
@@ -179,8 +190,8 @@ void Engine::Run(const std::string& statements, const std::function<void(const R
   settings.print_progress_bar = false;
   try {
     for (auto& statement : connection.ExtractStatements(statements)) {
-      if (IsShowTables(*statement)) {
-        consume(ListTables(catalog_));
+      if (const auto tables = ListTables(*statement, catalog_)) {
+        consume(*tables);
         continue;
       }
       const auto pending =

@@ -17,6 +17,9 @@ struct Result {
   std::function<BatchPtr()> next;  // Computes rows as they are asked for. Null after the last.
 };
 
+// Whether the last thing in `text`, apart from comments, is a semicolon outside any quotes.
+bool EndsStatement(const std::string& text);
+
 // DuckDB, embedded and read-only, over the catalog's tables. A query sees each table at one snapshot.
 class Engine {
  public:

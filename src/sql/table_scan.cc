@@ -126,8 +126,9 @@ class Reader final : public duckdb::LocalTableFunctionState {
   bool Refill() {
     if (context_.interrupted) throw duckdb::InterruptException();
     auto rows = cursor_.Next();
-    if (rows) feed_.Load(*std::move(rows));
-    return rows.has_value();
+    if (!rows) return false;
+    feed_.Load(*std::move(rows));
+    return true;
   }
 
   ClientContext& context_;

@@ -3,6 +3,8 @@
 #include <arrow/array/concatenate.h>
 #include <arrow/c/bridge.h>
 
+#include "base/flags.h"
+
 namespace meltrun::sql {
 namespace {
 
@@ -101,8 +103,7 @@ duckdb::DataChunk& VectorFeed::Next() {
   idx_t count = size;
   if (!live_.empty()) {
     kept.Initialize(size);
-    count =
-        table::ListLive(std::span(live_).subspan(arrow_.chunk_offset, size), reinterpret_cast<int32_t*>(kept.data()));
+    count = ListFlagged(std::span(live_).subspan(arrow_.chunk_offset, size), reinterpret_cast<int32_t*>(kept.data()));
   }
   arrow_.chunk_offset += size;
   for (size_t i = 0; i < types_.size() && count > 0; ++i) {

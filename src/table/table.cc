@@ -48,13 +48,7 @@ std::vector<Manifest> Table::Manifests(const iceberg::Snapshot* snapshot) const 
   const std::scoped_lock lock(cache_mutex_);
   if (listed_location_ == snapshot->manifest_list) return listed_;
   const BufferPtr file = environment_.store.Read(snapshot->manifest_list);
-  listed_ = At(snapshot->manifest_list, [&] {
-    std::vector<Manifest> manifests = iceberg::ReadManifestList(file);
-    // An Avro file that is cut after its header looks like one without records.
-    if (manifests.empty() && IntegerProperty(snapshot->summary, "total-data-files", 0) > 0)
-      throw Error("the manifest list is cut off");
-    return manifests;
-  });
+  listed_ = At(snapshot->manifest_list, [&] { return iceberg::ReadManifestList(file, snapshot->summary); });
   listed_location_ = snapshot->manifest_list;
   decltype(entries_) still_listed;
   for (const Manifest& manifest : listed_)

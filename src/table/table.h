@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/memory_share.h"
 #include "base/thread_pool.h"
 #include "catalog/catalog.h"
 #include "iceberg/manifest.h"
@@ -25,6 +26,12 @@ struct Environment {
   std::filesystem::path cache_folder;  // Local, and safe to delete at any time.
   std::filesystem::path spill_folder;  // For what a read cannot keep in memory.
   storage::Relocation relocation;      // If the store applies one. Deletes name their files, so they need it too.
+  // For the equality deletes of all scans together.
+  std::shared_ptr<MemoryShare> delete_memory = std::make_shared<MemoryShare>(memory_bytes / 4);
+
+  Environment WithStore(storage::ObjectStore& other) const {
+    return {other, catalog, clock, pool, memory_bytes, cache_folder, spill_folder, relocation, delete_memory};
+  }
 };
 
 // Suggests another name.

@@ -50,9 +50,8 @@ void RunScan(Session& session, const Arguments& arguments) {
   const table::Environment& usual = session.environment();
   const storage::Relocation relocation{arguments.Pairs("--relocate")};
   storage::RelocatedStore store(usual.store, relocation);
-  const table::Environment environment{
-      store,     usual.catalog, usual.clock, usual.pool, usual.memory_bytes, usual.cache_folder, usual.spill_folder,
-      relocation};
+  table::Environment environment = usual.WithStore(store);
+  environment.relocation = relocation;
   const std::string target = arguments.Text("TABLE");
   const auto version = VersionAtPath(usual.store, target);
   const table::Table table =

@@ -7,6 +7,7 @@
 #include "cli/shell.h"
 #include "cli/terminal.h"
 #include "sql/engine.h"
+#include "storage/cached_store.h"
 
 namespace meltrun::cli {
 namespace {
@@ -33,8 +34,10 @@ void Execute(sql::Engine& engine, const std::string& statements, RowFormat forma
 
 void RunSql(Session& session, const Arguments& arguments) {
   const RowFormat format = ChooseFormat(arguments, session.wants_json());
-  sql::Engine engine(session.environment());
-  const auto execute = [&](const std::string& text) { Execute(engine, text, format, session.environment().pool); };
+  storage::CachedStore store(session.environment().store, session.environment().memory_bytes / 16);
+  const table::Environment environment = session.environment().WithStore(store);
+  sql::Engine engine(environment);
+  const auto execute = [&](const std::string& text) { Execute(engine, text, format, environment.pool); };
   if (arguments.Has("QUERY")) return execute(arguments.Text("QUERY"));
   if (isatty(STDIN_FILENO) == 1) return RunShell(execute, [&] { engine.Interrupt(); });
   execute({std::istreambuf_iterator<char>(std::cin), {}});

@@ -92,6 +92,15 @@ void RollBack(Session& session, const Arguments& arguments) {
           {{"snapshot_id", target}, {"previous_snapshot_id", previous}});
 }
 
+// A table that is broken, or is not this user's to see, does not keep others from being dropped.
+bool LiesAt(catalog::Catalog& catalog, const catalog::TableName& name, const std::string& location) try {
+  const auto version = catalog.Load(name, std::nullopt);
+  return version && version->metadata->location == location;
+} catch (const Error& error) {
+  PrintNotice(fmt::format("could not check whether {} shares the folder: {}", name.ToString(), error.what()));
+  return false;
+}
+
 void RequireOwnFiles(const table::Table& table) {
   const std::string hint = "Drop it without --purge, which leaves the files.";
   if (!table.metadata().BooleanProperty("gc.enabled", true))
@@ -103,8 +112,7 @@ void RequireOwnFiles(const table::Table& table) {
                 hint);
   }
   for (const catalog::TableName& name : table.environment().catalog.AllTables()) {
-    if (name != table.name() &&
-        table::Table(table.environment(), name).metadata().location == table.metadata().location) {
+    if (name != table.name() && LiesAt(table.environment().catalog, name, table.metadata().location)) {
       throw Error(fmt::format("{} lies in the same folder, and may use the same files", name.ToString()), hint);
     }
   }

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <span>
 #include <vector>
 
+#include "base/huge_pages.h"
 #include "table/keys.h"
 
 namespace meltrun::table {
@@ -14,7 +13,7 @@ namespace meltrun::table {
 class DeletedKeys {
  public:
   struct Shape {
-    int64_t keys = 0;  // At most this many are added.
+    int64_t keys = 0;  // About this many are added, at most.
     // The keys that get the array: those with 0 for their high word, from this low word on.
     uint64_t first_dense = 0;
     uint64_t dense_count = 0;
@@ -24,7 +23,7 @@ class DeletedKeys {
 
   explicit DeletedKeys(Shape shape);
 
-  // With an array, ranks must fit 16 bits.
+  // Ranks start at 1, and with an array must fit 16 bits.
   void Add(const Key& key, uint32_t rank);
   void Add(std::span<const Key> keys, uint32_t rank);
   uint32_t RankOf(const Key& key) const;
@@ -32,11 +31,26 @@ class DeletedKeys {
   void ClearDeleted(std::span<const Key> keys, uint32_t rank, std::span<uint8_t> live) const;
 
  private:
+  template <class T>
+  using Array = std::vector<T, HugePageAllocator<T>>;
+
+  // Unlike a general hash map's, a probe of these costs one trip to memory. Rank 0 marks a free one.
+  struct Slot {
+    Key key;
+    uint32_t rank = 0;
+  };
+
   bool IsDense(const Key& key) const { return key.high == 0 && key.low - first_dense_ < dense_.size(); }
+  void MakeRoomFor(int64_t keys);
+  size_t SlotOf(const Key& key) const;
+  void Prefetch(const Key& key) const;
 
   uint64_t first_dense_;
-  std::vector<uint16_t> dense_;
-  absl::flat_hash_map<Key, uint32_t> sparse_;
+  Array<uint16_t> dense_;
+  Array<Slot> slots_;
+  size_t slots_used_ = 0;
+  Array<uint64_t>
+      filter_;  // A Bloom filter of the slots. It fits the processor's cache, and most rows are not deleted.
 };
 
 }  // namespace meltrun::table

@@ -38,8 +38,7 @@ DeletedKeys::Shape ShapeFor(const std::vector<FilePtr>& files, const std::vector
 
 }  // namespace
 
-EqualitySet::EqualitySet(const Table& table, const std::vector<int64_t>& field_ids, std::atomic<int64_t>& free_bytes)
-    : table_(table), free_bytes_(free_bytes) {
+EqualitySet::EqualitySet(const Table& table, const std::vector<int64_t>& field_ids) : table_(table) {
   // Each field comes from the newest schema that has it, as it may have been dropped.
   for (const int64_t id : field_ids) {
     const Schema* schema = table.metadata().SchemaWithField(static_cast<int>(id));
@@ -62,16 +61,14 @@ EqualitySet::Plan EqualitySet::MakePlan() {
   std::set<int64_t> numbers;
   for (const auto& [path, file] : deletes_) numbers.insert(file->sequence_number);
   Plan plan{{std::from_range, numbers}, ShapeFor(DeleteFiles(), key_paths_, numbers.size())};
-  int64_t free = free_bytes_;
-  while (!plan.fits && free >= plan.shape.bytes())
-    plan.fits = free_bytes_.compare_exchange_weak(free, free - plan.shape.bytes());
-  has_spilled_ = !plan.fits;
+  plan.lease = table_.environment().delete_memory->TryTake(plan.shape.bytes());
+  has_spilled_ = !plan.lease;
   return plan;
 }
 
 Sieve EqualitySet::SieveFor(const FilePtr& target) {
   const Plan& plan = plan_.Get([&] { return MakePlan(); });
-  if (!plan.fits) {
+  if (!plan.lease) {
     return SieveOfPositions([this, &plan, target]() -> const Bitmap& {
       return dead_.Get([&] { return JoinOnDisk(plan); }).at(target.get());
     });
@@ -86,8 +83,7 @@ void EqualitySet::FinishTarget() {
   if (--targets_left_ > 0) return;
   keys_.Release();
   dead_.Release();
-  const Plan& plan = plan_.Get([&] { return MakePlan(); });
-  if (plan.fits) free_bytes_ += plan.shape.bytes();
+  plan_.Release();
 }
 
 std::vector<FilePtr> EqualitySet::DeleteFiles() const { return {std::from_range, deletes_ | std::views::values}; }
@@ -131,8 +127,7 @@ EqualitySet::DeadByTarget EqualitySet::JoinOnDisk(const Plan& plan) const {
   Invariant(std::max(files.size(), targets_.size()) < 1U << 24U);
   const Environment& environment = table_.environment();
   const int64_t working_bytes = environment.memory_bytes / 8 / environment.pool.size();
-  // A hash table takes up to twice the room that it is asked for.
-  const int64_t count = 1 + 2 * DeletedKeys::Shape{plan.shape.keys}.bytes() / working_bytes;
+  const int64_t count = 1 + DeletedKeys::Shape{plan.shape.keys}.bytes() / working_bytes;
   const auto deal = [&](const std::vector<FilePtr>& own) {
     Buckets<Entry> buckets(count, working_bytes / 2, environment.spill_folder);
     ReadKeys(own, [&](size_t file, uint64_t position, const std::vector<Key>& keys) {
@@ -170,8 +165,7 @@ std::vector<EqualitySet*> EqualityDeletes::Register(const FileTask& task) {
   for (const FilePtr& file : task.equality_deletes) {
     EqualitySet*& set = set_of_file_[file.get()];
     if (set == nullptr) {
-      set = &sets_.try_emplace({file->partition, file->equality_ids}, table_, file->equality_ids, free_bytes_)
-                 .first->second;
+      set = &sets_.try_emplace({file->partition, file->equality_ids}, table_, file->equality_ids).first->second;
       set->AddDeletes(file);
     }
     if (!std::ranges::contains(sets, set)) sets.push_back(set);

@@ -20,8 +20,7 @@ namespace meltrun::table {
 // buckets on disk and joined bucket by bucket, which leaves a bitmap for each data file.
 class EqualitySet {
  public:
-  // The sets of a scan take their memory from `free_bytes`.
-  EqualitySet(const Table& table, const std::vector<int64_t>& field_ids, std::atomic<int64_t>& free_bytes);
+  EqualitySet(const Table& table, const std::vector<int64_t>& field_ids);
 
   // Both before any use.
   void AddDeletes(const iceberg::FilePtr& file) { deletes_[file->path] = file; }
@@ -36,7 +35,7 @@ class EqualitySet {
   struct Plan {
     std::vector<int64_t> sequence_numbers;  // Ascending and distinct.
     DeletedKeys::Shape shape;
-    bool fits = false;
+    MemoryShare::Lease lease;  // Null if the keys do not fit.
 
     uint32_t RankAt(int64_t sequence_number) const;
   };
@@ -51,7 +50,6 @@ class EqualitySet {
   DeadByTarget JoinOnDisk(const Plan& plan) const;
 
   const Table& table_;
-  std::atomic<int64_t>& free_bytes_;
   iceberg::Type key_ = iceberg::Type::Struct({});
   std::vector<iceberg::FieldPath> key_paths_;
   std::map<std::string, iceberg::FilePtr> deletes_;
@@ -65,8 +63,7 @@ class EqualitySet {
 
 class EqualityDeletes {
  public:
-  // The rest of the memory is for the consumer, and for reading ahead.
-  explicit EqualityDeletes(const Table& table) : table_(table), free_bytes_(table.environment().memory_bytes / 4) {}
+  explicit EqualityDeletes(const Table& table) : table_(table) {}
 
   // The sets to apply to the task's rows. All tasks must be registered before any set is applied.
   std::vector<EqualitySet*> Register(const FileTask& task);
@@ -74,7 +71,6 @@ class EqualityDeletes {
 
  private:
   const Table& table_;
-  std::atomic<int64_t> free_bytes_;
   std::map<std::pair<iceberg::Partition, std::vector<int64_t>>, EqualitySet> sets_;
   absl::flat_hash_map<const iceberg::DataFile*, EqualitySet*> set_of_file_;
 };

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/flags.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/evolution.h"
 #include "iceberg/pruning.h"
@@ -41,21 +42,7 @@ int64_t CountLive(std::span<const uint8_t> live) { return std::reduce(live.begin
 
 }  // namespace
 
-size_t ListLive(std::span<const uint8_t> live, int32_t* rows) {
-  size_t count = 0;
-#pragma GCC unroll 8
-  for (int32_t row = 0; row < std::ssize(live); ++row) {
-    rows[count] = row;
-    count += live[row];
-  }
-  return count;
-}
-
-BatchPtr FileRows::LiveRows() const {
-  if (live.empty()) return batch;
-  std::vector<int32_t> kept(live.size());
-  return TakeRows(batch, std::span(kept).first(ListLive(live, kept.data())));
-}
+BatchPtr FileRows::LiveRows() const { return live.empty() ? batch : TakeRows(batch, FlaggedRows(live)); }
 
 Filter Filter::On(const Type& row, Predicate predicate) {
   Type columns = Select(row, predicate.FieldIds());
@@ -79,6 +66,7 @@ class FileReader::Stream {
     for (const Sieve& sieve : request_.sieves)
       views_.push_back(ViewOf(sieve.columns, stored.columns, /*compact=*/false));
     arrays_.resize(stored.columns.size());
+    dictionaries_.resize(stored.columns.size());
     cursor_ = file.contents_->Read(std::move(stored));
   }
 
@@ -119,10 +107,18 @@ class FileReader::Stream {
     return {std::move(slots), arrow::schema(std::move(fields)), std::move(projection)};
   }
 
+  void Decode(size_t slot, const std::string& name) {
+    arrays_[slot] = cursor_->Read(slot, rows_, live_);
+    const arrow::ArrayData& data = *arrays_[slot]->data();
+    if (data.dictionary && std::exchange(dictionaries_[slot], data.dictionary) == data.dictionary) return;
+    if (!HoldsValidText(data.dictionary ? *data.dictionary : data))
+      throw Error(fmt::format("column {} holds text that is not UTF-8", name));
+  }
+
   BatchPtr Decode(const View& view) {
     arrow::ArrayVector columns;
     for (const size_t slot : view.slots) {
-      if (!arrays_[slot]) arrays_[slot] = cursor_->Read(slot, rows_, live_);
+      if (!arrays_[slot]) Decode(slot, view.schema->field(static_cast<int>(columns.size()))->name());
       columns.push_back(arrays_[slot]);
     }
     // A projection goes by the arrays' own types, which may be more compact than the schema's.
@@ -169,6 +165,7 @@ class FileReader::Stream {
   Request request_;
   std::vector<View> views_;  // Of the result, of the filter, and of each sieve.
   std::unique_ptr<RowCursor> cursor_;
+  arrow::ArrayDataVector dictionaries_;  // The last of each column, which has been checked.
 
   // Of the present batch.
   RowRange rows_;

@@ -21,9 +21,6 @@ struct FileRows {
   BatchPtr LiveRows() const;
 };
 
-// Lists the live rows in `rows`, which has room for all, and returns their number.
-size_t ListLive(std::span<const uint8_t> live, int32_t* rows);
-
 // Gives the next rows each time it is called, and then nothing.
 using FileStream = std::move_only_function<std::optional<FileRows>()>;
 

@@ -12,7 +12,13 @@ namespace {
 
 class ParquetFile final : public StoredFile {
  public:
-  ParquetFile(const storage::Tail& tail, FetchExtents fetch) : reader_(tail.bytes, tail.file_size, std::move(fetch)) {}
+  ParquetFile(const storage::Tail& tail, FetchExtents fetch, const iceberg::DataFile& file)
+      : reader_(tail.bytes, tail.file_size, std::move(fetch)) {
+    if (reader_.footer().rows() < file.record_count) {
+      throw Error(fmt::format("the file has {}, and its manifest says {}", Counted(reader_.footer().rows(), "row"),
+                              FormatCount(file.record_count)));
+    }
+  }
 
   SchemaPtr schema() const override { return reader_.schema(); }
   std::optional<int> LeafAt(std::span<const int> path) const override { return reader_.footer().LeafAt(path); }
@@ -29,7 +35,7 @@ class AvroCursor final : public RowCursor {
 
   std::optional<RowRange> Next() override {
     if (!reader_) return std::nullopt;
-    batch_ = reader_->Next(kBatchRowsMax);
+    batch_ = reader_->Next();
     if (!batch_ && rows_.end < rows_required_) throw Error("the file is cut off");
     if (!batch_) return std::nullopt;
     return rows_ = {rows_.end, rows_.end + batch_->num_rows()};
@@ -103,7 +109,7 @@ std::unique_ptr<StoredFile> StoredFile::Open(storage::ObjectStore& store, const 
   const FetchExtents fetch = std::bind_front(storage::FetchRanges, std::ref(store), file.path);
   return At(file.path, [&]() -> std::unique_ptr<StoredFile> {
     if (is_avro) return std::make_unique<AvroFile>(tail, fetch, file);
-    return std::make_unique<ParquetFile>(tail, fetch);
+    return std::make_unique<ParquetFile>(tail, fetch, file);
   });
 }
 

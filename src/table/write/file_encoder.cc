@@ -127,7 +127,7 @@ class WriteProperties {
 };
 
 template <class Encoder>
-auto Opener(auto options) {
+auto Opener(const auto& options) {
   return [options](const Type& row, FileFormat::Sink sink) {
     return std::make_unique<Encoder>(row, options, std::move(sink));
   };

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/units.h"
 #include "iceberg/arrow_types.h"
 #include "table/read/scan.h"
 #include "table/write/file_writer.h"
