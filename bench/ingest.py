@@ -43,7 +43,7 @@ def duckdb(query: str) -> tuple[Cost, Answer]:
 def require_same_rows(meltrun: list[str | Path], parquet: Path) -> int:
     digest = f"SELECT count(*) AS n, bit_xor(hash(concat_ws('|', {', '.join(COLUMNS)}))) AS digest FROM "
     ours = json.loads(measure(*meltrun, "sql", digest + "bench.orders", "--json")[1])[0]
-    theirs = duckdb(digest + f"'{parquet}'")[1].rows[0]
+    (theirs,) = duckdb(digest + f"'{parquet}'")[1].rows or []
     if list(ours.values()) != theirs:
         raise AssertionError(f"the rows differ: meltrun has {ours}, and DuckDB {theirs}")
     return int(theirs[0])

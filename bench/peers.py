@@ -19,7 +19,7 @@ from typing import Any
 from bench.measure import Cost, measure
 
 Rows = list[list[Any]]
-PATIENCE_S = 180
+PATIENCE_S = 45
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,18 @@ def open_duckdb(table: str) -> Engine:
             (extension,) = Path(str(files(f"duckdb_extension_{name}"))).rglob("*.duckdb_extension")
             connection.load_extension(str(extension))
         connection.execute(f"CREATE VIEW t AS FROM iceberg_scan('{table}')")
-    return Engine(
-        duckdb.__version__, lambda query: [*map(list, connection.execute(query).fetchall())], time.process_time
-    )
+
+    def run(query: str) -> Rows | None:
+        watchdog = threading.Timer(PATIENCE_S, connection.interrupt)
+        watchdog.start()
+        try:
+            return [*map(list, connection.execute(query).fetchall())]
+        except duckdb.InterruptException:
+            return None
+        finally:
+            watchdog.cancel()
+
+    return Engine(duckdb.__version__, run, time.process_time)
 
 
 def open_spark(table: str) -> Engine:

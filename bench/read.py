@@ -25,7 +25,10 @@ Figures = dict[str, Any]
 
 def against(engine: str, table: Table, query: str, warm_ups: int, rounds: int) -> float:
     (answer,) = ask(engine, [query], table.show()["metadata_location"], warm_ups, rounds)[1]
-    require_same(table.query(query)[1], answer.rows)
+    if answer.rows is None:
+        say(f"{engine} was stopped before it had an answer, so its true cost is higher")
+    else:
+        require_same(table.query(query)[1], answer.rows)
     return answer.cpu_seconds
 
 
@@ -164,7 +167,7 @@ def describe(result: Figures) -> str:
     reuse = stream.pop("reuse")
     return "\n".join(
         [
-            "read: CPU seconds; all engines give the same answers",
+            "read: CPU seconds; every engine that finished gave the same answers",
             *grid(f"a clean table of {result['rows']:,} rows", result["clean"]),
             *grid("a tenth of them deleted", result["deleted"]),
             *grid(
