@@ -136,9 +136,9 @@ class FlatColumn final : public ColumnCursor {
 
   // Valid until the next call.
   std::span<const Value> Take(int count) {
-    if (!scratch_) scratch_.emplace(kBatchRowsMax);
-    Take(scratch_->data(), count);
-    return {scratch_->data(), static_cast<size_t>(count)};
+    Value* values = (scratch_ ? *scratch_ : scratch_.emplace(kBatchRowsMax)).data();
+    Take(values, count);
+    return {values, static_cast<size_t>(count)};
   }
 
   void MoveTo(int64_t row) {
