@@ -17,7 +17,12 @@ BatchPtr EveryType() {
        [[], ["a", null], null], [["k", 1]], [[1, null], [2, 3]]], {}])");
 }
 
-BatchPtr ReadBack(const std::string& file) { return Reader(arrow::Buffer::FromString(file)).Next(); }
+BatchPtr ReadBack(const std::string& file) {
+  Reader reader(arrow::Buffer::FromString(file));
+  std::vector<BatchPtr> batches;
+  while (BatchPtr batch = reader.Next()) batches.push_back(std::move(batch));
+  return Concatenate(reader.schema(), batches);
+}
 
 TEST(Avro, EveryTypeSurvivesEveryCodec) {
   const BatchPtr rows = EveryType();
