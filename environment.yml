@@ -25,5 +25,6 @@ dependencies:
   - fmt=12.2.0
   - cli11=2.7.2
   - nlohmann_json=3.12.0
+  - toml11=4.4.0
   - xxhash=0.8.3
   - gtest=1.17.0

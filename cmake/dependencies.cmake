@@ -1,5 +1,5 @@
 # The libraries of environment.yml, as the one target `dependencies`.
-foreach(package absl Arrow CLI11 CURL fmt GTest nlohmann_json OpenSSL Parquet roaring simdjson ZLIB)
+foreach(package absl Arrow CLI11 CURL fmt GTest nlohmann_json OpenSSL Parquet roaring simdjson toml11 ZLIB)
   find_package(${package} REQUIRED)
 endforeach()
 find_library(AWS_LIBRARY aws-cpp-sdk-core REQUIRED)
@@ -13,5 +13,5 @@ find_path(DUCKDB_HEADERS duckdb.hpp PATH_SUFFIXES duckdb-source REQUIRED)
 add_library(dependencies INTERFACE)
 target_link_libraries(dependencies INTERFACE
   absl::flat_hash_map absl::strings absl::time Arrow::arrow_shared CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
-  Parquet::parquet_shared roaring::roaring simdjson::simdjson ZLIB::ZLIB ${DUCKDB_LIBRARY} ${SQLITE_LIBRARY}
-  CURL::libcurl OpenSSL::Crypto ${AWS_LIBRARY} ${AWS_CRT_LIBRARY} ${EDIT_LIBRARY} ${POSTGRES_LIBRARY})
+  Parquet::parquet_shared roaring::roaring simdjson::simdjson toml11::toml11 ZLIB::ZLIB CURL::libcurl OpenSSL::Crypto
+  ${DUCKDB_LIBRARY} ${SQLITE_LIBRARY} ${AWS_LIBRARY} ${AWS_CRT_LIBRARY} ${EDIT_LIBRARY} ${POSTGRES_LIBRARY})

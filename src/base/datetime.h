@@ -37,5 +37,6 @@ std::string FormatDate(int64_t days);
 // `unit` is the unit of `value` and sets the number of digits after the second.
 std::string FormatTime(int64_t value, int64_t unit);
 std::string FormatTimestamp(int64_t value, int64_t unit);
+inline std::string FormatInstant(int64_t ms) { return FormatTimestamp(ms, kMillisecond) + "Z"; }
 
 }  // namespace meltrun

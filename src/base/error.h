@@ -11,8 +11,9 @@ namespace meltrun {
 
 enum class ErrorKind {
   kFailed,
-  kUsage,     // The command line is wrong.
-  kNotFound,  // A file or a table is absent.
+  kUsage,      // The command line is wrong.
+  kNotFound,   // A file or a table is absent.
+  kUncertain,  // A commit may have landed, or may yet.
 };
 
 // The one exception type. The message says what went wrong and where; the hint says what to do.

@@ -1,7 +1,6 @@
 #include "base/file.h"
 
 #include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,12 +19,6 @@ auto Uninterrupted(std::string_view action, const std::filesystem::path& path, C
     if (result >= 0) return result;
     if (errno != EINTR) throw Error::System(action, path.native());
   }
-}
-
-struct stat Status(const File& file) {
-  struct stat status{};
-  Uninterrupted("examine", file.path(), [&] { return fstat(file.descriptor(), &status); });
-  return status;
 }
 
 }  // namespace
@@ -91,9 +84,15 @@ void File::Sync() {
   Uninterrupted("sync", path_, [&] { return fsync(descriptor_); });
 }
 
-int64_t File::Size() const { return Status(*this).st_size; }
+struct stat File::Status() const {
+  struct stat status{};
+  Uninterrupted("examine", path_, [&] { return fstat(descriptor_, &status); });
+  return status;
+}
 
-bool File::IsRegular() const { return S_ISREG(Status(*this).st_mode); }
+int64_t File::Size() const { return Status().st_size; }
+
+bool File::IsRegular() const { return S_ISREG(Status().st_mode); }
 
 void CreateFolders(const std::filesystem::path& folder) {
   if (std::error_code ignored; std::filesystem::is_directory(folder, ignored)) return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <cstdint>
 #include <filesystem>
@@ -34,6 +35,7 @@ class File {
   void Seek(int64_t offset);
   void Sync();
 
+  struct stat Status() const;
   int64_t Size() const;
   bool IsRegular() const;
   int descriptor() const { return descriptor_; }

@@ -2,8 +2,11 @@
 
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
 
 namespace meltrun {
 namespace {
@@ -27,6 +30,35 @@ int64_t IntegerProperty(const Properties& properties, std::string_view name, int
 bool BooleanProperty(const Properties& properties, std::string_view name, bool fallback) {
   if (!properties.contains(name) || absl::SimpleAtob(TextProperty(properties, name), &fallback)) return fallback;
   throw WrongProperty(properties, name, "It must be true or false.");
+}
+
+int64_t IntegerProperty(const Properties& properties, std::string_view name, int64_t fallback, int64_t least) {
+  if (const int64_t value = IntegerProperty(properties, name, fallback); value >= least) return value;
+  throw WrongProperty(properties, name, fmt::format("It must be at least {}.", least));
+}
+
+double NumberProperty(const Properties& properties, std::string_view name, double fallback, double most) {
+  if (!properties.contains(name)) return fallback;
+  if (absl::SimpleAtod(TextProperty(properties, name), &fallback) && fallback >= 0 && fallback <= most) return fallback;
+  throw WrongProperty(properties, name, fmt::format("It must be a number from 0 to {}.", most));
+}
+
+std::optional<Millis> DurationProperty(const Properties& properties, std::string_view name,
+                                       std::optional<Millis> fallback) try {
+  if (!properties.contains(name)) return fallback;
+  int64_t millis = 0;
+  if (!absl::SimpleAtoi(TextProperty(properties, name), &millis)) return ParseDuration(TextProperty(properties, name));
+  // The largest number is a common way to say "for ever", and must not overflow when added to a time.
+  return millis < 0 ? std::nullopt : std::optional(Millis(std::min(millis, INT64_MAX / 4)));
+} catch (const Error&) {
+  throw WrongProperty(properties, name,
+                      "It must be a number of milliseconds, or a duration like 10s, 5min, 12h or 3d.");
+}
+
+size_t WordProperty(const Properties& properties, std::string_view name, const std::vector<std::string>& words) {
+  const auto word = FindNamed(words, TextProperty(properties, name, words[0]));
+  if (word != words.end()) return word - words.begin();
+  throw WrongProperty(properties, name, fmt::format("It takes {}.", fmt::join(words, ", ")));
 }
 
 Properties Overlaid(Properties weaker, const Properties& stronger) {

@@ -1,8 +1,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "base/clock.h"
 
 namespace meltrun {
 
@@ -13,6 +17,14 @@ std::string TextProperty(const Properties& properties, std::string_view name, st
 // These throw, naming the property, if its value has another form.
 int64_t IntegerProperty(const Properties& properties, std::string_view name, int64_t fallback);
 bool BooleanProperty(const Properties& properties, std::string_view name, bool fallback);
+int64_t IntegerProperty(const Properties& properties, std::string_view name, int64_t fallback, int64_t least);
+// From 0 to `most`.
+double NumberProperty(const Properties& properties, std::string_view name, double fallback, double most);
+// Milliseconds, or a number with its unit. A negative number stands for none.
+std::optional<Millis> DurationProperty(const Properties& properties, std::string_view name,
+                                       std::optional<Millis> fallback);
+// One of `words` in any letter case, the first by default. Gives its index.
+size_t WordProperty(const Properties& properties, std::string_view name, const std::vector<std::string>& words);
 
 // Both sets of properties. Where they differ, `stronger` wins.
 Properties Overlaid(Properties weaker, const Properties& stronger);

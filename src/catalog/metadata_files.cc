@@ -18,14 +18,6 @@ constexpr std::string_view kHintName = "version-hint.text";
 
 std::string_view NameOf(std::string_view location) { return location.substr(location.rfind('/') + 1); }
 
-// 7 for both "00007-….metadata.json" and "v7.metadata.json".
-int64_t VersionNumber(std::string_view location) {
-  const std::string_view name = absl::StripPrefix(NameOf(location), "v");
-  int64_t number = -1;
-  std::from_chars(name.begin(), name.end(), number);
-  return number;
-}
-
 // Other engines commit through a catalog without moving the hint. meltrun does move it, so a later file with a new
 // snapshot of meltrun's is from a commit that did not land.
 std::string Newest(storage::ObjectStore& store, const std::string& hinted, std::vector<std::string> files) {
@@ -46,6 +38,13 @@ std::string Newest(storage::ObjectStore& store, const std::string& hinted, std::
 
 }  // namespace
 
+int64_t VersionNumber(std::string_view location) {
+  const std::string_view name = absl::StripPrefix(NameOf(location), "v");
+  int64_t number = -1;
+  std::from_chars(name.begin(), name.end(), number);
+  return number;
+}
+
 TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadata_location) {
   const BufferPtr file = store.Read(metadata_location);
   return {metadata_location, At(metadata_location, [&] {
@@ -64,7 +63,7 @@ std::string FindMetadataFile(storage::ObjectStore& store, std::string_view locat
   const std::string table_location(absl::StripSuffix(location, "/"));
   std::string hint;
   std::vector<std::string> candidates;
-  for (const std::string& file : store.List(table_location + "/metadata")) {
+  for (const auto& [file, modified_ms] : store.List(table_location + "/metadata")) {
     if (NameOf(file) == kHintName) hint = absl::StripAsciiWhitespace(std::string_view(*store.Read(file)));
     if (IsMetadataFile(file) && !NameOf(file).starts_with('.')) candidates.push_back(file);
   }

@@ -9,6 +9,8 @@ namespace meltrun::catalog {
 
 TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadata_location);
 bool IsMetadataFile(std::string_view location);
+// 7 for both "00007-….metadata.json" and "v7.metadata.json", and -1 for a name without a number.
+int64_t VersionNumber(std::string_view location);
 // `location` if it is a metadata file. For a table's folder, the one marked as current or another engine's later one,
 // or else the highest-numbered.
 std::string FindMetadataFile(storage::ObjectStore& store, std::string_view location);

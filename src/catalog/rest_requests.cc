@@ -1,6 +1,8 @@
 #include "catalog/rest_requests.h"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "base/error.h"
 
@@ -9,15 +11,31 @@ namespace {
 
 using namespace iceberg;
 
-Json Requirements(const TableMetadata& base) {
-  const Snapshot* current = base.current_snapshot();
-  return {
+std::optional<int64_t> TargetOf(const TableMetadata& table, const std::string& ref) {
+  return table.refs.contains(ref) ? std::optional(table.refs.at(ref).snapshot_id) : std::nullopt;
+}
+
+std::vector<int64_t> RemovedSnapshots(const TableMetadata& base, const TableMetadata& next) {
+  std::vector<int64_t> ids(std::from_range, base.snapshots | std::views::keys);
+  std::erase_if(ids, [&](int64_t id) { return next.snapshots.contains(id); });
+  return ids;
+}
+
+Json Requirements(const TableMetadata& base, const TableMetadata& next) {
+  Json requirements = {
       {{"type", "assert-table-uuid"}, {"uuid", base.uuid}},
-      {{"type", "assert-ref-snapshot-id"}, {"ref", "main"}, {"snapshot-id", current ? Json(current->id) : Json()}},
       {{"type", "assert-current-schema-id"}, {"current-schema-id", base.current_schema_id}},
       {{"type", "assert-last-assigned-field-id"}, {"last-assigned-field-id", base.last_column_id}},
       {{"type", "assert-default-spec-id"}, {"default-spec-id", base.default_spec_id}},
   };
+  std::set<std::string> refs = {"main"};
+  for (const TableMetadata* version : {&base, &next}) refs.insert_range(version->refs | std::views::keys);
+  const bool expires = !RemovedSnapshots(base, next).empty();  // Which ones may go depends on every ref.
+  for (const std::string& ref : refs) {
+    if (ref != "main" && !expires && TargetOf(base, ref) == TargetOf(next, ref)) continue;
+    requirements.push_back({{"type", "assert-ref-snapshot-id"}, {"ref", ref}, {"snapshot-id", TargetOf(base, ref)}});
+  }
+  return requirements;
 }
 
 void AddLayoutUpdates(const TableMetadata& base, const TableMetadata& next, Json& updates) {
@@ -43,10 +61,16 @@ void AddHistoryUpdates(const TableMetadata& base, const TableMetadata& next, Jso
     updates.push_back({{"action", "add-snapshot"}, {"snapshot", ToJson(*snapshot)}});
   }
   for (const auto& [name, ref] : next.refs) {
-    if (base.refs.contains(name) && base.refs.at(name).snapshot_id == ref.snapshot_id) continue;
+    if (TargetOf(base, name) == ref.snapshot_id) continue;
     updates.push_back({{"action", "set-snapshot-ref"}, {"ref-name", name}});
     updates.back().update(ToJson(ref));
   }
+  for (const auto& [name, ref] : base.refs) {
+    if (!next.refs.contains(name)) updates.push_back({{"action", "remove-snapshot-ref"}, {"ref-name", name}});
+  }
+  // One at a time, since older Java servers take no more.
+  for (const int64_t id : RemovedSnapshots(base, next))
+    updates.push_back({{"action", "remove-snapshots"}, {"snapshot-ids", Json::array({id})}});
 }
 
 void AddPropertyUpdates(const Properties& base, const Properties& next, Json& updates) {
@@ -73,13 +97,12 @@ Json CreateRequest(const TableName& name, const TableMetadata& table) {
 
 Json CommitRequest(const TableMetadata& base, const TableMetadata& next) {
   // No update below could express these.
-  Invariant(next.location == base.location && next.default_spec_id == base.default_spec_id &&
-            next.snapshots.size() >= base.snapshots.size() && next.refs.size() >= base.refs.size());
+  Invariant(next.location == base.location && next.default_spec_id == base.default_spec_id);
   Json updates = Json::array();
   AddLayoutUpdates(base, next, updates);
   AddHistoryUpdates(base, next, updates);
   AddPropertyUpdates(base.properties, next.properties, updates);
-  return {{"requirements", Requirements(base)}, {"updates", updates}};
+  return {{"requirements", Requirements(base, next)}, {"updates", updates}};
 }
 
 }  // namespace meltrun::catalog

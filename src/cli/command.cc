@@ -8,6 +8,7 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/config.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
 
@@ -88,7 +89,8 @@ int Run(int argc, char** argv, const std::string& version) {
           "  meltrun sql \"select status, count(*) from shop.orders group by 1\"\n"
           "  meltrun optimize shop.orders --mode full",
       .options = Session::Options(),
-      .subcommands = {DemoCommand(), IngestCommand(), SqlCommand(), ScanCommand(), OptimizeCommand(), TableCommand()}};
+      .subcommands = {DemoCommand(), IngestCommand(), RunCommand(), SqlCommand(), ScanCommand(), OptimizeCommand(),
+                      CleanCommand(), TableCommand()}};
   CLI::App root(program.summary, program.name);
   root.get_formatter()->enable_footer_formatting(false);
   root.set_version_flag("--version", "meltrun " + version);
@@ -116,18 +118,29 @@ int Run(int argc, char** argv, const std::string& version) {
     fmt::print(stderr, "{}", root.help());
     return 2;
   }
-  Session session(Collect(root, program, /*from_environment=*/true));
-  command->run(session, Collect(*app, *command, /*from_environment=*/false));
+  Arguments global = Collect(root, program, /*from_environment=*/true);
+  const Arguments own = Collect(*app, *command, /*from_environment=*/false);
+  const Config config = command->name == "run" ? Config(own.Text("CONFIG", Config::kDefaultPath)) : Config::IfPresent();
+  config.AddGlobalOptions(global);
+  Session session(global, config);
+  command->run(session, own);
   return 0;
 }
 
 }  // namespace
 
+void Arguments::AddWeaker(const std::string& name, const std::vector<std::string>& values, const std::string& label) {
+  std::vector<std::string>& own = values_[name];
+  if (own.empty() && !label.empty()) labels_[name] = label;
+  own.insert(own.begin(), values.begin(), values.end());
+}
+
 Properties Arguments::Pairs(const std::string& name) const {
   Properties pairs;
   for (const std::string& pair : All(name)) {
     const size_t equals = pair.find('=');
-    if (equals == 0 || equals == std::string::npos) throw Error::Usage(fmt::format("{} takes NAME=VALUE", name));
+    if (equals == 0 || equals == std::string::npos)
+      throw Error::Usage(fmt::format("{} takes NAME=VALUE", LabelOf(name)));
     pairs[pair.substr(0, equals)] = pair.substr(equals + 1);
   }
   return pairs;
@@ -135,7 +148,7 @@ Properties Arguments::Pairs(const std::string& name) const {
 
 int64_t Arguments::Positive(const std::string& name, int64_t fallback) const {
   const int64_t value = Parsed(name, ParseInteger).value_or(fallback);
-  if (value <= 0) throw Error::Usage(fmt::format("{} must be at least 1", name));
+  if (value <= 0) throw Error::Usage(fmt::format("{} must be at least 1", LabelOf(name)));
   return value;
 }
 

@@ -29,12 +29,20 @@ struct Option {
 // The values given for a command's options, by their names.
 class Arguments {
  public:
+  Arguments() = default;
   explicit Arguments(std::map<std::string, std::vector<std::string>> values) : values_(std::move(values)) {}
+
+  // Adds values that count for less than those it has. Errors call them by `label`, if there are no others.
+  void AddWeaker(const std::string& name, const std::vector<std::string>& values, const std::string& label = "");
+  std::string LabelOf(const std::string& name) const { return TextProperty(labels_, name, name); }
 
   const std::vector<std::string>& All(const std::string& name) const { return values_.at(name); }
   bool Has(const std::string& name) const { return !All(name).empty(); }
   std::string Text(const std::string& name, const std::string& fallback = "") const {
     return Has(name) ? All(name).back() : fallback;
+  }
+  bool Flag(const std::string& name, bool fallback = false) const {
+    return Has(name) ? Text(name) != "false" : fallback;
   }
   // Of an option that is given as NAME=VALUE any number of times.
   Properties Pairs(const std::string& name) const;
@@ -43,7 +51,7 @@ class Arguments {
   template <class Parse>
   auto Parsed(const std::string& name, Parse parse) const -> std::optional<decltype(parse(name))> {
     if (!Has(name)) return std::nullopt;
-    return At(name, [&] { return parse(Text(name)); });
+    return At(LabelOf(name), [&] { return parse(Text(name)); });
   }
   int64_t Positive(const std::string& name, int64_t fallback) const;
 
@@ -53,12 +61,13 @@ class Arguments {
     for (const auto& [word, value] : choices) {
       if (!Has(name) || Text(name) == word) return value;
     }
-    throw Error::Usage(fmt::format("{} cannot be \"{}\"", name, Text(name)),
+    throw Error::Usage(fmt::format("{} cannot be \"{}\"", LabelOf(name), Text(name)),
                        fmt::format("It takes {}.", fmt::join(choices | std::views::keys, ", ")));
   }
 
  private:
   std::map<std::string, std::vector<std::string>> values_;
+  Properties labels_;
 };
 
 // A command as data: it either runs, or has subcommands.
@@ -71,9 +80,11 @@ struct Command {
   std::vector<Command> subcommands;
 };
 
+Command CleanCommand();
 Command DemoCommand();
 Command IngestCommand();
 Command OptimizeCommand();
+Command RunCommand();
 Command ScanCommand();
 Command SqlCommand();
 Command TableCommand();

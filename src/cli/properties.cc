@@ -3,6 +3,7 @@
 #include "avro/container.h"
 #include "base/error.h"
 #include "iceberg/metrics.h"
+#include "optimize/clean/tidying.h"
 #include "optimize/planner.h"
 #include "parquet/writer.h"
 #include "table/write/file_encoder.h"
@@ -11,7 +12,10 @@ namespace meltrun::cli {
 
 void RequireValidProperties(const Properties& properties) {
   const iceberg::TableMetadata table{.properties = properties};
-  optimize::Policy::Of(table);
+  optimize::Policy::Of(properties);
+  // What turning data expiry on needs may be among the table's other properties.
+  table.BooleanProperty("data-expire.enabled", false);
+  optimize::CleaningPolicy::Of(Overlaid(properties, {{"data-expire.enabled", "false"}}));
   if (!Json::parse(table.Property("schema.name-mapping.default", "[]"), nullptr, /*allow_exceptions=*/false)
            .is_array()) {
     throw Error("schema.name-mapping.default is not a JSON array",
@@ -32,6 +36,13 @@ void RequireValidProperties(const Properties& properties) {
   }
   for (const auto content : {iceberg::Content::kData, iceberg::Content::kEqualityDeletes})
     table::FileFormat::Of(table, content, kMiB);
+}
+
+void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties& changed) {
+  if (changed.contains(optimize::kFilterProperty)) FilterOf(table, optimize::Policy::Of(changed));
+  if (std::ranges::none_of(changed, [](const auto& property) { return property.first.starts_with("data-expire."); }))
+    return;
+  if (const auto expiry = optimize::CleaningPolicy::Of(table.properties).data_expiry) IsRetained(table, *expiry, 0);
 }
 
 }  // namespace meltrun::cli

@@ -7,4 +7,7 @@ namespace meltrun::cli {
 // Throws now for a value that would fail some later commit or optimize.
 void RequireValidProperties(const Properties& properties);
 
+// The same for the policies that `changed` properties belong to, as a whole and against the table's columns.
+void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties& changed);
+
 }  // namespace meltrun::cli

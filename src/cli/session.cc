@@ -50,7 +50,7 @@ std::unique_ptr<catalog::SqlDatabase> OpenDatabase(const Arguments& arguments) {
     return catalog::OpenPostgres(scheme + uri.substr(uri.find("://")), arguments.Pairs("--catalog-property"));
   }
   // The address is not repeated, as it may hold a password.
-  throw Error::Usage("--catalog is not the address of a catalog",
+  throw Error::Usage(arguments.LabelOf("--catalog") + " is not the address of a catalog",
                      "It takes sqlite:///relative/path.db, sqlite:////absolute/path.db, postgresql://host/database or "
                      "a REST catalog's https:// address.");
 }
@@ -70,7 +70,8 @@ fs::path SpillFolder(const Arguments& arguments) {
 int64_t MemoryBudget(const Arguments& arguments) {
   const int64_t bytes =
       arguments.Parsed("--memory", ParseBytes).value_or(std::max(64 * kMiB, AvailableMemoryBytes() / 2));
-  if (bytes < 16 * kMiB) throw Error::Usage("--memory must be at least 16MiB", "Write it like 512MiB or 2GiB.");
+  if (bytes < 16 * kMiB)
+    throw Error::Usage(arguments.LabelOf("--memory") + " must be at least 16MiB", "Write it like 512MiB or 2GiB.");
   return bytes;
 }
 
@@ -92,8 +93,9 @@ std::vector<Option> Session::Options() {
   };
 }
 
-Session::Session(const Arguments& arguments)
-    : wants_json_(arguments.Has("--json")),
+Session::Session(const Arguments& arguments, const Config& config)
+    : config_(config),
+      wants_json_(arguments.Flag("--json")),
       warehouse_(arguments.Text("--warehouse", "warehouse")),
       local_warehouse_(LocalWarehouse(arguments).value_or("")),
       store_(StorageProperties(arguments), clock_, meter_),

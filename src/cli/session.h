@@ -4,6 +4,7 @@
 
 #include "base/meter.h"
 #include "cli/command.h"
+#include "cli/config.h"
 #include "storage/stores.h"
 #include "table/table.h"
 
@@ -13,9 +14,10 @@ namespace meltrun::cli {
 class Session {
  public:
   static std::vector<Option> Options();
-  explicit Session(const Arguments& arguments);
+  Session(const Arguments& arguments, const Config& config);
 
   const table::Environment& environment() const { return environment_; }
+  const Config& config() const { return config_; }
   const Meter& meter() const { return meter_; }
   // Empty unless it is a folder.
   const std::filesystem::path& local_warehouse() const { return local_warehouse_; }
@@ -25,6 +27,7 @@ class Session {
  private:
   std::unique_ptr<catalog::Catalog> OpenCatalog(const Arguments& arguments);
 
+  const Config& config_;
   bool wants_json_;
   std::string warehouse_;
   std::filesystem::path local_warehouse_;

@@ -54,11 +54,11 @@ void PrintToStandardError(std::string_view text) {
 
 void PrintNotice(const std::string& message) { PrintToStandardError(fmt::format("notice: {}\n", message)); }
 
-void PrintError(const Error& error) {
-  PrintToStandardError(fmt::format("error: {}\n", error.what()));
-  for (const std::string_view line : absl::StrSplit(error.hint(), '\n', absl::SkipEmpty())) {
-    PrintToStandardError(fmt::format("  {}\n", line));
-  }
+void PrintError(const Error& error, const std::string& prefix) {
+  std::string text = fmt::format("{}error: {}\n", prefix, error.what());
+  for (const std::string_view line : absl::StrSplit(error.hint(), '\n', absl::SkipEmpty()))
+    text += fmt::format("  {}\n", line);
+  PrintToStandardError(text);
 }
 
 Progress::Progress() : on_terminal_(isatty(STDERR_FILENO) == 1), due_(steady_clock::now() + 300ms) {}

@@ -18,7 +18,7 @@ void Print(std::string_view text);
 void PrintJson(const Json& document);
 void PrintToStandardError(std::string_view text);
 void PrintNotice(const std::string& message);
-void PrintError(const Error& error);
+void PrintError(const Error& error, const std::string& prefix = "");
 
 // One line that is rewritten in place. It shows only on a terminal, and only once the work has taken a while.
 class Progress {

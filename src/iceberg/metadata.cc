@@ -37,10 +37,11 @@ std::vector<const Snapshot*> TableMetadata::SnapshotsInOrder() const {
   return ordered;
 }
 
-std::vector<const Snapshot*> TableMetadata::Ancestry() const {
+std::vector<const Snapshot*> TableMetadata::Ancestry(const std::string& ref) const {
   std::vector<const Snapshot*> ancestry;
+  const Snapshot* next = refs.contains(ref) ? FindSnapshot(refs.at(ref).snapshot_id) : nullptr;
   // The size bound ends a cycle in damaged metadata.
-  for (const Snapshot* next = current_snapshot(); next != nullptr && ancestry.size() < snapshots.size();) {
+  while (next != nullptr && ancestry.size() < snapshots.size()) {
     ancestry.push_back(next);
     next = next->parent_id ? FindSnapshot(*next->parent_id) : nullptr;
   }
@@ -80,6 +81,13 @@ std::vector<std::pair<std::string, std::string>> TableMetadata::Describe(const P
     described.emplace_back(field.name, field.transform.Describe(SourceType(field), partition.values[i++]));
   }
   return described;
+}
+
+std::string TableMetadata::NameOf(const Partition& partition) const {
+  std::string name;
+  for (const auto& [field, value] : Describe(partition))
+    name += fmt::format("{}{}={}", name.empty() ? "" : ", ", field, value);
+  return name;
 }
 
 }  // namespace meltrun::iceberg

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -50,6 +51,9 @@ struct MetadataLogEntry {
   std::string location;
 };
 
+// The members of a table's `others` that list files of statistics, each for one snapshot.
+inline constexpr std::array kStatisticsMembers = {"statistics", "partition-statistics"};
+
 struct TableMetadata {
   int format_version = 3;
   std::string uuid;
@@ -80,8 +84,8 @@ struct TableMetadata {
   const Snapshot* FindSnapshot(int64_t id) const;
   // Oldest first.
   std::vector<const Snapshot*> SnapshotsInOrder() const;
-  // The current snapshot and its retained ancestors, newest first.
-  std::vector<const Snapshot*> Ancestry() const;
+  // A ref's snapshot and its retained ancestors, newest first.
+  std::vector<const Snapshot*> Ancestry(const std::string& ref = "main") const;
   bool IsAncestor(int64_t snapshot_id) const;
 
   // The newest schema that has the field, since deletes and old partitions may use a dropped one. Null if none does.
@@ -91,6 +95,8 @@ struct TableMetadata {
   Type PartitionType(int spec_id) const;
   // Each partition field's name and its value as people read it.
   std::vector<std::pair<std::string, std::string>> Describe(const Partition& partition) const;
+  // The same as "day=2024-03-01, region=north".
+  std::string NameOf(const Partition& partition) const;
 
   std::string DataFolder() const { return Property("write.data.path", location + "/data"); }
   std::string MetadataFolder() const { return Property("write.metadata.path", location + "/metadata"); }

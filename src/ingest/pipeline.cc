@@ -26,6 +26,10 @@ struct Slice {
   std::span<const std::string_view> records() const { return std::span(block->records).subspan(begin, end - begin); }
 };
 
+Fitter FitterFor(const table::Table& table, const PipelineOptions& options) {
+  return {options.decode, table.exists() ? table.metadata().format_version : options.write.new_table.format_version};
+}
+
 class Pipeline {
  public:
   Pipeline(Source& source, table::Positions stored, table::Table& table, const PipelineOptions& options)
@@ -33,8 +37,7 @@ class Pipeline {
         table_(table),
         environment_(table.environment()),
         options_(options),
-        fitter_(options.decode,
-                table.exists() ? table.metadata().format_version : options.write.new_table.format_version),
+        fitter_(FitterFor(table, options)),
         writer_(table, options.write),
         committed_(std::move(stored)) {}
 
@@ -46,7 +49,7 @@ class Pipeline {
       if (!ahead_.empty()) ApplyNext();
       if (IsCommitDue()) Commit();
       if (options_.on_progress) options_.on_progress(applied_, report_.commits);
-    } while (!ahead_.empty() || unread_.begin < unread_.end || !(source_.ended() || source_failure_));
+    } while (!ahead_.empty() || unread_.begin < unread_.end || !HasEnded());
     Commit();
     if (source_failure_) std::rethrow_exception(source_failure_);
     return report_;
@@ -58,6 +61,8 @@ class Pipeline {
     std::shared_ptr<const Layout> layout;
     std::future<Decoded> decoded;
   };
+
+  bool HasEnded() const { return source_.ended() || source_failure_ || options_.stop.stop_requested(); }
 
   void ReadAhead() {
     while (ahead_.size() < window_ && (unread_.begin < unread_.end || ReadBlock())) {
@@ -73,10 +78,11 @@ class Pipeline {
   }
 
   bool ReadBlock() {
-    if (source_.ended() || source_failure_) return false;
-    const Millis until_due = applied_ > report_.records ? Millis(due_ms_ - environment_.clock.NowMs()) : Millis(1000);
+    if (HasEnded()) return false;
+    Millis patience(ahead_.empty() ? 200 : 0);  // So soon, a stop is noticed.
+    if (applied_ > report_.records) patience = std::min(patience, Millis(due_ms_ - environment_.clock.NowMs()));
     try {
-      const auto block = source_.Next(ahead_.empty() ? until_due : Millis(0));
+      const auto block = source_.Next(patience);
       if (block) unread_ = {block, 0, block->records.size()};
       return block != nullptr;
     } catch (const Error&) {
@@ -89,7 +95,8 @@ class Pipeline {
     Ahead next = std::move(ahead_.front());
     ahead_.pop_front();
     Slice& slice = next.slice;
-    if (!last_.block || last_.block->stream != slice.block->stream) EnterStream(*slice.block);
+    if (!last_.block || last_.block->stream != slice.block->stream || (slice.block->is_first && slice.begin == 0))
+      EnterStream(*slice.block);
     if (next.layout == layout_) {
       Apply(slice, next.decoded.get());
       // Work done ahead is lost when the layout changes, so the lead grows only while it holds.
@@ -148,7 +155,8 @@ class Pipeline {
     Layout layout = *layout_;
     layout.shape = layout.earlier_shape = Shape::kUndecided;
     if (block.resumes && options_.decode.format == InputFormat::kAuto) {
-      const auto* name = std::ranges::find(kShapeNames, committed_.at(block.stream).value(kShapeKey, ""));
+      const Json& position = reached_.contains(block.stream) ? reached_[block.stream] : committed_[block.stream];
+      const auto* name = std::ranges::find(kShapeNames, OptionalMember<std::string>(position, kShapeKey).value_or(""));
       if (name != kShapeNames.end()) layout.earlier_shape = static_cast<Shape>(name - kShapeNames.begin());
     }
     layout_ = std::make_shared<const Layout>(std::move(layout));
@@ -181,6 +189,8 @@ class Pipeline {
       for (const table::Advance& advance : advances) committed_[advance.source] = advance.to;
       reached_.clear();
       ++report_.commits;
+      report_.records = applied_;
+      if (options_.on_commit) options_.on_commit(table_, report_);
     }
     report_.records = applied_;
   }
@@ -213,6 +223,19 @@ class Pipeline {
 Report RunPipeline(Source& source, const table::Positions& stored, table::Table& table,
                    const PipelineOptions& options) {
   return Pipeline(source, stored, table, options).Run();
+}
+
+Layout PreviewLayout(Source& source, const table::Table& table, const PipelineOptions& options) {
+  const Fitter fitter = FitterFor(table, options);
+  Layout layout = fitter.Start(table.exists() ? &table.metadata() : nullptr);
+  std::shared_ptr<const Block> block;
+  while (!block && !source.ended()) block = source.Next(Millis(200));
+  for (size_t record = 0; block && record < block->records.size();) {
+    record += DecodeWhatFits(layout, std::span(block->records).subspan(record)).records;
+    if (record < block->records.size())
+      layout = At(block->PlaceOf(record), [&] { return fitter.Fit(layout, block->records[record]); });
+  }
+  return layout;
 }
 
 }  // namespace meltrun::ingest

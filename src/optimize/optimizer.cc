@@ -7,9 +7,12 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "optimize/planner.h"
+#include "optimize/clean/tidying.h"
+#include "optimize/publisher.h"
+#include "optimize/staging_store.h"
+#include "table/claims.h"
 #include "table/commit/commit.h"
-#include "table/write/rewrite.h"
+#include "table/write/table_writer.h"
 
 namespace meltrun::optimize {
 namespace {
@@ -17,144 +20,208 @@ namespace {
 using namespace iceberg;
 using table::FileTask;
 
-constexpr int kRoundsMax = 5;
 // Small partitions share a commit, so that a table of thousands does not get thousands of snapshots.
 constexpr int64_t kCommitInputBytes = kGiB;
 
-struct Rewritten {
-  Partition partition;
-  std::vector<FileTask> inputs;
-  std::vector<DataFile> outputs;
-};
-
-int64_t SumOverInputs(const PartitionPlan& plan, int64_t DataFile::* amount) {
-  int64_t sum = 0;
-  for (const Task& task : plan.tasks) {
-    for (const FileTask& input : task.inputs) sum += *input.file.*amount;
-  }
-  return sum;
+void Admitted(const Options& options, const std::stop_token& stop, const std::function<void()>& work) {
+  options.admit ? options.admit(stop, work) : work();
 }
 
 // One plan, carried out from one snapshot.
 class Round {
  public:
-  Round(table::Table& table, const Options& options, Report& report)
-      : table_(table), start_(table.environment(), table.name(), table.version()), options_(options), report_(report) {}
+  Round(table::Table& table, const Policy& policy, const Options& options, Work& done)
+      : policy_(policy),
+        options_(options),
+        store_(table.environment().store, stop_.get_token()),
+        environment_(table.environment().WithStore(store_)),
+        start_(environment_, table.name(), table.version()),
+        publisher_(
+            table, start_.metadata(),
+            [&](const History::Entry& entry) {
+              done += entry.work;
+              if (options.on_commit) options.on_commit(entry);
+            },
+            std::bind_front(&StagingStore::Keep, &store_)),
+        // The spare thread keeps a task waiting, so that the table is in line whenever room comes free.
+        workers_(environment_.pool.size() + (options.admit ? 1 : 0)) {}
+  ~Round() { stop_.request_stop(); }
 
-  // Returns the partitions that other writers changed meanwhile.
-  std::set<Partition> Run(const std::vector<PartitionPlan>& plans) {
-    for (const PartitionPlan& plan : plans) rows_total_ += SumOverInputs(plan, &DataFile::record_count);
-    size_t begin = 0;
-    int64_t bytes = 0;
-    for (size_t end = 1; end <= plans.size(); ++end) {
-      bytes += SumOverInputs(plans[end - 1], &DataFile::size_bytes);
-      if (bytes < kCommitInputBytes && end < plans.size()) continue;
-      const int64_t staged_ms = table_.environment().clock.NowMs();
-      Publish(Rewrite(std::span(plans).subspan(begin, end - begin)), staged_ms);
-      begin = end;
-      bytes = 0;
+  // Adds the partitions that it commits to `finished`, and throws afterwards if that is not all of them.
+  void Run(const std::vector<PartitionPlan>& plans, std::set<Partition>& finished) {
+    std::vector<std::vector<std::future<Result>>> running = Start(plans);
+    std::vector<PartitionResult> batch;
+    int64_t batch_bytes = 0;
+    for (const auto& [plan, futures] : std::views::zip(plans, running)) {
+      try {
+        PartitionResult partition{&plan};
+        for (std::future<Result>& future : futures) partition.results.push_back(future.get());
+        batch.push_back(std::move(partition));
+        for (const FilePtr& input : plan.Inputs(Task::Kind::kRewrite)) batch_bytes += input->size_bytes;
+      } catch (const std::exception&) {
+        if (!failure_) failure_ = std::current_exception();
+      }
+      if (stop_.stop_requested()) return;
+      if (batch_bytes < kCommitInputBytes && &plan != &plans.back()) continue;
+      Publish(std::exchange(batch, {}), finished);
+      batch_bytes = 0;
     }
-    if (plans.empty()) Publish({}, 0);  // There may still be delete files that apply to nothing.
-    return outdated_;
+    if (failure_) std::rethrow_exception(failure_);
   }
 
  private:
-  std::vector<Rewritten> Rewrite(std::span<const PartitionPlan> plans) {
-    std::vector<const Task*> tasks;
+  std::vector<std::vector<std::future<Result>>> Start(const std::vector<PartitionPlan>& plans) {
+    for (const Task& task : plans | std::views::transform(&PartitionPlan::tasks) | std::views::join) {
+      for (const FileTask& input : task.inputs) {
+        deletes_.Register(input);
+        rows_total_ += input.file->record_count;
+      }
+    }
+    std::vector<std::vector<std::future<Result>>> running;
     for (const PartitionPlan& plan : plans) {
-      for (const Task& task : plan.tasks) tasks.push_back(&task);
-    }
-    const int64_t target_bytes = Policy::Of(start_.metadata()).target_bytes;
-    std::vector<std::vector<DataFile>> outputs(tasks.size());
-    table_.environment().pool.ForEach(options_.dry_run ? 0 : tasks.size(), [&](size_t i) {
-      outputs[i] = table::RewriteFiles(start_, tasks[i]->inputs, start_.metadata(), target_bytes, [&](int64_t rows) {
-        if (options_.on_progress) options_.on_progress(rows_read_ += rows, rows_total_);
-      });
-    });
-    std::vector<Rewritten> rewritten;
-    for (size_t i = 0; const PartitionPlan& plan : plans) {
-      Rewritten& result = rewritten.emplace_back(plan.partition);
+      running.emplace_back();
       for (const Task& task : plan.tasks) {
-        result.inputs.append_range(task.inputs);
-        result.outputs.append_range(outputs[i++]);
+        running.back().push_back(workers_.Submit([this, &task, mode = plan.mode] {
+          Result result{&task};
+          Admitted(options_, stop_.get_token(), [&] { Execute(mode, result); });
+          return result;
+        }));
       }
     }
-    return rewritten;
+    return running;
   }
 
-  // New equality deletes need no check: the outputs keep the starting sequence number, so those still apply.
-  void DropOutdated(std::vector<Rewritten>& rewritten) {
-    const bool history_intact = table_.metadata().IsAncestor(start_.current_snapshot()->id);
-    std::map<std::string, std::set<std::string>> deletes_now;
-    for (const FileTask& task : table::CurrentTasks(table_))
-      deletes_now[task.file->path] = task.PositionDeleteIdentities();
-    const auto is_unchanged = [&](const FileTask& input) {
-      const auto now = deletes_now.find(input.file->path);
-      return now != deletes_now.end() && std::ranges::includes(input.PositionDeleteIdentities(), now->second);
-    };
-    std::erase_if(rewritten, [&](const Rewritten& one) {
-      if (history_intact && std::ranges::all_of(one.inputs, is_unchanged)) return false;
-      for (const DataFile& output : one.outputs) table_.environment().store.Delete(output.path);
-      outdated_.insert(one.partition);
-      return true;
-    });
-  }
-
-  void Publish(std::vector<Rewritten> rewritten, int64_t staged_ms) {
-    Rewritten all;
-    size_t removed = 0;
-    const bool committed = table::Commit(table_, [&]() -> std::optional<table::Change> {
-      DropOutdated(rewritten);
-      all = {};
-      for (const Rewritten& one : rewritten) {
-        all.inputs.append_range(one.inputs);
-        all.outputs.append_range(one.outputs);
-      }
-      table::Change change{
-          .metadata = table_.metadata(), .summary = {{"meltrun.optimize", "full"}}, .staged_ms = staged_ms};
-      table::SwapFiles(table_, all.inputs, all.outputs, start_.current_snapshot()->sequence_number, change);
-      removed = change.removed.size();
-      if (removed == 0 || options_.dry_run) return std::nullopt;
-      return change;
-    });
-    report_.commits += committed ? 1 : 0;
-    report_.partitions += std::ssize(rewritten);
-    report_.data_files_removed += std::ssize(all.inputs);
-    report_.delete_files_removed += static_cast<int64_t>(removed - all.inputs.size());
-    report_.data_files_added += std::ssize(all.outputs);
-    for (const FileTask& input : all.inputs) report_.bytes_read += input.file->size_bytes;
-    for (const DataFile& output : all.outputs) {
-      report_.bytes_written += output.size_bytes;
-      report_.rows_written += output.record_count;
+  void Execute(Mode mode, Result& result) {
+    const std::vector<FileTask>& inputs = result.task->inputs;
+    const table::Reading reading{&deletes_, [this](int64_t rows) {
+                                   if (options_.on_progress) options_.on_progress(rows_read_ += rows, rows_total_);
+                                 }};
+    result.started_ms = environment_.clock.NowMs();
+    if (result.task->kind == Task::Kind::kConvert) {
+      result.live = FindLiveRows(start_, inputs, reading);
+    } else {
+      result.rewrite =
+          RewriteFiles(start_, inputs, {start_.metadata(), policy_.target_bytes, mode == Mode::kFull}, reading);
+      IndexAhead(start_, result.rewrite.outputs);
     }
+    result.task_ms = environment_.clock.NowMs() - result.started_ms;
+  }
+
+  void Publish(const std::vector<PartitionResult>& batch, std::set<Partition>& finished) {
+    const std::set<Partition> outdated = publisher_.Publish(batch);
+    for (const PartitionResult& partition : batch) {
+      if (!outdated.contains(partition.plan->partition)) finished.insert(partition.plan->partition);
+    }
+    if (outdated.empty() || failure_) return;
+    failure_ = std::make_exception_ptr(
+        Error(fmt::format("{} of {} changed in a way that undid the work on it, as by a rollback or an expiry",
+                          Counted(std::ssize(outdated), "partition"), start_.name().ToString()),
+              "No row is affected. Run the command again."));
+  }
+
+  const Policy& policy_;
+  const Options& options_;
+  std::stop_source stop_;
+  std::stop_callback<std::function<void()>> pass_on_stop_{options_.stop, [this] { stop_.request_stop(); }};
+  StagingStore store_;
+  const table::Environment environment_;
+  const table::Table start_;
+  const table::Claim keeps_start_{start_, table::Claim::Kind::kSnapshot, start_.current_snapshot()->id};
+  table::EqualityDeletes deletes_{start_};  // Each is read once, however many tasks need it.
+  Publisher publisher_;
+  std::exception_ptr failure_;
+  std::atomic<int64_t> rows_read_;
+  int64_t rows_total_ = 0;
+  ThreadPool workers_;  // Last, since its tasks use the rest.
+};
+
+Work Foreseen(const table::Table& table, const std::vector<PartitionPlan>& plans) {
+  Work work{.partitions = std::ssize(plans)};
+  table::Change change;
+  std::set<const DataFile*> converted;
+  for (const PartitionPlan& plan : plans) {
+    for (const FilePtr& file : plan.Inputs(Task::Kind::kConvert)) converted.insert(file.get());
+    for (const FilePtr& file : plan.Inputs(Task::Kind::kRewrite)) {
+      change.removed.insert(file->identity());
+      work += {.data_files_removed = 1, .bytes_read = file->size_bytes};
+    }
+  }
+  const int64_t data_files = std::ssize(change.removed);
+  DropUnusedDeletes(table, change, [&](const DataFile& file, const DataFile& deletes) {
+    return converted.contains(&file) && deletes.only_target() == nullptr;
+  });
+  return work += {.delete_files_removed = std::ssize(change.removed) - data_files,
+                  .data_files_converted = std::ssize(converted)};
+}
+
+class Pass {
+ public:
+  Pass(table::Table& table, const Options& options)
+      : table_(table),
+        options_(options),
+        policy_(Policy::Of(table.metadata().properties)),
+        occasion_{
+            .mode = options.mode, .is_asked_for = options.is_asked_for, .now_ms = table.environment().clock.NowMs()} {
+    table::RequireWritable(table.metadata());
+    FilterOf(table.metadata(), policy_);  // No retry would mend it.
+    const std::optional<int64_t> last_full_ms = History::Of(table.metadata()).last_full_ms;
+    occasion_.full_is_due = !options.mode && policy_.full_interval &&
+                            (!last_full_ms || Millis(occasion_.now_ms - *last_full_ms) >= *policy_.full_interval);
+  }
+
+  Report Run() && {
+    for (int64_t failures = 0; !options_.stop.stop_requested(); ++failures) {
+      try {
+        if (failures > 0) table_.Refresh();
+        RunRounds();
+        break;
+      } catch (const std::exception& error) {
+        if (options_.stop.stop_requested()) break;
+        if (failures == policy_.retries || options_.dry_run) throw;
+        if (options_.on_retry) options_.on_retry(error.what());
+        table_.environment().clock.Sleep(Millis(50 << std::min<int64_t>(failures, 4)));
+      }
+    }
+    return std::move(report_);
+  }
+
+ private:
+  // Converting deletes tells how many rows are dead, and merged files may be small enough to merge again. Beside a
+  // writer there is always more to do, and that is left to the next pass.
+  void RunRounds() {
+    constexpr int kRoundsMax = 8;
+    for (int round = 0; round < kRoundsMax && table_.current_snapshot() != nullptr; ++round) {
+      std::vector<PartitionPlan> plans;
+      Admitted(options_, options_.stop,
+               [&] { plans = Plan(table_.metadata(), CurrentTasks(table_), policy_, occasion_); });
+      if (options_.dry_run) {
+        report_ = {Foreseen(table_, plans), plans};
+        return;
+      }
+      if (plans.empty()) break;
+      report_.plans.append_range(plans);
+      const int64_t commits = report_.work.commits;
+      const int64_t sequence_number = table_.metadata().last_sequence_number;
+      Round(table_, policy_, options_, report_.work).Run(plans, occasion_.finished);
+      const int64_t own = report_.work.commits - commits;
+      if (own == 0 || table_.metadata().last_sequence_number != sequence_number + own || options_.stop.stop_requested())
+        return;
+      occasion_.finished.clear();
+    }
+    if (!options_.is_asked_for) return;
+    const int64_t dropped = DropDanglingDeletes(table_, options_.dry_run);
+    report_.work += {.delete_files_removed = dropped, .commits = dropped > 0 && !options_.dry_run ? 1 : 0};
   }
 
   table::Table& table_;
-  const table::Table start_;
   const Options& options_;
-  Report& report_;
-  std::set<Partition> outdated_;
-  std::atomic<int64_t> rows_read_;
-  int64_t rows_total_ = 0;
+  const Policy policy_;
+  Occasion occasion_;
+  Report report_;
 };
 
 }  // namespace
 
-Report OptimizeFully(table::Table& table, const Options& options) {
-  table::RequireWritable(table.metadata());
-  Report report;
-  std::set<Partition> outdated;
-  for (int round = 0; round < kRoundsMax; ++round) {
-    if (table.current_snapshot() == nullptr) return report;
-    std::vector<PartitionPlan> plans =
-        PlanFull(table::CurrentTasks(table), table.metadata().default_spec_id, Policy::Of(table.metadata()));
-    if (round > 0) std::erase_if(plans, [&](const PartitionPlan& plan) { return !outdated.contains(plan.partition); });
-    outdated = Round(table, options, report).Run(plans);
-    if (outdated.empty()) return report;
-  }
-  throw Error(fmt::format("{} of {} kept changing while being rewritten", Counted(std::ssize(outdated), "partition"),
-                          table.name().ToString()),
-              "No row is affected. Run the command again when the table's writer is quieter.");
-}
+Report Optimize(table::Table& table, const Options& options) { return Pass(table, options).Run(); }
 
 }  // namespace meltrun::optimize

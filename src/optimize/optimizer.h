@@ -1,29 +1,35 @@
 #pragma once
 
 #include <functional>
+#include <stop_token>
 
-#include "table/table.h"
+#include "optimize/history.h"
+#include "optimize/planner.h"
 
 namespace meltrun::optimize {
 
-struct Report {
-  int64_t partitions = 0;
-  int64_t data_files_removed = 0;
-  int64_t delete_files_removed = 0;
-  int64_t data_files_added = 0;
-  int64_t bytes_read = 0;
-  int64_t bytes_written = 0;
-  int64_t rows_written = 0;
-  int64_t commits = 0;
-};
+// Runs `work` on the calling thread once there is room for it. Throws instead if told to stop first.
+using Admit = std::function<void(const std::stop_token& stop, const std::function<void()>& work)>;
 
 struct Options {
-  bool dry_run = false;  // The report then tells only what would be removed and read.
+  std::optional<Mode> mode;  // Without one, the table's triggers decide.
+  bool is_asked_for = true;  // As in Occasion.
+  bool dry_run = false;      // The report then tells only what would be removed and read.
+  std::stop_token stop;      // Gives up what is not committed yet, without an error.
+  Admit admit;               // Without it, tasks run on as many threads as the environment's pool has.
+
   std::function<void(int64_t rows_read, int64_t rows_total)> on_progress;  // Called from any thread.
+  std::function<void(const History::Entry&)> on_commit;
+  std::function<void(const std::string& failure)> on_retry;
 };
 
-// Rewrites the table into files of the target size, without deletes. No row changes, and no writer has to wait.
-// A partition whose rows were deleted from meanwhile is planned again.
-Report OptimizeFully(table::Table& table, const Options& options = {});
+struct Report {
+  Work work;
+  std::vector<PartitionPlan> plans;
+};
+
+// Plans, runs and commits, and plans again for what that brings to light. No row changes, and no writer fails.
+// A partition that fails holds up no other. It is tried again as often as the policy says, and then this throws.
+Report Optimize(table::Table& table, const Options& options = {});
 
 }  // namespace meltrun::optimize

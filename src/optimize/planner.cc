@@ -1,8 +1,11 @@
 #include "optimize/planner.h"
 
-#include <absl/strings/numbers.h>
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/error.h"
@@ -11,70 +14,238 @@
 namespace meltrun::optimize {
 namespace {
 
+using namespace iceberg;
 using table::FileTask;
+using Files = std::vector<FileTask>;
 
-bool HasDeletes(const FileTask& task) { return !task.position_deletes.empty() || !task.equality_deletes.empty(); }
-
-// What the file will weigh once rewritten. Equality deletes are not counted, as their reach is unknown.
-int64_t LiveBytes(const FileTask& task) {
+// Equality deletes and shared position deletes do not count, as their reach is unknown until they are converted.
+double DeadShare(const FileTask& task) {
   int64_t dead_rows = 0;
-  for (const iceberg::FilePtr& deletes : task.position_deletes)
-    dead_rows += deletes->only_target() ? deletes->record_count : 0;
-  const int64_t rows = std::max<int64_t>(1, task.file->record_count);
-  return static_cast<int64_t>(Int128{task.file->size_bytes} * std::max<int64_t>(0, rows - dead_rows) / rows);
+  for (const FilePtr& deletes : task.position_deletes) dead_rows += deletes->only_target() ? deletes->record_count : 0;
+  return std::min(1.0,
+                  static_cast<double>(dead_rows) / static_cast<double>(std::max<int64_t>(1, task.file->record_count)));
 }
 
-// Files stay in order of age, so that columns which grow with time still prune well.
-std::vector<Task> Pack(const std::vector<FileTask>& files, int64_t task_bytes_max) {
-  std::vector<Task> tasks;
-  int64_t room = -1;
-  for (const FileTask& file : files) {
-    if (LiveBytes(file) > room) {
-      tasks.emplace_back();
-      room = task_bytes_max;
-    }
-    tasks.back().inputs.push_back(file);
-    room -= LiveBytes(file);
-  }
-  return tasks;
+int64_t LiveBytes(const FileTask& task) {
+  return static_cast<int64_t>(static_cast<double>(task.file->size_bytes) * (1 - DeadShare(task)));
 }
+
+int64_t LiveBytesOf(const Files& files) {
+  return std::ranges::fold_left(files | std::views::transform(LiveBytes), int64_t{0}, std::plus());
+}
+
+Files Those(const Files& files, auto condition) { return {std::from_range, files | std::views::filter(condition)}; }
 
 // A rewrite gives all of its files one data sequence number, below their own. Such a set is as good as it gets.
-bool IsOneRewrite(const std::vector<FileTask>& files) {
+bool IsOneRewrite(const Files& files) {
   return std::ranges::all_of(files, [&](const FileTask& task) {
     return task.file->snapshot_id == files[0].file->snapshot_id &&
            task.file->sequence_number < task.file->file_sequence_number;
   });
 }
 
-}  // namespace
-
-Policy Policy::Of(const iceberg::TableMetadata& table) {
-  Policy policy{.target_bytes = table.IntegerProperty("self-optimizing.target-size", 128 * kMiB),
-                .task_bytes_max = table.IntegerProperty("self-optimizing.max-task-size-bytes", 128 * kMiB)};
-  if (policy.target_bytes <= 0) throw Error("the table property self-optimizing.target-size must be above 0");
-  if (!absl::SimpleAtod(table.Property("self-optimizing.min-target-size-ratio", "0.75"), &policy.undersized_ratio)) {
-    throw Error("the table property self-optimizing.min-target-size-ratio must be a number");
+std::set<FilePtr> LooseDeletesOf(const Files& files) {
+  absl::flat_hash_set<FilePtr> loose;
+  for (const FileTask& task : files) {
+    for (FilePtr& deletes : task.LooseDeletes()) loose.insert(std::move(deletes));
   }
-  policy.task_bytes_max = std::max(policy.task_bytes_max, policy.target_bytes);
-  return policy;
+  return {loose.begin(), loose.end()};
 }
 
-std::vector<PartitionPlan> PlanFull(const std::vector<FileTask>& files, int current_spec_id, const Policy& policy) {
-  std::map<iceberg::Partition, std::vector<FileTask>> by_partition;
-  for (const FileTask& task : files) by_partition[task.file->partition].push_back(task);
-  const auto is_undersized = [&](const FileTask& task) {
-    return static_cast<double>(task.file->size_bytes) <
-           policy.undersized_ratio * static_cast<double>(policy.target_bytes);
-  };
-  std::vector<PartitionPlan> plans;
-  for (const auto& [partition, own] : by_partition) {
-    const bool can_merge = std::ranges::count_if(own, is_undersized) > 1 && !IsOneRewrite(own);
-    if (can_merge || partition.spec_id != current_spec_id || std::ranges::any_of(own, HasDeletes)) {
-      plans.push_back({partition, Pack(own, policy.task_bytes_max)});
+class Planner {
+ public:
+  Planner(const TableMetadata& table, const Policy& policy, const Occasion& occasion)
+      : table_(table),
+        policy_(policy),
+        occasion_(occasion),
+        matches_(table::MayHoldMatches(table, FilterOf(table, policy))) {}
+
+  std::vector<PartitionPlan> PlanAll(Files all) {
+    for (const FileTask& task : all) ++listings_[task.file->path];
+    const std::map<Partition, Files> partitions = ByPartition(std::move(all));
+    std::map<Partition, PartitionPlan> plans;
+    std::set<FilePtr> to_clear;
+    for (const auto& [partition, files] : partitions) {
+      if (occasion_.finished.contains(partition)) continue;
+      const Files own = Those(files, [&](const FileTask& task) { return matches_(*task.file); });
+      std::optional<PartitionPlan> plan;
+      if (occasion_.mode == Mode::kFull || occasion_.full_is_due) plan = PlanFull(partition, own);
+      if (!plan && occasion_.mode != Mode::kFull)
+        plan = PlanByTriggers(partition, Those(own, [&](const FileTask& task) { return !IsListedTwice(task); }));
+      if (!plan) continue;
+      plans[partition] = *std::move(plan);
+      to_clear.merge(LooseDeletesOf(own));
     }
+    // A delete file goes only once every file that it applies to is dealt with, in whichever partition.
+    std::vector<PartitionPlan> result;
+    for (const auto& [partition, files] : partitions) {
+      PartitionPlan& plan =
+          plans.try_emplace(partition, partition, Mode::kMinor, "shares delete files with other planned files")
+              .first->second;
+      AddConversions(files, to_clear, plan);
+      if (!plan.tasks.empty()) result.push_back(std::move(plan));
+    }
+    return result;
   }
-  return plans;
+
+ private:
+  // A faulty writer may commit one file twice. The copies can only go together, which is left to a full pass.
+  bool IsListedTwice(const FileTask& task) const { return listings_.at(task.file->path) > 1; }
+  bool IsFragment(const FileTask& task) const { return task.file->size_bytes <= policy_.fragment_bytes; }
+  bool IsUndersized(const FileTask& task) const { return task.file->size_bytes < policy_.undersized_bytes; }
+  bool HasManyDead(const FileTask& task) const { return DeadShare(task) > policy_.dead_ratio; }
+
+  bool IsWorthRewritingAlone(const FileTask& task) const {
+    return HasManyDead(task) || (occasion_.is_asked_for && IsFragment(task) && task.has_deletes());
+  }
+
+  std::optional<PartitionPlan> PlanFull(const Partition& partition, const Files& files) const {
+    const int64_t with_deletes = std::ranges::count_if(files, &FileTask::has_deletes);
+    const Files undersized = Those(files, [&](const FileTask& task) { return IsUndersized(task); });
+    const bool is_outdated = partition.spec_id != table_.default_spec_id;
+    const Files chosen = Those(files, [&](const FileTask& task) {
+      return policy_.full_rewrites_all || is_outdated || task.has_deletes() || IsUndersized(task) ||
+             IsListedTwice(task);
+    });
+    PartitionPlan plan{partition, Mode::kFull};
+    if (is_outdated && !files.empty()) {
+      plan.reason = "it is of an older partition spec";
+    } else if (with_deletes > 0) {
+      plan.reason = Counted(with_deletes, "file") + " with deletes";
+    } else if (undersized.size() > 1 && !IsOneRewrite(chosen)) {
+      plan.reason = Counted(std::ssize(undersized), "undersized file");
+    } else {
+      return std::nullopt;
+    }
+    for (Files& inputs : Pack(chosen, policy_.task_bytes_max))
+      plan.tasks.push_back({Task::Kind::kRewrite, std::move(inputs)});
+    return plan;
+  }
+
+  // A fragment that outweighs all smaller ones twice over waits for them to catch up. So a row is copied a logarithmic
+  // number of times on its way into a large file, and not by every pass.
+  Files WithoutOutsized(const Files& fragments) const {
+    std::vector<int64_t> sizes(std::from_range, fragments | std::views::transform(LiveBytes));
+    std::ranges::sort(sizes);
+    int64_t rest = LiveBytesOf(fragments);
+    for (; sizes.size() > 1 && sizes.back() > 2 * (rest - sizes.back()); sizes.pop_back()) rest -= sizes.back();
+    return Those(fragments, [&](const FileTask& task) { return LiveBytes(task) <= sizes.back() || HasManyDead(task); });
+  }
+
+  // What a pass leaves is new, so this is the time since the last one. A file whose snapshot has expired counts as old.
+  bool MinorIntervalHasPassed(const Files& fragments, std::set<FilePtr> files) const {
+    if (occasion_.mode) return true;
+    if (!policy_.minor_interval) return false;
+    files.insert_range(fragments | std::views::transform(&FileTask::file));
+    return occasion_.is_asked_for || std::ranges::any_of(files, [&](const FilePtr& file) {
+             const Snapshot* added = table_.FindSnapshot(file->snapshot_id);
+             return added == nullptr || Millis(occasion_.now_ms - added->timestamp_ms) >= *policy_.minor_interval;
+           });
+  }
+
+  std::optional<PartitionPlan> PlanByTriggers(const Partition& partition, const Files& files) const {
+    const auto larger = [&](auto condition) {
+      return Those(files, [&](const FileTask& task) { return !IsFragment(task) && (this->*condition)(task); });
+    };
+    const std::set<FilePtr> loose = LooseDeletesOf(files);
+    Files fragments = Those(files, [&](const FileTask& task) { return IsFragment(task); });
+    const bool has_waited = MinorIntervalHasPassed(fragments, loose);
+    if (!has_waited) fragments = WithoutOutsized(fragments);
+    const Files decayed = occasion_.mode == Mode::kMinor ? Files() : larger(&Planner::HasManyDead);
+    Files undersized = larger(&Planner::IsUndersized);
+    // Unless told to, it waits until they make a whole file, or each would be copied again for every newcomer.
+    const bool fill_a_file = LiveBytesOf(undersized) >= policy_.target_bytes &&
+                             Pack(undersized, policy_.task_bytes_max).size() < undersized.size();
+    if (occasion_.mode ? occasion_.mode != Mode::kMajor : !fill_a_file) undersized.clear();
+    const bool are_many = std::cmp_greater_equal(fragments.size() + loose.size(), policy_.minor_file_count);
+    if (!has_waited && !are_many && decayed.empty() && undersized.empty()) return std::nullopt;
+
+    absl::flat_hash_set<FilePtr> chosen;
+    for (const Files* some : {&std::as_const(fragments), &decayed, &std::as_const(undersized)}) {
+      for (const FileTask& task : *some) chosen.insert(task.file);
+    }
+    PartitionPlan plan{partition, occasion_.mode.value_or(Mode::kMinor)};
+    for (Files& inputs :
+         Pack(Those(files, [&](const FileTask& task) { return chosen.contains(task.file); }), policy_.task_bytes_max)) {
+      if (inputs.size() > 1 || IsWorthRewritingAlone(inputs[0]))
+        plan.tasks.push_back({Task::Kind::kRewrite, std::move(inputs)});
+    }
+
+    std::vector<std::string> causes;
+    const auto note = [&](size_t count, std::string_view noun, std::string_view more = "") {
+      if (count > 0) causes.push_back(Counted(static_cast<int64_t>(count), noun) + std::string(more));
+    };
+    note(decayed.size(), "file", fmt::format(" with over {:g}% of the rows deleted", 100 * policy_.dead_ratio));
+    note(undersized.size(), "undersized file");
+    if (!causes.empty()) plan.mode = Mode::kMajor;
+    note(fragments.size(), "fragment");
+    note(loose.size(), "delete file", " to convert");
+    plan.reason = fmt::to_string(fmt::join(causes, ", "));
+    if (plan.mode == Mode::kMinor && are_many) {
+      plan.reason += fmt::format("; the trigger is {}", Counted(policy_.minor_file_count, "file"));
+    } else if (plan.mode == Mode::kMinor && !occasion_.is_asked_for) {
+      plan.reason += "; the minor interval has passed";
+    }
+    return plan;
+  }
+
+  void AddConversions(const Files& files, const std::set<FilePtr>& to_clear, PartitionPlan& plan) const {
+    const std::set<FilePtr> rewritten(std::from_range, plan.Inputs(Task::Kind::kRewrite));
+    const Files converted = Those(files, [&](const FileTask& task) {
+      return !rewritten.contains(task.file) && !IsListedTwice(task) &&
+             std::ranges::any_of(task.LooseDeletes(),
+                                 [&](const FilePtr& deletes) { return to_clear.contains(deletes); });
+    });
+    for (Files& inputs : Pack(converted, policy_.task_bytes_max))
+      plan.tasks.push_back({Task::Kind::kConvert, std::move(inputs)});
+  }
+
+  const TableMetadata& table_;
+  const Policy& policy_;
+  const Occasion& occasion_;
+  std::function<bool(const DataFile&)> matches_;
+  absl::flat_hash_map<std::string, int> listings_;
+};
+
+}  // namespace
+
+const char* ToString(Mode mode) { return std::array{"minor", "major", "full"}.at(static_cast<size_t>(mode)); }
+
+std::vector<FilePtr> PartitionPlan::Inputs(Task::Kind kind) const {
+  std::vector<FilePtr> files;
+  for (const Task& task : tasks) {
+    if (task.kind == kind) files.append_range(task.inputs | std::views::transform(&FileTask::file));
+  }
+  return files;
+}
+
+std::vector<PartitionPlan> Plan(const TableMetadata& table, Files files, const Policy& policy,
+                                const Occasion& occasion) {
+  return Planner(table, policy, occasion).PlanAll(std::move(files));
+}
+
+Predicate FilterOf(const TableMetadata& table, const Policy& policy) try {
+  return policy.filter.empty() ? Predicate() : ParsePredicate(policy.filter, table.schema().row);
+} catch (const Error& error) {
+  throw Error(error.what(), error.hint()).At(kFilterProperty);  // It is no fault of the command line.
+}
+
+// Each file joins the oldest group with room, so that columns which grow with time still prune well.
+std::vector<Files> Pack(const Files& files, int64_t bytes_max) {
+  constexpr size_t kOpenGroupsMax = 16;
+  std::vector<Files> groups;
+  std::vector<int64_t> room;
+  for (const FileTask& task : files) {
+    size_t group = groups.size() - std::min(groups.size(), kOpenGroupsMax);
+    while (group < groups.size() && room[group] < LiveBytes(task)) ++group;
+    if (group == groups.size()) {
+      groups.emplace_back();
+      room.push_back(bytes_max);
+    }
+    groups[group].push_back(task);
+    room[group] -= LiveBytes(task);
+  }
+  return groups;
 }
 
 }  // namespace meltrun::optimize

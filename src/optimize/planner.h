@@ -1,34 +1,58 @@
 #pragma once
 
+#include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
+#include "optimize/policy.h"
 #include "table/read/plan.h"
 
+// What to do to a snapshot's files. It reads and writes nothing.
 namespace meltrun::optimize {
 
-// A table's `self-optimizing.*` properties.
-struct Policy {
-  int64_t target_bytes = 0;
-  int64_t task_bytes_max = 0;
-  double undersized_ratio = 0;  // A file below this share of the target is worth merging with another.
+// Each does what the one before it does, and more.
+enum class Mode { kMinor, kMajor, kFull };
 
-  static Policy Of(const iceberg::TableMetadata& table);
-};
+const char* ToString(Mode mode);
 
-// Files to rewrite together, on one thread.
+// Work for one thread.
 struct Task {
+  enum class Kind {
+    kRewrite,  // Copies the inputs' live rows to new files.
+    kConvert,  // Leaves the inputs, and gives each one set of position deletes in place of its loose ones.
+  };
+
+  Kind kind = Kind::kRewrite;
   std::vector<table::FileTask> inputs;
 };
 
 // The tasks of one partition, which commit together.
 struct PartitionPlan {
   iceberg::Partition partition;
+  Mode mode = Mode::kMinor;
+  std::string reason;
   std::vector<Task> tasks;
+
+  std::vector<iceberg::FilePtr> Inputs(Task::Kind kind) const;
 };
 
-// Rewrites every partition that has deletes, is of an older spec, or could be held in fewer files.
-// Carrying out the plan leaves nothing to plan.
-std::vector<PartitionPlan> PlanFull(const std::vector<table::FileTask>& files, int current_spec_id,
-                                    const Policy& policy);
+struct Occasion {
+  std::optional<Mode> mode;   // Without one, the triggers decide.
+  bool is_asked_for = false;  // By a user, who does not want to wait for the minor interval.
+  bool full_is_due = false;
+  int64_t now_ms = 0;
+  std::set<iceberg::Partition> finished;  // Those not to rewrite again.
+};
+
+// `files` are all of a snapshot's. Carrying out a plan clears the trigger that caused it.
+std::vector<PartitionPlan> Plan(const iceberg::TableMetadata& table, std::vector<table::FileTask> files,
+                                const Policy& policy, const Occasion& occasion);
+
+// The self-optimizing filter, bound to the current schema.
+iceberg::Predicate FilterOf(const iceberg::TableMetadata& table, const Policy& policy);
+
+// Deals files into groups whose live rows take up to `bytes_max`. Each group keeps their order.
+std::vector<std::vector<table::FileTask>> Pack(const std::vector<table::FileTask>& files, int64_t bytes_max);
 
 }  // namespace meltrun::optimize

@@ -80,15 +80,19 @@ std::unique_ptr<OutputFile> LocalStore::Create(const std::string& location) {
   return std::make_unique<LocalOutput>(path);
 }
 
-std::vector<std::string> LocalStore::List(const std::string& folder) {
+std::vector<Listed> LocalStore::List(const std::string& folder) {
   const std::filesystem::path root = LocalPath(folder);
-  std::vector<std::string> locations;
-  if (!std::filesystem::is_directory(root)) return locations;
+  std::vector<Listed> files;
+  if (!std::filesystem::is_directory(root)) return files;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(root)) {
-    if (!entry.is_directory()) locations.push_back(folder + "/" + entry.path().lexically_relative(root).native());
+    std::error_code vanished;
+    const auto modified = std::chrono::file_clock::to_sys(entry.last_write_time(vanished));
+    if (vanished || entry.is_directory(vanished)) continue;
+    files.push_back({folder + "/" + entry.path().lexically_relative(root).native(),
+                     std::chrono::floor<Millis>(modified).time_since_epoch().count()});
   }
-  std::ranges::sort(locations);
-  return locations;
+  std::ranges::sort(files, {}, &Listed::location);
+  return files;
 }
 
 void LocalStore::DeleteAll(const std::vector<std::string>& locations) {

@@ -41,7 +41,7 @@ std::unique_ptr<OutputFile> MeteredStore::Create(const std::string& location) {
   return std::make_unique<MeteredOutput>(ForwardingStore::Create(location), meter_);
 }
 
-std::vector<std::string> MeteredStore::List(const std::string& folder) {
+std::vector<Listed> MeteredStore::List(const std::string& folder) {
   ++meter_.list_requests;
   return ForwardingStore::List(folder);
 }

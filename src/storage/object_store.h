@@ -27,6 +27,11 @@ struct Tail {
   int64_t file_size = 0;
 };
 
+struct Listed {
+  std::string location;
+  int64_t modified_ms = 0;  // Since 1970.
+};
+
 // Files by absolute location. Safe for concurrent use. Reading an absent file throws ErrorKind::kNotFound.
 class ObjectStore {
  public:
@@ -38,8 +43,8 @@ class ObjectStore {
   virtual Tail ReadTail(const std::string& location, int64_t length) = 0;
   // The file appears at once and whole when it is closed, and replaces any other of that name.
   virtual std::unique_ptr<OutputFile> Create(const std::string& location) = 0;
-  // The locations of the files under a folder, at any depth, sorted.
-  virtual std::vector<std::string> List(const std::string& folder) = 0;
+  // The files under a folder, at any depth, sorted.
+  virtual std::vector<Listed> List(const std::string& folder) = 0;
   // An absent file is no error.
   virtual void DeleteAll(const std::vector<std::string>& locations) = 0;
   // Threads to wait on, where requests are slow enough to be worth making ahead and side by side. Otherwise null.
@@ -69,7 +74,7 @@ class ForwardingStore : public ObjectStore {
   }
   Tail ReadTail(const std::string& location, int64_t length) override { return inner_.ReadTail(location, length); }
   std::unique_ptr<OutputFile> Create(const std::string& location) override { return inner_.Create(location); }
-  std::vector<std::string> List(const std::string& folder) override { return inner_.List(folder); }
+  std::vector<Listed> List(const std::string& folder) override { return inner_.List(folder); }
   void DeleteAll(const std::vector<std::string>& locations) override { inner_.DeleteAll(locations); }
   ThreadPool* RequestPool(const std::string& location) override { return inner_.RequestPool(location); }
 

@@ -10,6 +10,7 @@
 #include <ranges>
 
 #include "base/bytes.h"
+#include "base/datetime.h"
 #include "base/units.h"
 
 namespace meltrun::storage {
@@ -139,24 +140,29 @@ std::unique_ptr<OutputFile> S3Store::Create(const std::string& location) {
   return std::make_unique<S3Output>(client_, location);
 }
 
-std::vector<std::string> S3Store::List(const std::string& folder) {
+std::vector<Listed> S3Store::List(const std::string& folder) {
   const std::string prefix = S3Object::At(folder + "/").key;
   net::Request request{.query = {{"list-type", "2"}, {"prefix", prefix}}};
-  std::vector<std::string> locations;
+  std::vector<Listed> files;
   for (bool more = true; more;) {
     const net::Response page = client_.Send(folder + "/", request, S3Client::Scope::kBucket);
     const std::string truncated = XmlText(page.body, {"IsTruncated"});
     const std::string token = XmlText(page.body, {"NextContinuationToken"});
     more = truncated == "true";
     if (!page.ok() || truncated.empty() || (more && token.empty())) throw client_.Failure("list", folder, page);
-    for (const std::string& key : XmlTexts(page.body, {"Contents", "Key"})) {
-      // Hadoop marks folders with empty objects.
-      if (key.starts_with(prefix) && !key.ends_with('/')) locations.push_back(folder + "/" + key.substr(prefix.size()));
+    const std::vector<std::string> keys = XmlTexts(page.body, {"Contents", "Key"});
+    const std::vector<std::string> times = XmlTexts(page.body, {"Contents", "LastModified"});
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (!keys[i].starts_with(prefix) || keys[i].ends_with('/')) continue;  // Hadoop marks folders with empty objects.
+      // A file of unknown age is never old enough to be cleaned up.
+      const auto time = times.size() == keys.size() ? ParseTimestamp(times[i]) : std::nullopt;
+      files.push_back({folder + "/" + keys[i].substr(prefix.size()),
+                       time ? static_cast<int64_t>(time->nanos / kMillisecond) : INT64_MAX});
     }
     request.query["continuation-token"] = token;
   }
-  std::ranges::sort(locations);
-  return locations;
+  std::ranges::sort(files, {}, &Listed::location);
+  return files;
 }
 
 void S3Store::DeleteAll(const std::vector<std::string>& locations) {

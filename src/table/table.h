@@ -32,6 +32,10 @@ struct Environment {
   Environment WithStore(storage::ObjectStore& other) const {
     return {other, catalog, clock, pool, memory_bytes, cache_folder, spill_folder, relocation, delete_memory};
   }
+  // With threads and memory of its own.
+  Environment WithShare(ThreadPool& threads, int64_t bytes) const {
+    return {store, catalog, clock, threads, bytes, cache_folder, spill_folder, relocation};
+  }
 };
 
 // Suggests another name.

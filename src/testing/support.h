@@ -8,6 +8,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/random.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/evolution.h"
@@ -16,6 +17,12 @@
 namespace meltrun::test {
 
 inline auto FailsWith(const std::string& part) { return testing::ThrowsMessage<Error>(testing::HasSubstr(part)); }
+
+// MELTRUN_SEEDS asks for a longer run.
+inline int SeedCount(int usual) {
+  const std::string given = FirstVariable({"MELTRUN_SEEDS"});
+  return given.empty() ? usual : std::stoi(given);
+}
 
 class Dice {
  public:

@@ -19,7 +19,7 @@ struct ManualClock final : Clock {
   int64_t NowMs() override { return now_ms; }
   void Sleep(Millis duration) override { now_ms += duration.count(); }
 
-  int64_t now_ms = 1'700'000'000'000;
+  std::atomic<int64_t> now_ms = 1'700'000'000'000;
 };
 
 struct MeddlingCatalog final : catalog::Catalog {
@@ -59,6 +59,13 @@ class Warehouse {
   using Rows = std::multimap<int64_t, int64_t>;
   using Changes = std::vector<std::pair<int64_t, std::optional<int64_t>>>;  // No value deletes the key.
 
+  // The ids from `first` on, all with one value.
+  static Changes Span(int64_t first, int64_t count, std::optional<int64_t> value) {
+    Changes changes;
+    for (int64_t id = first; id < first + count; ++id) changes.emplace_back(id, value);
+    return changes;
+  }
+
   // One process that writes the table.
   class Writer {
    public:
@@ -92,14 +99,19 @@ class Warehouse {
   Writer NewWriter(table::TableWriter::Options options = {}) { return {*this, std::move(options)}; }
   table::Table Load() const { return {environment, name}; }
 
-  Rows Read() const {
+  // Of the current snapshot, unless another is named.
+  Rows Read(std::optional<int64_t> id = {}) const {
     const table::Table table = Load();
+    const auto files = ListFiles(table, id ? table.metadata().snapshots.at(*id).get() : table.current_snapshot());
     Rows rows;
-    table::Scan(table, CurrentTasks(table), {table.metadata().schema().row}).ForEach([&](const auto& scanned) {
-      const BatchPtr live = scanned.LiveRows();
-      const auto at = [&](int column, int64_t row) { return As<arrow::Int64Array>(*live->column(column)).Value(row); };
-      for (int64_t row = 0; row < live->num_rows(); ++row) rows.emplace(at(0, row), at(1, row));
-    });
+    table::Scan(table, PairWithDeletes(table, files), {table.metadata().schema().row})
+        .ForEach([&](const auto& scanned) {
+          const BatchPtr live = scanned.LiveRows();
+          const auto at = [&](int column, int64_t row) {
+            return As<arrow::Int64Array>(*live->column(column)).Value(row);
+          };
+          for (int64_t row = 0; row < live->num_rows(); ++row) rows.emplace(at(0, row), at(1, row));
+        });
     return rows;
   }
 
@@ -109,6 +121,28 @@ class Warehouse {
     iceberg::TableMetadata next = table.metadata();
     edit(next);
     Invariant(sql.Commit({{name, table.version(), next}}).outcome == catalog::Outcome::kCommitted);
+  }
+  void Set(const Properties& properties) {
+    Tamper([&](iceberg::TableMetadata& table) { table.properties = Overlaid(table.properties, properties); });
+  }
+  void PartitionBy(const std::string& fields) {
+    Tamper([&](iceberg::TableMetadata& table) {
+      iceberg::PartitionSpec spec = iceberg::ParsePartitionSpec(fields, table.schema().row);
+      for (iceberg::PartitionField& field : spec.fields) field.id = ++table.last_partition_id;
+      spec.id = table.default_spec_id = static_cast<int>(table.specs.size());
+      table.specs.push_back(spec);
+    });
+  }
+  table::LiveFiles Files() const {
+    const table::Table table = Load();
+    return ListFiles(table, table.current_snapshot());
+  }
+  std::vector<std::string> Operations() const {
+    const table::Table table = Load();
+    std::vector<std::string> operations;
+    for (const iceberg::Snapshot* snapshot : table.metadata().SnapshotsInOrder())
+      operations.push_back(snapshot->summary.at("operation"));
+    return operations;
   }
   int64_t snapshot_id() const { return Load().current_snapshot()->id; }
   void RollBackTo(int64_t id) {

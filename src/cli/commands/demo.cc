@@ -38,7 +38,8 @@ class Demo {
          [&] { return Ingest(); });
     Step("query_before", fmt::format("2. Query it as it is, merging the deletes on read\n   {}", kQuery),
          [&] { return Query(); });
-    Step("optimize", "3. Optimize it", [&] { return Describe(OptimizeWithProgress(table_, /*dry_run=*/false)); });
+    Step("optimize", "3. Optimize it",
+         [&] { return OptimizeWithProgress(table_, {.mode = optimize::Mode::kFull}).work.Describe(); });
     Step("query_after", "4. Query it again", [&] { return Query(); });
     if (session_.wants_json())
       return PrintJson(

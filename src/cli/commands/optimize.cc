@@ -1,36 +1,40 @@
 #include "base/machine.h"
-#include "base/units.h"
 #include "cli/optimizing.h"
-#include "cli/session.h"
+#include "cli/serving.h"
 #include "cli/terminal.h"
 
 namespace meltrun::cli {
 namespace {
 
 void RunOptimize(Session& session, const Arguments& arguments) {
-  const auto mode = arguments.Choice<std::string>("--mode", {{"auto", "full"}, {"full", "full"}});
-  const bool dry_run = arguments.Has("--dry-run");
+  using optimize::Mode;
+  const auto mode = arguments.Choice<std::optional<Mode>>(
+      "--mode", {{"auto", std::nullopt}, {"minor", Mode::kMinor}, {"major", Mode::kMajor}, {"full", Mode::kFull}});
+  const bool dry_run = arguments.Flag("--dry-run");
   table::Table table(session.environment(), TableNameIn(arguments));
   const Stopwatch stopwatch;
-  const optimize::Report report = OptimizeWithProgress(table, dry_run);
+  const std::stop_token stop = StopOnSignal();
+  const optimize::Report report = OptimizeWithProgress(table, {.mode = mode, .dry_run = dry_run, .stop = stop});
+  if (stop.stop_requested())
+    throw Error("stopped before the end", "No row is affected. Run the command again to do the rest.");
+  const double amplification =
+      optimize::History::Of(table.metadata()).WriteAmplification(ListFiles(table, table.current_snapshot()).data);
   if (session.wants_json()) {
-    return PrintJson({{"table", table.name().ToString()},
-                      {"mode", mode},
-                      {"dry_run", dry_run},
-                      {"partitions", report.partitions},
-                      {"data_files_removed", report.data_files_removed},
-                      {"delete_files_removed", report.delete_files_removed},
-                      {"data_files_added", report.data_files_added},
-                      {"bytes_read", report.bytes_read},
-                      {"bytes_written", report.bytes_written},
-                      {"rows_written", report.rows_written},
-                      {"commits", report.commits},
-                      {"seconds", stopwatch.seconds()},
-                      {"cpu_seconds", CpuSeconds()},
-                      {"peak_memory_bytes", PeakMemoryBytes()}});
+    Mode strongest = mode.value_or(Mode::kMinor);
+    for (const optimize::PartitionPlan& plan : report.plans) strongest = std::max(strongest, plan.mode);
+    Json json = {{"table", table.name().ToString()}, {"mode", ToString(strongest)}, {"dry_run", dry_run}};
+    json.update(report.work.ToJson());
+    json.update({{"write_amplification", amplification},
+                 {"seconds", stopwatch.seconds()},
+                 {"cpu_seconds", CpuSeconds()},
+                 {"peak_memory_bytes", PeakMemoryBytes()},
+                 {"plans", PlansToJson(table, report.plans)}});
+    return PrintJson(json);
   }
-  const std::string time = report.commits > 0 ? fmt::format(", {:.2f} s", stopwatch.seconds()) : "";
-  Print(fmt::format("{}: {}{}\n", table.name().ToString(), Describe(report), time));
+  if (dry_run) return Print(DescribePlans(table, report));
+  const std::string cost = fmt::format(", {:.2f} s; write amplification is {:.1f}", stopwatch.seconds(), amplification);
+  Print(
+      fmt::format("{}: {}{}\n", table.name().ToString(), report.work.Describe(), report.work.commits > 0 ? cost : ""));
 }
 
 }  // namespace
@@ -38,11 +42,11 @@ void RunOptimize(Session& session, const Arguments& arguments) {
 Command OptimizeCommand() {
   return {
       .name = "optimize",
-      .summary = "Rewrite a table into few large files without deletes. No row changes.",
-      .examples = "  meltrun optimize shop.orders --mode full",
+      .summary = "Merge a table's small files and apply its deletes. No row changes.",
+      .examples = "  meltrun optimize shop.orders --dry-run\n  meltrun optimize shop.orders --mode full",
       .options = {TableArgument(),
-                  {"--mode", "MODE", "auto (default), which leaves the choice to meltrun, or full"},
-                  {"--dry-run", "", "Only tell what would be rewritten"}},
+                  {"--mode", "MODE", "auto (default: what each partition needs), minor, major or full"},
+                  {"--dry-run", "", "Only tell what would be done, and why"}},
       .run = RunOptimize,
   };
 }

@@ -2,6 +2,8 @@
 #include "base/units.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
+#include "optimize/health.h"
+#include "optimize/history.h"
 #include "table/commit/positions.h"
 #include "table/read/plan.h"
 #include "table/write/table_writer.h"
@@ -14,8 +16,6 @@ using namespace iceberg;
 table::Table Load(const Session& session, const Arguments& arguments) {
   return {session.environment(), TableNameIn(arguments)};
 }
-
-std::string Time(int64_t timestamp_ms) { return FormatTimestamp(timestamp_ms, kMillisecond) + "Z"; }
 
 // A report's value as people read it. Its name tells its unit.
 std::string Shown(const std::string& name, const Json& value) {
@@ -69,7 +69,7 @@ Json Facts(const table::Table& table) {
           {"key", table::KeyColumns(metadata)},
           {"partition_by", ToString(metadata.spec(), metadata.schema().row)},
           {"snapshot_id", snapshot ? Json(snapshot->id) : Json()},
-          {"updated_at", Time(metadata.last_updated_ms)},
+          {"updated_at", FormatInstant(metadata.last_updated_ms)},
           {"snapshots", metadata.snapshots.size()},
           {"data_files", files.data.size()},
           {"data_bytes", sum(files.data, &DataFile::size_bytes)},
@@ -78,6 +78,47 @@ Json Facts(const table::Table& table) {
           {"delete_bytes", sum(files.deletes, &DataFile::content_bytes)},
           {"position_deletes", deleted(Content::kPositionDeletes)},
           {"equality_deletes", deleted(Content::kEqualityDeletes)}};
+}
+
+// Another engine may have set a property that makes no sense, and the table must still be shown.
+optimize::Policy PolicyOrDefault(const TableMetadata& table) try {
+  return optimize::Policy::Of(table.properties);
+} catch (const Error& error) {
+  PrintNotice(error.what());
+  return optimize::Policy::Of({});
+}
+
+Json Condition(const table::Table& table, const optimize::History& history) {
+  const auto health = optimize::Health::Of(table, PolicyOrDefault(table.metadata()));
+  Json condition = {
+      {"health", {{"score", health.score}, {"reasons", Json::array()}}},
+      {"write_amplification", history.WriteAmplification(ListFiles(table, table.current_snapshot()).data)},
+      {"optimizing", {{"history", Json::array()}, {"failure", nullptr}}}};
+  for (const auto& [points, reason] : health.flaws)
+    condition["health"]["reasons"].push_back({{"points", points}, {"reason", reason}});
+  for (const auto& [time_ms, mode, work] : history.entries)
+    condition["optimizing"]["history"]
+        .emplace_back(Json{{"committed_at", FormatInstant(time_ms)}, {"mode", mode}})
+        .update(work.ToJson());
+  if (history.failure)
+    condition["optimizing"]["failure"] = {{"at", FormatInstant(history.failure->time_ms)},
+                                          {"message", history.failure->message}};
+  return condition;
+}
+
+void PrintCondition(const Json& condition, const optimize::History& history) {
+  constexpr size_t kPassesShown = 5;
+  Print(fmt::format("{:<19}{} of 100\n", "health", condition["health"]["score"].get<int>()));
+  for (const Json& flaw : condition["health"]["reasons"])
+    Print(fmt::format("  -{}: {}\n", flaw["points"].get<int>(), flaw["reason"].get<std::string>()));
+  if (history.entries.empty() && !history.failure) return;
+  Print(fmt::format("\noptimizing, with a write amplification of {:.1f}\n",
+                    condition["write_amplification"].get<double>()));
+  for (const auto& [time_ms, mode, work] :
+       std::span(history.entries).last(std::min(kPassesShown, history.entries.size())))
+    Print(fmt::format("  {} {} pass {}\n", FormatInstant(time_ms), mode, work.Describe()));
+  if (history.failure)
+    Print(fmt::format("  {} failed: {}\n", FormatInstant(history.failure->time_ms), history.failure->message));
 }
 
 void Show(Session& session, const Arguments& arguments) {
@@ -90,13 +131,17 @@ void Show(Session& session, const Arguments& arguments) {
   }
   Properties properties = table.metadata().properties;
   const table::Positions positions = table::StoredPositions(table);
+  const auto history = optimize::History::Of(table.metadata());
+  const Json condition = Condition(table, history);
   if (session.wants_json()) {
+    facts.update(condition);
     facts.update({{"columns", columns}, {"properties", properties}, {"positions", positions}});
     return PrintJson(facts);
   }
   for (const auto& [name, value] : facts.items()) {
     if (const std::string shown = Shown(name, value); !shown.empty()) Print(fmt::format("{:<19}{}\n", name, shown));
   }
+  PrintCondition(condition, history);
   Print("\n");
   PrintItems(session, columns, {"name", "type", "required"});
   std::erase_if(properties, [](const auto& property) { return property.first.starts_with("meltrun."); });
@@ -118,7 +163,7 @@ void Snapshots(Session& session, const Arguments& arguments) {
     items.push_back({{"snapshot_id", snapshot->id},
                      {"parent_id", snapshot->parent_id ? Json(*snapshot->parent_id) : Json()},
                      {"sequence_number", snapshot->sequence_number},
-                     {"committed_at", Time(snapshot->timestamp_ms)},
+                     {"committed_at", FormatInstant(snapshot->timestamp_ms)},
                      {"operation", summary.value("operation", "")},
                      {"added_rows", count("added-records")},
                      {"data_files", count("total-data-files")},
@@ -166,7 +211,7 @@ Command TableCommand() {
           {
               {.name = "list", .summary = "List the catalog's tables.", .run = List},
               {.name = "show",
-               .summary = "Show a table's columns, size, properties and sources.",
+               .summary = "Show a table's columns, size, health, properties and sources.",
                .options = {table},
                .run = Show},
               {.name = "snapshots",

@@ -10,7 +10,8 @@
 #include "ingest/source/file_source.h"
 #include "table/commit/commit.h"
 #include "table/commit/rollback.h"
-#include "table/read/reachable.h"
+#include "table/ownership.h"
+#include "table/reachable.h"
 
 namespace meltrun::cli {
 namespace {
@@ -53,7 +54,8 @@ void Set(Session& session, const Arguments& arguments) {
     table::Change change{.metadata = table.metadata()};
     if (version) Upgrade(change.metadata, version.mapped());
     for (const std::string& name : arguments.All("--unset")) change.metadata.properties.erase(name);
-    for (const auto& [name, value] : properties) change.metadata.properties[name] = value;
+    change.metadata.properties = Overlaid(change.metadata.properties, properties);
+    RequireValidPolicies(change.metadata, properties);
     return change;
   });
   Confirm(session, table.name(), "set",
@@ -92,29 +94,14 @@ void RollBack(Session& session, const Arguments& arguments) {
           {{"snapshot_id", target}, {"previous_snapshot_id", previous}});
 }
 
-// A table that is broken, or is not this user's to see, does not keep others from being dropped.
-bool LiesAt(catalog::Catalog& catalog, const catalog::TableName& name, const std::string& location) try {
-  const auto version = catalog.Load(name, std::nullopt);
-  return version && version->metadata->location == location;
-} catch (const Error& error) {
-  PrintNotice(fmt::format("could not check whether {} shares the folder: {}", name.ToString(), error.what()));
-  return false;
-}
-
 void RequireOwnFiles(const table::Table& table) {
   const std::string hint = "Drop it without --purge, which leaves the files.";
-  if (!table.metadata().BooleanProperty("gc.enabled", true))
-    throw Error("the table has gc.enabled=false, so its files may be another's too", hint);
-  using storage::CanonicalLocation;
-  if (!CanonicalLocation(table.metadata_location())
-           .starts_with(CanonicalLocation(table.metadata().MetadataFolder()) + "/")) {
-    throw Error(fmt::format("this is a copy of the table at {}, and names that one's files", table.metadata().location),
+  if (const auto reason = WhyFilesAreShared(table)) throw Error(*reason, hint);
+  const auto neighbours = table::Neighbours::Of(table);
+  std::ranges::for_each(neighbours.unchecked, PrintNotice);
+  if (neighbours.sharer) {
+    throw Error(fmt::format("{} lies in the same folder, and may use the same files", neighbours.sharer->ToString()),
                 hint);
-  }
-  for (const catalog::TableName& name : table.environment().catalog.AllTables()) {
-    if (name != table.name() && LiesAt(table.environment().catalog, name, table.metadata().location)) {
-      throw Error(fmt::format("{} lies in the same folder, and may use the same files", name.ToString()), hint);
-    }
   }
 }
 
@@ -125,8 +112,10 @@ void Drop(Session& session, const Arguments& arguments) {
   if (arguments.Has("--purge")) {
     const table::Table table(environment, name);
     RequireOwnFiles(table);
-    files = ReachableFiles(table);
-    files.insert_range(environment.store.List(table.metadata().location + "/_meltrun"));
+    files = FilesOfSnapshots(table, table.metadata().SnapshotsInOrder());
+    files.merge(FilesOfMetadata(table, table.metadata()));
+    for (const storage::Listed& file : environment.store.List(table.metadata().location + "/_meltrun"))
+      files.insert(file.location);
   }
   // The name goes first, so that a failure halfway leaves stray files and not a broken table.
   if (!environment.catalog.Drop(name)) throw table::NoSuchTable(environment.catalog, name);

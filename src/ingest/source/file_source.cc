@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/datetime.h"
 #include "base/units.h"
-#include "ingest/source/line_reader.h"
 #include "storage/local_store.h"
 
 namespace meltrun::ingest {
@@ -22,20 +22,29 @@ FileSource::FileSource(Options options, table::Positions stored)
       throw Error(fmt::format("there is no file {}", given), "Give a file, a folder, or - for standard input.",
                   ErrorKind::kNotFound);
     }
-    if (given != "-" && fs::is_directory(path)) {
-      AddFolder(path);
-    } else if (given != "-" && fs::is_regular_file(path)) {
-      AddFile(path);
+    if (given != "-" && (fs::is_directory(path) || fs::is_regular_file(path))) {
+      Scan(path);
+      if (options_.follows) watched_.push_back(path);
     } else {
       inputs_.push_back({path, fmt::format("pipe:{}:{}", options_.pipe_name, ++pipes)});
     }
   }
-  std::set<std::string> listed;
-  std::erase_if(inputs_, [&](const Input& input) { return !listed.insert(input.stream).second; });
-  for (const Input& input : inputs_) bytes_total_ += input.size;
+  DropRepeats();
+  for (const Input& input : inputs_) bytes_total_ += input.stamp.size;
 }
 
-FileSource::~FileSource() = default;
+void FileSource::DropRepeats() {
+  std::set<std::string> listed;
+  std::erase_if(inputs_, [&](const Input& input) { return !listed.insert(input.stream).second; });
+}
+
+void FileSource::Scan(const fs::path& path) try {
+  std::error_code ignored;  // Opening it gives the better message.
+  fs::is_directory(path, ignored) ? AddFolder(path) : AddFile(path);
+} catch (const std::exception&) {
+  // What is followed may go away, and come back.
+  if (std::error_code ignored; !is_rescanning_ || fs::exists(path, ignored)) throw;
+}
 
 void FileSource::AddFolder(const fs::path& folder) {
   if (!folders_seen_.insert(fs::canonical(folder)).second) return;
@@ -44,26 +53,45 @@ void FileSource::AddFolder(const fs::path& folder) {
   for (const fs::path& path : sorted) {
     // By convention these are drafts and markers, such as _SUCCESS.
     if (path.filename().native().starts_with('.') || path.filename().native().starts_with('_')) continue;
-    std::error_code ignored;  // Opening it gives the better message.
-    if (fs::equivalent(path, options_.warehouse, ignored)) continue;
-    fs::is_directory(path, ignored) ? AddFolder(path) : AddFile(path);
+    if (std::error_code ignored; !fs::equivalent(path, options_.warehouse, ignored)) Scan(path);
   }
 }
 
 void FileSource::AddFile(const fs::path& path) {
-  const int64_t size = File(path, O_RDONLY | O_NONBLOCK).Size();
-  inputs_.push_back({path, storage::LocalLocation(path), size});
+  const struct stat status = File(path, O_RDONLY | O_NONBLOCK).Status();
+  const Stamp stamp{status.st_size, status.st_ino, status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec};
+  const std::string stream = storage::LocalLocation(path);
+  const auto known = followed_.find(stream);
+  if (known == followed_.end() || known->second.stamp != stamp) inputs_.push_back({path, stream, stamp});
+}
+
+// Looking takes at most a twentieth of the time, however many files there are.
+void FileSource::AwaitChanges(Millis patience) {
+  using std::chrono::steady_clock;
+  std::this_thread::sleep_until(std::min(next_scan_, steady_clock::now() + patience));
+  const auto start = steady_clock::now();
+  if (start < next_scan_) return;
+  is_rescanning_ = true;
+  folders_seen_.clear();
+  for (const fs::path& path : watched_) At(path.native(), [&] { Scan(path); });
+  DropRepeats();
+  next_scan_ = start + std::max<steady_clock::duration>(Millis(50), 20 * (steady_clock::now() - start));
 }
 
 void FileSource::Open(const Input& input) {
   const std::string name = input.path == "-" ? "standard input" : input.path;
+  const bool is_pipe = input.stream.starts_with("pipe:");
   reader_ = std::make_unique<LineReader>(input.path == "-" ? File::StandardInput() : File(input.path, O_RDONLY),
-                                         input.stream, name);
+                                         input.stream, name, options_.follows && !is_pipe);
+  if (const auto known = followed_.find(input.stream); known != followed_.end() && known->second.progress.offset > 0) {
+    const auto& [stamp, progress] = known->second;
+    if (stamp.inode == input.stamp.inode && stamp.size < input.stamp.size && reader_->Continue(progress)) return;
+    stored_[input.stream] = progress.ToPosition();
+  }
   const auto position = stored_.find(input.stream);
   if (position == stored_.end()) return;
   const bool resumed = reader_->Resume(position->second, options_.spill_folder);
   // Growth is what is expected of a file, and other data of a pipe.
-  const bool is_pipe = input.stream.starts_with("pipe:");
   if (!resumed && !is_pipe)
     options_.notify(fmt::format("{} is not as it was when last read, so it is read from the start", name));
   if (resumed && is_pipe) {
@@ -74,14 +102,31 @@ void FileSource::Open(const Input& input) {
   }
 }
 
+void FileSource::Finish(const Input& input) {
+  bytes_finished_ += input.stamp.size;
+  if (options_.follows) {
+    Followed& followed = followed_[input.stream];
+    followed.stamp = input.stamp;
+    // A file that is empty for a moment may be about to get its old lines back.
+    if (reader_->progress().offset > 0) followed.progress = reader_->progress();
+  }
+  reader_.reset();
+}
+
 std::shared_ptr<const Block> FileSource::Next(Millis patience) {
+  if (inputs_.empty() && !watched_.empty()) AwaitChanges(patience);
   if (inputs_.empty()) return nullptr;
-  if (!reader_) Open(inputs_.front());
+  try {
+    if (!reader_) Open(inputs_.front());
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound || !is_rescanning_) throw;
+    inputs_.pop_front();
+    return nullptr;
+  }
   auto block = reader_->Next(patience);
   if (reader_->ended()) {
-    bytes_finished_ += inputs_.front().size;
+    Finish(inputs_.front());
     inputs_.pop_front();
-    reader_.reset();
   }
   return block;
 }
@@ -93,7 +138,8 @@ bool FileSource::CanReplay(const std::string& stream, const Json& position) {
 }
 
 double FileSource::share_read() const {
-  const int64_t read = bytes_finished_ + (reader_ ? std::min(reader_->progress().offset, inputs_.front().size) : 0);
+  const int64_t read =
+      bytes_finished_ + (reader_ ? std::min(reader_->progress().offset, inputs_.front().stamp.size) : 0);
   return bytes_total_ == 0 ? 0 : static_cast<double>(read) / static_cast<double>(bytes_total_);
 }
 

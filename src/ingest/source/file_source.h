@@ -7,12 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "ingest/source/source.h"
+#include "ingest/source/line_reader.h"
 #include "table/commit/positions.h"
 
 namespace meltrun::ingest {
-
-class LineReader;
 
 // Files, folders of files and standard input, one after another, each from its stored position.
 class FileSource final : public Source {
@@ -23,14 +21,14 @@ class FileSource final : public Source {
     std::filesystem::path spill_folder;
     std::filesystem::path warehouse;  // Passed over if it lies in a folder that is read.
     std::function<void(const std::string&)> notify;
+    bool follows = false;  // Whether to wait for files to grow, and for new ones in the folders. Pipes still end.
   };
 
   // Throws at once if a path does not exist.
   FileSource(Options options, table::Positions stored);
-  ~FileSource() override;
 
   std::shared_ptr<const Block> Next(Millis patience) override;
-  bool ended() const override { return inputs_.empty(); }
+  bool ended() const override { return inputs_.empty() && watched_.empty(); }
 
   // Whether what was read of a stream, up to `position`, is still there to be read again.
   static bool CanReplay(const std::string& stream, const Json& position);
@@ -39,12 +37,28 @@ class FileSource final : public Source {
   double share_read() const;
 
  private:
+  // What tells that a file has changed.
+  struct Stamp {
+    int64_t size = 0;
+    uint64_t inode = 0;
+    int64_t modified_ns = 0;
+
+    bool operator==(const Stamp&) const = default;
+  };
   struct Input {
     std::string path;
     std::string stream;
-    int64_t size = 0;
+    Stamp stamp;
+  };
+  struct Followed {
+    Stamp stamp;
+    LineReader::Progress progress;
   };
 
+  void Scan(const std::filesystem::path& path);
+  void DropRepeats();
+  void AwaitChanges(Millis patience);
+  void Finish(const Input& input);
   void AddFolder(const std::filesystem::path& folder);
   void AddFile(const std::filesystem::path& path);
   void Open(const Input& input);
@@ -53,6 +67,10 @@ class FileSource final : public Source {
   table::Positions stored_;
   std::set<std::filesystem::path> folders_seen_;  // Links can lead in a circle.
   std::deque<Input> inputs_;
+  std::vector<std::filesystem::path> watched_;
+  std::map<std::string, Followed> followed_;  // By stream.
+  std::chrono::steady_clock::time_point next_scan_;
+  bool is_rescanning_ = false;
   std::unique_ptr<LineReader> reader_;
   int64_t bytes_total_ = 0;
   int64_t bytes_finished_ = 0;

@@ -17,6 +17,7 @@ namespace {
 constexpr size_t kBlockBytes = kMiB;
 constexpr size_t kLineBytesMax = 64 * kMiB;
 constexpr size_t kHeadBytesMax = 4 * kKiB;
+constexpr size_t kTailBytesMax = kKiB;
 
 int64_t Newlines(std::string_view bytes) { return std::ranges::count(bytes, '\n'); }
 
@@ -88,6 +89,8 @@ void LineReader::Progress::Add(std::string_view bytes, int64_t newlines) {
   offset += std::ssize(bytes);
   lines += newlines;
   hash.Add(bytes);
+  tail += bytes.substr(bytes.size() - std::min(bytes.size(), kTailBytesMax));
+  tail.erase(0, tail.size() - std::min(tail.size(), kTailBytesMax));
   if (head_is_whole) return;
   head += bytes.substr(0, std::min(bytes.find('\n'), kHeadBytesMax - head.size()));
   head_is_whole = newlines > 0 || head.size() == kHeadBytesMax;
@@ -123,6 +126,18 @@ bool LineReader::Resume(const Json& position, const std::filesystem::path& spill
   return resumed_;
 }
 
+bool LineReader::Continue(const Progress& earlier) {
+  const auto holds = [&](int64_t offset, const std::string& expected) {
+    std::string found(expected.size(), '\0');
+    return file_.ReadAt(offset, found) == found.size() && found == expected;
+  };
+  resumed_ = holds(0, earlier.head) && holds(earlier.offset - std::ssize(earlier.tail), earlier.tail);
+  if (!resumed_) return false;
+  progress_ = earlier;
+  file_.Seek(earlier.offset);
+  return true;
+}
+
 size_t LineReader::ReadSome(std::span<char> into) {
   if (const size_t count = replay_ ? replay_->ReadSome(into) : 0; count > 0) return count;
   replay_.reset();
@@ -148,13 +163,18 @@ std::shared_ptr<const Block> LineReader::Next(Millis patience) {
         "Put each record on its own line. For one JSON array, use: jq -c '.[]' FILE | meltrun ingest - ...");
   }
 
-  const std::string_view whole_lines = ended_ ? read : read.substr(0, read.rfind('\n') + 1);
+  std::string_view whole_lines = read.substr(0, read.rfind('\n') + 1);
+  // Nothing can be added to an object that is closed.
+  const std::string_view rest = absl::StripAsciiWhitespace(read.substr(whole_lines.size()));
+  if (ended_ && (!may_grow_ || (rest.ends_with('}') && Json::accept(rest)))) whole_lines = read;
   unfinished_line_ = read.substr(whole_lines.size());
   auto block = std::make_shared<Lines>(buffer, whole_lines, name_, progress_);
   block->stream = stream_;
   block->resumes = resumed_;
   progress_.Add(whole_lines, block->newlines);
-  return block->records.empty() ? nullptr : block;
+  if (block->records.empty()) return nullptr;
+  block->is_first = !std::exchange(has_given_block_, true) && !resumed_;
+  return block;
 }
 
 }  // namespace meltrun::ingest

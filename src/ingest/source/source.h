@@ -23,8 +23,9 @@ class Block {
   // "orders.jsonl line 12", for a message.
   virtual std::string PlaceOf(size_t record) const = 0;
 
-  std::string stream;    // The identity that its position is stored under.
-  bool resumes = false;  // Whether the stream was picked up at its stored position, and not at its start.
+  std::string stream;     // The identity that its position is stored under.
+  bool resumes = false;   // Whether the stream was picked up where it was left, and not at its start.
+  bool is_first = false;  // Whether the stream starts anew with it, as when a file that is followed was replaced.
   std::vector<std::string_view> records;
 };
 

@@ -26,6 +26,7 @@ struct Change {
   Properties summary;
   // Set for a rewrite that changes no row: the sequence number of the snapshot that it read.
   std::optional<int64_t> rewrites_sequence_number;
+  bool merges_manifests = false;    // However few the small ones are.
   int64_t staged_ms = 0;            // When its first file was written.
   std::set<std::string> transient;  // Files that are of no use to a second attempt.
 };

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "table/claims.h"
 #include "table/commit/positions.h"
 #include "table/commit/snapshot_writer.h"
 
@@ -17,6 +18,32 @@ using catalog::Outcome;
 // Orphan cleaning goes by age, and may have taken files older than this.
 constexpr Millis kStagedAgeMax = std::chrono::days(1);
 constexpr int kAttemptsMax = 200;
+
+// Who has lost a race queues up, and so does whoever finds a queue. Otherwise a writer that commits faster than another
+// can prepare would win every time.
+class Turn {
+ public:
+  explicit Turn(const Table& table) : table_(table), clock_(table.environment().clock) {
+    if (!Claim::Held(table, Claim::Kind::kTurn).empty()) QueueUp();
+  }
+
+  void QueueUp() {
+    since_ms_ = clock_.NowMs();
+    claim_ = std::make_unique<Claim>(table_, Claim::Kind::kTurn, since_ms_);
+  }
+
+  void Await() const {
+    constexpr int64_t kPatienceMs = 5'000;  // The process ahead may be stuck.
+    const auto is_ahead = [&](int64_t other) { return other < since_ms_ && clock_.NowMs() < other + kPatienceMs; };
+    while (claim_ && std::ranges::any_of(Claim::Held(table_, Claim::Kind::kTurn), is_ahead)) clock_.Sleep(Millis(2));
+  }
+
+ private:
+  const Table& table_;
+  Clock& clock_;
+  int64_t since_ms_ = 0;
+  std::unique_ptr<Claim> claim_;
+};
 
 // The fence: two processes that read one source cannot both move it on from the same place.
 Positions Advanced(const Table& table, const std::vector<Advance>& advances) {
@@ -43,7 +70,7 @@ catalog::TableUpdate Apply(const Table& table, Change& change) {
   }
   // Time travel needs the log to move forwards even if the clock does not.
   next.last_updated_ms = std::max(now_ms, next.last_updated_ms + 1);
-  if (!change.added.empty() || !change.removed.empty() || !change.advances.empty()) {
+  if (!change.added.empty() || !change.removed.empty() || !change.advances.empty() || change.merges_manifests) {
     const Positions positions = Advanced(table, change.advances);
     const auto snapshot = std::make_shared<iceberg::Snapshot>(WriteSnapshot(table, change));
     StorePositions(table.environment().store, positions, *snapshot, change);
@@ -88,7 +115,9 @@ catalog::CommitResult TryCommit(std::vector<TableChange> changes) {
 }
 
 bool Commit(Table& table, const std::function<std::optional<Change>()>& prepare) {
+  Turn turn(table);
   for (int attempt = 0; attempt < kAttemptsMax; ++attempt) {
+    turn.Await();
     table.Refresh();
     std::vector<TableChange> changes;
     catalog::CommitResult result;
@@ -106,8 +135,9 @@ bool Commit(Table& table, const std::function<std::optional<Change>()>& prepare)
     if (result.outcome == Outcome::kUnknown) {
       throw Error(
           fmt::format("it is not known whether the commit to {} landed: {}", table.name().ToString(), result.reason),
-          "Run the command again. It continues from what the table holds, and repeats nothing.");
+          "Run the command again. It continues from what the table holds, and repeats nothing.", ErrorKind::kUncertain);
     }
+    turn.QueueUp();
     table.environment().clock.Sleep(Millis(RandomPositiveInt64() / 2 % (2 << std::min(attempt, 7))));
   }
   throw Error(

@@ -19,7 +19,8 @@ struct TableChange {
 catalog::CommitResult TryCommit(std::vector<TableChange> changes);
 
 // Commits what `prepare` makes for the table's version, and asks it again whenever another commit lands first.
-// Returns false if `prepare` gives up. An unknown outcome throws, and then no file may be deleted or used again.
+// Returns false if `prepare` gives up. An unknown outcome throws ErrorKind::kUncertain, and then no file may be deleted
+// or used again.
 bool Commit(Table& table, const std::function<std::optional<Change>()>& prepare);
 
 // Throws unless meltrun can write to a table like this.

@@ -102,6 +102,28 @@ TEST_F(Committing, FilesStagedOverADayAgoAreRefused) {
   EXPECT_THAT([&] { writer.Commit({{2, 0}}); }, FailsWith("over a day ago"));
 }
 
+TEST_F(Committing, OneThatIsSlowToPrepareGetsItsTurnBesideAFastWriter) {
+  Step(1);
+  SystemClock real_time;
+  const Environment real{store, sql, real_time, pool, kGiB, environment.cache_folder};
+  std::atomic<int> fast_commits;
+  const std::jthread fast([&](const std::stop_token& stop) {
+    for (Table table(real, name); !stop.stop_requested(); ++fast_commits)
+      Commit(table, [&] { return Change{.metadata = table.metadata()}; });
+  });
+  Table slow(real, name);
+  int attempts = 0;
+  Commit(slow, [&] {
+    // The first attempt is sure to lose, and a later one would be too if the writer did not wait.
+    const int before = fast_commits;
+    for (int waited = 0; fast_commits < before + 2 && (attempts == 0 || waited < 20); ++waited)
+      real_time.Sleep(Millis(10));
+    Invariant(++attempts < 6);
+    return Change{.metadata = slow.metadata()};
+  });
+  EXPECT_GT(attempts, 1);
+}
+
 TEST_F(Committing, SeveralTablesChangeTogetherOrNotAtAll) {
   Step(1);
   Table first = Load();

@@ -28,6 +28,12 @@ Positions SourcesIn(const Json& stored, storage::ObjectStore& store) {
   return At(*location, [&] { return Json::parse(Decompress(Codec::kGzip, std::string_view(*file))).get<Positions>(); });
 }
 
+void CopyToProperty(const iceberg::Snapshot& snapshot, iceberg::TableMetadata& table) {
+  Json stored = Parse(snapshot.summary.at(kPositionsKey));
+  stored.update({{"snapshot-id", snapshot.id}, {"sequence-number", snapshot.sequence_number}});
+  table.properties[kPositionsKey] = stored.dump();
+}
+
 }  // namespace
 
 Positions StoredPositions(const Table& table) {
@@ -62,14 +68,27 @@ void StorePositions(storage::ObjectStore& store, const Positions& positions, ice
   if (const std::string text = Json(positions).dump(); text.size() <= kInlineBytesMax) {
     stored["sources"] = positions;
   } else {
-    const std::string location = fmt::format("{}/_meltrun/positions/{}.json.gz", table.location, RandomUuid());
+    const std::string location = fmt::format("{}/{}.json.gz", PositionsFolder(table), RandomUuid());
     store.Put(location, Compress(Codec::kGzip, text));
     change.transient.insert(location);
     stored["file"] = location;
   }
   snapshot.summary[kPositionsKey] = stored.dump();
-  stored.update({{"snapshot-id", snapshot.id}, {"sequence-number", snapshot.sequence_number}});
-  table.properties[kPositionsKey] = stored.dump();
+  CopyToProperty(snapshot, table);
 }
+
+void RenewPositionsProperty(const Table& table, iceberg::TableMetadata& next) {
+  for (const iceberg::Snapshot* snapshot : table.metadata().Ancestry()) {
+    if (snapshot->summary.contains(kPositionsKey)) return CopyToProperty(*snapshot, next);
+  }
+  if (StoredPositions(table).empty()) next.properties.erase(kPositionsKey);
+}
+
+std::optional<std::string> PositionsFile(const Properties& holder) {
+  if (!holder.contains(kPositionsKey)) return std::nullopt;
+  return OptionalMember<std::string>(Parse(holder.at(kPositionsKey)), "file");
+}
+
+std::string PositionsFolder(const iceberg::TableMetadata& table) { return table.location + "/_meltrun/positions"; }
 
 }  // namespace meltrun::table

@@ -19,4 +19,11 @@ Positions StoredPositions(const Table& table);
 void StorePositions(storage::ObjectStore& store, const Positions& positions, iceberg::Snapshot& snapshot,
                     Change& change);
 
+// Makes the property in `next` agree with the current rows, so that expiring snapshots cannot hide a rollback.
+void RenewPositionsProperty(const Table& table, iceberg::TableMetadata& next);
+
+// The file that the positions in a summary, or in a table's properties, are kept in. Empty if they are inline.
+std::optional<std::string> PositionsFile(const Properties& holder);
+std::string PositionsFolder(const iceberg::TableMetadata& table);
+
 }  // namespace meltrun::table

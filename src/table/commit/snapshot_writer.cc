@@ -23,6 +23,17 @@ Kind KindOf(const DataFile& file) { return {file.content != Content::kData, file
 
 bool IsLive(const ManifestEntry& entry) { return entry.status != EntryStatus::kDeleted; }
 
+bool IsSmall(const Table::Entries& entries) {
+  return !entries->empty() && std::ssize(*entries) < kManifestEntriesMax / 2;
+}
+
+std::map<Kind, int64_t> CountSmall(const std::vector<Table::Entries>& manifests) {
+  std::map<Kind, int64_t> counts;
+  for (const Table::Entries& entries : manifests | std::views::filter(IsSmall))
+    ++counts[KindOf(*entries->front().file)];
+  return counts;
+}
+
 // The counters that other engines show and sometimes plan by.
 class Summary {
  public:
@@ -48,7 +59,8 @@ class Summary {
   }
 
   void AddTo(Properties& summary, bool is_rewrite) const {
-    const bool deletes = counts_.contains("added-delete-files") || counts_.contains("deleted-data-files");
+    const bool deletes = counts_.contains("added-delete-files") || counts_.contains("removed-delete-files") ||
+                         counts_.contains("deleted-data-files");
     const bool adds = counts_.contains("added-data-files");
     summary["operation"] = is_rewrite ? "replace" : !deletes ? "append" : adds ? "overwrite" : "delete";
     for (const auto& [name, count] : counts_) summary[name] = std::to_string(count);
@@ -98,12 +110,9 @@ class SnapshotWriter {
   // Returns the manifests that stay as they are. The others lose a file or are merged, and their entries move on.
   std::vector<Manifest> CarryOver(const std::vector<Manifest>& manifests) {
     const std::vector<Table::Entries> entries = table_.EntriesOf(manifests);
-    const auto is_small = [](const Table::Entries& own) {
-      return !own->empty() && std::ssize(*own) < kManifestEntriesMax / 2;
-    };
-    std::map<Kind, int64_t> small_count;
-    for (const Table::Entries& own : entries | std::views::filter(is_small)) ++small_count[KindOf(*own->front().file)];
-    const int64_t merge_count = metadata_.BooleanProperty("commit.manifest-merge.enabled", true)
+    std::map<Kind, int64_t> small_count = CountSmall(entries);
+    const int64_t merge_count = change_.merges_manifests ? 2
+                                : metadata_.BooleanProperty("commit.manifest-merge.enabled", true)
                                     ? metadata_.IntegerProperty("commit.manifest.min-count-to-merge", 100)
                                     : INT64_MAX;
 
@@ -117,7 +126,7 @@ class SnapshotWriter {
       const bool lacks_counts =
           !manifest.added.rows || !manifest.existing.rows || !manifest.deleted.rows;  // Version 1.
       const bool moves =
-          lacks_counts || (is_small(own) && small_count[kind] >= merge_count) || std::ranges::any_of(live, goes);
+          lacks_counts || (IsSmall(own) && small_count[kind] >= merge_count) || std::ranges::any_of(live, goes);
       if (!moves) untouched.push_back(manifest);
       for (const ManifestEntry& entry : live) {
         const EntryStatus status = moves && goes(entry) ? EntryStatus::kDeleted : EntryStatus::kExisting;
@@ -132,7 +141,11 @@ class SnapshotWriter {
 
   std::vector<Manifest> WriteManifests() {
     std::vector<Manifest> manifests;
-    for (const auto& [kind, entries] : to_write_) {
+    for (auto& [kind, entries] : to_write_) {
+      // So that a filter on partitions skips most of a large table's manifests.
+      if (std::ssize(entries) > kManifestEntriesMax)
+        std::ranges::stable_sort(entries, {},
+                                 [](const ManifestEntry& entry) -> auto& { return entry.file->partition; });
       for (const auto& part : entries | std::views::chunk(kManifestEntriesMax)) {
         auto [bytes, manifest] = WriteManifest({part.begin(), part.end()}, snapshot_, metadata_);
         manifest.path = Put(fmt::format("{}-m{}.avro", RandomUuid(), manifests.size()), bytes);
@@ -169,6 +182,13 @@ class SnapshotWriter {
 };
 
 }  // namespace
+
+int64_t MergeableManifests(const Table& table) {
+  int64_t mergeable = 0;
+  for (const auto& [kind, count] : CountSmall(table.EntriesOf(table.Manifests(table.current_snapshot()))))
+    mergeable += count > 1 ? count : 0;
+  return mergeable;
+}
 
 Snapshot WriteSnapshot(const Table& table, Change& change) { return SnapshotWriter(table, change).Write(); }
 

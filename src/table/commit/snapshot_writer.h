@@ -9,4 +9,7 @@ namespace meltrun::table {
 // Their locations are added to `change.transient`.
 iceberg::Snapshot WriteSnapshot(const Table& table, Change& change);
 
+// How many of the current snapshot's manifests `Change::merges_manifests` would merge.
+int64_t MergeableManifests(const Table& table);
+
 }  // namespace meltrun::table

@@ -160,17 +160,21 @@ EqualitySet::DeadByTarget EqualitySet::JoinOnDisk(const Plan& plan) const {
   return dead;
 }
 
-std::vector<EqualitySet*> EqualityDeletes::Register(const FileTask& task) {
-  std::vector<EqualitySet*> sets;
+void EqualityDeletes::Register(const FileTask& task) {
   for (const FilePtr& file : task.equality_deletes) {
     EqualitySet*& set = set_of_file_[file.get()];
-    if (set == nullptr) {
-      set = &sets_.try_emplace({file->partition, file->equality_ids}, table_, file->equality_ids).first->second;
-      set->AddDeletes(file);
-    }
-    if (!std::ranges::contains(sets, set)) sets.push_back(set);
+    if (set != nullptr) continue;
+    set = &sets_.try_emplace({file->partition, file->equality_ids}, table_, file->equality_ids).first->second;
+    set->AddDeletes(file);
   }
-  for (EqualitySet* set : sets) set->AddTarget(task.file);
+  for (EqualitySet* set : SetsFor(task)) set->AddTarget(task.file);
+}
+
+std::vector<EqualitySet*> EqualityDeletes::SetsFor(const FileTask& task) const {
+  std::vector<EqualitySet*> sets;
+  for (const FilePtr& file : task.equality_deletes) {
+    if (EqualitySet* set = set_of_file_.at(file.get()); !std::ranges::contains(sets, set)) sets.push_back(set);
+  }
   return sets;
 }
 

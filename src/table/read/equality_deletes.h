@@ -65,8 +65,10 @@ class EqualityDeletes {
  public:
   explicit EqualityDeletes(const Table& table) : table_(table) {}
 
-  // The sets to apply to the task's rows. All tasks must be registered before any set is applied.
-  std::vector<EqualitySet*> Register(const FileTask& task);
+  // All tasks must be registered before any set is applied, and each may be read once.
+  void Register(const FileTask& task);
+  // The sets to apply to the task's rows.
+  std::vector<EqualitySet*> SetsFor(const FileTask& task) const;
   int64_t spilled_sets() const;
 
  private:

@@ -49,7 +49,7 @@ class Pruner {
     }
   };
 
-  const Predicate& filter_;
+  Predicate filter_;
   std::map<int, Spec> specs_;
   std::map<int, const Field*> columns_;
 };
@@ -137,6 +137,19 @@ std::set<std::string> FileTask::PositionDeleteIdentities() const {
   return identities;
 }
 
+std::vector<FilePtr> FileTask::LooseDeletes() const {
+  std::vector<FilePtr> loose = position_deletes;
+  const auto own =
+      std::ranges::find_if(loose, [](const FilePtr& deletes) { return deletes->only_target() != nullptr; });
+  if (own != loose.end()) loose.erase(own);
+  loose.append_range(equality_deletes);
+  return loose;
+}
+
+std::function<bool(const DataFile&)> MayHoldMatches(const TableMetadata& table, const Predicate& filter) {
+  return [pruner = Pruner(table, filter, table.schema().row)](const DataFile& file) { return pruner.MayMatch(file); };
+}
+
 LiveFiles ListFiles(const Table& table, const Snapshot* snapshot, const Predicate& filter, const Type& row) {
   LiveFiles files;
   if (snapshot == nullptr) return files;
@@ -170,6 +183,12 @@ std::vector<FileTask> PairWithDeletes(const Table& table, const LiveFiles& files
 std::vector<FileTask> CurrentTasks(const Table& table) {
   if (!table.exists()) return {};
   return PairWithDeletes(table, ListFiles(table, table.current_snapshot()));
+}
+
+std::map<Partition, std::vector<FileTask>> ByPartition(std::vector<FileTask> tasks) {
+  std::map<Partition, std::vector<FileTask>> grouped;
+  for (FileTask& task : tasks) grouped[task.file->partition].push_back(std::move(task));
+  return grouped;
 }
 
 }  // namespace meltrun::table

@@ -43,7 +43,9 @@ Scan::Scan(const Table& table, const std::vector<FileTask>& tasks, Options optio
   absl::flat_hash_set<const DataFile*> deletes;
   for (const FileTask& task : tasks) {
     position_deletes_.Register(task);
-    sources_.emplace_back(FileTask{task.file, task.position_deletes}, equality_deletes_.Register(task));
+    if (options_.shared_deletes == nullptr) equality_deletes_.Register(task);
+    sources_.emplace_back(FileTask{task.file, task.position_deletes},
+                          (options_.shared_deletes ? *options_.shared_deletes : equality_deletes_).SetsFor(task));
     for (const FilePtr& file : task.position_deletes) deletes.insert(file.get());
     for (const FilePtr& file : task.equality_deletes) deletes.insert(file.get());
   }

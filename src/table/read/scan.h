@@ -22,6 +22,8 @@ class Scan {
     bool compact = false;  // As Projection::KeepCompact.
     SplitOrder order = SplitOrder::kAsGiven;
     bool decodes_ahead = false;  // For a lone cursor: the pool's threads start on the splits that it will come to.
+    // Where the tasks are registered already, if other scans share these deletes.
+    const EqualityDeletes* shared_deletes = nullptr;
   };
 
   // One thread's way through a scan. It takes the next split that no cursor has taken, so a lone one reads in order.
@@ -33,6 +35,7 @@ class Scan {
     std::optional<FileRows> Next();
     // The split that the last rows came from.
     size_t split() const { return split_; }
+    size_t task() const { return scan_.splits_[split_].task; }
 
    private:
     Scan& scan_;

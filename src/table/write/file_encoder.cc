@@ -112,9 +112,7 @@ class WriteProperties {
     return table_.Property(NameOf(rest), fallback);
   }
   int64_t Positive(const std::string& rest, int64_t fallback) const {
-    const int64_t value = table_.IntegerProperty(NameOf(rest), fallback);
-    if (value <= 0) throw Error(fmt::format("the property {} is {}", NameOf(rest), value), "It must be at least 1.");
-    return value;
+    return IntegerProperty(table_.properties, NameOf(rest), fallback, 1);
   }
   std::optional<int> Level(const std::string& format) const {
     const std::string name = NameOf(format + ".compression-level");

@@ -33,24 +33,43 @@ KeyIndex::KeyIndex(const Table& table, Type key)
     : table_(table),
       key_(std::move(key)),
       folder_(FolderFor(table, key_)),
-      entries_in_memory_max_(std::min(table.environment().memory_bytes / 16, 32 * kMiB) / sizeof(KeyEntry)) {
-  LoadStoredRuns();
-}
+      entries_in_memory_max_(std::min(table.environment().memory_bytes / 16, 32 * kMiB) / sizeof(KeyEntry)) {}
 
-void KeyIndex::LoadStoredRuns() {
+// A run that knows none of the files may be another process's, or be for a rewrite that has yet to commit. Those go
+// only when a writer starts, or once they are old.
+void KeyIndex::AdoptStoredRuns(std::vector<FileTask>& unseen) {
   std::error_code ignored;
   const auto abandoned_before = std::filesystem::file_time_type::clock::now() - std::chrono::days(1);
   for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
+    if (std::ranges::contains(runs_, entry.path(), &KeyRun::path)) continue;
     try {
-      if (entry.path().extension() == KeyRun::kStoredExtension) {
-        runs_.push_back(std::make_unique<KeyRun>(entry.path()));
-      } else if (entry.last_write_time() < abandoned_before) {
-        std::filesystem::remove(entry.path(), ignored);
+      const bool is_old = entry.last_write_time() < abandoned_before;
+      if (entry.path().extension() != KeyRun::kStoredExtension) {
+        if (is_old) std::filesystem::remove(entry.path(), ignored);
+        continue;
+      }
+      auto run = std::make_unique<KeyRun>(entry.path());
+      const absl::flat_hash_set<std::string_view> known(run->files().begin(), run->files().end());
+      if (std::erase_if(unseen, [&](const FileTask& task) { return known.contains(task.file->path); }) > 0) {
+        runs_.push_back(std::move(run));
+      } else if (is_old || !has_searched_) {
+        run->Discard();
       }
     } catch (const std::exception&) {
       std::filesystem::remove(entry.path(), ignored);
     }
   }
+  has_searched_ = true;
+}
+
+void KeyIndex::Prepare(const std::vector<DataFile>& files) && {
+  stores_all_runs_ = true;
+  std::vector<FileTask> tasks;
+  for (const DataFile& file : files) {
+    task_of_file_[file.path] = tasks.size();
+    tasks.push_back({std::make_shared<const DataFile>(file)});
+  }
+  ReadKeys(tasks);
 }
 
 std::vector<KeyIndex::Match> KeyIndex::Find(const std::vector<FileTask>& live, std::span<const Key> keys) {
@@ -92,6 +111,7 @@ void KeyIndex::Follow(const std::vector<FileTask>& live) {
   for (const FileTask& task : live) {
     if (!seen.contains(task.file->path)) unseen.push_back({task.file});
   }
+  if (!unseen.empty()) AdoptStoredRuns(unseen);
   MergeSimilarRuns();
   ReadKeys(unseen);
 }
@@ -126,7 +146,8 @@ void KeyIndex::ReadKeys(const std::vector<FileTask>& unseen) {
 }
 
 KeyIndex::RunPtr KeyIndex::MakeRun(std::vector<std::string> files, std::vector<KeyEntry> sorted) const {
-  if (sorted.size() <= entries_in_memory_max_) return std::make_unique<KeyRun>(std::move(files), std::move(sorted));
+  if (sorted.size() <= entries_in_memory_max_ && !stores_all_runs_)
+    return std::make_unique<KeyRun>(std::move(files), std::move(sorted));
   size_t next = 0;
   return std::make_unique<KeyRun>(
       std::move(files), [&] { return next < sorted.size() ? &sorted[next++] : nullptr; }, folder_);
@@ -182,7 +203,8 @@ KeyIndex::RunPtr KeyIndex::Merge(std::span<const RunPtr> runs) const {
       return &entry;
     }
   };
-  if (size > entries_in_memory_max_) return std::make_unique<KeyRun>(std::move(files), next, folder_);
+  if (size > entries_in_memory_max_ || stores_all_runs_)
+    return std::make_unique<KeyRun>(std::move(files), next, folder_);
   std::vector<KeyEntry> merged;
   merged.reserve(size);
   while (next() != nullptr) merged.push_back(entry);

@@ -36,10 +36,13 @@ class KeyIndex {
   // Learns of files that were just written, so that they need not be read. `sorted` has all of their rows.
   void Add(std::vector<std::string> files, std::vector<KeyEntry> sorted);
 
+  // Leaves runs for files that are yet to be committed in the cache folder, where an index that meets them finds them.
+  void Prepare(const std::vector<iceberg::DataFile>& files) &&;
+
  private:
   using RunPtr = std::unique_ptr<KeyRun>;
 
-  void LoadStoredRuns();
+  void AdoptStoredRuns(std::vector<FileTask>& unseen);
   void Follow(const std::vector<FileTask>& live);
   void ReadKeys(const std::vector<FileTask>& unseen);
   RunPtr MakeRun(std::vector<std::string> files, std::vector<KeyEntry> sorted) const;
@@ -51,6 +54,8 @@ class KeyIndex {
   iceberg::Type key_;
   std::filesystem::path folder_;
   size_t entries_in_memory_max_;
+  bool stores_all_runs_ = false;
+  bool has_searched_ = false;
   std::vector<RunPtr> runs_;
   absl::flat_hash_map<std::string, size_t> task_of_file_;  // The files that were live at the last search.
 };

@@ -62,6 +62,7 @@ class KeyRun {
 
   const std::vector<std::string>& files() const { return files_; }
   size_t size() const { return size_; }
+  const std::filesystem::path& path() const { return path_; }
 
  private:
   struct Block {

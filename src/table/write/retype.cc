@@ -36,13 +36,12 @@ void RetypeColumns(Table& table, const Type& known, const Type& wanted, const An
       });
     });
     if (inputs.empty()) return change;
-    std::map<Partition, std::vector<FileTask>> by_partition;
-    for (const FileTask& task : inputs) by_partition[task.file->partition].push_back(task);
-    std::vector<DataFile> outputs;
-    for (const auto& [partition, tasks] : by_partition)
-      outputs.append_range(RewriteFiles(table, tasks, change.metadata, 0));
-    for (const DataFile& output : outputs) change.transient.insert(output.path);
-    SwapFiles(table, inputs, outputs, table.current_snapshot()->sequence_number, change);
+    for (const auto& [partition, tasks] : ByPartition(inputs))
+      change.added.append_range(RewriteFiles(table, tasks, {change.metadata}).outputs);
+    for (const FileTask& input : inputs) change.removed.insert(input.file->identity());
+    for (const DataFile& output : change.added) change.transient.insert(output.path);
+    change.rewrites_sequence_number = table.current_snapshot()->sequence_number;
+    DropUnusedDeletes(table, change);
     return change;
   });
 }

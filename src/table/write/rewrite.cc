@@ -1,7 +1,10 @@
 #include "table/write/rewrite.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <numeric>
 
+#include "base/flags.h"
 #include "base/units.h"
 #include "iceberg/arrow_types.h"
 #include "table/read/scan.h"
@@ -19,74 +22,153 @@ Type WithLineage(const TableMetadata& table) {
   return row;
 }
 
-}  // namespace
-
-std::vector<DataFile> RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, const TableMetadata& target,
-                                   int64_t target_bytes, const std::function<void(int64_t)>& on_rows) {
-  const Environment& environment = table.environment();
-  const Type from = WithLineage(table.metadata());
-  const Type to = WithLineage(target);
-  const Projection convert(from, to, Projection::Match::kByName);
-  const auto read = [&](const std::function<void(const BatchPtr&)>& consume) {
-    Scan scan(table, inputs, {from});
-    int64_t reported = 0;
-    scan.ForEach([&](const FileRows& rows) {
-      consume(convert(*rows.LiveRows()));
-      if (on_rows) on_rows(scan.counts().read - reported);
-      reported = scan.counts().read;
-    });
-  };
-
-  if (const Partition& partition = inputs.at(0).file->partition; partition.spec_id == target.default_spec_id) {
-    FileWriter writer(environment, target, {to, {.partition = partition}, target_bytes});
-    read([&](const BatchPtr& batch) { writer.Write(batch); });
-    return writer.Finish();
-  }
-
-  // Rows of an older spec may scatter over any number of partitions, so they are regrouped a memory's worth at a time.
-  const int64_t gathered_bytes_max = std::min(kGiB, environment.memory_bytes / 4 / environment.pool.size());
-  std::vector<DataFile> outputs;
-  std::vector<BatchPtr> gathered;
-  int64_t gathered_bytes = 0;
-  const auto flush = [&] {
-    const BatchPtr batch = Concatenate(ToArrow(to), std::exchange(gathered, {}));
-    std::vector<int32_t> rows(batch->num_rows());
-    std::ranges::iota(rows, 0);
-    for (WrittenFile& written : WritePartitioned(environment, target, to, batch, rows, target_bytes)) {
-      outputs.push_back(std::move(written.file));
-    }
-    gathered_bytes = 0;
-  };
-  read([&](const BatchPtr& batch) {
-    gathered.push_back(batch);
-    gathered_bytes += BytesOf(*batch);
-    if (gathered_bytes >= gathered_bytes_max) flush();
-  });
-  flush();
-  return outputs;
+void AddLive(const FileRows& rows, Bitmap& live) {
+  // The place of a row is found by its rank, so they must come in order.
+  Invariant(live.isEmpty() || std::cmp_less(live.maximum(), rows.first_position));
+  if (rows.live.empty()) return live.addRange(rows.first_position, rows.first_position + rows.live_count);
+  std::vector<uint64_t> positions(std::from_range, FlaggedRows(rows.live));
+  for (uint64_t& position : positions) position += rows.first_position;
+  live.addMany(positions.size(), positions.data());
 }
 
-void SwapFiles(const Table& table, const std::vector<FileTask>& inputs, const std::vector<DataFile>& outputs,
-               int64_t sequence_number, Change& change) {
-  change.rewrites_sequence_number = sequence_number;
-  change.added = outputs;
-  for (const FileTask& input : inputs) change.removed.insert(input.file->identity());
+std::vector<Rewrite::Origin> ReadAll(const Table& table, const std::vector<FileTask>& inputs, const Type& columns,
+                                     const Reading& reading, const std::function<void(const FileRows&)>& consume) {
+  std::vector<Rewrite::Origin> origins(inputs.size());
+  Scan scan(table, inputs, {.columns = columns, .shared_deletes = reading.shared_deletes});
+  Scan::Cursor cursor(scan);
+  int64_t given = 0;
+  int64_t reported = 0;
+  while (const std::optional<FileRows> rows = cursor.Next()) {
+    Rewrite::Origin& origin = origins[cursor.task()];
+    if (origin.copied.isEmpty()) origin.rows_before = given;
+    AddLive(*rows, origin.copied);
+    given += rows->live_count;
+    consume(*rows);
+    const int64_t read = scan.counts().read;
+    if (reading.on_rows) reading.on_rows(read - std::exchange(reported, read));
+  }
+  for (Rewrite::Origin& origin : origins) origin.copied.runOptimize();
 
+  int64_t recorded = 0;
+  for (const FileTask& input : inputs) recorded += input.file->record_count;
+  if (columns.fields.empty() && scan.counts().read != recorded) {
+    throw Error(fmt::format("{}, or a file beside it, has more rows than its manifest says", inputs[0].file->path),
+                "Rewrite it with: meltrun optimize TABLE --mode full");
+  }
+  return origins;
+}
+
+// Rows of an older spec may scatter over any number of partitions, so they are regrouped a memory's worth at a time.
+class Regrouper {
+ public:
+  Regrouper(const Environment& environment, const RewriteTarget& target, const Type& row, Rewrite& rewrite)
+      : environment_(environment), target_(target), row_(row), rewrite_(rewrite) {}
+
+  void Add(const BatchPtr& batch) {
+    gathered_.push_back(batch);
+    gathered_bytes_ += BytesOf(*batch);
+    if (gathered_bytes_ >= std::min(kGiB, environment_.memory_bytes / 4 / environment_.pool.size())) Flush();
+  }
+
+  void Flush() {
+    const BatchPtr batch = Concatenate(ToArrow(row_), std::exchange(gathered_, {}));
+    gathered_bytes_ = 0;
+    std::vector<int32_t> rows(batch->num_rows());
+    std::ranges::iota(rows, 0);
+    const size_t first = rewrite_.places.size();
+    Invariant(std::in_range<uint32_t>(first + rows.size()));
+    rewrite_.places.resize(first + rows.size());
+    auto place = static_cast<uint32_t>(first);
+    for (WrittenFile& written :
+         WritePartitioned(environment_, target_.metadata, row_, batch, rows, target_.file_bytes)) {
+      for (const int32_t row : written.rows) rewrite_.places[first + row] = place++;
+      rewrite_.outputs.push_back(std::move(written.file));
+    }
+  }
+
+ private:
+  const Environment& environment_;
+  const RewriteTarget& target_;
+  const Type& row_;
+  Rewrite& rewrite_;
+  std::vector<BatchPtr> gathered_;
+  int64_t gathered_bytes_ = 0;
+};
+
+}  // namespace
+
+std::vector<Bitmap> FindLiveRows(const Table& table, const std::vector<FileTask>& inputs, const Reading& reading) {
+  std::vector<Bitmap> live;
+  for (Rewrite::Origin& origin : ReadAll(table, inputs, Type::Struct({}), reading, [](const FileRows&) {}))
+    live.push_back(std::move(origin.copied));
+  return live;
+}
+
+Bitmap Rewrite::PlacesOf(size_t input, const Bitmap& positions) const {
+  const auto& [copied, rows_before] = origins[input];
+  Bitmap found;
+  for (const uint64_t position : positions& copied) {
+    const uint64_t row = rows_before + copied.rank(position) - 1;
+    found.add(places.empty() ? row : uint64_t{places[row]});
+  }
+  return found;
+}
+
+std::vector<Bitmap> Rewrite::PositionsAt(const Bitmap& chosen) const {
+  std::vector<Bitmap> positions(outputs.size());
+  size_t output = 0;
+  uint64_t first = 0;
+  for (const uint64_t place : chosen) {
+    while (place >= first + outputs.at(output).record_count) first += outputs[output++].record_count;
+    positions[output].add(place - first);
+  }
+  return positions;
+}
+
+Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, const RewriteTarget& target,
+                     const Reading& reading) {
+  const Type from = WithLineage(table.metadata());
+  const Type to = WithLineage(target.metadata);
+  const Projection convert(from, to, Projection::Match::kByName);
+  const Partition& partition = inputs.at(0).file->partition;
+  Rewrite rewrite;
+  if (!target.takes_current_spec || partition.spec_id == target.metadata.default_spec_id) {
+    FileWriter writer(table.environment(), target.metadata, {to, {.partition = partition}, target.file_bytes});
+    rewrite.origins =
+        ReadAll(table, inputs, from, reading, [&](const FileRows& rows) { writer.Write(convert(*rows.LiveRows())); });
+    rewrite.outputs = writer.Finish();
+  } else {
+    Regrouper regrouper(table.environment(), target, to, rewrite);
+    rewrite.origins =
+        ReadAll(table, inputs, from, reading, [&](const FileRows& rows) { regrouper.Add(convert(*rows.LiveRows())); });
+    regrouper.Flush();
+  }
+  return rewrite;
+}
+
+void DropUnusedDeletes(const Table& table, Change& change,
+                       const std::function<bool(const DataFile&, const DataFile&)>& is_absorbed) {
   LiveFiles after = ListFiles(table, table.current_snapshot());
   std::erase_if(after.data, [&](const FilePtr& file) { return change.removed.contains(file->identity()); });
   const size_t survivors = after.data.size();
-  for (DataFile output : outputs) {
-    output.sequence_number = sequence_number;
+  for (DataFile output : change.added) {
+    if (output.content != Content::kData || !change.rewrites_sequence_number) continue;
+    output.sequence_number = *change.rewrites_sequence_number;
     after.data.push_back(std::make_shared<const DataFile>(std::move(output)));
   }
-  std::set<FilePtr> in_use;
-  for (size_t i = 0; const FileTask& task : PairWithDeletes(table, after)) {
-    in_use.insert_range(task.equality_deletes);
+  absl::flat_hash_set<std::string> in_use;  // By identity, which a faulty writer may have listed twice.
+  absl::flat_hash_set<const DataFile*> noted;
+  for (size_t i = 0; FileTask& task : PairWithDeletes(table, after)) {
     // No position delete can name a file that is new, though its bounds may suggest so.
-    if (i++ < survivors) in_use.insert_range(task.position_deletes);
+    if (i++ < survivors) task.equality_deletes.append_range(task.position_deletes);
+    for (const FilePtr& deletes : task.equality_deletes) {
+      if (noted.contains(deletes.get()) || (is_absorbed && is_absorbed(*task.file, *deletes))) continue;
+      noted.insert(deletes.get());
+      in_use.insert(deletes->identity());
+    }
   }
   for (const FilePtr& deletes : after.deletes) {
-    if (!in_use.contains(deletes)) change.removed.insert(deletes->identity());
+    if (!in_use.contains(deletes->identity())) change.removed.insert(deletes->identity());
   }
 }
 

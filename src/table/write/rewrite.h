@@ -1,22 +1,55 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "table/commit/change.h"
-#include "table/read/plan.h"
+#include "table/read/equality_deletes.h"
 
+// Reading some data files to their end, to copy their live rows or only to learn which those are. Neither commits.
 namespace meltrun::table {
 
-// Copies the live rows of `inputs`, which share a partition, into new files of `target`'s current schema and spec.
-// Columns go by name, and row lineage is kept. It writes files and nothing else. `on_rows` hears of the rows read.
-std::vector<iceberg::DataFile> RewriteFiles(const Table& table, const std::vector<FileTask>& inputs,
-                                            const iceberg::TableMetadata& target, int64_t target_bytes,
-                                            const std::function<void(int64_t)>& on_rows = {});
+struct Reading {
+  const EqualityDeletes* shared_deletes = nullptr;  // As in Scan::Options.
+  std::function<void(int64_t)> on_rows;             // Hears of the rows read.
+};
 
-// Makes `change` swap `inputs` for `outputs`, which were read from the snapshot with that sequence number.
-// Delete files that then apply to nothing go too.
-void SwapFiles(const Table& table, const std::vector<FileTask>& inputs, const std::vector<iceberg::DataFile>& outputs,
-               int64_t sequence_number, Change& change);
+// For each input, the positions of its live rows. It reads only the keys that equality deletes need.
+std::vector<iceberg::Bitmap> FindLiveRows(const Table& table, const std::vector<FileTask>& inputs,
+                                          const Reading& reading);
+
+// New files, and where in them each old row went.
+struct Rewrite {
+  struct Origin {
+    iceberg::Bitmap copied;
+    int64_t rows_before = 0;  // Those of other inputs that were read earlier.
+  };
+
+  std::vector<iceberg::DataFile> outputs;
+  std::vector<Origin> origins;   // One for each input.
+  std::vector<uint32_t> places;  // For each row as it was read. Empty if they were written in that order.
+
+  // The places of those rows of an input that were copied. A place counts through all outputs.
+  iceberg::Bitmap PlacesOf(size_t input, const iceberg::Bitmap& positions) const;
+  // For each output, the positions at these places.
+  std::vector<iceberg::Bitmap> PositionsAt(const iceberg::Bitmap& chosen) const;
+};
+
+struct RewriteTarget {
+  const iceberg::TableMetadata& metadata;  // Its current schema's columns are filled by name.
+  int64_t file_bytes = 0;                  // With 0, the table's target.
+  bool takes_current_spec = true;          // Otherwise rows stay in their partition, of whichever spec.
+};
+
+// Copies the live rows of `inputs`, which share a partition, with their lineage.
+Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, const RewriteTarget& target,
+                     const Reading& reading = {});
+
+// Makes `change` also remove the delete files that apply to no data file after it. `is_absorbed` tells of those that
+// still apply to a file, but hold nothing that its other deletes do not.
+void DropUnusedDeletes(
+    const Table& table, Change& change,
+    const std::function<bool(const iceberg::DataFile& file, const iceberg::DataFile& deletes)>& is_absorbed = {});
 
 }  // namespace meltrun::table

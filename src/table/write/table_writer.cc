@@ -55,6 +55,12 @@ ArrayPtr RowIdColumn(const FoldedChanges& folded, const std::vector<int64_t>& id
   return Unwrap(builder.Finish());
 }
 
+Type KeyNamed(const TableMetadata& table, const std::vector<std::string>& names) {
+  Type key = Type::Struct({});
+  for (const std::string& name : names) key.fields.push_back(*PathNamed(table.schema().row, name).field);
+  return key;
+}
+
 }  // namespace
 
 std::vector<std::string> KeyColumns(const TableMetadata& table) {
@@ -70,6 +76,15 @@ std::vector<std::string> KeyColumns(const TableMetadata& table) {
     names.push_back(path->name);
   }
   return names;
+}
+
+void IndexAhead(const Table& table, const std::vector<DataFile>& files) {
+  constexpr int64_t kRowsMin = 50'000;  // A writer reads fewer in milliseconds.
+  int64_t rows = 0;
+  for (const DataFile& file : files) rows += file.record_count;
+  const std::vector<std::string> key = KeyColumns(table.metadata());
+  if (rows < kRowsMin || key.empty() || Claim::Held(table, Claim::Kind::kKeyIndex).empty()) return;
+  KeyIndex(table, KeyNamed(table.metadata(), key)).Prepare(files);
 }
 
 TableWriter::TableWriter(Table& table, Options options)
@@ -109,16 +124,13 @@ TableMetadata TableWriter::Draft() const {
   }
   table.specs = {ParsePartitionSpec(options_.new_table.partition_by, schema.row)};
   table.last_partition_id += static_cast<int>(table.spec().fields.size());
-  table.properties.insert(
-      {{"write.parquet.compression-codec", "zstd"}, {"write.metadata.delete-after-commit.enabled", "true"}});
+  table.properties.insert({{"write.parquet.compression-codec", "zstd"},
+                           {"write.metadata.delete-after-commit.enabled", "true"},
+                           {kShortHistoryProperty, "true"}});
   return table;
 }
 
-Type TableWriter::KeyOf(const TableMetadata& table) const {
-  Type key = Type::Struct({});
-  for (const std::string& name : key_) key.fields.push_back(*PathNamed(table.schema().row, name).field);
-  return key;
-}
+Type TableWriter::KeyOf(const TableMetadata& table) const { return KeyNamed(table, key_); }
 
 void TableWriter::Commit(const std::vector<Advance>& advances) {
   const int64_t staged_ms = table_.environment().clock.NowMs();

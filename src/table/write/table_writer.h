@@ -14,6 +14,9 @@ namespace meltrun::table {
 
 enum class DeleteMode { kPosition, kEquality };
 
+// Marks the tables that meltrun creates. Their snapshots expire sooner than Iceberg's, unless a property says when.
+inline constexpr const char* kShortHistoryProperty = "meltrun.short-history";
+
 // How to create the table if it is absent.
 struct NewTable {
   int format_version = 3;
@@ -23,6 +26,9 @@ struct NewTable {
 
 // The table's identifier fields, or else the key that it was last upserted by. None if it has neither.
 std::vector<std::string> KeyColumns(const iceberg::TableMetadata& table);
+
+// Spares a running writer from reading the keys of `files` after they are committed. Without one, it does nothing.
+void IndexAhead(const Table& table, const std::vector<iceberg::DataFile>& files);
 
 // Gathers changes to rows, and commits them with the source positions they came from.
 class TableWriter {

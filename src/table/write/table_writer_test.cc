@@ -56,7 +56,7 @@ class History {
 
   void Optimize() {
     Table table = warehouse_.Load();
-    optimize::OptimizeFully(table);
+    optimize::Optimize(table, {.mode = optimize::Mode::kFull});
   }
 
   test::Dice dice_;

@@ -1,0 +1,216 @@
+#include "cli/config.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+#include <simdjson.h>
+
+#include <toml.hpp>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/session.h"
+
+namespace meltrun::cli {
+namespace {
+
+using Toml = toml::ordered_value;
+
+// "--cache-dir" is cache_dir, and "SOURCE" is source.
+std::string KeyFor(const Option& option) {
+  return absl::AsciiStrToLower(absl::StrReplaceAll(absl::StripPrefix(option.name, "--"), {{"-", "_"}}));
+}
+
+std::string ConfigText(const std::filesystem::path& path) {
+  if (!std::filesystem::exists(path)) {
+    throw Error(fmt::format("there is no file {}", path.native()),
+                "Write one like examples/meltrun.toml, or give the path of yours.", ErrorKind::kNotFound);
+  }
+  File file(path, O_RDONLY);
+  std::string text(4 * kMiB, '\0');
+  size_t size = 0;
+  while (const size_t count = size < text.size() ? file.ReadSome(std::span(text).subspan(size)) : 0) size += count;
+  if (size == text.size()) throw Error::Usage(fmt::format("{} is too large to be a configuration", path.native()));
+  text.resize(size);
+  if (text.contains('\0') || !simdjson::validate_utf8(text))
+    throw Error::Usage(fmt::format("{} is not UTF-8 text", path.native()), "Save it as UTF-8.");
+  return text;
+}
+
+}  // namespace
+
+class Config::Document {
+ public:
+  explicit Document(const std::filesystem::path& path) : path_(path) {
+    auto parsed = toml::try_parse_str<toml::ordered_type_config>(ConfigText(path));
+    if (parsed.is_ok()) {
+      root = std::move(parsed.as_ok());
+      return;
+    }
+    // The library's own message quotes the line, which may hold a secret.
+    const toml::error_info& error = parsed.as_err().at(0);
+    const std::string line =
+        error.locations().empty() ? "" : fmt::format(" line {}", error.locations()[0].first.first_line_number());
+    std::string_view title = error.title();
+    if (title.starts_with("toml::") && title.contains(": ")) title.remove_prefix(title.find(": ") + 2);
+    throw Error::Usage(fmt::format("{}{} is not TOML: {}", path.native(), line, title),
+                       "Write each setting once, like name = \"text\", with straight quotes around text.");
+  }
+
+  std::string PlaceOf(const Toml& value) const {
+    return fmt::format("{} line {}", path_.native(), value.location().first_line_number());
+  }
+
+  // The tables of `[[name]]`, or the one of `[name]`.
+  std::vector<const Toml*> Sections(const Toml& parent, const std::string& name) const {
+    std::vector<const Toml*> sections;
+    if (!parent.contains(name)) return sections;
+    const Toml& value = parent.at(name);
+    if (value.is_array())
+      sections.assign_range(value.as_array() | std::views::transform([](const Toml& one) { return &one; }));
+    if (!value.is_array()) sections.push_back(&value);
+    if (std::ranges::all_of(sections, &Toml::is_table)) return sections;
+    throw Error::Usage(fmt::format("{}: {} must be a section", PlaceOf(value), name));
+  }
+
+  // `inner` names the sections within it. Options that `arguments` has already are not read, but for repeated ones.
+  void Read(const Toml& section, const std::vector<Option>& options, std::vector<std::string> inner,
+            Arguments& arguments) const {
+    for (const Option& option : options) arguments.AddWeaker(option.name, {});
+    for (const auto& [key, value] : section.as_table()) {
+      if (std::ranges::contains(inner, key)) continue;
+      const auto option = std::ranges::find(options, key, KeyFor);
+      if (option == options.end()) {
+        inner.append_range(options | std::views::transform(KeyFor));
+        throw Error::Usage(fmt::format("{}: there is no key {} here", PlaceOf(value), Excerpt(key)),
+                           SuggestAmong(key, inner, "keys"));
+      }
+      if (arguments.Has(option->name) && option->placeholder != kPairs) continue;
+      const std::string label = fmt::format("{}: {}", PlaceOf(value), key);
+      std::vector<std::string> values = At(label, [&] { return ValuesOf(*option, value); });
+      // Beside a REST catalog, the warehouse may be a name.
+      if (key != "warehouse" || !arguments.Text("--catalog").starts_with("http")) {
+        for (std::string& text : values) text = At(label, [&] { return FromItsFolder(key, text); });
+      }
+      arguments.AddWeaker(option->name, values, label);
+    }
+  }
+
+  Toml root;
+
+ private:
+  static constexpr std::string_view kPairs = "NAME=VALUE";
+
+  static std::string Expanded(std::string_view text) {
+    std::string expanded;
+    for (size_t start = 0; (start = text.find("${")) != std::string_view::npos;) {
+      const size_t end = text.find('}', start);
+      if (end == std::string_view::npos) throw Error::Usage("a ${ is not closed");
+      const std::string name(text.substr(start + 2, end - start - 2));
+      const char* value = std::getenv(name.c_str());
+      if (value == nullptr) throw Error::Usage(fmt::format("the environment variable {} is not set", name));
+      expanded.append(text.substr(0, start)).append(value);
+      text.remove_prefix(end + 1);
+    }
+    return expanded.append(text);
+  }
+
+  static std::string TextOf(const Toml& value) {
+    if (value.is_string()) return Expanded(value.as_string());
+    if (value.is_integer()) return std::to_string(value.as_integer());
+    if (value.is_floating()) return fmt::to_string(value.as_floating());
+    if (value.is_boolean()) return value.as_boolean() ? "true" : "false";
+    throw Error::Usage("it takes one text or number");
+  }
+
+  // A dotted name without quotes is a table within a table.
+  static void AddPairs(const std::string& prefix, const Toml& table, std::vector<std::string>& pairs) {
+    for (const auto& [name, value] : table.as_table())
+      value.is_table() ? AddPairs(prefix + name + ".", value, pairs)
+                       : pairs.push_back(prefix + name + "=" + TextOf(value));
+  }
+
+  static std::vector<std::string> ValuesOf(const Option& option, const Toml& value) {
+    std::vector<std::string> values;
+    if (option.name.starts_with('-') && option.placeholder.empty() && !value.is_boolean())
+      throw Error::Usage("it takes true or false, without quotes");
+    if (option.placeholder == kPairs && value.is_table()) {
+      AddPairs("", value, values);
+    } else if (value.is_array() && (option.count == Option::kRepeated || option.count == Option::kOneOrMore)) {
+      values.assign_range(value.as_array() | std::views::transform(TextOf));
+    } else {
+      values.push_back(TextOf(value));
+    }
+    return values;
+  }
+
+  std::string FromItsFolder(const std::string& key, const std::string& text) const {
+    constexpr std::string_view kSqlite = "sqlite:///";
+    if (key == "catalog" && text.starts_with(kSqlite))
+      return std::string(kSqlite) + (path_.parent_path() / text.substr(kSqlite.size())).native();
+    const bool is_path = key == "warehouse" || key == "cache_dir" || key == "source";
+    if (is_path && text.empty()) throw Error::Usage("it is empty");
+    return is_path && text != "-" && !text.contains(":/") ? (path_.parent_path() / text).native() : text;
+  }
+
+  std::filesystem::path path_;
+};
+
+Config::Config(const std::filesystem::path& path) : document_(std::make_shared<const Document>(path)) {}
+
+Config Config::IfPresent() { return std::filesystem::exists(kDefaultPath) ? Config(kDefaultPath) : Config(); }
+
+void Config::AddGlobalOptions(Arguments& given) const {
+  if (!document_) return;
+  // The catalog comes first, since it decides what the warehouse is.
+  const Toml& root = document_->root;
+  if (root.contains("catalog"))
+    document_->Read(Toml(Toml::table_type{{"catalog", root.at("catalog")}}), Session::Options(), {}, given);
+  document_->Read(root, Session::Options(), {"pipeline", "optimizer"}, given);
+}
+
+std::vector<Arguments> Config::Pipelines(const std::vector<Option>& options) const {
+  std::vector<Arguments> pipelines;
+  for (const Toml* pipeline : document_->Sections(document_->root, "pipeline")) {
+    const std::vector<const Toml*> routes = document_->Sections(*pipeline, "route");
+    if (routes.size() > 1) {
+      throw Error::Usage(fmt::format("{}: a pipeline can have only one route", document_->PlaceOf(*routes[1])),
+                         "Give each table a pipeline of its own.");
+    }
+    Arguments& arguments = pipelines.emplace_back();
+    for (const Toml* route : routes) document_->Read(*route, options, {}, arguments);
+    document_->Read(*pipeline, options, {"route"}, arguments);
+    for (const Option& option : options) {
+      if ((option.count == Option::kRequired || option.count == Option::kOneOrMore) && !arguments.Has(option.name))
+        throw Error::Usage(fmt::format("{}: the pipeline has no {}", document_->PlaceOf(*pipeline), KeyFor(option)));
+    }
+  }
+  return pipelines;
+}
+
+Arguments Config::Optimizer(const std::vector<Option>& options) const {
+  Arguments arguments;
+  for (const Option& option : options) arguments.AddWeaker(option.name, {});
+  const std::vector<const Toml*> sections = document_->Sections(document_->root, "optimizer");
+  if (sections.size() > 1)
+    throw Error::Usage(fmt::format("{}: there can be only one [optimizer]", document_->PlaceOf(*sections[1])));
+  for (const Toml* section : sections) document_->Read(*section, options, {"group"}, arguments);
+  return arguments;
+}
+
+bool Config::OptimizerHas(const std::string& key) const {
+  return std::ranges::any_of(document_->Sections(document_->root, "optimizer"),
+                             [&](const Toml* section) { return section->contains(key); });
+}
+
+std::vector<Arguments> Config::Groups(const std::vector<Option>& options) const {
+  std::vector<Arguments> groups;
+  for (const Toml* optimizer : document_->Sections(document_->root, "optimizer")) {
+    for (const Toml* group : document_->Sections(*optimizer, "group"))
+      document_->Read(*group, options, {}, groups.emplace_back());
+  }
+  return groups;
+}
+
+}  // namespace meltrun::cli

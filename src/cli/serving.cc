@@ -1,0 +1,67 @@
+#include "cli/serving.h"
+
+#include <semaphore.h>
+
+#include <csignal>
+
+#include "base/datetime.h"
+#include "base/units.h"
+#include "cli/terminal.h"
+
+namespace meltrun::cli {
+
+// A handler may do next to nothing, so it wakes a thread that does the rest.
+std::stop_token StopOnSignal() {
+  static sem_t signalled;
+  sem_init(&signalled, 0, 0);
+  const std::stop_source source;
+  std::thread([source] {
+    while (sem_wait(&signalled) != 0) continue;
+    source.request_stop();
+  }).detach();
+  struct sigaction action{};
+  action.sa_handler = [](int) { sem_post(&signalled); };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int number : {SIGTERM, SIGINT}) sigaction(number, &action, nullptr);
+  return source.get_token();
+}
+
+service::Log TerminalLog(Clock& clock) {
+  return {[&clock](const std::string& message) {
+            PrintToStandardError(fmt::format("{} {}\n", FormatInstant(clock.NowMs()), message));
+          },
+          [&clock](const Error& error) { PrintError(error, FormatInstant(clock.NowMs()) + " "); }};
+}
+
+int64_t ShareOut(const table::Environment& environment, size_t pipelines,
+                 std::vector<service::Group::Options>& groups) {
+  using Options = service::Group::Options;
+  if (!std::ranges::contains(groups, optimize::kDefaultGroup, &Options::name))
+    groups.push_back({optimize::kDefaultGroup, 0});
+  int64_t left = environment.memory_bytes;
+  for (const Options& group : groups) left -= group.memory_bytes;
+  if (left < 0) {
+    throw Error::Usage(fmt::format("the groups' memory comes to more than the {} of this process",
+                                   FormatBytes(environment.memory_bytes)),
+                       "Give them less, or raise memory.");
+  }
+  constexpr int64_t kShareMin = 8 * kMiB;
+  const int halves = pipelines > 0 ? 2 : 1;
+  const int64_t unsized = std::ranges::count(groups, 0, &Options::memory_bytes);
+  const int64_t for_groups = unsized > 0 ? left / halves : 0;
+  for (Options& group : groups) {
+    if (group.memory_bytes == 0) group.memory_bytes = for_groups / unsized;
+    group.memory_bytes = std::max(group.memory_bytes, kShareMin);
+    if (group.threads == 0) group.threads = std::max(1, environment.pool.size() / halves);
+  }
+  return std::max(kShareMin, (left - for_groups) / std::max<int64_t>(1, static_cast<int64_t>(pipelines)));
+}
+
+void Connect(Pipeline& pipeline, service::Upkeep& upkeep, const std::stop_token& stop) {
+  pipeline.options().stop = stop;
+  pipeline.options().on_commit = [&upkeep](const table::Table& table, const ingest::Report&) {
+    if (const auto& version = table.version()) upkeep.Notify(table.name(), *version);
+  };
+}
+
+}  // namespace meltrun::cli

@@ -1,0 +1,33 @@
+#include "optimize/policy.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+
+namespace meltrun::optimize {
+
+Policy Policy::Of(const Properties& properties) {
+  using namespace std::chrono_literals;
+  const auto name = [](const char* rest) { return std::string("self-optimizing.") + rest; };
+  const int64_t target = std::min(IntegerProperty(properties, name("target-size"), 128 * kMiB, 1), kGiB * kGiB);
+  const double undersized_ratio = NumberProperty(properties, name("min-target-size-ratio"), 0.75, 1);
+  return {
+      .enabled = BooleanProperty(properties, name("enabled"), true),
+      .group = TextProperty(properties, name("group"), kDefaultGroup),
+      .quota = NumberProperty(properties, name("quota"), 0.5, 10'000),
+      .target_bytes = target,
+      .task_bytes_max = std::max(target, IntegerProperty(properties, name("max-task-size-bytes"), 128 * kMiB)),
+      .fragment_bytes = target / IntegerProperty(properties, name("fragment-ratio"), 8, 1),
+      .undersized_bytes = static_cast<int64_t>(undersized_ratio * static_cast<double>(target)),
+      .minor_file_count = IntegerProperty(properties, name("minor.trigger.file-count"), 12, 0),
+      .minor_interval = DurationProperty(properties, name("minor.trigger.interval"), 1h),
+      .dead_ratio = NumberProperty(properties, name("major.trigger.duplicate-ratio"), 0.1, 1),
+      .full_interval = DurationProperty(properties, name("full.trigger.interval"), std::nullopt),
+      .full_rewrites_all = BooleanProperty(properties, name("full.rewrite-all-files"), true),
+      .plan_interval = DurationProperty(properties, name("min-plan-interval"), 1min).value_or(0ms),
+      .retries = IntegerProperty(properties, name("execute.num-retries"), 5, 0),
+      .filter = TextProperty(properties, kFilterProperty),
+  };
+}
+
+}  // namespace meltrun::optimize

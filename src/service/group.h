@@ -1,0 +1,69 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <map>
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+#include "table/table.h"
+
+namespace meltrun::service {
+
+// Threads and memory that tables share for optimizing and cleaning. Work is admitted a task at a time, so a table waits
+// for no more than one of another's.
+class Group {
+ public:
+  enum class Order {
+    kQuota,     // First the table that has lately used the least of its quota.
+    kBalanced,  // First the table that has waited longest.
+  };
+  struct Options {
+    std::string name;
+    int threads = 1;
+    int64_t memory_bytes = 0;
+    Order order = Order::kQuota;
+  };
+
+  Group(const table::Environment& shared, Options options);
+
+  const table::Environment& environment() const { return environment_; }
+
+  // Runs `work` on the calling thread, once fewer than the group's threads are at work and it is the table's turn. A
+  // table exceeds its quota only while no other waits within its own. Throws if told to stop before then.
+  void Run(const std::string& table, double quota, const std::stop_token& stop, const std::function<void()>& work);
+
+  // Counts work that was done at another time, as by an earlier process.
+  void Charge(const std::string& table, int64_t time_ms, int64_t work_ms);
+  size_t waiting() const;
+
+ private:
+  struct Account {
+    double quota_threads = 0;
+    int running = 0;
+    double recent_ms = 0;  // Time at work, fading.
+    int64_t last_turn = 0;
+  };
+  struct Waiter {
+    Account* account;
+    bool is_admitted = false;
+  };
+
+  void UpdateAccounts();
+  void Admit();
+
+  const Options options_;
+  ThreadPool pool_;
+  const table::Environment environment_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any admitted_;
+  std::map<std::string, Account> accounts_;
+  std::list<Waiter*> waiters_;
+  int running_ = 0;
+  int64_t turns_ = 0;
+  int64_t updated_ms_;
+};
+
+}  // namespace meltrun::service

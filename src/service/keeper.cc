@@ -1,0 +1,137 @@
+#include "service/keeper.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "table/commit/commit.h"
+
+namespace meltrun::service {
+
+using namespace std::chrono_literals;
+using optimize::History;
+
+Millis Keeper::Look(const std::stop_token& stop, std::optional<catalog::TableVersion> known, bool is_last) {
+  if (is_last) loading_.due_ms = optimizing_.due_ms = cleaning_.due_ms = idle_until_ms_ = 0;
+  Attempt(loading_, stop, [&] { Load(std::move(known)); });
+  if (loading_.error || !table_ || !policy_) return Millis::max();
+  Attempt(optimizing_, stop, [&] { Optimize(stop, is_last); });
+  Attempt(cleaning_, stop, [&] { Clean(stop); });
+  if (!stop.stop_requested()) RecordFailure();
+  version_ = table_->version();
+  const Millis until_planning =
+      optimizing_.due_ms > NowMs() ? Millis(optimizing_.due_ms - NowMs()) : policy_->plan_interval;
+  return std::max(100ms, std::min(until_planning, Millis(cleaning_.due_ms - NowMs())));
+}
+
+Keeper::Report Keeper::report() const {
+  Report report = report_;
+  report.error = loading_.error ? loading_.error : optimizing_.error ? optimizing_.error : cleaning_.error;
+  return report;
+}
+
+void Keeper::Attempt(Chore& chore, const std::stop_token& stop, const std::function<void()>& work) {
+  if (NowMs() < chore.due_ms || stop.stop_requested()) return;
+  try {
+    At(name_.ToString(), work);
+    chore.failures = 0;
+    chore.error.reset();
+  } catch (const Error& error) {
+    if (stop.stop_requested()) return;
+    chore.error = error.what();
+    chore.due_ms = NowMs() + (int64_t{1000} << std::min(chore.failures++, chore.doublings_max));
+    log_.complain(error);
+  }
+}
+
+void Keeper::Load(std::optional<catalog::TableVersion> known) {
+  const bool is_first = !version_;
+  version_ = environment_.catalog.Load(name_, known ? std::move(known) : version_);
+  if (!version_) return table_.reset();
+  Properties settings = version_->metadata->properties;
+  std::erase_if(settings, [](const auto& property) { return property.first.starts_with("meltrun."); });
+  if (!policy_ || settings != settings_) {
+    policy_ = optimize::Policy::Of(settings);
+    settings_ = std::move(settings);
+    optimizing_.due_ms = cleaning_.due_ms = orphans_due_ms_ = idle_until_ms_ = 0;
+    table_.reset();
+    group_ = find_group_(policy_->group);
+    if (group_ == nullptr) Say(fmt::format("left alone, as its group {} is not one of this process's", policy_->group));
+  }
+  if (group_ == nullptr) return;
+  if (!table_) table_.emplace(group_->environment(), name_, version_);
+  table_->MoveTo(*version_);
+  if (!is_first) return;
+  for (const History::Entry& entry : History::Of(table_->metadata()).entries)
+    group_->Charge(name_.ToString(), entry.time_ms, entry.work.task_ms);
+}
+
+void Keeper::Optimize(const std::stop_token& stop, bool is_last) {
+  const optimize::Policy& policy = *policy_;
+  const int64_t started_ms = NowMs();
+  if (!policy.enabled || (table_->metadata_location() == idle_version_ && started_ms < idle_until_ms_)) return;
+  const History history = History::Of(table_->metadata());
+  if (!history.entries.empty() && !is_last) {
+    optimizing_.due_ms = history.entries.back().time_ms + policy.plan_interval.count();
+    if (started_ms < optimizing_.due_ms) return;
+  }
+  const optimize::Report report = optimize::Optimize(
+      *table_, {.is_asked_for = false,
+                .stop = stop,
+                .admit = std::bind_front(&Group::Run, group_, name_.ToString(), policy.quota),
+                .on_commit =
+                    [&](const History::Entry& entry) {
+                      report_.work += entry.work;
+                      Say(entry.mode + " pass " + entry.work.Describe());
+                    },
+                .on_retry = [&](const std::string& failure) { Say("trying again after: " + failure); }});
+  if (!report.plans.empty()) {
+    optimizing_.due_ms =
+        NowMs() +
+        (report.work.commits > 0 ? policy.plan_interval : std::max<Millis>(policy.plan_interval, 1min)).count();
+    return;
+  }
+  // Looking in vain takes at most a twentieth of the time, and is not repeated on one version but for the timers' sake.
+  optimizing_.due_ms = NowMs() + std::min(20 * (NowMs() - started_ms), policy.plan_interval.count());
+  idle_version_ = table_->metadata_location();
+  idle_until_ms_ =
+      NowMs() +
+      std::min<Millis>({1min, policy.minor_interval.value_or(1h) / 4, policy.full_interval.value_or(1h) / 4}).count();
+}
+
+void Keeper::Clean(const std::stop_token& stop) {
+  const auto policy = optimize::CleaningPolicy::Of(table_->metadata().properties);
+  const bool seeks_orphans = policy.deletes_orphans && NowMs() >= orphans_due_ms_;
+  optimize::CleaningReport report;
+  group_->Run(name_.ToString(), policy_->quota, stop, [&] {
+    report =
+        cleaner_.Clean(*table_, policy, {.expires = policy.expires_in_background, .deletes_orphans = seeks_orphans});
+  });
+  cleaning_.due_ms = NowMs() + policy.Interval().count();
+  if (seeks_orphans) orphans_due_ms_ = NowMs() + std::min<Millis>(policy.orphan_age / 3, 24h).count();
+  report_.snapshots_expired += std::ssize(report.snapshots_expired);
+  report_.files_deleted += std::ssize(report.files_deleted) + std::ssize(report.orphans_deleted);
+  for (const std::string& notice : report.notices) {
+    if (notices_.insert(notice).second) Say(notice);
+  }
+  if (const std::string done = report.Describe(/*dry_run=*/false); !done.empty()) Say(done);
+}
+
+// So that `table show` tells of it. Only a change is committed, and that is tried once.
+void Keeper::RecordFailure() try {
+  const std::optional<std::string> error = report().error;
+  if (std::exchange(recorded_error_, error.value_or("")) == error.value_or("")) return;
+  const std::optional<History::Failure> stored = History::Of(table_->metadata()).failure;
+  if (stored ? stored->message == error : !error) return;
+  table::Commit(*table_, [&] {
+    table::Change change{.metadata = table_->metadata()};
+    History history = History::Of(change.metadata);
+    history.failure = error.transform([&](const std::string& message) { return History::Failure{NowMs(), message}; });
+    history.StoreIn(change.metadata);
+    return change;
+  });
+} catch (
+    const std::exception&) {  // NOLINT(bugprone-empty-catch): the log has the failure, and this is likely its kind.
+}
+
+}  // namespace meltrun::service

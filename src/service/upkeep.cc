@@ -1,0 +1,116 @@
+#include "service/upkeep.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "base/sleep.h"
+
+namespace meltrun::service {
+
+struct Upkeep::Kept {
+  Kept(Upkeep& owner, const catalog::TableName& name)
+      : keeper(owner.environment_, name, std::bind_front(&Upkeep::FindGroup, &owner), owner.log_) {}
+
+  Keeper keeper;
+  std::optional<catalog::TableVersion> news;
+  std::condition_variable_any has_news;
+  std::jthread thread;
+};
+
+Upkeep::Upkeep(const table::Environment& environment, Options options, Log log)
+    : environment_(environment), options_(std::move(options)), log_(std::move(log)) {
+  for (const Group::Options& group : options_.groups) groups_.try_emplace(group.name, environment, group);
+}
+
+Upkeep::~Upkeep() { Stop(); }
+
+std::vector<catalog::TableName> Upkeep::Tables() const {
+  std::set names(std::from_range, options_.tables);
+  if (options_.patterns.empty()) return {names.begin(), names.end()};
+  for (const catalog::TableName& name : environment_.catalog.AllTables()) {
+    const auto matches = [&](const std::string& pattern) {
+      return fnmatch(pattern.c_str(), name.ToString().c_str(), 0) == 0;
+    };
+    if (std::ranges::any_of(options_.patterns, matches)) names.insert(name);
+  }
+  return {names.begin(), names.end()};
+}
+
+Group* Upkeep::FindGroup(const std::string& name) {
+  const auto group = groups_.size() == 1 ? groups_.begin() : groups_.find(name);
+  return group == groups_.end() ? nullptr : &group->second;
+}
+
+void Upkeep::Discover() {
+  const std::vector<catalog::TableName> names = Tables();
+  std::vector<std::unique_ptr<Kept>> dropped;  // Their threads end once the lock is free.
+  const std::scoped_lock lock(mutex_);
+  for (auto& [name, kept] : kept_) {
+    if (!std::ranges::binary_search(names, name)) dropped.push_back(std::move(kept));
+  }
+  std::erase_if(kept_, [](const auto& entry) { return entry.second == nullptr; });
+  for (const catalog::TableName& name : names) {
+    if (!kept_.contains(name)) kept_[name] = std::make_unique<Kept>(*this, name);
+  }
+}
+
+void Upkeep::Start() {
+  Discover();
+  discoverer_ = std::jthread([this](const std::stop_token& stop) {
+    for (Millis pause = options_.poll_interval; true;) {
+      for (auto& [name, kept] : kept_) {
+        if (!kept->thread.joinable())
+          kept->thread = std::jthread([this, &own = *kept](const std::stop_token& end) { Keep(own, end); });
+      }
+      if (!SleepUnlessStopped(stop, pause)) return;
+      try {
+        At("looking for tables", [&] { Discover(); });
+        pause = options_.poll_interval;
+      } catch (const Error& error) {
+        log_.complain(error);
+        pause = std::min<Millis>(2 * pause, std::chrono::minutes(1));
+      }
+    }
+  });
+}
+
+void Upkeep::Keep(Kept& kept, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    std::optional<catalog::TableVersion> news = std::exchange(kept.news, std::nullopt);
+    lock.unlock();
+    const Millis pause = std::min(kept.keeper.Look(stop, std::move(news)), options_.poll_interval);
+    lock.lock();
+    kept.has_news.wait_for(lock, stop, pause, [&] { return kept.news.has_value(); });
+  }
+}
+
+void Upkeep::Notify(const catalog::TableName& name, const catalog::TableVersion& version) {
+  const std::scoped_lock lock(mutex_);
+  const auto kept = kept_.find(name);
+  if (kept == kept_.end()) return;
+  kept->second->news = version;
+  kept->second->has_news.notify_one();
+}
+
+void Upkeep::Stop() {
+  discoverer_ = {};
+  for (auto& [name, kept] : kept_) kept->thread.request_stop();
+  for (auto& [name, kept] : kept_) kept->thread = {};
+}
+
+void Upkeep::CatchUp(const std::stop_token& stop) {
+  Discover();
+  std::vector<std::jthread> threads;
+  for (auto& [name, kept] : kept_)
+    threads.emplace_back([&keeper = kept->keeper, &stop] { keeper.Look(stop, {}, /*is_last=*/true); });
+}
+
+std::map<catalog::TableName, Keeper::Report> Upkeep::Reports() const {
+  std::map<catalog::TableName, Keeper::Report> reports;
+  for (const auto& [name, kept] : kept_) reports[name] = kept->keeper.report();
+  return reports;
+}
+
+}  // namespace meltrun::service
