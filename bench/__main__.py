@@ -5,9 +5,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import ingest, read
+from bench import ingest, optimize, read, soak
 
-BENCHMARKS = {"ingest": ingest, "read": read}
+BENCHMARKS = {"ingest": ingest, "read": read, "optimize": optimize, "soak": soak}
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """Other engines, each in a process of its own. Only their queries are charged, not their start.
 
 python -m bench.peers ENGINE WARM_UPS ROUNDS METADATA_FILE QUERY... prints a JSON line for each query. If there is a
-metadata file, its table is called t.
+metadata file, its table is called t. Of a query of several statements, only the last is charged.
 """
 
 import json
@@ -72,10 +72,11 @@ def open_spark(table: str) -> Engine:
         .config("spark.driver.host", "127.0.0.1")
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.sql.extensions", "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions")
         .config("spark.log.level", "ERROR")
         .config("spark.sql.shuffle.partitions", str(len(os.sched_getaffinity(0))))
         .config(map={catalog: "org.apache.iceberg.spark.SparkCatalog", f"{catalog}.type": "hadoop"})
-        .config(f"{catalog}.warehouse", str(Path(table.removeprefix("file://")).parent))
+        .config(f"{catalog}.warehouse", str(Path(table.removeprefix("file://")).parents[3]))
         .getOrCreate()
     )
     session.read.format("iceberg").load(table).createTempView("t")
@@ -101,8 +102,11 @@ def main(name: str, warm_ups: str, rounds: str, table: str, *queries: str) -> No
     for query in queries:
         seconds = []
         for _ in range(int(warm_ups) + int(rounds)):
+            *preparations, charged = query.split(";")
+            for statement in preparations:
+                engine.run(statement)
             start = engine.cpu_seconds()
-            rows = engine.run(query)
+            rows = engine.run(charged)
             seconds.append(engine.cpu_seconds() - start)
         cpu_seconds = statistics.median(seconds[int(warm_ups) :])
         print(json.dumps({"version": engine.version, "cpu_seconds": cpu_seconds, "rows": rows}))

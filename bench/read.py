@@ -2,14 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from bench.events import COLUMNS
 from bench.measure import BINARIES, measure, say
 from bench.peers import ask
-from bench.read_tables import Table, require_same, warm_seconds, whole_seconds, write_orders, write_stream
+from bench.report import Figures, grid, judge, verdict
+from bench.tables import AGGREGATE, Table, require_same, warm_seconds, whole_seconds, write_orders, write_stream
 
-AGGREGATE = "SELECT status, count(*), sum(quantity), sum(price) FROM t GROUP BY status ORDER BY status"
 QUERIES = {
     "aggregate": AGGREGATE,
     "filtered": "SELECT count(*), sum(price) FROM t WHERE country = 'DE' AND quantity > 10",
@@ -20,7 +19,6 @@ CODECS = {
     "parquet": ["zstd", "snappy", "gzip", "lz4", "uncompressed"],
     "avro": ["zstd", "snappy", "gzip", "uncompressed"],
 }
-Figures = dict[str, Any]
 
 
 def against(engine: str, table: Table, query: str, warm_ups: int, rounds: int) -> float:
@@ -123,9 +121,9 @@ def formats(folder: Path, events: Path, rounds: int) -> Figures:
     return figures
 
 
-def targets(result: Figures) -> dict[str, dict[str, float]]:
+def targets(result: Figures) -> dict[str, tuple[float, float]]:
     deleted, stream = result["deleted"], result["unoptimized"]
-    ratios = {
+    return {
         **{
             f"{name} / no deletes": (own["after"] / own["before"], 1.15 if name == "vectors" else 2)
             for name, own in deleted.items()
@@ -139,7 +137,6 @@ def targets(result: Figures) -> dict[str, dict[str, float]]:
             for name, own in result["clean"].items()
         },
     }
-    return {name: {"ratio": ratio, "at_most": limit} for name, (ratio, limit) in ratios.items()}
 
 
 def run(folder: Path, quick: bool) -> Figures:
@@ -152,17 +149,10 @@ def run(folder: Path, quick: bool) -> Figures:
     say("balancing, formats and codecs")
     result["balancing"] = balancing(folder, count // 4)
     result["formats"] = formats(folder, events, rounds)
-    result["targets"] = targets(result)
-    result["targets_met"] = None if quick else all(own["ratio"] <= own["at_most"] for own in result["targets"].values())
-    return result
+    return result | judge(targets(result), quick)
 
 
 def describe(result: Figures) -> str:
-    def grid(title: str, rows: Figures) -> list[str]:
-        names = [name for name in next(iter(rows.values())) if name != "rows"]
-        heading = f"\n  {title:<42}" + "".join(f"{name:>15}" for name in names)
-        return [heading, *(f"    {row:<40}" + "".join(f"{own[n]:>15.3f}" for n in names) for row, own in rows.items())]
-
     stream = dict(result["unoptimized"])
     reuse = stream.pop("reuse")
     return "\n".join(
@@ -181,7 +171,6 @@ def describe(result: Figures) -> str:
                 "balancing, on a skewed table", {name: result["balancing"][name] for name in ("planned", "unbalanced")}
             ),
             *grid("formats", result["formats"]),
-            *grid("targets", result["targets"]),
-            "  targets: " + {True: "met", False: "MISSED", None: "not judged in a quick run"}[result["targets_met"]],
+            *verdict(result),
         ]
     )

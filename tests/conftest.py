@@ -9,7 +9,11 @@ from harness import Meltrun
 
 @pytest.fixture
 def meltrun(tmp_path):
-    return Meltrun(tmp_path)
+    meltrun = Meltrun(tmp_path)
+    yield meltrun
+    for process in meltrun.services:
+        process.kill()
+        process.wait()
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +23,11 @@ def spark(tmp_path_factory):
     engine = Spark(tmp_path_factory.mktemp("spark"))
     yield engine
     engine.session.stop()
+
+
+@pytest.fixture(scope="session")
+def deletes(spark, tmp_path_factory):
+    return spark.java_object("Deletes", tmp_path_factory.mktemp("classes"))
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 EXECUTABLE = Path(__file__).resolve().parent.parent / "build/release/bin/meltrun"
@@ -19,6 +20,13 @@ def unordered(rows):
     return sorted(rows, key=lambda row: json.dumps(row, sort_keys=True, default=str))
 
 
+def eventually(condition):
+    deadline = time.monotonic() + TIMEOUT_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 class Meltrun:
     """Works in its own folder, and so on its own ./warehouse."""
 
@@ -28,6 +36,31 @@ class Meltrun:
         theirs = ("MELTRUN_", "AWS_", "PG", "XDG_")
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
         self.environment |= {"HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": "us-east-1"}
+        self.services = []
+
+    def use(self, catalog, store=None, **more):
+        self.environment |= {"MELTRUN_CATALOG": catalog, **more}
+        if store:
+            keys = {"AWS_ACCESS_KEY_ID": store.access_key, "AWS_SECRET_ACCESS_KEY": store.secret_key}
+            self.environment |= {"AWS_ENDPOINT_URL": store.endpoint, **keys}
+
+    def serve(self, *arguments, **streams):
+        """Starts a command that runs until it is stopped, at the latest with the test."""
+        with (self.folder / "log").open("a") as log:
+            self.services.append(self.start(*arguments, "--json", stdout=subprocess.PIPE, stderr=log, **streams))
+        return self.services[-1]
+
+    def stop(self, process, status=0):
+        process.terminate()
+        report, _ = process.communicate(timeout=TIMEOUT_S)
+        assert process.returncode == status, self.log()
+        return json.loads(report)
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def configure(self, text, name="meltrun.toml"):
+        return self.write([text], name)
 
     def start(self, *arguments, **streams):
         return subprocess.Popen([EXECUTABLE, *map(str, arguments)], cwd=self.folder, env=self.environment, **streams)
@@ -70,6 +103,9 @@ class Meltrun:
 
     def show(self, table=TABLE):
         return self.json("table", "show", table)
+
+    def passes(self, table=TABLE):
+        return self.show(table)["optimizing"]["history"]
 
     def types(self, table=TABLE):
         return {column["name"]: column["type"] for column in self.show(table)["columns"]}

@@ -5,16 +5,18 @@ import decimal
 import json
 import math
 import os
+import subprocess
 import uuid
 from importlib.resources import files
 from pathlib import Path
 
 import duckdb
 import pyarrow
+import pyspark
 from pyiceberg.catalog.sql import SqlCatalog
 from pyspark.sql import SparkSession
 
-from harness import TABLE, unordered
+from harness import TABLE, TIMEOUT_S, unordered
 
 
 def plain(value):
@@ -66,6 +68,16 @@ class Spark:
         for name, value in {"cache-enabled": "false", **properties}.items():
             self.session.conf.set(f"spark.sql.catalog.{catalog}.{name}", value)
         self.session.conf.set(f"spark.sql.catalog.{catalog}", "org.apache.iceberg.spark.SparkCatalog")
+
+    def java_object(self, name, folder):
+        """An instance of NAME.java, in Spark's process."""
+        class_path = f"{os.environ['MELTRUN_JARS']}/*:{pyspark.__path__[0]}/jars/*"
+        command = ["javac", "-proc:none", "-cp", class_path, "-d", folder, f"{name}.java"]
+        subprocess.run(command, cwd=Path(__file__).parent, check=True, timeout=TIMEOUT_S)
+        java = self.session._jvm.java
+        loader = java.lang.Thread.currentThread().getContextClassLoader()
+        loader.addURL(java.net.URL(f"{folder.as_uri()}/"))
+        return loader.loadClass(name).newInstance()
 
     def table(self, meltrun, table=TABLE):
         return self.session.read.format("iceberg").load(meltrun.show(table)["metadata_location"])

@@ -59,7 +59,7 @@ class Proxy:
                 self.end_headers()
                 self.wfile.write(reply.body[: len(reply.body) // 2] if reply.cut else reply.body)
 
-            do_GET = do_PUT = do_POST = do_DELETE = serve
+            do_HEAD = do_GET = do_PUT = do_POST = do_DELETE = serve
 
             def log_message(self, *_):
                 pass

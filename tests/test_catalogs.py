@@ -19,13 +19,6 @@ EVENTS = shop_events(seed=9, count=900, keys=400)
 UPSERT = ["--key", "id", "--schema", SHOP_SCHEMA, "--commit-rows", 300]
 
 
-def use(meltrun, catalog, store=None, **more):
-    meltrun.environment |= {"MELTRUN_CATALOG": catalog, **more}
-    if store:
-        keys = {"AWS_ACCESS_KEY_ID": store.access_key, "AWS_SECRET_ACCESS_KEY": store.secret_key}
-        meltrun.environment |= {"AWS_ENDPOINT_URL": store.endpoint, **keys}
-
-
 @pytest.fixture
 def table():
     return f"{new_name()}.orders"
@@ -36,17 +29,17 @@ def peer(request, meltrun):
     """Points meltrun at a catalog, and gives PyIceberg's view of the same."""
     if request.param == "seaweed":
         server = request.getfixturevalue("seaweed")
-        use(meltrun, server.uri, server, MELTRUN_CATALOG_PROPERTY="rest.sigv4-enabled=true")
+        meltrun.use(server.uri, server, MELTRUN_CATALOG_PROPERTY="rest.sigv4-enabled=true")
         keys = {"client.access-key-id": server.access_key, "client.secret-access-key": server.secret_key}
         signing = {"rest.sigv4-enabled": "true", "rest.signing-region": server.region}
         return load_catalog("peer", uri=server.uri, **server.properties, **keys, **signing)
     store = request.getfixturevalue("minio")
     if request.param == "reference":
         uri = request.getfixturevalue("reference_catalog").uri
-        use(meltrun, uri, store)
+        meltrun.use(uri, store)
         return load_catalog("peer", uri=uri, **store.properties)
     uri = request.getfixturevalue("postgres").new_database().replace("postgresql:", "postgresql+psycopg2:")
-    use(meltrun, uri, store, MELTRUN_WAREHOUSE=f"s3://{store.new_bucket()}")
+    meltrun.use(uri, store, MELTRUN_WAREHOUSE=f"s3://{store.new_bucket()}")
     return load_catalog("default", uri=uri, **store.properties)
 
 
@@ -70,6 +63,14 @@ def test_a_tables_life(meltrun, peer, table):
     loaded = peer.load_table(table)
     assert (loaded.properties.get("a"), loaded.properties["b"]) == (None, "2")
     assert rows_of(loaded.scan("id = 1", ["added"]).to_arrow()) == [{"added": "new"}]
+
+    loaded.manage_snapshots().create_tag(earlier, "kept").create_tag(earlier, "stale", max_ref_age_ms=1).commit()
+    rows = meltrun.rows(table=table)
+    assert meltrun.json("clean", table, "--older-than=0s")["details"]["refs_expired"] == ["stale"]
+    loaded = peer.load_table(table)
+    assert (len(loaded.snapshots()), set(loaded.refs())) == (2, {"main", "kept"})
+    assert rows_of(loaded.scan().to_arrow()) == rows
+    assert rows_of(loaded.scan(snapshot_id=earlier).to_arrow()) == replay(EVENTS[:600])
 
     meltrun.run("table", "drop", table)
     assert not peer.table_exists(table)
@@ -117,7 +118,7 @@ def test_spark_shares_the_catalog(meltrun, spark, minio, postgres, reference_cat
         login = f"?user={postgres.user}&password={postgres.password}"
         settings |= {"uri": f"jdbc:postgresql://{postgres.new_database().split('@')[1]}{login}", "warehouse": warehouse}
     spark.attach(name, settings)
-    use(meltrun, settings["uri"], minio, MELTRUN_CATALOG_NAME=name, MELTRUN_WAREHOUSE=warehouse)
+    meltrun.use(settings["uri"], minio, MELTRUN_CATALOG_NAME=name, MELTRUN_WAREHOUSE=warehouse)
     spark.session.sql(f"CREATE NAMESPACE {name}.{table.split('.')[0]}")
     meltrun.ingest(EVENTS[:600], *UPSERT, table=table)
     spark.session.sql(f"DELETE FROM {name}.{table} WHERE id % 2 = 0")
@@ -128,7 +129,7 @@ def test_spark_shares_the_catalog(meltrun, spark, minio, postgres, reference_cat
 
 def test_postgres_reconnects(meltrun, postgres, table):
     url = postgres.new_database()
-    use(meltrun, url)
+    meltrun.use(url)
     assert meltrun.json("table", "list") == []
     ingest = meltrun.start("ingest", "-", "--table", table, "--commit-rows=1", stdin=subprocess.PIPE, text=True)
     with closing(psycopg2.connect(url)) as connection:
@@ -161,7 +162,7 @@ def test_postgres_reconnects(meltrun, postgres, table):
     ],
 )
 def test_errors_keep_secrets(meltrun, postgres, address, status, message):
-    use(meltrun, address.format(port=postgres.port, closed=free_ports(1)[0]))
+    meltrun.use(address.format(port=postgres.port, closed=free_ports(1)[0]))
     error = meltrun.fail("table", "list", "--catalog-property=rest.client.max-retries=0", status=status)
     assert message in error
     assert "hush" not in error
@@ -209,7 +210,7 @@ def front(reference_catalog):
 
 def test_a_hosted_catalog(meltrun, front, minio):
     gateway = front.answer = Gateway(front, minio)
-    use(meltrun, front.url, MELTRUN_WAREHOUSE="sales", AWS_ENDPOINT_URL=minio.endpoint)
+    meltrun.use(front.url, MELTRUN_WAREHOUSE="sales", AWS_ENDPOINT_URL=minio.endpoint)
     assert "Who are you?" in meltrun.fail("table", "list")
     login = [f"--catalog-property={pair}" for pair in (f"oauth2-server-uri={front.url}/login", "scope=all")]
     error = meltrun.fail("table", "list", *login, "--catalog-property=credential=me:hush")
@@ -230,7 +231,7 @@ def test_a_hosted_catalog(meltrun, front, minio):
 
 
 def test_a_query_asks_only_for_its_tables(meltrun, front, minio, table):
-    use(meltrun, front.url, minio)
+    meltrun.use(front.url, minio)
     meltrun.ingest([{"id": 1}], table=table)
     front.requests.clear()
     assert meltrun.sql(f"SELECT sum(id) AS n FROM {table}") == [{"n": 1}]
@@ -250,7 +251,7 @@ def test_a_commit_goes_astray(meltrun, front, minio, table, fault, status):
         front.forward(request)
         return front.forward(request) if fault == "sent twice" else Reply(504) if fault == "failed after" else None
 
-    use(meltrun, front.url, minio)
+    meltrun.use(front.url, minio)
     meltrun.ingest([{"id": 1}], table=table)
     front.answer = astray
     ingest = ["ingest", meltrun.write([{"id": 2}]), "--table", table]

@@ -7,15 +7,12 @@ import functools
 import os
 import random
 import re
-import subprocess
-from pathlib import Path
 
 import pyarrow
-import pyspark
 import pytest
 from pyiceberg import types
 
-from harness import TABLE, TIMEOUT_S, unordered
+from harness import TABLE, unordered
 from histories import History, leaves
 from peers import plain, rows_of
 
@@ -88,18 +85,6 @@ def compare(meltrun, history, rng, at=None):
         query = f"SELECT {', '.join(names)} FROM {TABLE} {clause} WHERE {condition}"
         assert read(meltrun, "sql", query) == expected, query
     meltrun.run("table", "drop", TABLE)
-
-
-@pytest.fixture(scope="module")
-def deletes(spark, tmp_path_factory):
-    """An instance of Deletes.java, in Spark's process."""
-    folder, java = tmp_path_factory.mktemp("classes"), spark.session._jvm.java
-    class_path = f"{os.environ['MELTRUN_JARS']}/*:{pyspark.__path__[0]}/jars/*"
-    command = ["javac", "-proc:none", "-cp", class_path, "-d", folder, "Deletes.java"]
-    subprocess.run(command, cwd=Path(__file__).parent, check=True, timeout=TIMEOUT_S)
-    loader = java.lang.Thread.currentThread().getContextClassLoader()
-    loader.addURL(java.net.URL(f"{folder.as_uri()}/"))
-    return loader.loadClass("Deletes").newInstance()
 
 
 @pytest.fixture(scope="module")

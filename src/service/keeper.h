@@ -28,8 +28,9 @@ class Keeper {
     std::optional<std::string> error;  // Unless what failed has succeeded since.
   };
 
-  Keeper(const table::Environment& environment, catalog::TableName name, FindGroup find_group, const Log& log)
-      : environment_(environment), name_(std::move(name)), find_group_(std::move(find_group)), log_(log) {}
+  Keeper(const table::Environment& environment, catalog::TableName name, FindGroup find_group, const Log& log,
+ optimize::Cleaner cleaner = optimize::Cleaner())
+      : environment_(environment), name_(std::move(name)), find_group_(std::move(find_group)), log_(log), cleaner_(std::move(cleaner)) {}
 
   // Does what is due, and returns how soon to look again even if nothing is committed. Failures go to the log.
   // `known` is a recent version, which spares reading it. The last look does not wait for an interval to end.

@@ -10,7 +10,7 @@ namespace meltrun::service {
 
 struct Upkeep::Kept {
   Kept(Upkeep& owner, const catalog::TableName& name)
-      : keeper(owner.environment_, name, std::bind_front(&Upkeep::FindGroup, &owner), owner.log_) {}
+      : keeper(owner.environment_, name, std::bind_front(&Upkeep::FindGroup, &owner), owner.log_, optimize::Cleaner(owner.folders_)) {}
 
   Keeper keeper;
   std::optional<catalog::TableVersion> news;

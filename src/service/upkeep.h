@@ -50,6 +50,7 @@ class Upkeep {
   const Options options_;
   const Log log_;
   std::map<std::string, Group> groups_;
+  const std::shared_ptr<table::TableFolders> folders_ = std::make_shared<table::TableFolders>();
 
   std::mutex mutex_;
   std::map<catalog::TableName, std::unique_ptr<Kept>> kept_;

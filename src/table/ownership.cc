@@ -25,23 +25,39 @@ std::optional<std::string> WhyFilesAreShared(const Table& table) {
   return std::nullopt;
 }
 
-Neighbours Neighbours::Of(const Table& table) {
-  catalog::Catalog& catalog = table.environment().catalog;
-  const std::vector<std::string> own = FoldersOf(table.metadata());
-  Neighbours neighbours;
-  for (const catalog::TableName& name : catalog.AllTables()) {
+void TableFolders::Update(const Environment& environment) {
+  constexpr int kLoadsAtOnce = 8;
+  const int64_t now_ms = environment.clock.NowMs();
+  if (Millis(now_ms - listed_ms_) < std::chrono::minutes(1)) return;
+  const std::vector<catalog::TableName> names = environment.catalog.AllTables();
+  std::erase_if(known_, [&](const auto& entry) { return !std::ranges::binary_search(names, entry.first); });
+  for (const catalog::TableName& name : names) known_.try_emplace(name);
+  ThreadPool(kLoadsAtOnce).ForEach(names.size(), [&](size_t i) {
+    Known& known = known_.at(names[i]);
+    if (!known.failure && Millis(now_ms - known.loaded_ms) < std::chrono::days(1)) return;
     try {
-      const auto other = name == table.name() ? std::nullopt : catalog.Load(name, std::nullopt);
-      if (!other) continue;
-      for (const std::string& folder : FoldersOf(*other->metadata)) {
-        if (!folder.starts_with(own[0])) continue;
-        neighbours.folders.push_back(folder);
-        if (std::ranges::contains(own, folder)) neighbours.sharer = name;
-      }
+      const auto version = environment.catalog.Load(names[i], std::nullopt);
+      known = {version ? FoldersOf(*version->metadata) : std::vector<std::string>(), std::nullopt, now_ms};
     } catch (const Error& error) {
       // A table that is broken, or is not this user's to see, must not hold up work on all the others.
-      neighbours.unchecked.push_back(
-          fmt::format("could not check whether {} shares the folder: {}", name.ToString(), error.what()));
+      known.failure = fmt::format("could not check whether {} shares the folder: {}", names[i].ToString(), error.what());
+    }
+  });
+  listed_ms_ = now_ms;
+}
+
+Neighbours TableFolders::NeighboursOf(const Table& table) {
+  const std::scoped_lock lock(mutex_);
+  Update(table.environment());
+  const std::vector<std::string> own = FoldersOf(table.metadata());
+  Neighbours neighbours;
+  for (const auto& [name, known] : known_) {
+    if (name == table.name()) continue;
+    if (known.failure) neighbours.unchecked.push_back(*known.failure);
+    for (const std::string& folder : known.folders) {
+      if (!folder.starts_with(own[0])) continue;
+      neighbours.folders.push_back(folder);
+      if (std::ranges::contains(own, folder)) neighbours.sharer = name;
     }
   }
   return neighbours;

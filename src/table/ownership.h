@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,13 +14,31 @@ namespace meltrun::table {
 // Says why they are not, as far as the table's own metadata tells.
 std::optional<std::string> WhyFilesAreShared(const Table& table);
 
-// The catalog's other tables that keep files within this one's folder. It loads every table.
+// The catalog's other tables that keep files within one table's folder.
 struct Neighbours {
   std::optional<catalog::TableName> sharer;  // One that writes to the same folders.
-  std::vector<std::string> folders;          // Those of the others. Canonical, and ending in a slash.
+  std::vector<std::string> folders;          // Those of all of them. Canonical, and ending in a slash.
   std::vector<std::string> unchecked;        // For each table that could not be loaded, a message.
+};
 
-  static Neighbours Of(const Table& table);
+// Where a catalog's tables keep their files. That takes loading each, so threads share what is known: the names are
+// listed again after a minute, and the tables loaded again after a day.
+class TableFolders {
+ public:
+  Neighbours NeighboursOf(const Table& table);
+
+ private:
+  struct Known {
+    std::vector<std::string> folders;
+    std::optional<std::string> failure;
+    int64_t loaded_ms = 0;
+  };
+
+  void Update(const Environment& environment);
+
+  std::mutex mutex_;
+  std::map<catalog::TableName, Known> known_;
+  int64_t listed_ms_ = 0;
 };
 
 }  // namespace meltrun::table

@@ -97,7 +97,7 @@ void RollBack(Session& session, const Arguments& arguments) {
 void RequireOwnFiles(const table::Table& table) {
   const std::string hint = "Drop it without --purge, which leaves the files.";
   if (const auto reason = WhyFilesAreShared(table)) throw Error(*reason, hint);
-  const auto neighbours = table::Neighbours::Of(table);
+  const auto neighbours = table::TableFolders().NeighboursOf(table);
   std::ranges::for_each(neighbours.unchecked, PrintNotice);
   if (neighbours.sharer) {
     throw Error(fmt::format("{} lies in the same folder, and may use the same files", neighbours.sharer->ToString()),

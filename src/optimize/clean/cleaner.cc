@@ -35,7 +35,7 @@ class Cleaner::Run {
  public:
   Run(Cleaner& cleaner, table::Table& table, const CleaningPolicy& policy, Options options)
       : reachability_(cleaner.reachability_),
-        neighbours_(cleaner.neighbours_),
+        folders_(*cleaner.folders_),
         table_(table),
         policy_(policy),
         options_(options) {}
@@ -53,7 +53,7 @@ class Cleaner::Run {
     if (policy_.drops_dangling_deletes) report_.dangling_deletes = DropDanglingDeletes(table_, options_.dry_run);
     report_.manifests_merged = MergeManifests(table_, options_.dry_run);
     if (const auto reason = WhyFilesAreShared(table_)) {
-      report_.notices.push_back(*reason + "; no snapshot expires, and no file is deleted");
+      LeaveFiles(*reason);
       return std::move(report_);
     }
     if (options_.expires) ExpireSnapshots();
@@ -84,7 +84,7 @@ class Cleaner::Run {
   // The slow reading comes first, so that the commit is quick and a failure leaves everything as it was.
   void ExpireSnapshots() {
     Expiry expiry = DueToExpire();
-    if (expiry.empty()) return;
+    if (expiry.empty() || !HasFolderToItself()) return;
     TableMetadata after = table_.metadata();
     expiry.ApplyTo(after);
     reachability_.Follow(table_, after);
@@ -133,7 +133,6 @@ class Cleaner::Run {
 
   // The listing comes before the table is loaded, so whatever was committed by then counts as reachable.
   void DeleteOrphans() {
-    neighbours_.reset();
     if (!HasFolderToItself()) return;
     const int64_t before_ms = NowMs() - policy_.orphan_age.count();
     const std::string folder = storage::CanonicalLocation(table_.metadata().location);
@@ -141,7 +140,7 @@ class Cleaner::Run {
     table_.Refresh();
     reachability_.Follow(table_, table_.metadata());
 
-    std::vector<std::string> foreign = neighbours_ ? neighbours_->folders : std::vector<std::string>();
+    std::vector<std::string> foreign = Neighbours().folders;
     for (const auto& [location, modified_ms] :
          listed) {  // A table of another catalog may lie within this one's folder.
       const size_t end = location.rfind("/metadata/");
@@ -160,16 +159,15 @@ class Cleaner::Run {
     Delete(std::move(orphans), report_.orphans_deleted);
   }
 
-  bool HasFolderToItself() {
-    if (!neighbours_) {
-      neighbours_ = table::Neighbours::Of(table_);
-      report_.notices.append_range(neighbours_->unchecked);
-    }
-    if (!neighbours_->sharer) return true;
-    report_.notices.push_back(fmt::format("{} lies in the same folder, so files that this table does not name are kept",
-                                          neighbours_->sharer->ToString()));
-    return false;
+  const table::Neighbours& Neighbours() {
+    if (neighbours_) return *neighbours_;
+    const table::Neighbours& found = neighbours_.emplace(folders_.NeighboursOf(table_));
+    report_.notices.append_range(found.unchecked);
+    if (found.sharer) LeaveFiles(found.sharer->ToString() + " lies in the same folder, and may use the same files");
+    return found;
   }
+  bool HasFolderToItself() { return !Neighbours().sharer; }
+  void LeaveFiles(const std::string& reason) { report_.notices.push_back(reason + "; no snapshot expires, and no file is deleted"); }
 
   void Delete(std::vector<std::string> files, std::vector<std::string>& deleted) const {
     if (!options_.dry_run) table_.environment().store.DeleteAll(files);
@@ -177,10 +175,11 @@ class Cleaner::Run {
   }
 
   table::Reachability& reachability_;
-  std::optional<table::Neighbours>& neighbours_;
+  table::TableFolders& folders_;
   table::Table& table_;
   const CleaningPolicy& policy_;
   const Options options_;
+  std::optional<table::Neighbours> neighbours_;
   CleaningReport report_;
 };
 

@@ -35,13 +35,16 @@ class Cleaner {
     bool dry_run = false;
   };
 
+  explicit Cleaner(std::shared_ptr<table::TableFolders> folders = std::make_shared<table::TableFolders>())
+      : folders_(std::move(folders)) {}
+
   CleaningReport Clean(table::Table& table, const CleaningPolicy& policy, Options options);
 
  private:
   class Run;
 
   table::Reachability reachability_;
-  std::optional<table::Neighbours> neighbours_;
+  std::shared_ptr<table::TableFolders> folders_;
 };
 
 }  // namespace meltrun::optimize

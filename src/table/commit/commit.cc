@@ -104,13 +104,22 @@ void RequireWritable(const iceberg::TableMetadata& table) {
 catalog::CommitResult TryCommit(std::vector<TableChange> changes) {
   const Environment& environment = changes.at(0).table.environment();
   std::vector<catalog::TableUpdate> updates;
-  for (auto& [table, change] : changes) updates.push_back(Apply(table, change));
-  catalog::CommitResult result = environment.catalog.Commit(std::move(updates));
-  for (size_t i = 0; i < changes.size(); ++i) {
-    if (result.outcome == Outcome::kCommitted) changes[i].table.MoveTo(result.versions[i]);
-    if (result.outcome != Outcome::kConflict) continue;
-    environment.store.DeleteAll({std::from_range, changes[i].change.transient});
+  const auto discard = [&] {
+    try {
+      for (const auto& [table, change] : changes) environment.store.DeleteAll({std::from_range, change.transient});
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they stay as orphans.
+    }
+  };
+  catalog::CommitResult result;
+  try {
+    for (auto& [table, change] : changes) updates.push_back(Apply(table, change));
+    result = environment.catalog.Commit(std::move(updates));
+  } catch (const Error&) {
+    discard();
+    throw;
   }
+  if (result.outcome == Outcome::kConflict) discard();
+  for (size_t i = 0; i < result.versions.size(); ++i) changes[i].table.MoveTo(result.versions[i]);
   return result;
 }
 

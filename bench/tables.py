@@ -1,4 +1,4 @@
-"""The tables that the read benchmark queries, all written by meltrun."""
+"""The tables that the benchmarks work on, all written by meltrun."""
 
 import json
 import math
@@ -11,6 +11,8 @@ from typing import Any
 from bench.events import COLUMNS, COUNTRIES, START_US, STATUSES, WORDS
 from bench.measure import BINARIES, Cost, measure
 from bench.peers import Rows, ask
+
+AGGREGATE = "SELECT status, count(*), sum(quantity), sum(price) FROM t GROUP BY status ORDER BY status"
 
 
 def require_same(ours: Rows, theirs: Rows) -> None:
@@ -37,10 +39,10 @@ class Table:
     def show(self) -> Any:
         return json.loads(self.meltrun("table", "show", "bench.orders", "--json")[1])
 
-    def pinned(self) -> "Table":
-        """The table as it is now, whatever is committed later."""
+    def pinned(self, snapshot_id: int | None = None) -> "Table":
+        """The table as it is now or in that snapshot, whatever is committed later."""
         pinned = Table(self.warehouse)
-        pinned.version = f" AT (VERSION => {self.show()['snapshot_id']})"
+        pinned.version = f" AT (VERSION => {snapshot_id or self.show()['snapshot_id']})"
         return pinned
 
     def query(self, query: str, times: int = 1) -> tuple[Cost, Rows]:
@@ -74,18 +76,22 @@ def write_stream(path: Path, count: int) -> Path:
     return path
 
 
-def write_orders(rows: Path, deletes: Path, count: int) -> None:
-    """Rows like those of the stream, and events that delete a tenth of them at random."""
+def write_json(queries: dict[Path, str]) -> None:
+    ask("duckdb", [f"COPY ({query}) TO '{path}' (FORMAT json)" for path, query in queries.items()])
+
+
+def orders(count: int, ids: int | None = None) -> str:
+    """A query for rows like those of the stream. With `ids`, they are new versions of random ones among so many."""
 
     def below(limit: int, salt: int) -> str:
-        return f"(hash(id + {salt * count}) % {limit})::BIGINT"
+        return f"(hash(ids.id + {salt * count}) % {limit})::BIGINT"
 
     def choice(values: list[str], salt: int) -> str:
         return f"{values}[1 + {below(len(values), salt)}]"
 
     words = ", ".join(choice(WORDS, salt) for salt in range(10, 14))
     values = [
-        "id",
+        below(ids, 9) if ids else "id",
         below(1_000_000, 1),
         choice(STATUSES, 2),
         choice(COUNTRIES, 3),
@@ -97,10 +103,16 @@ def write_orders(rows: Path, deletes: Path, count: int) -> None:
         f"{START_US} + id * 2000 + {below(1_000_000, 7)}",
     ]
     columns = ", ".join(f"{value} AS {name}" for name, value in zip(COLUMNS, values, strict=True))
-    orders = f"(SELECT {columns} FROM range({count}) ids(id))"
+    return f"SELECT {columns} FROM range({count}) ids(id)"
+
+
+def write_orders(rows: Path, deletes: Path, count: int, tenths: int = 1) -> None:
+    """Rows, and events that delete so many tenths of them at random."""
     keys = "{id: id, note: note, created_at: created_at}"
-    deleted = f"SELECT {keys} AS before, NULL AS after, 'd' AS op FROM {orders} WHERE {below(10, 8)} = 0"
-    ask(
-        "duckdb",
-        [f"COPY {query} TO '{path}' (FORMAT json)" for query, path in ((orders, rows), (f"({deleted})", deletes))],
+    chosen = f"hash(id + {8 * count}) % 10 < {tenths}"
+    write_json(
+        {
+            rows: orders(count),
+            deletes: f"SELECT {keys} AS before, NULL AS after, 'd' AS op FROM ({orders(count)}) WHERE {chosen}",
+        }
     )
