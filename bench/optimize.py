@@ -27,7 +27,7 @@ def by_spark(table: Table, rounds: int, expected: Rows) -> Figures:
     call = "CALL default_iceberg.system."
     options = f"map('rewrite-all', 'true', 'target-file-size-bytes', '{128 * 2**20}')"
     query = f"{call}set_current_snapshot('bench.orders', {shown['snapshot_id']});{call}rewrite_data_files('bench.orders', options => {options})"
-    cost, (answer,) = ask("spark", [query], str(first), 2 if rounds > 1 else 0, rounds)
+    _, (answer,) = ask("spark", [query], str(first), 2 if rounds > 1 else 0, rounds)
     if not answer.rows or answer.rows[0][0] != shown["data_files"]:
         raise AssertionError(f"Spark should have rewritten {shown['data_files']} files: {answer.rows}")
     table.meltrun("table", "drop", "bench.orders")
@@ -35,7 +35,6 @@ def by_spark(table: Table, rounds: int, expected: Rows) -> Figures:
     require_same(table.query(DIGEST)[1], expected)
     return {
         "cpu_seconds": answer.cpu_seconds,
-        "peak_mib": cost.peak_mib,
         "output_mib": table.show()["data_bytes"] / 2**20,
     }
 
@@ -127,6 +126,7 @@ def describe(result: Figures) -> str:
     lines = ["optimize: both engines leave the same rows and row ids"]
     for name, own in result["races"].items():
         title = f"{name}: {own['input']['stored_rows']:,} rows, {own['input']['data_files']} files"
-        lines += grid(title, {engine: own[engine] for engine in ("meltrun", "spark")})
+        lines += grid(title, {engine: own[engine] for engine in ("spark", "meltrun")})
+        lines.append(f"    meltrun's peak memory is {own['meltrun']['peak_mib']:.0f} MiB")
     lines += grid(f"equality deletes of four times {result['memory_mib']} MiB", result["beyond_memory"])
     return "\n".join([*lines, *verdict(result)])

@@ -25,4 +25,4 @@ def test_examples(meltrun):
     )
     assert result.returncode == 0, result.stderr
     assert re.search(r"paid +2\nplaced +1\nshipped +1\n", result.stdout)
-    assert meltrun.json("table", "list") == ["shop.orders", "shop.sales"]
+    assert meltrun.json("table", "list") == ["shop.copies", "shop.orders", "shop.sales"]
