@@ -26,7 +26,8 @@ def by_spark(table: Table, rounds: int, expected: Rows) -> Figures:
     hint.write_text("1")
     call = "CALL default_iceberg.system."
     options = f"map('rewrite-all', 'true', 'target-file-size-bytes', '{128 * 2**20}')"
-    query = f"{call}set_current_snapshot('bench.orders', {shown['snapshot_id']});{call}rewrite_data_files('bench.orders', options => {options})"
+    query = f"{call}set_current_snapshot('bench.orders', {shown['snapshot_id']});"
+    query += f"{call}rewrite_data_files('bench.orders', options => {options})"
     _, (answer,) = ask("spark", [query], str(first), 2 if rounds > 1 else 0, rounds)
     if not answer.rows or answer.rows[0][0] != shown["data_files"]:
         raise AssertionError(f"Spark should have rewritten {shown['data_files']} files: {answer.rows}")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench.measure import BINARIES, TIMEOUT_S, measure, say
 from bench.report import Figures, grid, judge, verdict
-from bench.tables import AGGREGATE, Table, orders, require_same, warm_seconds, write_json
+from bench.tables import AGGREGATE, Table, orders, require_same, warm_seconds, whole_seconds, write_json
 
 UPDATES = 1000
 # A commit every 10 s is played a hundred times as fast, and so are the two timers that matter at that rate.
@@ -45,12 +45,14 @@ def sample(table: Table, snapshot_id: int, optimized: Table, process_id: int) ->
     )
     snapshots = json.loads(table.meltrun("table", "snapshots", "bench.orders", "--json")[1])
     own = next(one for one in snapshots if one["snapshot_id"] == snapshot_id)
-    now, best = warm_seconds([table.pinned(snapshot_id), optimized], AGGREGATE, 3)
+    tables = [table.pinned(snapshot_id), optimized]
+    warm, whole = warm_seconds(tables, AGGREGATE, 3), whole_seconds(tables, AGGREGATE, 3)
     return {
         "files": own["data_files"] + own["delete_files"],
         "metadata_mib": metadata_bytes / 2**20,
         "memory_mib": int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) / 1024,
-        "query_ratio": now / best,
+        "query_ratio": warm[0] / warm[1],
+        "process_ratio": whole[0] / whole[1],
     }
 
 
@@ -122,7 +124,8 @@ def run(folder: Path, quick: bool) -> Figures:
         f"{name}: last quarter / third": (mean(name, 3) / mean(name, 2), 1.25)
         for name in ("files", "metadata_mib", "memory_mib", "commit_ms")
     }
-    ratios["query / optimized, mean"] = (statistics.mean(one["query_ratio"] for one in series["on"]), 1.25)
+    for name, kind in (("query_ratio", "warm query"), ("process_ratio", "whole process")):
+        ratios[f"{kind} / optimized, second half"] = ((mean(name, 2) + mean(name, 3)) / 2, 1.25)
     amplification = tables["on"].show()["write_amplification"]
     return {"rows": count, "series": series, "write_amplification": amplification, "plot": str(PLOT)} | judge(
         ratios, quick
@@ -131,7 +134,7 @@ def run(folder: Path, quick: bool) -> Figures:
 
 def describe(result: Figures) -> str:
     lines = [
-        f"soak: {UPDATES:,} updates a commit to {result['rows']:,} rows, which end the same; plotted in {result['plot']}"
+        f"soak: {UPDATES:,} updates a commit to {result['rows']:,} rows; plotted in {result['plot']}"
     ]
     for name, series in result["series"].items():
         lines += grid(

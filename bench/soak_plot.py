@@ -11,21 +11,21 @@ TITLES = {
     "metadata_mib": "Metadata folder, MiB",
     "memory_mib": "Memory, MiB",
     "commit_ms": "Commit time, ms",
-    "query_ratio": "Query CPU / optimized table's",
+    "query_ratio": "Warm query's CPU / optimized table's",
+    "process_ratio": "Whole sql process's CPU / optimized table's",
 }
 
 
 def main(series: str, path: str) -> None:
     matplotlib.rcParams.update({"svg.fonttype": "none", "font.size": 9})
     figure = Figure(figsize=(10, 5), layout="constrained")
-    *panels, legend = figure.subplots(2, 3).flat
+    panels = figure.subplots(2, 3).flat
     for panel, (name, title) in zip(panels, TITLES.items(), strict=True):
         for mode, samples in json.loads(series).items():
             panel.plot([one["commits"] for one in samples], [one[name] for one in samples], label=f"optimizing {mode}")
         panel.set(title=title, xlabel="commits", ylim=(0, None))
         panel.spines[["top", "right"]].set_visible(False)
-    legend.axis("off")
-    legend.legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
+    panels[0].legend(frameon=False)
     figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
 
 

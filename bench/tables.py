@@ -61,7 +61,7 @@ def whole_seconds(tables: list[Table], query: str, rounds: int) -> list[float]:
 
 
 def warm_seconds(tables: list[Table], query: str, rounds: int) -> list[float]:
-    """What each further query adds to a process. meltrun keeps nothing of a local table from one to the next."""
+    """What each further query adds to a process. Of a local table, meltrun keeps only the parsed metadata file."""
     more = 5
 
     def added(table: Table) -> float:

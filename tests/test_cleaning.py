@@ -135,6 +135,13 @@ def test_files_that_may_be_anothers_are_kept(meltrun, reason):
     assert stored(meltrun) == before
 
 
+def test_a_table_of_another_catalog_in_the_same_folder_is_kept(meltrun):
+    meltrun.ingest([{"id": 1}])
+    meltrun.ingest([], "--catalog-name=other")
+    assert "is of another table" in meltrun.run("clean", TABLE, "--orphans-older-than=0s").stderr
+    assert meltrun.rows("--catalog-name=other") == [{"id": 1}]
+
+
 def test_old_metadata_files_and_small_manifests(meltrun):
     rows = [{"id": n} for n in range(12)]
     meltrun.ingest(rows[:1], "--property=write.metadata.previous-versions-max=3", "--format-version=2")
@@ -177,6 +184,27 @@ def test_data_expires_by_partition_or_by_file(meltrun, kind, value, more):
     assert meltrun.json("table", "snapshots", TABLE)[-1]["operation"] == "delete"
 
 
+@pytest.mark.parametrize(
+    ("value", "pattern", "expires"),
+    [
+        (f"{NOW:%m/%d/%Y}", "yyyy-MM-dd", False),
+        (f"{NOW:%Y-%m-%d}", "yyyyMMdd", False),
+        (f"{NOW:%m%d%Y}", "yyyyMMdd", False),
+        (int(NOW.timestamp()), "yyyy", False),
+        ("2020-01-01 10:29:00", "yyyy-MM-dd HH:mm:ss", True),
+        ("2020-01-01T10:29:00Z", "yyyy-MM-dd", True),
+    ],
+)
+def test_data_in_another_format_does_not_expire(meltrun, value, pattern, expires):
+    meltrun.ingest([{"at": value}] * 2, "--commit-rows=1")
+    meltrun.run("optimize", TABLE)
+    meltrun.run("clean", TABLE, "--older-than=0s")  # No snapshot of a write is left.
+    settings = {"enabled": "true", "field": "at", "retention-time": "1s", "datetime-string-pattern": pattern}
+    meltrun.run("table", "set", TABLE, *(f"data-expire.{name}={value}" for name, value in settings.items()))
+    assert ("not in the format" in meltrun.run("clean", TABLE).stderr) != expires
+    assert len(meltrun.rows()) == (0 if expires else 2)
+
+
 def test_a_tag_is_created_once_and_outlives_expiry(meltrun, reference_catalog, minio):
     meltrun.use(reference_catalog.uri, minio)
     table = f"{new_name()}.orders"
@@ -185,6 +213,8 @@ def test_a_tag_is_created_once_and_outlives_expiry(meltrun, reference_catalog, m
     settings = {"enabled": "true", "trigger.offset.minutes": offset, "trigger.max-delay.minutes": 0}
     meltrun.ingest(EVENTS, *UPSERT, *(f"--property=tag.auto-create.{k}={v}" for k, v in settings.items()), table=table)
     name = f"tag-{NOW - datetime.timedelta(days=1, minutes=offset):%Y%m%d}"
-    assert meltrun.json("clean", table, "--older-than=0s")["details"]["tags_created"] == [name]
+    foreseen = meltrun.json("clean", table, "--older-than=0s", "--dry-run")["details"]
+    assert meltrun.json("clean", table, "--older-than=0s")["details"] == foreseen
+    assert foreseen["tags_created"] == [name]
     assert meltrun.json("clean", table)["tags_created"] == 0
     assert meltrun.rows("--ref", name, table=table) == replay(EVENTS[:5])

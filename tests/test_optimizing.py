@@ -61,6 +61,9 @@ def test_each_kind_of_pass(meltrun, spark, version):
 def test_the_filter_limits_what_is_rewritten(meltrun):
     rows = [{"id": n, "day": n % 3} for n in range(12)]
     meltrun.ingest(rows, "--commit-rows=3", "--partition-by=day", "--property=self-optimizing.enabled=false")
+    assert (
+        "Did you mean self-optimizing.filter?" in meltrun.run("table", "set", TABLE, "self-optimizing.fitler=1").stderr
+    )
     meltrun.run("table", "set", TABLE, "self-optimizing.filter=day >= 1")
     assert [plan["partition"] for plan in meltrun.json("optimize", TABLE)["plans"]] == ["day=1", "day=2"]
     assert (meltrun.show()["data_files"], meltrun.rows()) == (6, unordered(rows))
@@ -227,7 +230,7 @@ def test_a_conversion_stops_sparks_rewrite_from_bringing_rows_back(shared):
 
     shared.meltrun.run("table", "set", shared.table, "self-optimizing.fragment-ratio=1000000000")
     shared.before_commit(shared.theirs, convert)
-    with pytest.raises(Py4JJavaError, match="found new (position )?delete"):
+    with pytest.raises(Py4JJavaError, match=r"found new (position )?delete"):
         shared.rewrite()
     assert shared.meltrun.show(shared.table)["equality_deletes"] == 0
     shared.assert_rows()

@@ -1,5 +1,7 @@
 """`run`, its configuration, and `ingest --follow`."""
 
+import os
+import signal
 import subprocess
 
 import pytest
@@ -71,6 +73,44 @@ def test_following_files_as_they_are_written(meltrun):
     assert meltrun.json("ingest", "in", "--table", TABLE)["records"] == 0
 
 
+def test_a_file_that_is_rotated_gives_its_last_lines(meltrun):
+    service = meltrun.serve(
+        "ingest", meltrun.write([{"n": 1}], "app.log"), "--table", TABLE, "--follow", "--freshness=10ms"
+    )
+    eventually(lambda: lines_read(meltrun))
+    service.send_signal(signal.SIGSTOP)
+    meltrun.write([{"n": 2}], "app.log", "a")
+    (meltrun.folder / "app.log").rename(meltrun.folder / "app.log.1")
+    meltrun.write([{"n": 3}], "app.log")
+    service.send_signal(signal.SIGCONT)
+    eventually(lambda: {"n": 3} in meltrun.rows())
+    assert meltrun.rows() == [{"n": 1}, {"n": 2}, {"n": 3}]
+
+
+def test_a_huge_table_holds_up_neither_a_small_one_nor_a_pipeline(meltrun):
+    sizes = {"target-size": 100_000, "max-task-size-bytes": 1, "full.trigger.interval": "1d", "quota": 1}
+    options = [f"--property=self-optimizing.{name}={value}" for name, value in sizes.items()]
+    meltrun.ingest(
+        [{"s": os.urandom(100).hex()} for _ in range(200_000)], "--commit-rows=2000", *options, table="a.huge"
+    )
+    meltrun.run("table", "set", "a.huge", "self-optimizing.target-size=400000", "write.parquet.compression-level=15")
+    meltrun.write(EVENTS[:700], "in/a.jsonl")
+    service = meltrun.serve(
+        "run",
+        meltrun.configure(
+            PIPELINE + '[optimizer]\ntables = ["a.huge", "shop.orders"]\n[[optimizer.group]]\nthreads = 1'
+        ),
+    )
+    eventually(lambda: meltrun.passes("a.huge"))
+    meltrun.stop(service)
+    assert meltrun.passes()[0]["committed_at"] < meltrun.passes("a.huge")[0]["committed_at"]
+
+
+def test_it_ends_when_nothing_is_left_to_do(meltrun):
+    meltrun.write(["junk"], "in/a.jsonl")
+    assert "in/a.jsonl line 1" in meltrun.fail("run", meltrun.configure(PIPELINE + "[optimizer]\ntables = []"))
+
+
 def test_a_stop_commits_what_was_read(meltrun):
     service = meltrun.serve("ingest", "-", "--table", TABLE, "--follow", "--freshness=1h", stdin=subprocess.PIPE)
     service.stdin.write((lines([{"n": 1}]) + "\n" * 4_000_000).encode())  # It returns only once most of this is read.
@@ -126,6 +166,7 @@ def test_a_dry_run_and_a_single_run(meltrun):
     meltrun.write(EVENTS[:700], "in/a.jsonl")
     meltrun.configure(PIPELINE)
     assert "a new table\n  id long\n" in meltrun.run("run", "--dry-run").stdout
+    assert "nope" in meltrun.fail("run", meltrun.configure(PIPELINE + 'partition_by = "nope"', "b.toml"), "--dry-run")
     assert not (meltrun.folder / "warehouse").exists()
     meltrun.run("ingest", "in", "--table", TABLE, "--key=id", "--schema", SHOP_SCHEMA, "--commit-rows=50")
     meltrun.write([{**EVENTS[0], "after": {"id": -1, "added": True}}], "in/b.jsonl")

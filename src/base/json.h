@@ -11,6 +11,9 @@ namespace meltrun {
 // For metadata and reports. Records go through simdjson instead.
 using Json = nlohmann::ordered_json;
 
+// As Json::parse, and several times faster on a large document.
+Json ParseJson(std::string_view text);
+
 // A member that is absent and one that is null mean the same in every format that meltrun reads.
 inline const Json* FindMember(const Json& object, std::string_view name) {
   const auto member = object.find(name);

@@ -138,7 +138,11 @@ void Pipeline::Run() {
   }
 }
 
-iceberg::Type Pipeline::Preview() { return PreviewLayout(*source_, *table_, options_).columns.row; }
+iceberg::Type Pipeline::Preview() {
+  iceberg::Type row = PreviewLayout(*source_, *table_, options_).columns.row;
+  if (!table_->exists() && !row.fields.empty()) iceberg::ParsePartitionSpec(options_.write.new_table.partition_by, row);
+  return row;
+}
 
 std::string Pipeline::Describe() const {
   if (report_.commits > 0)

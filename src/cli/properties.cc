@@ -2,8 +2,10 @@
 
 #include "avro/container.h"
 #include "base/error.h"
+#include "base/text.h"
+#include "cli/terminal.h"
 #include "iceberg/metrics.h"
-#include "optimize/clean/tidying.h"
+#include "optimize/clean/data_expiry.h"
 #include "optimize/planner.h"
 #include "parquet/writer.h"
 #include "table/write/file_encoder.h"
@@ -21,7 +23,11 @@ void RequireValidProperties(const Properties& properties) {
     throw Error("schema.name-mapping.default is not a JSON array",
                 R"(Write it like [{"field-id": 1, "names": ["id"]}].)");
   }
+  const std::vector<std::string> known = optimize::Policy::PropertyNames();
   for (const auto& [name, value] : properties) {
+    if (name.starts_with("self-optimizing.") && !std::ranges::contains(known, name))
+      PrintNotice(
+          fmt::format("the property {} has no effect in meltrun. {}", name, SuggestAmong(name, known, "properties")));
     if (!name.starts_with("write.") && !name.starts_with("commit.") && name != "gc.enabled") continue;
     if (name.ends_with("parquet.compression-codec")) At(name, [&] { parquet::RequireCodec(value); });
     if (name.ends_with("avro.compression-codec")) At(name, [&] { avro::CodecNamed(value); });
@@ -42,7 +48,8 @@ void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties&
   if (changed.contains(optimize::kFilterProperty)) FilterOf(table, optimize::Policy::Of(changed));
   if (std::ranges::none_of(changed, [](const auto& property) { return property.first.starts_with("data-expire."); }))
     return;
-  if (const auto expiry = optimize::CleaningPolicy::Of(table.properties).data_expiry) IsRetained(table, *expiry, 0);
+  if (const auto expiry = optimize::CleaningPolicy::Of(table.properties).data_expiry)
+    PlanDataExpiry(table, {}, *expiry, 0);
 }
 
 }  // namespace meltrun::cli

@@ -20,8 +20,11 @@ std::stop_token StopOnSignal() {
     source.request_stop();
   }).detach();
   struct sigaction action{};
-  action.sa_handler = [](int) { sem_post(&signalled); };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  action.sa_handler = [](int) {
+    for (const int number : {SIGTERM, SIGINT}) std::signal(number, SIG_DFL);
+    sem_post(&signalled);
+  };
+  action.sa_flags = SA_RESTART;
   for (const int number : {SIGTERM, SIGINT}) sigaction(number, &action, nullptr);
   return source.get_token();
 }

@@ -131,8 +131,7 @@ Json ToJson(const SnapshotRef& ref) {
 }
 
 TableMetadata ParseMetadata(std::string_view file) {
-  return MetadataFromJson(file.starts_with("\x1f\x8b") ? Json::parse(Decompress(Codec::kGzip, file))
-                                                       : Json::parse(file));
+  return MetadataFromJson(file.starts_with("\x1f\x8b") ? ParseJson(Decompress(Codec::kGzip, file)) : ParseJson(file));
 }
 
 TableMetadata MetadataFromJson(const Json& json) {

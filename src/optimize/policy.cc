@@ -5,10 +5,12 @@
 #include "base/units.h"
 
 namespace meltrun::optimize {
+namespace {
 
-Policy Policy::Of(const Properties& properties) {
+// `names` gets those that it looks for.
+Policy ReadPolicy(const Properties& properties, std::vector<std::string>& names) {
   using namespace std::chrono_literals;
-  const auto name = [](const char* rest) { return std::string("self-optimizing.") + rest; };
+  const auto name = [&](const char* rest) { return names.emplace_back(std::string("self-optimizing.") + rest); };
   const int64_t target = std::min(IntegerProperty(properties, name("target-size"), 128 * kMiB, 1), kGiB * kGiB);
   const double undersized_ratio = NumberProperty(properties, name("min-target-size-ratio"), 0.75, 1);
   return {
@@ -26,8 +28,21 @@ Policy Policy::Of(const Properties& properties) {
       .full_rewrites_all = BooleanProperty(properties, name("full.rewrite-all-files"), true),
       .plan_interval = DurationProperty(properties, name("min-plan-interval"), 1min).value_or(0ms),
       .retries = IntegerProperty(properties, name("execute.num-retries"), 5, 0),
-      .filter = TextProperty(properties, kFilterProperty),
+      .filter = TextProperty(properties, name("filter")),
   };
+}
+
+}  // namespace
+
+Policy Policy::Of(const Properties& properties) {
+  std::vector<std::string> names;
+  return ReadPolicy(properties, names);
+}
+
+std::vector<std::string> Policy::PropertyNames() {
+  std::vector<std::string> names;
+  ReadPolicy({}, names);
+  return names;
 }
 
 }  // namespace meltrun::optimize

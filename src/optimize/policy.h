@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/properties.h"
 
@@ -27,6 +28,7 @@ struct Policy {
 
   // Throws, naming the property, for a value that makes no sense.
   static Policy Of(const Properties& properties);
+  static std::vector<std::string> PropertyNames();
 };
 
 inline constexpr const char* kFilterProperty = "self-optimizing.filter";

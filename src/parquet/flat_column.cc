@@ -136,7 +136,9 @@ class FlatColumn final : public ColumnCursor {
 
   // Valid until the next call.
   std::span<const Value> Take(int count) {
-    Value* values = (scratch_ ? *scratch_ : scratch_.emplace(kBatchRowsMax)).data();
+    // No larger than needed, or the columns of many small files would fragment the heap.
+    if (!scratch_ || std::cmp_less(scratch_->buffer->size(), count * sizeof(Value))) scratch_.emplace(count);
+    Value* values = scratch_->data();
     Take(values, count);
     return {values, static_cast<size_t>(count)};
   }

@@ -26,6 +26,7 @@ Millis Keeper::Look(const std::stop_token& stop, std::optional<catalog::TableVer
 
 Keeper::Report Keeper::report() const {
   Report report = report_;
+  report.exists = version_.has_value();
   report.error = loading_.error ? loading_.error : optimizing_.error ? optimizing_.error : cleaning_.error;
   return report;
 }
@@ -82,6 +83,7 @@ void Keeper::Optimize(const std::stop_token& stop, bool is_last) {
                 .on_commit =
                     [&](const History::Entry& entry) {
                       report_.work += entry.work;
+                      recorded_error_.reset();  // The commit has cleared it.
                       Say(entry.mode + " pass " + entry.work.Describe());
                     },
                 .on_retry = [&](const std::string& failure) { Say("trying again after: " + failure); }});

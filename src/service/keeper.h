@@ -22,6 +22,7 @@ class Keeper {
   using FindGroup = std::function<Group*(const std::string& name)>;
 
   struct Report {
+    bool exists = false;
     optimize::Work work;
     int64_t snapshots_expired = 0;
     int64_t files_deleted = 0;
@@ -29,8 +30,12 @@ class Keeper {
   };
 
   Keeper(const table::Environment& environment, catalog::TableName name, FindGroup find_group, const Log& log,
- optimize::Cleaner cleaner = optimize::Cleaner())
-      : environment_(environment), name_(std::move(name)), find_group_(std::move(find_group)), log_(log), cleaner_(std::move(cleaner)) {}
+         optimize::Cleaner cleaner = optimize::Cleaner())
+      : environment_(environment),
+        name_(std::move(name)),
+        find_group_(std::move(find_group)),
+        log_(log),
+        cleaner_(std::move(cleaner)) {}
 
   // Does what is due, and returns how soon to look again even if nothing is committed. Failures go to the log.
   // `known` is a recent version, which spares reading it. The last look does not wait for an interval to end.

@@ -164,5 +164,13 @@ TEST_F(Keeping, AFailureIsShownTriedLessOftenAndForgottenOnceMended) {
   EXPECT_EQ(failure(), "");
 }
 
+TEST_F(Keeping, AFailureToExpireDataStaysShownAndStopsNoOtherCleaning) {
+  Append(2);
+  Set({{"data-expire.enabled", "true"}, {"data-expire.field", "gone"}, {"data-expire.retention-time", "1d"}});
+  EXPECT_EQ(Wait(100h), 1);
+  EXPECT_TRUE(optimize::History::Of(Load().metadata()).failure);
+  EXPECT_THAT(Operations(), testing::ElementsAre("replace"));
+}
+
 }  // namespace
 }  // namespace meltrun::service

@@ -10,7 +10,8 @@ namespace meltrun::service {
 
 struct Upkeep::Kept {
   Kept(Upkeep& owner, const catalog::TableName& name)
-      : keeper(owner.environment_, name, std::bind_front(&Upkeep::FindGroup, &owner), owner.log_, optimize::Cleaner(owner.folders_)) {}
+      : keeper(owner.environment_, name, std::bind_front(&Upkeep::FindGroup, &owner), owner.log_,
+               optimize::Cleaner(owner.folders_)) {}
 
   Keeper keeper;
   std::optional<catalog::TableVersion> news;
@@ -58,18 +59,19 @@ void Upkeep::Discover() {
 void Upkeep::Start() {
   Discover();
   discoverer_ = std::jthread([this](const std::stop_token& stop) {
-    for (Millis pause = options_.poll_interval; true;) {
-      for (auto& [name, kept] : kept_) {
-        if (!kept->thread.joinable())
-          kept->thread = std::jthread([this, &own = *kept](const std::stop_token& end) { Keep(own, end); });
-      }
-      if (!SleepUnlessStopped(stop, pause)) return;
+    for (Millis pause(0); SleepUnlessStopped(stop, pause);) {
       try {
-        At("looking for tables", [&] { Discover(); });
+        At("looking for tables", [&] {
+          if (pause > Millis(0)) Discover();
+          for (auto& [name, kept] : kept_) {
+            if (!kept->thread.joinable())
+              kept->thread = std::jthread([this, &own = *kept](const std::stop_token& end) { Keep(own, end); });
+          }
+        });
         pause = options_.poll_interval;
       } catch (const Error& error) {
         log_.complain(error);
-        pause = std::min<Millis>(2 * pause, std::chrono::minutes(1));
+        pause = std::min<Millis>(2 * pause + options_.poll_interval, std::chrono::minutes(1));
       }
     }
   });

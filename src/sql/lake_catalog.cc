@@ -62,10 +62,29 @@ iceberg::TableView ViewAt(const iceberg::TableMetadata& table, const duckdb::Bou
                                    : ViewOfRef(table, value.ToString());
 }
 
+// The versions that the last statements read. Parsing a thousand snapshots can take longer than a query.
+class RecentVersions {
+ public:
+  std::shared_ptr<const table::Table> Load(const table::Environment& environment, const TableName& name) {
+    constexpr size_t kTablesMax = 16;
+    const std::scoped_lock lock(mutex_);
+    if (versions_.size() == kTablesMax && !versions_.contains(name)) versions_.clear();
+    std::optional<catalog::TableVersion>& version = versions_[name];
+    version = environment.catalog.Load(name, version);
+    if (!version) throw table::NoSuchTable(environment.catalog, name);
+    return std::make_shared<const table::Table>(environment, name, version);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<TableName, std::optional<catalog::TableVersion>> versions_;
+};
+
 class LakeSchema final : public ReadOnlySchema {
  public:
-  LakeSchema(duckdb::Catalog& parent, duckdb::CreateSchemaInfo& info, const table::Environment& environment)
-      : ReadOnlySchema(parent, info), environment_(environment) {}
+  LakeSchema(duckdb::Catalog& parent, duckdb::CreateSchemaInfo& info, const table::Environment& environment,
+             RecentVersions& recent)
+      : ReadOnlySchema(parent, info), environment_(environment), recent_(recent) {}
 
   using ReadOnlySchema::Scan;
   void Scan(ClientContext& context, duckdb::CatalogType kind,
@@ -103,7 +122,7 @@ class LakeSchema final : public ReadOnlySchema {
     const std::scoped_lock lock(mutex_);
     return *WithHints([&] {
       std::shared_ptr<const table::Table>& table = tables_[table_name];
-      if (!table) table = std::make_shared<const table::Table>(environment_, TableName{name, table_name});
+      if (!table) table = recent_.Load(environment_, {name, table_name});
       const iceberg::TableView view = ViewAt(table->metadata(), at);
       std::unique_ptr<LakeTable>& entry = entries_[{view.snapshot, view.schema}];
       if (entry) return entry.get();
@@ -117,6 +136,7 @@ class LakeSchema final : public ReadOnlySchema {
   }
 
   const table::Environment& environment_;
+  RecentVersions& recent_;
   Once<std::vector<std::string>> table_names_;
   std::mutex mutex_;  // A query's threads look tables up too.
   std::map<std::string, std::shared_ptr<const table::Table>> tables_;
@@ -192,7 +212,7 @@ class LakeCatalog final : public ReadOnlyCatalog {
     std::unique_ptr<LakeSchema>& schema = transaction.schemas[name];
     duckdb::CreateSchemaInfo info;
     info.schema = name;
-    if (!schema) schema = std::make_unique<LakeSchema>(*this, info, environment_);
+    if (!schema) schema = std::make_unique<LakeSchema>(*this, info, environment_, recent_);
     return *schema;
   }
 
@@ -206,6 +226,7 @@ class LakeCatalog final : public ReadOnlyCatalog {
   }
 
   const table::Environment& environment_;
+  RecentVersions recent_;
 };
 
 struct LakeInfo final : duckdb::StorageExtensionInfo {

@@ -28,8 +28,9 @@ std::optional<std::string> WhyFilesAreShared(const Table& table) {
 void TableFolders::Update(const Environment& environment) {
   constexpr int kLoadsAtOnce = 8;
   const int64_t now_ms = environment.clock.NowMs();
-  if (Millis(now_ms - listed_ms_) < std::chrono::minutes(1)) return;
+  if (now_ms < list_due_ms_) return;
   const std::vector<catalog::TableName> names = environment.catalog.AllTables();
+  list_due_ms_ = now_ms + std::min<int64_t>(100 * (environment.clock.NowMs() - now_ms), 60'000);
   std::erase_if(known_, [&](const auto& entry) { return !std::ranges::binary_search(names, entry.first); });
   for (const catalog::TableName& name : names) known_.try_emplace(name);
   ThreadPool(kLoadsAtOnce).ForEach(names.size(), [&](size_t i) {
@@ -40,10 +41,10 @@ void TableFolders::Update(const Environment& environment) {
       known = {version ? FoldersOf(*version->metadata) : std::vector<std::string>(), std::nullopt, now_ms};
     } catch (const Error& error) {
       // A table that is broken, or is not this user's to see, must not hold up work on all the others.
-      known.failure = fmt::format("could not check whether {} shares the folder: {}", names[i].ToString(), error.what());
+      known.failure =
+          fmt::format("could not check whether {} shares the folder: {}", names[i].ToString(), error.what());
     }
   });
-  listed_ms_ = now_ms;
 }
 
 Neighbours TableFolders::NeighboursOf(const Table& table) {

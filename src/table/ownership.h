@@ -21,8 +21,8 @@ struct Neighbours {
   std::vector<std::string> unchecked;        // For each table that could not be loaded, a message.
 };
 
-// Where a catalog's tables keep their files. That takes loading each, so threads share what is known: the names are
-// listed again after a minute, and the tables loaded again after a day.
+// Where a catalog's tables keep their files. That takes loading each, so threads share what is known: a table is
+// loaded again after a day, and listing the names takes at most a hundredth of the time.
 class TableFolders {
  public:
   Neighbours NeighboursOf(const Table& table);
@@ -38,7 +38,7 @@ class TableFolders {
 
   std::mutex mutex_;
   std::map<catalog::TableName, Known> known_;
-  int64_t listed_ms_ = 0;
+  int64_t list_due_ms_ = 0;
 };
 
 }  // namespace meltrun::table

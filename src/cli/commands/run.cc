@@ -105,7 +105,7 @@ class Service {
     }
     RunPipelines(stop);
     // With every pipeline at its end, only tables that others write can change any more.
-    if (!once && session_.config().OptimizerHas("tables")) {
+    if (!once && session_.config().OptimizerHas("tables") && !(options_.tables.empty() && options_.patterns.empty())) {
       while (SleepUnlessStopped(stop, std::chrono::hours(1))) continue;
     }
     upkeep_.Stop();
@@ -117,7 +117,10 @@ class Service {
       entry.update({{"snapshots_expired", kept.snapshots_expired},
                     {"files_deleted", kept.files_deleted},
                     {"error", kept.error}});
-      Say(fmt::format("{}: {}\n", name.ToString(), kept.error ? "failed" : kept.work.Describe()));
+      Say(fmt::format("{}: {}\n", name.ToString(),
+                      kept.error     ? "failed"
+                      : !kept.exists ? "does not exist"
+                                     : kept.work.Describe()));
       failures_ += kept.error && once ? 1 : 0;
     }
     Conclude();
@@ -174,12 +177,13 @@ class Service {
     for (auto&& [pipeline, entry] : std::views::zip(pipelines_, entries)) {
       entry.update({{"records", pipeline.report().records}, {"commits", pipeline.report().commits}});
       report_["pipelines"].push_back(entry);
-      Say(fmt::format("pipeline {}: {}{}\n", pipeline.name(), entry["error"].is_null() ? "" : "failed after ",
-                      pipeline.Describe()));
+      Say(fmt::format("pipeline {}: {}{}\n", pipeline.name(), pipeline.Describe(),
+                      entry["error"].is_null() ? "" : ", and failed"));
     }
   }
 
   void Conclude() const {
+    if (report_["tables"].empty() && !options_.patterns.empty()) PrintNotice("no table matches the optimizer's tables");
     if (session_.wants_json()) PrintJson(report_);
     if (failures_ > 0)
       throw Error(fmt::format("{} of the pipelines and tables failed", failures_.load()), "The errors are above.");

@@ -57,9 +57,24 @@ void FileSource::AddFolder(const fs::path& folder) {
   }
 }
 
+FileSource::Stamp FileSource::Stamp::Of(const File& file) {
+  const struct stat status = file.Status();
+  return {status.st_size, status.st_ino, status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec};
+}
+
+// Those that grew before they were moved away. They come before what has taken their place.
+void FileSource::AddMovedFiles() {
+  for (const auto& [stream, followed] : followed_) {
+    if (!followed.file) continue;
+    const Stamp stamp = Stamp::Of(*followed.file);
+    const auto is_it = [&](const Input& input) { return input.stream == stream && input.stamp.inode == stamp.inode; };
+    if (stamp.size > followed.stamp.size && std::ranges::none_of(inputs_, is_it))
+      inputs_.push_front({followed.file->path(), stream, stamp, /*was_moved=*/true});
+  }
+}
+
 void FileSource::AddFile(const fs::path& path) {
-  const struct stat status = File(path, O_RDONLY | O_NONBLOCK).Status();
-  const Stamp stamp{status.st_size, status.st_ino, status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec};
+  const Stamp stamp = Stamp::Of(File(path, O_RDONLY | O_NONBLOCK));
   const std::string stream = storage::LocalLocation(path);
   const auto known = followed_.find(stream);
   if (known == followed_.end() || known->second.stamp != stamp) inputs_.push_back({path, stream, stamp});
@@ -74,6 +89,7 @@ void FileSource::AwaitChanges(Millis patience) {
   is_rescanning_ = true;
   folders_seen_.clear();
   for (const fs::path& path : watched_) At(path.native(), [&] { Scan(path); });
+  AddMovedFiles();
   DropRepeats();
   next_scan_ = start + std::max<steady_clock::duration>(Millis(50), 20 * (steady_clock::now() - start));
 }
@@ -81,10 +97,13 @@ void FileSource::AwaitChanges(Millis patience) {
 void FileSource::Open(const Input& input) {
   const std::string name = input.path == "-" ? "standard input" : input.path;
   const bool is_pipe = input.stream.starts_with("pipe:");
-  reader_ = std::make_unique<LineReader>(input.path == "-" ? File::StandardInput() : File(input.path, O_RDONLY),
-                                         input.stream, name, options_.follows && !is_pipe);
+  std::optional<File> moved =
+      input.was_moved ? std::exchange(followed_[input.stream].file, std::nullopt) : std::nullopt;
+  if (moved) moved->Seek(0);
+  File file = moved ? *std::move(moved) : input.path == "-" ? File::StandardInput() : File(input.path, O_RDONLY);
+  reader_ = std::make_unique<LineReader>(std::move(file), input.stream, name, options_.follows && !is_pipe);
   if (const auto known = followed_.find(input.stream); known != followed_.end() && known->second.progress.offset > 0) {
-    const auto& [stamp, progress] = known->second;
+    const auto& [stamp, progress, kept] = known->second;
     if (stamp.inode == input.stamp.inode && stamp.size < input.stamp.size && reader_->Continue(progress)) return;
     stored_[input.stream] = progress.ToPosition();
   }
@@ -109,6 +128,7 @@ void FileSource::Finish(const Input& input) {
     followed.stamp = input.stamp;
     // A file that is empty for a moment may be about to get its old lines back.
     if (reader_->progress().offset > 0) followed.progress = reader_->progress();
+    if (std::ranges::contains(watched_, fs::path(input.path))) followed.file = std::move(*reader_).TakeFile();
   }
   reader_.reset();
 }

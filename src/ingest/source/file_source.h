@@ -43,19 +43,23 @@ class FileSource final : public Source {
     uint64_t inode = 0;
     int64_t modified_ns = 0;
 
+    static Stamp Of(const File& file);
     bool operator==(const Stamp&) const = default;
   };
   struct Input {
     std::string path;
     std::string stream;
     Stamp stamp;
+    bool was_moved = false;
   };
   struct Followed {
     Stamp stamp;
     LineReader::Progress progress;
+    std::optional<File> file;  // One that was named stays open, so that its last lines can be read after it is moved.
   };
 
   void Scan(const std::filesystem::path& path);
+  void AddMovedFiles();
   void DropRepeats();
   void AwaitChanges(Millis patience);
   void Finish(const Input& input);

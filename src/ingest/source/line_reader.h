@@ -40,6 +40,7 @@ class LineReader final : public Source {
 
   std::shared_ptr<const Block> Next(Millis patience) override;
   bool ended() const override { return ended_; }
+  File TakeFile() && { return std::move(file_); }
   const Progress& progress() const { return progress_; }
 
  private:

@@ -44,31 +44,42 @@ class Cleaner::Run {
   CleaningReport Clean() && {
     table::RequireWritable(table_.metadata());
     if (policy_.tagging) Tag(*policy_.tagging);
-    if (policy_.data_expiry) {
-      for (const FilePtr& file : ExpireData(table_, *policy_.data_expiry, options_.dry_run)) {
-        report_.data_files_expired.push_back(file->path);
-        report_.rows_expired += file->record_count;
-      }
+    try {
+      if (policy_.data_expiry) ExpireOldData(*policy_.data_expiry);
+    } catch (const Error&) {
+      Tidy();  // A column that was dropped must not let the snapshots pile up.
+      throw;
     }
-    if (policy_.drops_dangling_deletes) report_.dangling_deletes = DropDanglingDeletes(table_, options_.dry_run);
-    report_.manifests_merged = MergeManifests(table_, options_.dry_run);
-    if (const auto reason = WhyFilesAreShared(table_)) {
-      LeaveFiles(*reason);
-      return std::move(report_);
-    }
-    if (options_.expires) ExpireSnapshots();
-    if (options_.expires && policy_.deletes_old_metadata) DeleteOldMetadata();
-    if (options_.deletes_orphans) DeleteOrphans();
+    Tidy();
     return std::move(report_);
   }
 
  private:
+  void ExpireOldData(const DataExpiry& expiry) {
+    const ExpiredData expired = ExpireData(table_, expiry, options_.dry_run);
+    if (expired.notice) report_.notices.push_back(*expired.notice);
+    for (const FilePtr& file : expired.files) {
+      report_.data_files_expired.push_back(file->path);
+      report_.rows_expired += file->record_count;
+    }
+  }
+
+  void Tidy() {
+    if (policy_.drops_dangling_deletes) report_.dangling_deletes = DropDanglingDeletes(table_, options_.dry_run);
+    report_.manifests_merged = MergeManifests(table_, options_.dry_run);
+    if (const auto reason = WhyFilesAreShared(table_)) return LeaveFiles(*reason);
+    if (options_.expires) ExpireSnapshots();
+    if (options_.expires && policy_.deletes_old_metadata) DeleteOldMetadata();
+    if (options_.deletes_orphans) DeleteOrphans();
+  }
+
   int64_t NowMs() const { return table_.environment().clock.NowMs(); }
 
   void Tag(const Tagging& tagging) {
     table::Commit(table_, [&]() -> std::optional<table::Change> {
       const auto tag = PlanTag(table_.metadata(), tagging, NowMs());
       report_.tags_created = tag ? std::vector{tag->first} : std::vector<std::string>();
+      if (tag && options_.dry_run) foreseen_tags_.insert(*tag);
       if (!tag || options_.dry_run) return std::nullopt;
       table::Change change{.metadata = table_.metadata()};
       change.metadata.refs.insert(*tag);
@@ -77,8 +88,9 @@ class Cleaner::Run {
   }
 
   Expiry DueToExpire() const {
-    return PlanExpiry(table_.metadata(), policy_.retention, NowMs(),
-                      table::Claim::Held(table_, table::Claim::Kind::kSnapshot));
+    TableMetadata table = table_.metadata();
+    table.refs.insert_range(foreseen_tags_);
+    return PlanExpiry(table, policy_.retention, NowMs(), table::Claim::Held(table_, table::Claim::Kind::kSnapshot));
   }
 
   // The slow reading comes first, so that the commit is quick and a failure leaves everything as it was.
@@ -101,6 +113,7 @@ class Cleaner::Run {
         table::Change change{.metadata = table_.metadata()};
         RenewPositionsProperty(table_, change.metadata);
         expiry.ApplyTo(change.metadata);
+        KeepLastWriteTime(table_.metadata(), change.metadata);
         return change;
       });
       reachability_.Follow(table_, table_.metadata());
@@ -128,7 +141,7 @@ class Cleaner::Run {
         files.push_back(location);
       }
     }
-    if (!files.empty() && HasFolderToItself()) Delete(std::move(files), report_.files_deleted);
+    if (!files.empty() && HasFolderToItself() && AreAllOwn(files)) Delete(std::move(files), report_.files_deleted);
   }
 
   // The listing comes before the table is loaded, so whatever was committed by then counts as reachable.
@@ -149,14 +162,38 @@ class Cleaner::Run {
     }
     const std::string positions = storage::CanonicalLocation(table::PositionsFolder(table_.metadata()));
     std::vector<std::string> orphans;
+    std::vector<std::string> versions;
     for (const auto& [location, modified_ms] : listed) {
       const auto holds_it = [&](const std::string& other) { return location.starts_with(other); };
-      if (modified_ms > before_ms || std::ranges::any_of(foreign, holds_it) || reachability_.Reaches(location))
-        continue;
+      if (std::ranges::any_of(foreign, holds_it) || reachability_.Reaches(location)) continue;
+      if (catalog::IsMetadataFile(location)) versions.push_back(location);
+      if (modified_ms > before_ms) continue;
       if (holds_it(positions) || !IsHidden(std::string_view(location).substr(folder.size() + 1)))
         orphans.push_back(location);
     }
-    Delete(std::move(orphans), report_.orphans_deleted);
+    if (orphans.empty() || AreAllOwn(versions)) Delete(std::move(orphans), report_.orphans_deleted);
+  }
+
+  // A table of another catalog may have the same folder, and only its metadata files tell.
+  bool AreAllOwn(const std::vector<std::string>& metadata_files) {
+    const auto is_foreign = [&](const std::string& location) {
+      BufferPtr bytes;
+      try {
+        bytes = table_.environment().store.Read(location);
+        const std::string uuid = ParseMetadata(std::string_view(*bytes)).uuid;
+        return !uuid.empty() && uuid != table_.metadata().uuid;
+      } catch (const Error& error) {
+        if (!bytes && error.kind() != ErrorKind::kNotFound) throw;
+        return bytes != nullptr;  // Metadata of a later format, perhaps.
+      } catch (const Json::exception&) {
+        return false;
+      }
+    };
+    const auto foreign = std::ranges::find_if(metadata_files, is_foreign);
+    if (foreign == metadata_files.end()) return true;
+    report_.notices.push_back(
+        fmt::format("{} is of another table, so files that this one does not name are kept", *foreign));
+    return false;
   }
 
   const table::Neighbours& Neighbours() {
@@ -167,7 +204,9 @@ class Cleaner::Run {
     return found;
   }
   bool HasFolderToItself() { return !Neighbours().sharer; }
-  void LeaveFiles(const std::string& reason) { report_.notices.push_back(reason + "; no snapshot expires, and no file is deleted"); }
+  void LeaveFiles(const std::string& reason) {
+    report_.notices.push_back(reason + "; no snapshot expires, and no file is deleted");
+  }
 
   void Delete(std::vector<std::string> files, std::vector<std::string>& deleted) const {
     if (!options_.dry_run) table_.environment().store.DeleteAll(files);
@@ -180,6 +219,7 @@ class Cleaner::Run {
   const CleaningPolicy& policy_;
   const Options options_;
   std::optional<table::Neighbours> neighbours_;
+  std::map<std::string, SnapshotRef> foreseen_tags_;  // Of a dry run.
   CleaningReport report_;
 };
 

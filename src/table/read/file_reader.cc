@@ -30,12 +30,13 @@ Type StoredType(const arrow::Schema& schema, const TableMetadata& table, const D
 // `stored`, with each null replaced by first + step * its row.
 ArrayPtr Inherit(const arrow::Array& stored, int64_t first, int64_t step) {
   const auto& values = As<arrow::Int64Array>(stored);
-  arrow::Int64Builder builder;
-  Check(builder.Reserve(values.length()));
-  for (int64_t row = 0; row < values.length(); ++row) {
-    builder.UnsafeAppend(values.IsNull(row) ? first + step * row : values.Value(row));
+  const int64_t stored_rows = values.null_count() < values.length() ? values.length() : 0;
+  std::vector<int64_t> filled(values.length());
+  for (int64_t row = 0; row < std::ssize(filled); ++row) filled[row] = first + step * row;
+  for (int64_t row = 0; row < stored_rows; ++row) {
+    if (values.IsValid(row)) filled[row] = values.Value(row);
   }
-  return Unwrap(builder.Finish());
+  return std::make_shared<arrow::Int64Array>(values.length(), arrow::Buffer::FromVector(std::move(filled)));
 }
 
 int64_t CountLive(std::span<const uint8_t> live) { return std::reduce(live.begin(), live.end(), uint32_t{0}); }
