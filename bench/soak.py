@@ -133,9 +133,7 @@ def run(folder: Path, quick: bool) -> Figures:
 
 
 def describe(result: Figures) -> str:
-    lines = [
-        f"soak: {UPDATES:,} updates a commit to {result['rows']:,} rows; plotted in {result['plot']}"
-    ]
+    lines = [f"soak: {UPDATES:,} updates a commit to {result['rows']:,} rows; plotted in {result['plot']}"]
     for name, series in result["series"].items():
         lines += grid(
             f"optimizing {name}",

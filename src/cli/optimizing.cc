@@ -2,6 +2,7 @@
 
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/units.h"
 #include "cli/terminal.h"
@@ -88,7 +89,7 @@ Json PlansToJson(const table::Table& table, const std::vector<optimize::Partitio
 
 std::string DescribeCleaning(const table::Table& table, const optimize::CleaningReport& report, bool dry_run) {
   const std::string done = report.Describe(dry_run);
-  const std::string line = fmt::format("{}: {}\n", table.name().ToString(), done.empty() ? "nothing to clean" : done);
+  std::string line = fmt::format("{}: {}\n", table.name().ToString(), done.empty() ? "nothing to clean" : done);
   if (!dry_run) return line;
   return line + FileLines(table, "expire", report.data_files_expired) +
          FileLines(table, "delete", report.files_deleted) +

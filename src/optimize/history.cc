@@ -1,6 +1,7 @@
 #include "optimize/history.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 

@@ -16,9 +16,11 @@ using testing::ElementsAre;
 
 constexpr auto kGone = std::nullopt;
 // With this, no file is a fragment or undersized, and none has too many dead rows.
-const Properties kAllLarge = {{"self-optimizing.fragment-ratio", "1000000000"},
-                              {"self-optimizing.min-target-size-ratio", "0"},
-                              {"self-optimizing.major.trigger.duplicate-ratio", "1"}};
+Properties AllLarge() {
+  return {{"self-optimizing.fragment-ratio", "1000000000"},
+          {"self-optimizing.min-target-size-ratio", "0"},
+          {"self-optimizing.major.trigger.duplicate-ratio", "1"}};
+}
 
 class Optimizable : public test::Warehouse {
  public:
@@ -120,7 +122,7 @@ TEST_P(Optimizing, OfTwoRewritesOfTheSameFilesOneLeavesNothingBehind) {
 }
 
 TEST_P(Optimizing, AConversionIsADeleteAndRewritesNothing) {
-  Set(kAllLarge);
+  Set(AllLarge());
   CommitByEquality({{2, kGone}});
   const int64_t data_files = std::ssize(Files().data);
   EXPECT_EQ(Do(Mode::kMinor).bytes_written, 0);
@@ -133,7 +135,7 @@ TEST_P(Optimizing, AConversionIsADeleteAndRewritesNothing) {
 }
 
 TEST_P(Optimizing, AConversionKeepsPositionDeletesThatLandMeanwhile) {
-  Set(kAllLarge);
+  Set(AllLarge());
   CommitByEquality({{1, kGone}, {4, 4}});
   NewWriter().Commit(Span(10, 3, 0));
   CommitByEquality({{10, kGone}});
@@ -148,7 +150,7 @@ TEST_P(Optimizing, AConversionWhoseTargetIsRewrittenMeanwhileKeepsTheEqualityDel
   const auto inputs = CurrentTasks(early);
   const auto outputs = RewriteFiles(early, inputs, {early.metadata()}).outputs;
   const int64_t start = early.current_snapshot()->sequence_number;
-  Set(kAllLarge);
+  Set(AllLarge());
   CommitByEquality({{2, kGone}});
   catalog.before_next_commit = [&] {
     table::Commit(early, [&] {
@@ -165,7 +167,7 @@ TEST_P(Optimizing, AConversionWhoseTargetIsRewrittenMeanwhileKeepsTheEqualityDel
 
 TEST_P(Optimizing, ARewriteCarriesDeletesThatWereConvertedMeanwhile) {
   catalog.before_next_commit = [&] {
-    Set(kAllLarge);
+    Set(AllLarge());
     CommitByEquality({{2, kGone}});
     Do(Mode::kMinor);
   };
@@ -174,7 +176,7 @@ TEST_P(Optimizing, ARewriteCarriesDeletesThatWereConvertedMeanwhile) {
 }
 
 TEST_P(Optimizing, NeitherARewriteNorAConversionCommitsAfterARollback) {
-  Set(kAllLarge);
+  Set(AllLarge());
   const int64_t before_delete = snapshot_id();
   for (const Mode mode : {Mode::kMinor, Mode::kFull}) {
     CommitByEquality({{2, kGone}});

@@ -1,7 +1,9 @@
 #include "optimize/planner.h"
 
 #include <absl/strings/str_split.h>
+#include <fmt/ranges.h>
 
+#include "base/units.h"
 #include "testing/support.h"
 
 namespace meltrun::optimize {
@@ -10,7 +12,7 @@ namespace {
 // Files are written "SIZE" or "SIZE-DEAD": megabytes, and a percentage of rows deleted by position. An "e" after one
 // means that the one equality-delete file applies to it. The plan is its mode and its tasks: "minor [1 2] convert
 // [90e]".
-std::string PlanOf(const std::string& files, Occasion occasion, const Properties& properties = {}) {
+std::string PlanOf(const std::string& files, const Occasion& occasion, const Properties& properties = {}) {
   using namespace iceberg;
   TableMetadata table = test::TableOf("id long");
   table.snapshots[1] = std::make_shared<Snapshot>();

@@ -11,16 +11,16 @@ namespace meltrun::service {
 using namespace std::chrono_literals;
 using optimize::History;
 
-Millis Keeper::Look(const std::stop_token& stop, std::optional<catalog::TableVersion> known, bool is_last) {
+Millis Keeper::Look(const std::stop_token& stop, const std::optional<catalog::TableVersion>& known, bool is_last) {
   if (is_last) loading_.due_ms = optimizing_.due_ms = cleaning_.due_ms = idle_until_ms_ = 0;
-  Attempt(loading_, stop, [&] { Load(std::move(known)); });
-  if (loading_.error || !table_ || !policy_) return Millis::max();
+  Attempt(loading_, stop, [&] { Load(known); });
+  if (loading_.error || !table_) return Millis::max();
   Attempt(optimizing_, stop, [&] { Optimize(stop, is_last); });
   Attempt(cleaning_, stop, [&] { Clean(stop); });
   if (!stop.stop_requested()) RecordFailure();
   version_ = table_->version();
   const Millis until_planning =
-      optimizing_.due_ms > NowMs() ? Millis(optimizing_.due_ms - NowMs()) : policy_->plan_interval;
+      optimizing_.due_ms > NowMs() ? Millis(optimizing_.due_ms - NowMs()) : policy_.plan_interval;
   return std::max(100ms, std::min(until_planning, Millis(cleaning_.due_ms - NowMs())));
 }
 
@@ -45,22 +45,22 @@ void Keeper::Attempt(Chore& chore, const std::stop_token& stop, const std::funct
   }
 }
 
-void Keeper::Load(std::optional<catalog::TableVersion> known) {
+void Keeper::Load(const std::optional<catalog::TableVersion>& known) {
   const bool is_first = !version_;
-  version_ = environment_.catalog.Load(name_, known ? std::move(known) : version_);
+  version_ = environment_.catalog.Load(name_, known ? known : version_);
   if (!version_) return table_.reset();
   Properties settings = version_->metadata->properties;
   std::erase_if(settings, [](const auto& property) { return property.first.starts_with("meltrun."); });
-  if (!policy_ || settings != settings_) {
+  if (settings != settings_) {
     policy_ = optimize::Policy::Of(settings);
     settings_ = std::move(settings);
     optimizing_.due_ms = cleaning_.due_ms = orphans_due_ms_ = idle_until_ms_ = 0;
     table_.reset();
-    group_ = find_group_(policy_->group);
-    if (group_ == nullptr) Say(fmt::format("left alone, as its group {} is not one of this process's", policy_->group));
+    group_ = find_group_(policy_.group);
+    if (group_ == nullptr) Say(fmt::format("left alone, as its group {} is not one of this process's", policy_.group));
   }
   if (group_ == nullptr) return;
-  if (!table_) table_.emplace(group_->environment(), name_, version_);
+  if (!table_) table_ = std::make_unique<table::Table>(group_->environment(), name_, version_);
   table_->MoveTo(*version_);
   if (!is_first) return;
   for (const History::Entry& entry : History::Of(table_->metadata()).entries)
@@ -68,7 +68,7 @@ void Keeper::Load(std::optional<catalog::TableVersion> known) {
 }
 
 void Keeper::Optimize(const std::stop_token& stop, bool is_last) {
-  const optimize::Policy& policy = *policy_;
+  const optimize::Policy& policy = policy_;
   const int64_t started_ms = NowMs();
   if (!policy.enabled || (table_->metadata_location() == idle_version_ && started_ms < idle_until_ms_)) return;
   const History history = History::Of(table_->metadata());
@@ -105,7 +105,7 @@ void Keeper::Clean(const std::stop_token& stop) {
   const auto policy = optimize::CleaningPolicy::Of(table_->metadata().properties);
   const bool seeks_orphans = policy.deletes_orphans && NowMs() >= orphans_due_ms_;
   optimize::CleaningReport report;
-  group_->Run(name_.ToString(), policy_->quota, stop, [&] {
+  group_->Run(name_.ToString(), policy_.quota, stop, [&] {
     report =
         cleaner_.Clean(*table_, policy, {.expires = policy.expires_in_background, .deletes_orphans = seeks_orphans});
   });
@@ -124,7 +124,7 @@ void Keeper::RecordFailure() try {
   const std::optional<std::string> error = report().error;
   if (std::exchange(recorded_error_, error.value_or("")) == error.value_or("")) return;
   const std::optional<History::Failure> stored = History::Of(table_->metadata()).failure;
-  if (stored ? stored->message == error : !error) return;
+  if (table_->metadata().format_version < 2 || (stored ? stored->message == error : !error)) return;
   table::Commit(*table_, [&] {
     table::Change change{.metadata = table_->metadata()};
     History history = History::Of(change.metadata);
@@ -132,8 +132,8 @@ void Keeper::RecordFailure() try {
     history.StoreIn(change.metadata);
     return change;
   });
-} catch (
-    const std::exception&) {  // NOLINT(bugprone-empty-catch): the log has the failure, and this is likely its kind.
+} catch (const std::exception& error) {
+  Say(fmt::format("could not note its state in the table: {}", error.what()));
 }
 
 }  // namespace meltrun::service

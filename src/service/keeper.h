@@ -39,7 +39,8 @@ class Keeper {
 
   // Does what is due, and returns how soon to look again even if nothing is committed. Failures go to the log.
   // `known` is a recent version, which spares reading it. The last look does not wait for an interval to end.
-  Millis Look(const std::stop_token& stop, std::optional<catalog::TableVersion> known = {}, bool is_last = false);
+  Millis Look(const std::stop_token& stop, const std::optional<catalog::TableVersion>& known = {},
+              bool is_last = false);
 
   Report report() const;
 
@@ -53,7 +54,7 @@ class Keeper {
   };
 
   void Attempt(Chore& chore, const std::stop_token& stop, const std::function<void()>& work);
-  void Load(std::optional<catalog::TableVersion> known);
+  void Load(const std::optional<catalog::TableVersion>& known);
   void Optimize(const std::stop_token& stop, bool is_last);
   void Clean(const std::stop_token& stop);
   void RecordFailure();
@@ -66,10 +67,10 @@ class Keeper {
   const Log& log_;
 
   std::optional<catalog::TableVersion> version_;
-  Properties settings_;
-  std::optional<optimize::Policy> policy_;
+  std::optional<Properties> settings_;  // Those that the policy is from.
+  optimize::Policy policy_;
   Group* group_ = nullptr;
-  std::optional<table::Table> table_;  // In the group's environment.
+  std::unique_ptr<table::Table> table_;  // In the group's environment.
   optimize::Cleaner cleaner_;
   std::set<std::string> notices_;
   std::optional<std::string> recorded_error_;  // Empty text for none.

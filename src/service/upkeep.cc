@@ -80,9 +80,9 @@ void Upkeep::Start() {
 void Upkeep::Keep(Kept& kept, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
-    std::optional<catalog::TableVersion> news = std::exchange(kept.news, std::nullopt);
+    const std::optional<catalog::TableVersion> news = std::exchange(kept.news, std::nullopt);
     lock.unlock();
-    const Millis pause = std::min(kept.keeper.Look(stop, std::move(news)), options_.poll_interval);
+    const Millis pause = std::min(kept.keeper.Look(stop, news), options_.poll_interval);
     lock.lock();
     kept.has_news.wait_for(lock, stop, pause, [&] { return kept.news.has_value(); });
   }

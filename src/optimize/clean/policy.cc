@@ -75,7 +75,7 @@ Retention RetentionOf(const Properties& properties) {
 }
 
 std::optional<DataExpiry> DataExpiryOf(const Properties& properties) {
-  const DataExpiry expiry{
+  DataExpiry expiry{
       .field = TextProperty(properties, "data-expire.field"),
       .retention = DurationProperty(properties, "data-expire.retention-time", std::nullopt).value_or(0ms),
       .by_partition = WordProperty(properties, "data-expire.level", {"partition", "file"}) == 0,
