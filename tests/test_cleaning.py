@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import shutil
 import time
 
 import pyarrow
@@ -140,6 +141,15 @@ def test_a_table_of_another_catalog_in_the_same_folder_is_kept(meltrun):
     meltrun.ingest([], "--catalog-name=other")
     assert "is of another table" in meltrun.run("clean", TABLE, "--orphans-older-than=0s").stderr
     assert meltrun.rows("--catalog-name=other") == [{"id": 1}]
+
+
+def test_a_copy_within_the_tables_own_folder_is_not_purged(meltrun):
+    meltrun.ingest([{"id": 1}])
+    folder = meltrun.folder / "warehouse/shop/orders"
+    shutil.copytree(folder / "metadata", folder / "backup/metadata")
+    meltrun.run("table", "register", TABLE, folder / "backup", "--catalog-name=other")
+    assert "is a copy" in meltrun.fail("table", "drop", TABLE, "--purge", "--catalog-name=other")
+    assert meltrun.rows() == [{"id": 1}]
 
 
 def test_old_metadata_files_and_small_manifests(meltrun):

@@ -19,8 +19,7 @@ std::optional<std::string> WhyFilesAreShared(const Table& table) {
   const iceberg::TableMetadata& metadata = table.metadata();
   if (!metadata.BooleanProperty("gc.enabled", true))
     return "the table has gc.enabled=false, so its files may be another's too";
-  const std::string place = storage::CanonicalLocation(table.metadata_location());
-  if (!place.starts_with(FolderAt(metadata.MetadataFolder())) && !place.starts_with(FolderAt(metadata.location)))
+  if (!storage::CanonicalLocation(table.metadata_location()).starts_with(FolderAt(metadata.MetadataFolder())))
     return fmt::format("this is a copy of the table at {}, and names that one's files", metadata.location);
   return std::nullopt;
 }
