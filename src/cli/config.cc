@@ -5,6 +5,7 @@
 #include <absl/strings/strip.h>
 #include <simdjson.h>
 
+#include <array>
 #include <toml.hpp>
 
 #include "base/file.h"
@@ -28,11 +29,12 @@ std::string ConfigText(const std::filesystem::path& path) {
                 "Write one like examples/meltrun.toml, or give the path of yours.", ErrorKind::kNotFound);
   }
   File file(path, O_RDONLY);
-  std::string text(4 * kMiB, '\0');
-  size_t size = 0;
-  while (const size_t count = size < text.size() ? file.ReadSome(std::span(text).subspan(size)) : 0) size += count;
-  if (size == text.size()) throw Error::Usage(fmt::format("{} is too large to be a configuration", path.native()));
-  text.resize(size);
+  std::string text;
+  std::array<char, 4 * kKiB> piece{};
+  while (const size_t count = file.ReadSome(piece)) {
+    if (std::ssize(text.append(piece.data(), count)) >= 4 * kMiB)
+      throw Error::Usage(fmt::format("{} is too large to be a configuration", path.native()));
+  }
   if (text.contains('\0') || !simdjson::validate_utf8(text))
     throw Error::Usage(fmt::format("{} is not UTF-8 text", path.native()), "Save it as UTF-8.");
   return text;

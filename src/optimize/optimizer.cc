@@ -208,9 +208,9 @@ class Pass {
         return;
       occasion_.finished.clear();
     }
-    if (!options_.is_asked_for) return;
-    const int64_t dropped = DropDanglingDeletes(table_, options_.dry_run);
-    report_.work += {.delete_files_removed = dropped, .commits = dropped > 0 && !options_.dry_run ? 1 : 0};
+    if (!options_.is_asked_for || options_.dry_run) return;
+    const int64_t dropped = DropDanglingDeletes(table_, /*dry_run=*/false);
+    report_.work += {.delete_files_removed = dropped, .commits = dropped > 0 ? 1 : 0};
   }
 
   table::Table& table_;

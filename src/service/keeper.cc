@@ -68,18 +68,17 @@ void Keeper::Load(const std::optional<catalog::TableVersion>& known) {
 }
 
 void Keeper::Optimize(const std::stop_token& stop, bool is_last) {
-  const optimize::Policy& policy = policy_;
   const int64_t started_ms = NowMs();
-  if (!policy.enabled || (table_->metadata_location() == idle_version_ && started_ms < idle_until_ms_)) return;
+  if (!policy_.enabled || (table_->metadata_location() == idle_version_ && started_ms < idle_until_ms_)) return;
   const History history = History::Of(table_->metadata());
   if (!history.entries.empty() && !is_last) {
-    optimizing_.due_ms = history.entries.back().time_ms + policy.plan_interval.count();
+    optimizing_.due_ms = history.entries.back().time_ms + policy_.plan_interval.count();
     if (started_ms < optimizing_.due_ms) return;
   }
   const optimize::Report report = optimize::Optimize(
       *table_, {.is_asked_for = false,
                 .stop = stop,
-                .admit = std::bind_front(&Group::Run, group_, name_.ToString(), policy.quota),
+                .admit = std::bind_front(&Group::Run, group_, name_.ToString(), policy_.quota),
                 .on_commit =
                     [&](const History::Entry& entry) {
                       report_.work += entry.work;
@@ -90,15 +89,15 @@ void Keeper::Optimize(const std::stop_token& stop, bool is_last) {
   if (!report.plans.empty()) {
     optimizing_.due_ms =
         NowMs() +
-        (report.work.commits > 0 ? policy.plan_interval : std::max<Millis>(policy.plan_interval, 1min)).count();
+        (report.work.commits > 0 ? policy_.plan_interval : std::max<Millis>(policy_.plan_interval, 1min)).count();
     return;
   }
   // Looking in vain takes at most a twentieth of the time, and is not repeated on one version but for the timers' sake.
-  optimizing_.due_ms = NowMs() + std::min(20 * (NowMs() - started_ms), policy.plan_interval.count());
+  optimizing_.due_ms = NowMs() + std::min(20 * (NowMs() - started_ms), policy_.plan_interval.count());
   idle_version_ = table_->metadata_location();
   idle_until_ms_ =
       NowMs() +
-      std::min<Millis>({1min, policy.minor_interval.value_or(1h) / 4, policy.full_interval.value_or(1h) / 4}).count();
+      std::min<Millis>({1min, policy_.minor_interval.value_or(1h) / 4, policy_.full_interval.value_or(1h) / 4}).count();
 }
 
 void Keeper::Clean(const std::stop_token& stop) {

@@ -69,8 +69,8 @@ class Service {
       : session_(session),
         pipelines_(PipelinesIn(session, may_follow)),
         options_(UpkeepIn(session.config(), pipelines_)),
-        pipeline_bytes_(ShareOut(session.environment(), pipelines_.size(), options_.groups)),
-        for_pipelines_(session.environment().WithShare(session.environment().pool, pipeline_bytes_)),
+        for_pipelines_(session.environment().WithShare(
+            session.environment().pool, ShareOut(session.environment(), pipelines_.size(), options_.groups))),
         upkeep_(session.environment(), options_, log_) {}
 
   void Preview() {
@@ -89,9 +89,10 @@ class Service {
         }
       });
     }
+    const auto folders = std::make_shared<table::TableFolders>();
     for (const catalog::TableName& name : upkeep_.Tables()) {
       Json& entry = report_["tables"].emplace_back(Json{{"table", name.ToString()}});
-      Guarded(name.ToString(), entry, [&] { Preview(name, entry); });
+      Guarded(name.ToString(), entry, [&] { Preview(name, optimize::Cleaner(folders), entry); });
     }
     Conclude();
   }
@@ -143,7 +144,7 @@ class Service {
     }
   }
 
-  void Preview(const catalog::TableName& name, Json& entry) {
+  void Preview(const catalog::TableName& name, optimize::Cleaner cleaner, Json& entry) {
     const auto version = session_.environment().catalog.Load(name, std::nullopt);
     if (!version) return Say(fmt::format("{}: does not exist yet\n", name.ToString()));
     table::Table table(session_.environment(), name, version);
@@ -153,8 +154,8 @@ class Service {
     const optimize::Report report =
         policy.enabled ? optimize::Optimize(table, {.is_asked_for = false, .dry_run = true}) : optimize::Report();
     const auto cleaning = optimize::CleaningPolicy::Of(table.metadata().properties);
-    const auto cleaned = optimize::Cleaner().Clean(
-        table, cleaning, {cleaning.expires_in_background, cleaning.deletes_orphans, /*dry_run=*/true});
+    const auto cleaned =
+        cleaner.Clean(table, cleaning, {cleaning.expires_in_background, cleaning.deletes_orphans, /*dry_run=*/true});
     entry.update({{"plans", PlansToJson(table, report.plans)}, {"cleaning", ToJson(cleaned)}});
     Say(policy.enabled ? DescribePlans(table, report) : name.ToString() + ": has self-optimizing turned off\n");
     Say(DescribeCleaning(table, cleaned, /*dry_run=*/true));
@@ -193,7 +194,6 @@ class Service {
   const service::Log log_ = TerminalLog(session_.environment().clock);
   std::deque<Pipeline> pipelines_;
   Upkeep::Options options_;
-  const int64_t pipeline_bytes_;
   const table::Environment for_pipelines_;
   Upkeep upkeep_;
   Json report_ = {{"pipelines", Json::array()}, {"tables", Json::array()}};

@@ -155,8 +155,8 @@ class Cleaner::Run {
     reachability_.Follow(table_, table_.metadata());
 
     std::vector<std::string> foreign = Neighbours().folders;
-    for (const auto& [location, modified_ms] :
-         listed) {  // A table of another catalog may lie within this one's folder.
+    // A table of another catalog may lie within this one's folder.
+    for (const auto& [location, modified_ms] : listed) {
       const size_t end = location.rfind("/metadata/");
       if (catalog::IsMetadataFile(location) && end != std::string::npos && end > folder.size())
         foreign.push_back(location.substr(0, end + 1));

@@ -31,10 +31,9 @@ void AddLive(const FileRows& rows, Bitmap& live) {
   live.addMany(positions.size(), positions.data());
 }
 
-std::vector<Rewrite::Origin> ReadAll(const Table& table, const std::vector<FileTask>& inputs, const Type& columns,
-                                     const Reading& reading, const std::function<void(const FileRows&)>& consume) {
-  std::vector<Rewrite::Origin> origins(inputs.size());
-  Scan scan(table, inputs, {.columns = columns, .shared_deletes = reading.shared_deletes});
+std::vector<Rewrite::Origin> ReadAll(Scan& scan, size_t inputs, const Reading& reading,
+                                     const std::function<void(const FileRows&)>& consume) {
+  std::vector<Rewrite::Origin> origins(inputs);
   Scan::Cursor cursor(scan);
   int64_t given = 0;
   int64_t reported = 0;
@@ -48,13 +47,6 @@ std::vector<Rewrite::Origin> ReadAll(const Table& table, const std::vector<FileT
     if (reading.on_rows) reading.on_rows(read - std::exchange(reported, read));
   }
   for (Rewrite::Origin& origin : origins) origin.copied.runOptimize();
-
-  int64_t recorded = 0;
-  for (const FileTask& input : inputs) recorded += input.file->record_count;
-  if (columns.fields.empty() && scan.counts().read != recorded) {
-    throw Error(fmt::format("{}, or a file beside it, has more rows than its manifest says", inputs[0].file->path),
-                "Rewrite it with: meltrun optimize TABLE --mode full");
-  }
   return origins;
 }
 
@@ -98,9 +90,18 @@ class Regrouper {
 }  // namespace
 
 std::vector<Bitmap> FindLiveRows(const Table& table, const std::vector<FileTask>& inputs, const Reading& reading) {
+  Scan scan(table, inputs, {.columns = Type::Struct({}), .shared_deletes = reading.shared_deletes});
   std::vector<Bitmap> live;
-  for (Rewrite::Origin& origin : ReadAll(table, inputs, Type::Struct({}), reading, [](const FileRows&) {}))
+  for (Rewrite::Origin& origin : ReadAll(scan, inputs.size(), reading, [](const FileRows&) {}))
     live.push_back(std::move(origin.copied));
+
+  // The caller finds the dead rows by counting up to the manifest's number.
+  int64_t recorded = 0;
+  for (const FileTask& input : inputs) recorded += input.file->record_count;
+  if (scan.counts().read != recorded) {
+    throw Error(fmt::format("{}, or a file beside it, has more rows than its manifest says", inputs[0].file->path),
+                "Rewrite it with: meltrun optimize TABLE --mode full");
+  }
   return live;
 }
 
@@ -131,16 +132,17 @@ Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, co
   const Type to = WithLineage(target.metadata);
   const Projection convert(from, to, Projection::Match::kByName);
   const Partition& partition = inputs.at(0).file->partition;
+  Scan scan(table, inputs, {.columns = from, .shared_deletes = reading.shared_deletes});
   Rewrite rewrite;
   if (!target.takes_current_spec || partition.spec_id == target.metadata.default_spec_id) {
     FileWriter writer(table.environment(), target.metadata, {to, {.partition = partition}, target.file_bytes});
     rewrite.origins =
-        ReadAll(table, inputs, from, reading, [&](const FileRows& rows) { writer.Write(convert(*rows.LiveRows())); });
+        ReadAll(scan, inputs.size(), reading, [&](const FileRows& rows) { writer.Write(convert(*rows.LiveRows())); });
     rewrite.outputs = writer.Finish();
   } else {
     Regrouper regrouper(table.environment(), target, to, rewrite);
     rewrite.origins =
-        ReadAll(table, inputs, from, reading, [&](const FileRows& rows) { regrouper.Add(convert(*rows.LiveRows())); });
+        ReadAll(scan, inputs.size(), reading, [&](const FileRows& rows) { regrouper.Add(convert(*rows.LiveRows())); });
     regrouper.Flush();
   }
   return rewrite;
