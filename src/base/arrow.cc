@@ -20,6 +20,21 @@ std::string MetadataValue(const arrow::Field& field, std::string_view key) {
   return index < 0 ? "" : field.metadata()->value(index);
 }
 
+// Arrow's own way builds three arrays for the answer, so it is left the nested types.
+int64_t BytesIn(const arrow::ArrayData& column) {
+  const arrow::Type::type type = column.type->id();
+  if (column.length == 0) return 0;
+  if (arrow::is_primitive(type) || arrow::is_fixed_size_binary(type))
+    return column.length * column.type->bit_width() / 8;
+  if (arrow::is_binary_like(type)) {
+    const auto* offsets = column.GetValues<int32_t>(1);
+    return 4 * column.length + offsets[column.length] - offsets[0];
+  }
+  if (!column.dictionary) return Unwrap(arrow::util::ReferencedBufferSize(column));
+  const int64_t entries = BytesIn(*column.dictionary);
+  return std::max(entries, entries * column.length / std::max<int64_t>(1, column.dictionary->length));
+}
+
 }  // namespace
 
 FieldPtr WithFieldId(const FieldPtr& field, int id) {
@@ -44,6 +59,8 @@ void AppendDecimal(arrow::ArrayBuilder& builder, Int128 unscaled) {
 
 std::string_view BytesAt(const arrow::Array& array, int64_t row) {
   if (arrow::is_binary_like(array.type_id())) return As<arrow::BinaryArray>(array).GetView(row);
+  if (array.type_id() == arrow::Type::DICTIONARY)
+    return BytesAt(*As<arrow::DictionaryArray>(array).dictionary(), array.data()->GetValues<int32_t>(1)[row]);
   const int64_t width = array.type()->byte_width();
   return {array.data()->GetValues<char>(1, (array.offset() + row) * width), static_cast<size_t>(width)};
 }
@@ -71,6 +88,10 @@ BatchPtr Concatenate(const SchemaPtr& schema, const std::vector<BatchPtr>& batch
   return Unwrap(arrow::ConcatenateRecordBatches(batches));
 }
 
+BatchPtr SliceOf(const BatchPtr& batch, int64_t first, int64_t count) {
+  return first == 0 && count >= batch->num_rows() ? batch : batch->Slice(first, count);
+}
+
 BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows) {
   const arrow::Int32Array indexes(std::ssize(rows), arrow::Buffer::Wrap(rows.data(), rows.size()));
   arrow::ArrayVector columns;
@@ -80,6 +101,10 @@ BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows) {
   return arrow::RecordBatch::Make(batch->schema(), indexes.length(), std::move(columns));
 }
 
-int64_t BytesOf(const arrow::RecordBatch& batch) { return Unwrap(arrow::util::ReferencedBufferSize(batch)); }
+int64_t BytesOf(const arrow::RecordBatch& batch) {
+  int64_t bytes = 0;
+  for (const auto& column : batch.column_data()) bytes += BytesIn(*column);
+  return bytes;
+}
 
 }  // namespace meltrun

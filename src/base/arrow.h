@@ -39,7 +39,7 @@ inline Int128 DecimalAt(const arrow::Array& array, int64_t row) {
 }
 void AppendDecimal(arrow::ArrayBuilder& builder, Int128 unscaled);
 
-// The bytes of a string, a binary value or a value of fixed width other than a boolean.
+// The bytes of a string, which may be in a dictionary, a binary value or a value of fixed width other than a boolean.
 std::string_view BytesAt(const arrow::Array& array, int64_t row);
 
 // Whether the strings in `data` are UTF-8, at any depth, but for those in a dictionary.
@@ -50,8 +50,11 @@ BatchPtr FinishBatch(const SchemaPtr& schema, arrow::ArrayBuilder& builder);
 std::unique_ptr<arrow::ArrayBuilder> MakeBatchBuilder(const SchemaPtr& schema);
 
 BatchPtr Concatenate(const SchemaPtr& schema, const std::vector<BatchPtr>& batches);
+// Up to `count` rows. It costs nothing if those are all.
+BatchPtr SliceOf(const BatchPtr& batch, int64_t first, int64_t count);
 BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows);
-// The size of the rows that `batch` shows, even if it is a slice of larger buffers.
+// The size of the rows that `batch` shows, even if it is a slice of larger buffers. Strings in a dictionary count as
+// if written out.
 int64_t BytesOf(const arrow::RecordBatch& batch);
 
 }  // namespace meltrun

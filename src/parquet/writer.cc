@@ -10,6 +10,7 @@
 #include <parquet/file_writer.h>
 
 #include "base/error.h"
+#include "parquet/chunk_encoder.h"
 
 namespace meltrun::parquet {
 namespace {
@@ -63,11 +64,6 @@ bool RepeatsOften(const std::vector<BatchPtr>& batches, int column, int64_t rows
   return estimate * 8 <= rows;
 }
 
-bool IsStoredAsInteger(const arrow::DataType& type) {
-  if (type.id() == arrow::Type::DECIMAL128) return As<arrow::DecimalType>(type).precision() <= 18;
-  return arrow::is_integer(type.id()) || arrow::is_temporal(type.id());
-}
-
 }  // namespace
 
 void RequireCodec(const std::string& name) { CodecNamed(name); }
@@ -107,7 +103,7 @@ Writer::~Writer() { output_->Disconnect(); }
 
 void Writer::Write(const BatchPtr& batch) {
   for (int64_t row = 0; row < batch->num_rows();) {
-    waiting_.push_back(batch->Slice(row, options_.row_group_rows - waiting_rows_));
+    waiting_.push_back(SliceOf(batch, row, options_.row_group_rows - waiting_rows_));
     row += waiting_.back()->num_rows();
     waiting_rows_ += waiting_.back()->num_rows();
     waiting_bytes_ += BytesOf(*waiting_.back());
@@ -126,9 +122,10 @@ Footer Writer::Close() {
 void Writer::Open() {
   pq::WriterProperties::Builder builder;
   const auto codec = CodecNamed(options_.codec);
-  builder.compression(codec)->enable_store_decimal_as_integer()->enable_page_checksum()->write_batch_size(
+  builder.compression(codec)->enable_store_decimal_as_integer()->write_batch_size(
       std::min<int64_t>(4096, options_.page_rows));
   builder.max_rows_per_page(options_.page_rows)->data_pagesize(options_.page_bytes);
+  builder.dictionary_pagesize_limit(options_.dictionary_bytes);
   if (options_.level && arrow::util::Codec::SupportsCompressionLevel(codec)) builder.compression_level(*options_.level);
 
   arrow::FieldVector fields;
@@ -145,14 +142,19 @@ void Writer::Open() {
     }
   }
 
+  for (const auto& [path, filter] : options_.bloom_filters)
+    builder.enable_bloom_filter(path, {filter.distinct_values.value_or(options_.row_group_rows), filter.false_share});
+
   const auto properties = builder.build();
   const auto arrow_properties = pq::default_arrow_writer_properties();
   std::shared_ptr<pq::SchemaDescriptor> layout;
   Check(pq::arrow::ToParquetSchema(arrow::schema(fields).get(), *properties, *arrow_properties, &layout));
   const auto root = std::static_pointer_cast<pq::schema::GroupNode>(layout->schema_root());
-  Check(pq::arrow::FileWriter::Make(arrow::default_memory_pool(),
-                                    pq::ParquetFileWriter::Open(output_, root, properties), schema_, arrow_properties,
-                                    &file_));
+  auto assembly = std::make_unique<FileAssembly>(output_, root, properties);
+  assembly_ = assembly.get();
+  auto file = std::make_unique<pq::ParquetFileWriter>();
+  file->Open(std::move(assembly));
+  Check(pq::arrow::FileWriter::Make(arrow::default_memory_pool(), std::move(file), schema_, arrow_properties, &file_));
 }
 
 void Writer::WriteRowGroup() {
@@ -161,8 +163,13 @@ void Writer::WriteRowGroup() {
   for (int i = 0; i < schema_->num_fields(); ++i) {
     arrow::ArrayVector chunks;
     for (const BatchPtr& batch : waiting_) chunks.push_back(batch->column(i));
-    Check(file_->WriteColumnChunk(std::make_shared<arrow::ChunkedArray>(std::move(chunks))));
+    if (CanEncode(*schema_->field(i)->type())) {
+      EncodeChunk(chunks, *assembly_->properties(), assembly_->NextChunk());
+    } else {
+      Check(file_->WriteColumnChunk(std::make_shared<arrow::ChunkedArray>(std::move(chunks))));
+    }
   }
+  assembly_->FinishRowGroup(waiting_rows_);
   waiting_.clear();
   waiting_rows_ = waiting_bytes_ = 0;
   output_->Drain();  // The sink may go by the size so far.

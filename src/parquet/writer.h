@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,7 +18,15 @@ class FileWriter;
 
 namespace meltrun::parquet {
 
+class FileAssembly;
+
 struct WriteOptions {
+  struct BloomFilter {
+    double false_share = 0.01;
+    std::optional<int64_t> distinct_values;  // The most in a row group. A filter that stays emptier is shrunk.
+  };
+
+
   std::string codec = "zstd";  // zstd, snappy, gzip, lz4, brotli or uncompressed.
   std::optional<int> level;
   // Smaller and faster for integers, but unknown to the vectorized reader of Iceberg's Java library before 1.10.
@@ -26,6 +35,8 @@ struct WriteOptions {
   int64_t row_group_bytes = 64 * kMiB;  // Before encoding. The writer holds one row group in memory.
   int64_t page_rows = 20'000;
   int64_t page_bytes = kMiB;
+  int64_t dictionary_bytes = kMiB;  // Past this, the rest of a row group does without.
+  std::map<std::string, BloomFilter> bloom_filters;  // By a column's dotted path.
 };
 
 void RequireCodec(const std::string& name);
@@ -38,6 +49,7 @@ class Writer {
   Writer(SchemaPtr schema, WriteOptions options, Sink sink);
   ~Writer();
 
+  // Top-level strings may come as a dictionary's 32-bit indexes, and decimals in 32 or 64 bits.
   void Write(const BatchPtr& batch);
   Footer Close();
 
@@ -51,6 +63,7 @@ class Writer {
   WriteOptions options_;
   std::shared_ptr<Output> output_;
   std::unique_ptr<::parquet::arrow::FileWriter> file_;
+  FileAssembly* assembly_ = nullptr;  // Within `file_`.
   std::vector<BatchPtr> waiting_;
   int64_t waiting_rows_ = 0;
   int64_t waiting_bytes_ = 0;

@@ -153,8 +153,9 @@ FileFormat FileFormat::Of(const TableMetadata& table, Content content, int64_t b
   options.row_group_bytes =
       std::min(properties.Positive("parquet.row-group-size-bytes", options.row_group_bytes), buffer_bytes_max);
   options.page_bytes = properties.Positive("parquet.page-size-bytes", options.page_bytes);
+  options.dictionary_bytes = properties.Positive("parquet.dict-size-bytes", options.dictionary_bytes);
   options.page_rows = properties.Positive("parquet.page-row-limit", options.page_rows);
-  return {name, options.row_group_bytes, Opener<ParquetEncoder>(options)};
+  return {name, options.row_group_bytes, Opener<ParquetEncoder>(options), true};
 }
 
 }  // namespace meltrun::table

@@ -29,6 +29,7 @@ struct FileFormat {
   std::string name;  // As in DataFile::format.
   int64_t buffer_bytes = 0;
   std::function<std::unique_ptr<FileEncoder>(const iceberg::Type& row, Sink sink)> open;
+  bool takes_compact = false;  // As Projection::KeepCompact.
 };
 
 }  // namespace meltrun::table

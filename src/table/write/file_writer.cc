@@ -53,6 +53,7 @@ FileWriter::FileWriter(const Environment& environment, const TableMetadata& tabl
   // Files are cut between row groups, and every thread may hold one.
   format_ = FileFormat::Of(table, options_.prototype.content,
                            std::min(options_.target_bytes / 2, environment.memory_bytes / 8 / environment.pool.size()));
+  if (format_.takes_compact) to_stored_.KeepCompact();
 }
 
 void FileWriter::Write(const BatchPtr& batch) {
@@ -62,7 +63,7 @@ void FileWriter::Write(const BatchPtr& batch) {
   const int64_t slice_rows = 1 + stored->num_rows() / slices;
   for (int64_t row = 0; row < stored->num_rows(); row += slice_rows) {
     if (!encoder_) OpenFile();
-    const BatchPtr slice = stored->Slice(row, slice_rows);
+    const BatchPtr slice = SliceOf(stored, row, slice_rows);
     encoder_->Write(slice);
     files_.back().record_count += slice->num_rows();
     if (files_.back().size_bytes >= options_.target_bytes) CloseFile();

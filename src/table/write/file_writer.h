@@ -25,6 +25,7 @@ class FileWriter {
 
   FileWriter(const Environment& environment, const iceberg::TableMetadata& table, Options options);
 
+  // The batch may be compact.
   void Write(const BatchPtr& batch);
   // The files, in the order of their rows. None if no row was written.
   std::vector<iceberg::DataFile> Finish();

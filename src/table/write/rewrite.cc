@@ -130,11 +130,13 @@ Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, co
                      const Reading& reading) {
   const Type from = WithLineage(table.metadata());
   const Type to = WithLineage(target.metadata);
-  const Projection convert(from, to, Projection::Match::kByName);
+  Projection convert(from, to, Projection::Match::kByName);
   const Partition& partition = inputs.at(0).file->partition;
-  Scan scan(table, inputs, {.columns = from, .shared_deletes = reading.shared_deletes});
+  const bool keeps_partition = !target.takes_current_spec || partition.spec_id == target.metadata.default_spec_id;
+  if (keeps_partition) convert.KeepCompact();
+  Scan scan(table, inputs, {.columns = from, .compact = keeps_partition, .shared_deletes = reading.shared_deletes});
   Rewrite rewrite;
-  if (!target.takes_current_spec || partition.spec_id == target.metadata.default_spec_id) {
+  if (keeps_partition) {
     FileWriter writer(table.environment(), target.metadata, {to, {.partition = partition}, target.file_bytes});
     rewrite.origins =
         ReadAll(scan, inputs.size(), reading, [&](const FileRows& rows) { writer.Write(convert(*rows.LiveRows())); });
