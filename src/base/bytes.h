@@ -48,4 +48,12 @@ std::string LittleBytes(T value) {
 
 inline const uint8_t* Unsigned(std::string_view bytes) { return reinterpret_cast<const uint8_t*>(bytes.data()); }
 
+// The first eight bytes as a number that orders as they do.
+inline uint64_t HeadOf(std::string_view bytes) {
+  if (bytes.size() >= 8) return LoadBig<uint64_t>(bytes);
+  uint64_t head = 0;
+  for (size_t i = 0; i < bytes.size(); ++i) head |= uint64_t{Unsigned(bytes)[i]} << (56 - 8 * i);
+  return head;
+}
+
 }  // namespace meltrun

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "iceberg/sort_order.h"
 
 namespace meltrun::catalog {
 namespace {
@@ -52,6 +53,11 @@ void AddLayoutUpdates(const TableMetadata& base, const TableMetadata& next, Json
   for (const PartitionSpec& spec : next.specs) {
     if (std::ranges::contains(base.specs, spec.id, &PartitionSpec::id)) continue;
     updates.push_back({{"action", "add-spec"}, {"spec", ToJson(spec)}});
+  }
+  if (const int id = DefaultSortOrderId(next); id != DefaultSortOrderId(base)) {
+    // The server numbers a new order itself, and -1 stands for that number.
+    updates.push_back({{"action", "add-sort-order"}, {"sort-order", {{"order-id", id}, {"fields", ToJson(SortOrders(next).at(id))}}}});
+    updates.push_back({{"action", "set-default-sort-order"}, {"sort-order-id", SortOrders(base).contains(id) ? id : -1}});
   }
 }
 

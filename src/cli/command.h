@@ -82,6 +82,7 @@ struct Command {
 
 Command CleanCommand();
 Command DemoCommand();
+Command IndexCommand();
 Command IngestCommand();
 Command OptimizeCommand();
 Command RunCommand();

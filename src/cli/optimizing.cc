@@ -34,6 +34,7 @@ optimize::Report OptimizeWithProgress(table::Table& table, optimize::Options opt
   Progress progress;
   options.on_progress = [&](int64_t rows, int64_t total) {
     progress.Update([&] {
+      if (rows >= total) return fmt::format("{}: writing {}", table.name().ToString(), Counted(total, "row"));
       return fmt::format("{}: {}% of {}", table.name().ToString(), 100 * rows / std::max<int64_t>(total, 1),
                          Counted(total, "row"));
     });
@@ -47,11 +48,12 @@ std::string DescribePlans(const table::Table& table, const optimize::Report& rep
   std::vector<std::string> parts;
   if (work.data_files_removed > 0)
     parts.push_back(
-        fmt::format("rewrite {} ({})", Counted(work.data_files_removed, "data file"), FormatBytes(work.bytes_read)));
+        fmt::format("{} {} ({})", work.data_files_sorted > 0 ? "sort" : "rewrite", Counted(work.data_files_removed, "data file"), FormatBytes(work.bytes_read)));
   if (work.data_files_converted > 0)
     parts.push_back(
         fmt::format("turn the deletes of {} into positions", Counted(work.data_files_converted, "data file")));
   if (work.delete_files_removed > 0) parts.push_back("drop " + Counted(work.delete_files_removed, "delete file"));
+  if (work.data_files_indexed > 0) parts.push_back("index " + Counted(work.data_files_indexed, "data file"));
   std::string lines = fmt::format("{}: {}{}\n", table.name().ToString(),
                                   parts.empty() ? "nothing to optimize" : "would ", fmt::join(parts, ", "));
   for (const optimize::PartitionPlan& plan : report.plans) {

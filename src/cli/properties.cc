@@ -11,9 +11,22 @@
 #include "table/write/file_encoder.h"
 
 namespace meltrun::cli {
+namespace {
+
+void RequireBloomFilterColumn(const iceberg::Type& row, const std::string& name) {
+  const iceberg::FieldPath path = PathNamed(row, name);
+  if (path.name != name) throw Error::Usage("the column is spelled " + path.name);
+  if (path.field->type.is_nested() || path.field->type.id == iceberg::TypeId::kBoolean)
+    throw Error::Usage(fmt::format("a column of type {} cannot have a Bloom filter", ToString(path.field->type)));
+}
+
+}  // namespace
 
 void RequireValidProperties(const Properties& properties) {
   const iceberg::TableMetadata table{.properties = properties};
+  if (properties.contains(kSortOrderProperty)) {
+    throw Error::Usage("a sort order is not a property of a new table", "Once it exists, use: meltrun table set TABLE sort-order=COLUMNS");
+  }
   optimize::Policy::Of(properties);
   // What turning data expiry on needs may be among the table's other properties.
   table.BooleanProperty("data-expire.enabled", false);
@@ -46,6 +59,12 @@ void RequireValidProperties(const Properties& properties) {
 
 void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties& changed) {
   if (changed.contains(optimize::kFilterProperty)) FilterOf(table, optimize::Policy::Of(changed));
+  if (changed.contains(optimize::kZOrderProperty)) StandingOrder(table, optimize::Policy::Of(changed));
+  for (const auto& [name, value] : changed) {
+    if (!name.starts_with(table::kBloomFilterPrefix) || !table.BooleanProperty(name, false)) continue;
+    At(name, [&] { RequireBloomFilterColumn(table.schema().row, name.substr(table::kBloomFilterPrefix.size())); });
+    table::FileFormat::Of(table, iceberg::Content::kData, kMiB);
+  }
   if (std::ranges::none_of(changed, [](const auto& property) { return property.first.starts_with("data-expire."); }))
     return;
   if (const auto expiry = optimize::CleaningPolicy::Of(table.properties).data_expiry)

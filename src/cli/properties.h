@@ -4,6 +4,9 @@
 
 namespace meltrun::cli {
 
+// Like format-version, it stands for a part of the metadata and is not stored as a property.
+inline constexpr const char* kSortOrderProperty = "sort-order";
+
 // Throws now for a value that would fail some later commit or optimize.
 void RequireValidProperties(const Properties& properties);
 

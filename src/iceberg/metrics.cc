@@ -67,7 +67,7 @@ ColumnMetrics MetricsMode::Apply(const Type& type, ColumnMetrics metrics) const 
   return metrics;
 }
 
-std::map<int, MetricsMode> MetricsModes(const TableMetadata& table) {
+std::map<int, MetricsMode> MetricsModes(const TableMetadata& table, const std::vector<int>& sorted_ids) {
   const std::string prefix = "write.metadata.metrics.";
   const int64_t inferred_max = table.IntegerProperty(prefix + "max-inferred-column-defaults", 100);
   std::map<int, MetricsMode> modes;
@@ -77,6 +77,8 @@ std::map<int, MetricsMode> MetricsModes(const TableMetadata& table) {
     const bool inferred = std::ssize(modes) < inferred_max;
     const std::string property = table.properties.contains(own) ? own : prefix + "default";
     modes[path.field->id] = MetricsMode::Parse(property, table.Property(property, inferred ? "truncate(16)" : "none"));
+    if (property == own || !std::ranges::contains(sorted_ids, path.field->id)) continue;
+    modes[path.field->id] = {true, std::max<size_t>(256, modes[path.field->id].bound_length)};
   }
   return modes;
 }

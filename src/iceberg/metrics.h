@@ -16,8 +16,9 @@ struct MetricsMode {
   ColumnMetrics Apply(const Type& type, ColumnMetrics metrics) const;
 };
 
-// For each primitive field of the current schema outside lists and maps.
-std::map<int, MetricsMode> MetricsModes(const TableMetadata& table);
+// For each primitive field of the current schema outside lists and maps. In a sorted file, a sorted column gets long
+// bounds unless it has a mode of its own, or strings with a common prefix would give every file the same.
+std::map<int, MetricsMode> MetricsModes(const TableMetadata& table, const std::vector<int>& sorted_ids = {});
 
 // Of a primitive column.
 ColumnMetrics Measure(const Type& type, const arrow::Array& column);

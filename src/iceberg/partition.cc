@@ -17,7 +17,13 @@ namespace {
 
 using Kind = Transform::Kind;
 
-PartitionField ParsePartitionField(std::string_view text, const Type& row) {
+bool IsByTime(const PartitionField& field) {
+  return field.transform.kind >= Kind::kYear && field.transform.kind <= Kind::kHour;
+}
+
+}  // namespace
+
+PartitionField ParseTerm(std::string_view text, const Type& row, std::string_view verb) {
   std::string column(text);
   Transform transform;
   if (const size_t open = text.find('('); open != std::string_view::npos && text.ends_with(')')) {
@@ -31,7 +37,7 @@ PartitionField ParsePartitionField(std::string_view text, const Type& row) {
     }
     transform = Transform::Parse(name);
     if (transform.kind == Kind::kUnknown || arguments.size() != 1) {
-      throw Error::Usage(fmt::format("\"{}\" is not a way to partition", text),
+      throw Error::Usage(fmt::format("\"{}\" is not a way to {}", text, verb),
                          "Use a column, or year(c), month(c), day(c), hour(c), bucket(N, c) or truncate(N, c).");
     }
     column = arguments[0];
@@ -39,7 +45,7 @@ PartitionField ParsePartitionField(std::string_view text, const Type& row) {
   const FieldPath source = PathNamed(row, Unquoted(column));
   if (!transform.Accepts(source.field->type)) {
     throw Error::Usage(
-        fmt::format("cannot partition by {}: column {} is of type {}", text, source.name, ToString(source.field->type)),
+        fmt::format("cannot {} by {}: column {} is of type {}", verb, text, source.name, ToString(source.field->type)),
         transform.Accepts({TypeId::kTimestamp}) && !transform.Accepts({TypeId::kLong})
             ? fmt::format(
                   R"(If it holds times, declare it: --schema "{0} timestamptz", or "{0} timestamptz millis" for numbers.)",
@@ -53,11 +59,12 @@ PartitionField ParsePartitionField(std::string_view text, const Type& row) {
   return {.source_id = source.field->id, .name = source.name + suffix, .transform = transform};
 }
 
-bool IsByTime(const PartitionField& field) {
-  return field.transform.kind >= Kind::kYear && field.transform.kind <= Kind::kHour;
+std::string TermText(const Transform& transform, const std::string& column) {
+  const std::string function = transform.ToString().substr(0, transform.ToString().find('['));
+  if (transform.kind == Kind::kIdentity) return column;
+  if (transform.width > 0) return fmt::format("{}({}, {})", function, transform.width, column);
+  return fmt::format("{}({})", function, column);
 }
-
-}  // namespace
 
 bool PartitionSpec::is_unpartitioned() const {
   return std::ranges::all_of(fields, [](const PartitionField& field) { return field.transform.kind == Kind::kVoid; });
@@ -76,7 +83,7 @@ std::weak_ordering Partition::operator<=>(const Partition& other) const {
 PartitionSpec ParsePartitionSpec(std::string_view text, const Type& row) {
   PartitionSpec spec;
   for (const std::string& part : SplitList(text)) {
-    PartitionField field = ParsePartitionField(part, row);
+    PartitionField field = ParseTerm(part, row, "partition");
     for (const PartitionField& other : spec.fields) {
       if (other.source_id == field.source_id && (other.name == field.name || (IsByTime(other) && IsByTime(field)))) {
         throw Error::Usage(fmt::format("{} repeats an earlier partition field", part), "Keep one of the two.");
@@ -92,17 +99,8 @@ PartitionSpec ParsePartitionSpec(std::string_view text, const Type& row) {
 
 std::string ToString(const PartitionSpec& spec, const Type& row) {
   std::vector<std::string> parts;
-  for (const auto& [source_id, id, name, transform, others] : spec.fields) {
-    const std::string column = FindPath(row, source_id).value_or(FieldPath{.name = name}).name;
-    const std::string function = transform.ToString().substr(0, transform.ToString().find('['));
-    if (transform.kind == Kind::kIdentity) {
-      parts.push_back(column);
-    } else if (transform.width > 0) {
-      parts.push_back(fmt::format("{}({}, {})", function, transform.width, column));
-    } else {
-      parts.push_back(fmt::format("{}({})", function, column));
-    }
-  }
+  for (const auto& [source_id, id, name, transform, others] : spec.fields)
+    parts.push_back(TermText(transform, FindPath(row, source_id).value_or(FieldPath{.name = name}).name));
   return fmt::to_string(fmt::join(parts, ", "));
 }
 

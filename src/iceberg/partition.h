@@ -38,6 +38,10 @@ struct Partition {
   bool operator==(const Partition& other) const { return std::is_eq(*this <=> other); }
 };
 
+// A column or a transform of one, like "day(ts)". Throws a usage error that says one cannot `verb` by it.
+PartitionField ParseTerm(std::string_view text, const Type& row, std::string_view verb);
+std::string TermText(const Transform& transform, const std::string& column);
+
 // "day(ts), bucket(16, id), region", as users type it. Throws a usage error.
 PartitionSpec ParsePartitionSpec(std::string_view text, const Type& row);
 std::string ToString(const PartitionSpec& spec, const Type& row);

@@ -27,7 +27,9 @@ bool StartsWith(const Literal& bound, const Literal& prefix) {
   return !IsNull(bound) && std::get<std::string>(bound).starts_with(std::get<std::string>(prefix));
 }
 
-bool SomeValueMayMatch(const Predicate& leaf, const Literal& lower, const Literal& upper) {
+bool SomeValueMayMatch(const Predicate& leaf, const Range& range) {
+  const Literal& lower = range.lower;
+  const Literal& upper = range.upper;
   const Literal& constant = leaf.values[0];
   const auto any = [&](auto holds) { return std::ranges::any_of(leaf.values, holds); };
   switch (leaf.op) {
@@ -35,7 +37,7 @@ bool SomeValueMayMatch(const Predicate& leaf, const Literal& lower, const Litera
     case Op::kLessOrEqual: return !Below(constant, lower);
     case Op::kGreater: return !AtMost(upper, constant);
     case Op::kGreaterOrEqual: return !Below(upper, constant);
-    case Op::kIn: return any([&](const Literal& value) { return !Below(value, lower) && !Below(upper, value); });
+    case Op::kIn: return any([&](const Literal& value) { return !Below(value, lower) && !Below(upper, value) && (!range.may_hold || range.may_hold(value)); });
     case Op::kNotIn: return !any([&](const Literal& value) { return AtMost(value, lower) && AtMost(upper, value); });
     case Op::kStartsWith: return !Below(upper, constant) && (!Below(constant, lower) || StartsWith(lower, constant));
     default: return !StartsWith(lower, constant) || !StartsWith(upper, constant);
@@ -117,8 +119,8 @@ bool MayMatch(const Predicate& predicate, const std::function<Range(int)>& range
   if (predicate.op == Op::kNotNull) return range.may_have_value || range.may_be_nan;
   const Literal nan = std::numeric_limits<double>::quiet_NaN();
   const bool on_floats = std::holds_alternative<double>(predicate.values[0]);
-  return (range.may_have_value && SomeValueMayMatch(predicate, range.lower, range.upper)) ||
-         (range.may_be_nan && on_floats && SomeValueMayMatch(predicate, nan, nan));
+  return (range.may_have_value && SomeValueMayMatch(predicate, range)) ||
+         (range.may_be_nan && on_floats && SomeValueMayMatch(predicate, Range::Of(nan)));
 }
 
 Predicate OnPartitions(const Predicate& predicate, const PartitionSpec& spec, const Type& row) {

@@ -15,6 +15,7 @@ struct Range {
   bool may_have_value = true;  // One that is neither null nor NaN.
   Literal lower;               // Null if unknown.
   Literal upper;
+  std::function<bool(const Literal&)> may_hold;  // Null, or it may rule out a value within the bounds.
 
   static Range Of(const Literal& value);
   static Range Of(const Type& type, const ColumnMetrics& metrics);

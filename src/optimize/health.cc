@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/units.h"
+#include "optimize/clustering.h"
 #include "optimize/planner.h"
 
 namespace meltrun::optimize {
@@ -49,6 +50,21 @@ Health Health::Of(const table::Table& table, const Policy& policy) {
   charge(20, share(2 * positions, rows),
          fmt::format("{:.1f}% of the stored rows are deleted by position", 100 * share(positions, rows)));
   return health;
+}
+
+Orderliness Orderliness::Of(const table::Table& table, const table::RowOrder& order) {
+  Orderliness result;
+  const std::vector<table::FileTask> all = CurrentTasks(table);
+  for (const auto& [partition, files] : ByPartition(all)) {
+    const Clustering clustering(table.metadata(), order, files);
+    result.overlap += clustering.Overlaps() / static_cast<double>(all.size());
+    for (const table::FileTask& task : files) {
+      if (clustering.StandingOf(task) != table::Standing::kUnsorted) continue;
+      ++result.unsorted_files;
+      result.unsorted_bytes += task.file->size_bytes;
+    }
+  }
+  return result;
 }
 
 }  // namespace meltrun::optimize

@@ -27,6 +27,9 @@ constexpr auto kCounters = std::to_array<std::pair<const char*, int64_t Work::*>
     {"rows_written", &Work::rows_written},
     {"commits", &Work::commits},
     {"task_ms", &Work::task_ms},
+    {"data_files_sorted", &Work::data_files_sorted},
+    {"data_files_indexed", &Work::data_files_indexed},
+    {"index_bytes_written", &Work::index_bytes_written},
 });
 
 // A rewrite's files have a data sequence number below their own.
@@ -63,11 +66,17 @@ std::string Work::Describe() const {
     parts.push_back(fmt::format("rewrote {} ({}) and {} into {} ({})", Counted(data_files_removed, "data file"),
                                 FormatBytes(bytes_read), deletes, Counted(data_files_added, "file"),
                                 FormatBytes(bytes_written)));
+    if (data_files_sorted > 0) parts.back() += " in sorted order";
   }
   if (data_files_converted > 0)
     parts.push_back(fmt::format("turned the deletes of {} into positions", Counted(data_files_converted, "data file")));
   if (data_files_removed == 0 && delete_files_removed > 0) parts.push_back("dropped " + deletes);
   if (deletes_carried > 0) parts.push_back("carried over " + Counted(deletes_carried, "late delete"));
+  if (data_files_indexed > 0) {
+    parts.push_back(fmt::format("indexed {} ({})", Counted(data_files_indexed, "data file"), FormatBytes(index_bytes_written)));
+  } else if (index_bytes_written > 0) {
+    parts.push_back(fmt::format("merged index sidecars ({})", FormatBytes(index_bytes_written)));
+  }
   return parts.empty() ? "nothing to optimize" : fmt::to_string(fmt::join(parts, ", "));
 }
 
@@ -82,6 +91,7 @@ History History::Of(const iceberg::TableMetadata& table) try {
     history.entries.push_back({entry.at("time_ms"), entry.at("mode"), Work::FromJson(entry)});
   if (const Json* failure = FindMember(stored, "failure"))
     history.failure = {failure->at("time_ms"), failure->at("message")};
+  if (const Json* order = FindMember(stored, "last_order")) history.last_order = table::RowOrder::FromJson(*order);
   return history;
 } catch (const Json::exception&) {
   return {};
@@ -96,6 +106,7 @@ void History::StoreIn(iceberg::TableMetadata& table) const {
   for (const auto& [time_ms, mode, work] : entries)
     stored["entries"].emplace_back(Json{{"time_ms", time_ms}, {"mode", mode}}).update(work.ToJson());
   if (failure) stored["failure"] = {{"time_ms", failure->time_ms}, {"message", failure->message}};
+  if (last_order) stored["last_order"] = last_order->ToJson();
   table.properties[kHistoryProperty] = stored.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

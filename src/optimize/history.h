@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "iceberg/data_file.h"
 #include "iceberg/metadata.h"
+#include "table/sort/row_order.h"
 
 namespace meltrun::optimize {
 
@@ -27,6 +28,9 @@ struct Work {
   int64_t rows_written = 0;
   int64_t commits = 0;
   int64_t task_ms = 0;
+  int64_t data_files_sorted = 0;  // Among those removed.
+  int64_t data_files_indexed = 0;  // Once for each index.
+  int64_t index_bytes_written = 0;
 
   Work& operator+=(const Work& other);
   Json ToJson() const;
@@ -50,6 +54,7 @@ struct History {
   std::vector<Entry> entries;      // The latest commits, oldest first.
   std::optional<Failure> failure;  // The last, until optimizing next commits.
   std::optional<int64_t> last_full_ms;
+  std::optional<table::RowOrder> last_order;
   int64_t bytes_written = 0;
   int64_t ingested_bytes_rewritten = 0;  // Of the files that no rewrite had made.
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "optimize/clean/tidying.h"
+#include "optimize/indexing.h"
 #include "optimize/publisher.h"
 #include "optimize/staging_store.h"
 #include "table/claims.h"
@@ -23,8 +24,9 @@ using table::FileTask;
 // Small partitions share a commit, so that a table of thousands does not get thousands of snapshots.
 constexpr int64_t kCommitInputBytes = kGiB;
 
-void Admitted(const Options& options, const std::stop_token& stop, const std::function<void()>& work) {
-  options.admit ? options.admit(stop, work) : work();
+void Admitted(const Options& options, const std::stop_token& stop, const Job& job) {
+  if (options.admit) return options.admit(stop, job);
+  job.work([&] { RequireRunning(stop); });
 }
 
 // One plan, carried out from one snapshot.
@@ -83,7 +85,8 @@ class Round {
       for (const Task& task : plan.tasks) {
         running.back().push_back(workers_.Submit([this, &task, mode = plan.mode] {
           Result result{&task};
-          Admitted(options_, stop_.get_token(), [&] { Execute(mode, result); });
+          const bool is_long = task.sorting && LiveBytesOf(task.inputs) > policy_.task_bytes_max;
+          Admitted(options_, stop_.get_token(), {[&](const auto& step) { Execute(mode, step, result); }, is_long});
           return result;
         }));
       }
@@ -91,9 +94,10 @@ class Round {
     return running;
   }
 
-  void Execute(Mode mode, Result& result) {
+  void Execute(Mode mode, const std::function<void()>& step, Result& result) {
     const std::vector<FileTask>& inputs = result.task->inputs;
-    const table::Reading reading{&deletes_, [this](int64_t rows) {
+    const table::Reading reading{&deletes_, [&](int64_t rows) {
+                                   step();
                                    if (options_.on_progress) options_.on_progress(rows_read_ += rows, rows_total_);
                                  }};
     result.started_ms = environment_.clock.NowMs();
@@ -101,7 +105,7 @@ class Round {
       result.live = FindLiveRows(start_, inputs, reading);
     } else {
       result.rewrite =
-          RewriteFiles(start_, inputs, {start_.metadata(), policy_.target_bytes, mode == Mode::kFull}, reading);
+          RewriteFiles(start_, inputs, {start_.metadata(), policy_.target_bytes, mode == Mode::kFull, result.task->sorting}, reading);
       IndexAhead(start_, result.rewrite.outputs);
     }
     result.task_ms = environment_.clock.NowMs() - result.started_ms;
@@ -145,6 +149,7 @@ Work Foreseen(const table::Table& table, const std::vector<PartitionPlan>& plans
       change.removed.insert(file->identity());
       work += {.data_files_removed = 1, .bytes_read = file->size_bytes};
     }
+    for (const Task& task : plan.tasks) work.data_files_sorted += task.sorting ? std::ssize(task.inputs) : 0;
   }
   const int64_t data_files = std::ssize(change.removed);
   DropUnusedDeletes(table, change, [&](const DataFile& file, const DataFile& deletes) {
@@ -161,9 +166,10 @@ class Pass {
         options_(options),
         policy_(Policy::Of(table.metadata().properties)),
         occasion_{
-            .mode = options.mode, .is_asked_for = options.is_asked_for, .now_ms = table.environment().clock.NowMs()} {
+            .mode = options.mode, .is_asked_for = options.is_asked_for, .now_ms = table.environment().clock.NowMs(), .order = options.order} {
     table::RequireWritable(table.metadata());
-    FilterOf(table.metadata(), policy_);  // No retry would mend it.
+    FilterOf(table.metadata(), policy_);  // No retry would mend these.
+    if (!options.order) StandingOrder(table.metadata(), policy_);
     const std::optional<int64_t> last_full_ms = History::Of(table.metadata()).last_full_ms;
     occasion_.full_is_due = !options.mode && policy_.full_interval &&
                             (!last_full_ms || Millis(occasion_.now_ms - *last_full_ms) >= *policy_.full_interval);
@@ -174,6 +180,7 @@ class Pass {
       try {
         if (failures > 0) table_.Refresh();
         RunRounds();
+        UpdateIndexes(table_, {options_.dry_run, options_.is_asked_for, std::bind_front(Admitted, std::cref(options_), options_.stop)}, report_.work);
         break;
       } catch (const std::exception& error) {
         if (options_.stop.stop_requested()) break;
@@ -193,7 +200,7 @@ class Pass {
     for (int round = 0; round < kRoundsMax && table_.current_snapshot() != nullptr; ++round) {
       std::vector<PartitionPlan> plans;
       Admitted(options_, options_.stop,
-               [&] { plans = Plan(table_.metadata(), CurrentTasks(table_), policy_, occasion_); });
+               {[&](const auto&) { plans = Plan(table_.metadata(), CurrentTasks(table_), policy_, occasion_); }});
       if (options_.dry_run) {
         report_ = {Foreseen(table_, plans), plans};
         return;

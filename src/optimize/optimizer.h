@@ -3,16 +3,15 @@
 #include <functional>
 #include <stop_token>
 
+#include "optimize/admission.h"
 #include "optimize/history.h"
 #include "optimize/planner.h"
 
 namespace meltrun::optimize {
 
-// Runs `work` on the calling thread once there is room for it. Throws instead if told to stop first.
-using Admit = std::function<void(const std::stop_token& stop, const std::function<void()>& work)>;
-
 struct Options {
   std::optional<Mode> mode;  // Without one, the table's triggers decide.
+  std::optional<table::RowOrder> order;  // As in Occasion.
   bool is_asked_for = true;  // As in Occasion.
   bool dry_run = false;      // The report then tells only what would be removed and read.
   std::stop_token stop;      // Gives up what is not committed yet, without an error.
@@ -28,7 +27,8 @@ struct Report {
   std::vector<PartitionPlan> plans;
 };
 
-// Plans, runs and commits, and plans again for what that brings to light. No row changes, and no writer fails.
+// Plans, runs and commits, and plans again for what that brings to light. Then it updates the indexes. No row changes,
+// and no writer fails.
 // A partition that fails holds up no other. It is tried again as often as the policy says, and then this throws.
 Report Optimize(table::Table& table, const Options& options = {});
 

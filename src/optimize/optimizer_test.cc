@@ -2,9 +2,8 @@
 
 #include "optimize/clean/cleaner.h"
 #include "optimize/health.h"
-#include "table/write/file_writer.h"
 #include "table/write/rewrite.h"
-#include "testing/warehouse.h"
+#include "testing/optimizable.h"
 
 namespace meltrun::optimize {
 namespace {
@@ -21,47 +20,6 @@ Properties AllLarge() {
           {"self-optimizing.min-target-size-ratio", "0"},
           {"self-optimizing.major.trigger.duplicate-ratio", "1"}};
 }
-
-class Optimizable : public test::Warehouse {
- public:
-  Work Do(std::optional<Mode> mode, Options options = {}) const {
-    table::Table table = Load();
-    options.mode = mode;
-    return Optimize(table, options).work;
-  }
-  void CommitByEquality(const Changes& changes) { NewWriter({.deletes = DeleteMode::kEquality}).Commit(changes); }
-
-  // As Flink does it: the delete reaches only that partition of that spec.
-  void DeleteWithin(const iceberg::Partition& partition, int64_t id) const {
-    table::Table table = Load();
-    const iceberg::Type key = test::RowOf("id long");
-    table::FileWriter writer(
-        environment, table.metadata(),
-        {key, {.content = iceberg::Content::kEqualityDeletes, .partition = partition, .equality_ids = {1}}});
-    writer.Write(test::BatchOf(key, fmt::format("[[{}]]", id)));
-    const auto files = writer.Finish();
-    table::Commit(
-        table, [&] { return table::Change{.metadata = table.metadata(), .added = files, .staged_ms = clock.now_ms}; });
-  }
-
-  // Each row's id and last update, by its key and value.
-  using Lineages = std::multimap<std::pair<int64_t, int64_t>, std::string>;
-  Lineages Lineage() const {
-    const table::Table table = Load();
-    iceberg::Type row = table.metadata().schema().row;
-    row.fields.insert(row.fields.end(), {iceberg::RowIdField(), iceberg::LastUpdatedField()});
-    Lineages lineage;
-    table::Scan(table, CurrentTasks(table), {row}).ForEach([&](const table::FileRows& rows) {
-      const BatchPtr live = rows.LiveRows();
-      const auto at = [&](int column, int64_t i) { return As<arrow::Int64Array>(*live->column(column)).Value(i); };
-      for (int64_t i = 0; i < live->num_rows(); ++i)
-        lineage.emplace(std::pair(at(0, i), at(1, i)), fmt::format("{} {}", at(2, i), at(3, i)));
-    });
-    return lineage;
-  }
-
-  int64_t StoredDataFiles() { return std::ssize(store.List(Load().metadata().DataFolder())); }
-};
 
 // For both format versions that meltrun writes.
 class Optimizing : public testing::TestWithParam<int>, public Optimizable {
@@ -355,7 +313,33 @@ class RandomTable : public testing::TestWithParam<int>, public Optimizable {
          {"self-optimizing.minor.trigger.interval", OneOf({"-1", "0", "1h"})},
          {"self-optimizing.full.trigger.interval", OneOf({"-1", "-1", "0"})},
          {"self-optimizing.full.rewrite-all-files", OneOf({"true", "false"})},
-         {"self-optimizing.filter", OneOf({"", "", "id < 200"})}});
+         {"self-optimizing.filter", OneOf({"", "", "id < 200"})},
+         {"self-optimizing.zorder", OneOf({"", "", "", "id, value"})},
+         {"write.parquet.bloom-filter-enabled.column.value", OneOf({"true", "false"})}});
+    if (dice_.Below(3) == 0) SortBy(OneOf({"", "value desc", "truncate(50, id), value", "bucket(3, value), id"}));
+    if (dice_.Below(4) == 0) Index(OneOf({1, 2}));
+    environment.memory_bytes = OneOf({64 * kKiB, kGiB});
+    environment.spill = std::make_shared<Spill>(environment.memory_bytes / 64, folder.path);
+  }
+
+  std::optional<table::RowOrder> ChooseOrder() {
+    const iceberg::Type row = Load().metadata().schema().row;
+    return OneOf<std::optional<table::RowOrder>>(
+        {{}, {}, {}, table::RowOrder::Linear("value", row), table::RowOrder::Z("value, id", row)});
+  }
+
+  void ExpectLookupsToAgreeWith(const Rows& rows) {
+    if (rows.empty()) return;
+    const auto any = [&] { return *std::next(rows.begin(), dice_.Below(std::ssize(rows))); };
+    const auto [id, value] = any();
+    const auto other = any().second;
+    const auto expect = [&](const std::string& filter, auto matches) {
+      EXPECT_EQ(Find(filter).rows, Rows(std::from_range, rows | std::views::filter(matches))) << filter;
+    };
+    expect(fmt::format("value IN ({}, {}, -1)", value, other), [&](auto row) { return row.second == value || row.second == other; });
+    expect(fmt::format("id = {} OR value = {}", id, other), [&](auto row) { return row.first == id || row.second == other; });
+    expect(fmt::format("id = {} AND value = {}", id, value), [&](auto row) { return row.first == id && row.second == value; });
+    expect(fmt::format("value = {} OR id < 30", value), [&](auto row) { return row.second == value || row.first < 30; });
   }
 
  protected:
@@ -369,7 +353,7 @@ TEST_P(RandomTable, NoPassChangesARowAndASecondDoesNothing) {
     for (int64_t changes = 1 + dice_.Below(6); changes > 0; --changes) Change();
     ChoosePolicy();
     const auto mode = OneOf<std::optional<Mode>>({{}, {}, Mode::kMinor, Mode::kMajor, Mode::kFull});
-    const Options options{.is_asked_for = mode || dice_.Below(2) == 0};
+    const Options options{.order = ChooseOrder(), .is_asked_for = mode || dice_.Below(2) == 0};
     const bool has_lineage = Load().metadata().format_version == 3;
     Rows rows;
     Lineages lineage;
@@ -378,6 +362,7 @@ TEST_P(RandomTable, NoPassChangesARowAndASecondDoesNothing) {
       if (has_lineage) lineage = Lineage();
     };
     remember();
+    ExpectLookupsToAgreeWith(rows);
     if (dice_.Below(2) == 0) {
       catalog.before_next_commit = [&] {
         Change();
@@ -391,9 +376,10 @@ TEST_P(RandomTable, NoPassChangesARowAndASecondDoesNothing) {
     Do(mode, options);
     ASSERT_EQ(Read(), rows);
     ASSERT_TRUE(!has_lineage || Lineage() == lineage);
+    ExpectLookupsToAgreeWith(rows);
     table::Table table = Load();
-    const Report again = Optimize(table, {.mode = mode, .is_asked_for = options.is_asked_for});
-    ASSERT_EQ(again.work.commits, 0);
+    const Report again = Optimize(table, {.mode = mode, .order = options.order, .is_asked_for = options.is_asked_for});
+    ASSERT_EQ(again.work.commits + again.work.index_bytes_written, 0) << again.work.Describe();
     ASSERT_TRUE(again.plans.empty()) << again.plans[0].reason;
     ASSERT_TRUE(mode != Mode::kFull || !table.metadata().Property(kFilterProperty).empty() || Files().deletes.empty());
   }

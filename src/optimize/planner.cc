@@ -11,29 +11,18 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "optimize/clustering.h"
 
 namespace meltrun::optimize {
 namespace {
 
 using namespace iceberg;
 using table::FileTask;
+using table::Standing;
 using Files = std::vector<FileTask>;
 
-// Equality deletes and shared position deletes do not count, as their reach is unknown until they are converted.
-double DeadShare(const FileTask& task) {
-  int64_t dead_rows = 0;
-  for (const FilePtr& deletes : task.position_deletes) dead_rows += deletes->only_target() ? deletes->record_count : 0;
-  return std::min(1.0,
-                  static_cast<double>(dead_rows) / static_cast<double>(std::max<int64_t>(1, task.file->record_count)));
-}
-
-int64_t LiveBytes(const FileTask& task) {
-  return static_cast<int64_t>(static_cast<double>(task.file->size_bytes) * (1 - DeadShare(task)));
-}
-
-int64_t LiveBytesOf(const Files& files) {
-  return std::ranges::fold_left(files | std::views::transform(LiveBytes), int64_t{0}, std::plus());
-}
+constexpr int64_t kOutsizedRatio = 2;
+constexpr double kBoundless = std::numeric_limits<double>::infinity();
 
 Files Those(const Files& files, auto condition) { return {std::from_range, files | std::views::filter(condition)}; }
 
@@ -59,7 +48,8 @@ class Planner {
       : table_(table),
         policy_(policy),
         occasion_(occasion),
-        matches_(table::MayHoldMatches(table, FilterOf(table, policy))) {}
+        matches_(table::MayHoldMatches(table, FilterOf(table, policy))),
+        order_(occasion.order ? occasion.order : StandingOrder(table, policy)) {}
 
   std::vector<PartitionPlan> PlanAll(Files all) {
     for (const FileTask& task : all) ++listings_[task.file->path];
@@ -70,9 +60,9 @@ class Planner {
       if (occasion_.finished.contains(partition)) continue;
       const Files own = Those(files, [&](const FileTask& task) { return matches_(*task.file); });
       std::optional<PartitionPlan> plan;
+      const Files single = Those(own, [&](const FileTask& task) { return !IsListedTwice(task); });
       if (occasion_.mode == Mode::kFull || occasion_.full_is_due) plan = PlanFull(partition, own);
-      if (!plan && occasion_.mode != Mode::kFull)
-        plan = PlanByTriggers(partition, Those(own, [&](const FileTask& task) { return !IsListedTwice(task); }));
+      if (!plan && occasion_.mode != Mode::kFull) plan = PlanByTriggers(partition, single);
       if (!plan) continue;
       plans[partition] = *std::move(plan);
       to_clear.merge(LooseDeletesOf(own));
@@ -94,29 +84,53 @@ class Planner {
   bool IsListedTwice(const FileTask& task) const { return listings_.at(task.file->path) > 1; }
   bool IsFragment(const FileTask& task) const { return task.file->size_bytes <= policy_.fragment_bytes; }
   bool IsUndersized(const FileTask& task) const { return task.file->size_bytes < policy_.undersized_bytes; }
-  bool HasManyDead(const FileTask& task) const { return DeadShare(task) > policy_.dead_ratio; }
+  bool HasManyDead(const FileTask& task) const { return task.DeadShare() > policy_.dead_ratio; }
 
   bool IsWorthRewritingAlone(const FileTask& task) const {
     return HasManyDead(task) || (occasion_.is_asked_for && IsFragment(task) && task.has_deletes());
+  }
+
+  std::optional<Clustering> ClusteringOf(const Files& files) const {
+    return order_.transform([&](const table::RowOrder& order) { return Clustering(table_, order, files); });
+  }
+
+  void AddSorts(const std::vector<Clustering::Cluster>& clusters, PartitionPlan& plan) const {
+    for (const auto& [inputs, standing] : clusters) {
+      const auto sorting = order_.transform([&](const auto& order) { return table::Sorting{order, standing}; });
+      plan.tasks.push_back({Task::Kind::kRewrite, inputs, sorting});
+    }
+  }
+
+  std::string ToSort(size_t files) const {
+    return Counted(static_cast<int64_t>(files), "file") + " to put in " + (order_ ? order_->Describe(table_.schema().row) : "");
   }
 
   std::optional<PartitionPlan> PlanFull(const Partition& partition, const Files& files) const {
     const int64_t with_deletes = std::ranges::count_if(files, &FileTask::has_deletes);
     const Files undersized = Those(files, [&](const FileTask& task) { return IsUndersized(task); });
     const bool is_outdated = partition.spec_id != table_.default_spec_id;
+    // Rows that change their spec are sorted afterwards, in their new partitions.
+    const std::optional<Clustering> clustering = is_outdated ? std::nullopt : ClusteringOf(files);
+    const auto is_unsettled = [&](const FileTask& task) { return clustering && clustering->StandingOf(task) != Standing::kSettled; };
     const Files chosen = Those(files, [&](const FileTask& task) {
       return policy_.full_rewrites_all || is_outdated || task.has_deletes() || IsUndersized(task) ||
-             IsListedTwice(task);
+             IsListedTwice(task) || is_unsettled(task);
     });
     PartitionPlan plan{partition, Mode::kFull};
     if (is_outdated && !files.empty()) {
       plan.reason = "it is of an older partition spec";
+    } else if (const size_t unsettled = Those(files, is_unsettled).size(); unsettled > 0) {
+      plan.reason = ToSort(unsettled);
     } else if (with_deletes > 0) {
       plan.reason = Counted(with_deletes, "file") + " with deletes";
     } else if (undersized.size() > 1 && !IsOneRewrite(chosen)) {
       plan.reason = Counted(std::ssize(undersized), "undersized file");
     } else {
       return std::nullopt;
+    }
+    if (clustering) {
+      AddSorts(clustering->Gather(chosen, {kBoundless, policy_.target_bytes, true}, [](const Files&) { return true; }), plan);
+      return plan;
     }
     for (Files& inputs : Pack(chosen, policy_.task_bytes_max))
       plan.tasks.push_back({Task::Kind::kRewrite, std::move(inputs)});
@@ -126,11 +140,11 @@ class Planner {
   // A fragment that outweighs all smaller ones twice over waits for them to catch up. So a row is copied a logarithmic
   // number of times on its way into a large file, and not by every pass.
   Files WithoutOutsized(const Files& fragments) const {
-    std::vector<int64_t> sizes(std::from_range, fragments | std::views::transform(LiveBytes));
+    std::vector<int64_t> sizes(std::from_range, fragments | std::views::transform(&FileTask::LiveBytes));
     std::ranges::sort(sizes);
     int64_t rest = LiveBytesOf(fragments);
-    for (; sizes.size() > 1 && sizes.back() > 2 * (rest - sizes.back()); sizes.pop_back()) rest -= sizes.back();
-    return Those(fragments, [&](const FileTask& task) { return LiveBytes(task) <= sizes.back() || HasManyDead(task); });
+    for (; sizes.size() > 1 && sizes.back() > kOutsizedRatio * (rest - sizes.back()); sizes.pop_back()) rest -= sizes.back();
+    return Those(fragments, [&](const FileTask& task) { return task.LiveBytes() <= sizes.back() || HasManyDead(task); });
   }
 
   // What a pass leaves is new, so this is the time since the last one. A file whose snapshot has expired counts as old.
@@ -159,17 +173,34 @@ class Planner {
                              Pack(undersized, policy_.task_bytes_max).size() < undersized.size();
     if (occasion_.mode ? occasion_.mode != Mode::kMajor : !fill_a_file) undersized.clear();
     const bool are_many = std::cmp_greater_equal(fragments.size() + loose.size(), policy_.minor_file_count);
-    if (!has_waited && !are_many && decayed.empty() && undersized.empty()) return std::nullopt;
+    const std::optional<Clustering> clustering = ClusteringOf(files);
+    const auto wants_sorting = [&](const FileTask& task) {
+      const Standing standing = clustering ? clustering->StandingOf(task) : Standing::kSettled;
+      return standing == Standing::kUnsorted || (standing == Standing::kProvisional && occasion_.order);
+    };
+    // Fragments wait for their own trigger, and a minor pass rewrites nothing else.
+    const Files unsorted = Those(files, [&](const FileTask& task) {
+      return wants_sorting(task) && (occasion_.order || (!IsFragment(task) && occasion_.mode != Mode::kMinor));
+    });
+    if (!has_waited && !are_many && decayed.empty() && undersized.empty() && unsorted.empty()) return std::nullopt;
 
     absl::flat_hash_set<FilePtr> chosen;
-    for (const Files* some : {&std::as_const(fragments), &decayed, &std::as_const(undersized)}) {
+    for (const Files* some : {&std::as_const(fragments), &decayed, &std::as_const(undersized), &unsorted}) {
       for (const FileTask& task : *some) chosen.insert(task.file);
     }
     PartitionPlan plan{partition, occasion_.mode.value_or(Mode::kMinor)};
-    for (Files& inputs :
-         Pack(Those(files, [&](const FileTask& task) { return chosen.contains(task.file); }), policy_.task_bytes_max)) {
-      if (inputs.size() > 1 || IsWorthRewritingAlone(inputs[0]))
-        plan.tasks.push_back({Task::Kind::kRewrite, std::move(inputs)});
+    const Files inputs = Those(files, [&](const FileTask& task) { return chosen.contains(task.file); });
+    if (clustering) {
+      const auto is_worth_it = [&](const Files& group) {
+        return (group.size() > 1 && LiveBytesOf(group) <= policy_.target_bytes) ||
+               std::ranges::any_of(group, [&](const FileTask& task) { return wants_sorting(task) || IsWorthRewritingAlone(task); });
+      };
+      const double reach = occasion_.order ? kBoundless : occasion_.mode == Mode::kMinor ? 0 : kOutsizedRatio;
+      AddSorts(clustering->Gather(inputs, {reach, policy_.target_bytes}, is_worth_it), plan);
+    } else {
+      for (Files& group : Pack(inputs, policy_.task_bytes_max)) {
+        if (group.size() > 1 || IsWorthRewritingAlone(group[0])) plan.tasks.push_back({Task::Kind::kRewrite, std::move(group)});
+      }
     }
 
     std::vector<std::string> causes;
@@ -178,7 +209,9 @@ class Planner {
     };
     note(decayed.size(), "file", fmt::format(" with over {:g}% of the rows deleted", 100 * policy_.dead_ratio));
     note(undersized.size(), "undersized file");
-    if (!causes.empty()) plan.mode = Mode::kMajor;
+    if (!unsorted.empty()) causes.push_back(ToSort(unsorted.size()));
+    const auto is_large = [&](const FilePtr& file) { return !IsFragment({file}); };
+    if (!causes.empty() || std::ranges::any_of(plan.Inputs(Task::Kind::kRewrite), is_large)) plan.mode = Mode::kMajor;
     note(fragments.size(), "fragment");
     note(loose.size(), "delete file", " to convert");
     plan.reason = fmt::to_string(fmt::join(causes, ", "));
@@ -205,6 +238,7 @@ class Planner {
   const Policy& policy_;
   const Occasion& occasion_;
   std::function<bool(const DataFile&)> matches_;
+  std::optional<table::RowOrder> order_;
   absl::flat_hash_map<std::string, int> listings_;
 };
 
@@ -231,6 +265,15 @@ Predicate FilterOf(const TableMetadata& table, const Policy& policy) try {
   throw Error(error.what(), error.hint()).At(kFilterProperty);  // It is no fault of the command line.
 }
 
+std::optional<table::RowOrder> StandingOrder(const TableMetadata& table, const Policy& policy) try {
+  const Type& row = table.schema().row;
+  const table::RowOrder order = policy.zorder.empty() ? table::RowOrder{SortOrders(table)[DefaultSortOrderId(table)]}
+                                                      : table::RowOrder::Z(policy.zorder, row);
+  return order.Fits(row) ? std::optional(order) : std::nullopt;
+} catch (const Error& error) {
+  throw Error(error.what(), error.hint()).At(kZOrderProperty);
+}
+
 // Each file joins the oldest group with room, so that columns which grow with time still prune well.
 std::vector<Files> Pack(const Files& files, int64_t bytes_max) {
   constexpr size_t kOpenGroupsMax = 16;
@@ -238,13 +281,13 @@ std::vector<Files> Pack(const Files& files, int64_t bytes_max) {
   std::vector<int64_t> room;
   for (const FileTask& task : files) {
     size_t group = groups.size() - std::min(groups.size(), kOpenGroupsMax);
-    while (group < groups.size() && room[group] < LiveBytes(task)) ++group;
+    while (group < groups.size() && room[group] < task.LiveBytes()) ++group;
     if (group == groups.size()) {
       groups.emplace_back();
       room.push_back(bytes_max);
     }
     groups[group].push_back(task);
-    room[group] -= LiveBytes(task);
+    room[group] -= task.LiveBytes();
   }
   return groups;
 }

@@ -7,6 +7,7 @@
 
 #include "optimize/policy.h"
 #include "table/read/plan.h"
+#include "table/sort/row_order.h"
 
 // What to do to a snapshot's files. It reads and writes nothing.
 namespace meltrun::optimize {
@@ -25,6 +26,7 @@ struct Task {
 
   Kind kind = Kind::kRewrite;
   std::vector<table::FileTask> inputs;
+  std::optional<table::Sorting> sorting;
 };
 
 // The tasks of one partition, which commit together.
@@ -43,6 +45,7 @@ struct Occasion {
   bool full_is_due = false;
   int64_t now_ms = 0;
   std::set<iceberg::Partition> finished;  // Those not to rewrite again.
+  std::optional<table::RowOrder> order;  // In place of the table's. All files are settled in it, whatever that takes.
 };
 
 // `files` are all of a snapshot's. Carrying out a plan clears the trigger that caused it.
@@ -51,6 +54,9 @@ std::vector<PartitionPlan> Plan(const iceberg::TableMetadata& table, std::vector
 
 // The self-optimizing filter, bound to the current schema.
 iceberg::Predicate FilterOf(const iceberg::TableMetadata& table, const Policy& policy);
+
+// The Z-order of the table's policy, or else its sort order. Nothing if meltrun cannot compute that.
+std::optional<table::RowOrder> StandingOrder(const iceberg::TableMetadata& table, const Policy& policy);
 
 // Deals files into groups whose live rows take up to `bytes_max`. Each group keeps their order.
 std::vector<std::vector<table::FileTask>> Pack(const std::vector<table::FileTask>& files, int64_t bytes_max);

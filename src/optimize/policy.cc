@@ -29,6 +29,7 @@ Policy ReadPolicy(const Properties& properties, std::vector<std::string>& names)
       .plan_interval = DurationProperty(properties, name("min-plan-interval"), 1min).value_or(0ms),
       .retries = IntegerProperty(properties, name("execute.num-retries"), 5, 0),
       .filter = TextProperty(properties, name("filter")),
+      .zorder = TextProperty(properties, name("zorder")),
   };
 }
 

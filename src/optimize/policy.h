@@ -25,6 +25,7 @@ struct Policy {
   Millis plan_interval{};
   int64_t retries = 0;
   std::string filter;
+  std::string zorder;  // This one is meltrun's own.
 
   // Throws, naming the property, for a value that makes no sense.
   static Policy Of(const Properties& properties);
@@ -32,6 +33,7 @@ struct Policy {
 };
 
 inline constexpr const char* kFilterProperty = "self-optimizing.filter";
+inline constexpr const char* kZOrderProperty = "self-optimizing.zorder";
 inline constexpr const char* kDefaultGroup = "default";
 
 }  // namespace meltrun::optimize

@@ -39,6 +39,7 @@ struct Publisher::Draft {
   Work work;
   std::vector<FilePtr> rewritten;
   std::set<std::string> converted;
+  std::optional<table::RowOrder> order;
 };
 
 Publisher::Publisher(table::Table& table, const TableMetadata& start,
@@ -93,6 +94,7 @@ void Publisher::Commit(const std::vector<PartitionResult>& batch,
     History history = History::Of(table_.metadata());
     history.Add(entry = {now_ms, ToString(mode), draft.work}, draft.rewritten);
     if (mode == Mode::kFull) history.last_full_ms = now_ms;
+    if (draft.order) history.last_order = draft.order;
     history.StoreIn(change.metadata);
     return change;
   };
@@ -184,6 +186,7 @@ void Publisher::AddRewrites(const std::vector<PartitionResult>& batch, const Pre
     for (const Result& result : partition.results) {
       if (result.task->kind != Task::Kind::kRewrite) continue;
       results.push_back(&result);
+      if (const auto& sorting = result.task->sorting) draft.order = sorting->order;
       for (const FileTask& input : result.task->inputs) {
         const FileTask* now = present.Find(input);
         if (now == nullptr) continue;
@@ -191,7 +194,7 @@ void Publisher::AddRewrites(const std::vector<PartitionResult>& batch, const Pre
         if (is_first_copy && now->PositionDeleteIdentities() != input.PositionDeleteIdentities())
           changed.push_back(now);
         draft.rewritten.push_back(now->file);
-        draft.work.bytes_read += now->file->size_bytes;
+        draft.work += {.bytes_read = now->file->size_bytes, .data_files_sorted = result.task->sorting ? 1 : 0};
       }
     }
   }

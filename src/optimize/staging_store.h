@@ -4,6 +4,7 @@
 #include <set>
 #include <stop_token>
 
+#include "optimize/admission.h"
 #include "storage/object_store.h"
 
 namespace meltrun::optimize {
@@ -21,11 +22,11 @@ class StagingStore final : public storage::ForwardingStore {
   }
 
   BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override {
-    RequireRunning();
+    RequireRunning(stop_);
     return ForwardingStore::ReadRange(location, offset, length);
   }
   storage::Tail ReadTail(const std::string& location, int64_t length) override {
-    RequireRunning();
+    RequireRunning(stop_);
     return ForwardingStore::ReadTail(location, length);
   }
   std::unique_ptr<storage::OutputFile> Create(const std::string& location) override {
@@ -42,10 +43,6 @@ class StagingStore final : public storage::ForwardingStore {
   }
 
  private:
-  void RequireRunning() const {
-    if (stop_.stop_requested()) throw Error("the work was stopped");
-  }
-
   std::stop_token stop_;
   std::mutex mutex_;
   std::set<std::string> staged_;

@@ -13,14 +13,6 @@ namespace {
 namespace pq = ::parquet;
 using Text = std::string_view;
 
-// Its first eight bytes as a number that orders as they do.
-uint64_t HeadOf(Text text) {
-  if (text.size() >= 8) return LoadBig<uint64_t>(text);
-  uint64_t head = 0;
-  for (size_t i = 0; i < text.size(); ++i) head |= uint64_t{Unsigned(text)[i]} << (56 - 8 * i);
-  return head;
-}
-
 template <class Value>
 std::pair<Value, Value> BoundsOf(std::span<const Value> values) {
   Value lowest = values[0];

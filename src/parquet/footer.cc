@@ -56,6 +56,12 @@ int64_t Footer::DecodedBytes(int row_group, int leaf) const {
   return std::max(chunk->total_uncompressed_size(), sizes ? sizes->unencoded_byte_array_data_bytes.value_or(0) : 0);
 }
 
+bool Footer::KnowsDecodedBytes(int row_group, int leaf) const {
+  if (metadata_->schema()->Column(leaf)->physical_type() != pq::Type::BYTE_ARRAY) return true;
+  const auto sizes = metadata_->RowGroup(row_group)->ColumnChunk(leaf)->size_statistics();
+  return sizes && sizes->unencoded_byte_array_data_bytes;
+}
+
 Statistics Footer::ChunkStatistics(int row_group, int leaf) const {
   const auto chunk = metadata_->RowGroup(row_group)->ColumnChunk(leaf);
   Statistics result{.values = chunk->num_values()};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -28,6 +29,7 @@ struct Statistics {
   // Numbers are little-endian, and decimals big-endian two's complement.
   std::optional<std::string> min;
   std::optional<std::string> max;
+  std::function<bool(std::string_view)> may_hold;  // By a Bloom filter, if it is not null. Takes the form of `min`.
 
   // From the form that the file has them in.
   void SetBounds(const ::parquet::ColumnDescriptor& column, std::string lowest, std::string highest);
@@ -47,6 +49,7 @@ class Footer {
   Extent ChunkExtent(int row_group, int leaf) const;
   // Too low for strings in a dictionary, unless the writer noted their size.
   int64_t DecodedBytes(int row_group, int leaf) const;
+  bool KnowsDecodedBytes(int row_group, int leaf) const;
   Statistics ChunkStatistics(int row_group, int leaf) const;
 
  private:

@@ -67,4 +67,13 @@ std::vector<RowRange> MatchingRows(const std::vector<std::vector<Page>>& pages, 
   return matching;
 }
 
+std::vector<RowRange> CommonRows(std::span<const RowRange> some, std::span<const RowRange> others) {
+  std::vector<RowRange> common;
+  for (size_t i = 0, j = 0; i < some.size() && j < others.size(); ++(some[i].end < others[j].end ? i : j)) {
+    const RowRange both{std::max(some[i].begin, others[j].begin), std::min(some[i].end, others[j].end)};
+    if (both.size() > 0) common.push_back(both);
+  }
+  return common;
+}
+
 }  // namespace meltrun::parquet

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "parquet/arrow_reader.h"
+#include "parquet/bloom.h"
 
 namespace meltrun::parquet {
 namespace {
@@ -66,6 +67,8 @@ class Reader::Cursor final : public RowCursor {
                          IsFlat(*layout.Column(own[0]), *file.schema_->field(column)->type()));
     }
     OpenWindow();
+    const auto is_known = [&](int leaf) { return footer_.KnowsDecodedBytes(window_.front().number, leaf); };
+    if (!window_.empty() && std::ranges::all_of(leaves_ | std::views::join, is_known)) batch_rows_ = kBatchRowsMax;
   }
 
   std::optional<RowRange> Next() override {
@@ -95,6 +98,7 @@ class Reader::Cursor final : public RowCursor {
     int64_t rows_that_fit;
     std::map<int, LazyBytes> offset_indexes;
     std::map<int, LazyBytes> column_indexes;
+    std::map<int, LazyBytes> bloom_filters;
     std::vector<std::unique_ptr<ColumnCursor>> columns;
   };
 
@@ -106,20 +110,21 @@ class Reader::Cursor final : public RowCursor {
         std::clamp<Int128>(Int128{kBatchBytes} * footer_.row_groups()[row_group].rows / bytes, 1, kBatchRowsMax));
   }
 
-  // The footer may understate the size of strings, so batches start small and follow what they turn out to hold.
+  // Batches follow what they turn out to hold. They start small if the footer may understate the size of strings.
   int64_t NextBatchRows() {
     const int64_t by_experience =
         std::min(4 * batch_rows_, batch_rows_ * kBatchBytes / (1 + std::exchange(text_bytes_, 0)));
     return batch_rows_ = std::clamp<int64_t>(by_experience, 1, window_.front().rows_that_fit);
   }
 
-  // Takes two rounds of requests: one for the page indexes, if there is a filter, and one for the pages.
+  // Takes two rounds of requests: one for the page indexes and Bloom filters, if there is a filter, and one for the pages.
   void OpenWindow() {
     const std::vector<RowGroup>& groups = footer_.row_groups();
     for (int64_t bytes = 0; next_group_ < std::ssize(groups) && bytes < kWindowBytes; ++next_group_) {
-      if (!IsWanted(next_group_)) continue;
       const RowRange rows{groups[next_group_].first_row, groups[next_group_].first_row + groups[next_group_].rows};
-      window_.push_back({next_group_, rows, {rows}, RowsThatFit(next_group_)});
+      const std::vector<RowRange> ranges = request_.rows.empty() ? std::vector{rows} : CommonRows({&rows, 1}, request_.rows);
+      if (ranges.empty() || !IsWanted(next_group_)) continue;
+      window_.push_back({next_group_, rows, {std::from_range, ranges}, RowsThatFit(next_group_)});
       for (const int leaf : leaves_ | std::views::join) bytes += footer_.ChunkExtent(next_group_, leaf).length;
     }
     if (!request_.pruning.leaves.empty()) {
@@ -139,8 +144,16 @@ class Reader::Cursor final : public RowCursor {
   bool IsWanted(int number) const {
     const RowGroup& group = footer_.row_groups()[number];
     if (group.rows <= 0 || group.offset < request_.starts.offset || group.offset >= request_.starts.end()) return false;
+    return MayMatch(number, {});
+  }
+
+  bool MayMatch(int row_group, const std::map<int, LazyBytes>& bloom_filters) const {
     std::vector<Statistics> statistics;
-    for (const int leaf : request_.pruning.leaves) statistics.push_back(footer_.ChunkStatistics(number, leaf));
+    for (const int leaf : request_.pruning.leaves) {
+      statistics.push_back(footer_.ChunkStatistics(row_group, leaf));
+      if (bloom_filters.contains(leaf))
+        statistics.back().may_hold = ParseBloomFilter(footer_, leaf, bloom_filters.at(leaf)());
+    }
     return statistics.empty() || request_.pruning.may_match(statistics);
   }
 
@@ -150,6 +163,9 @@ class Reader::Cursor final : public RowCursor {
       group.column_indexes[leaf] = order.Add(chunks->ColumnChunk(leaf)->GetColumnIndexLocation());
       group.offset_indexes[leaf] = order.Add(chunks->ColumnChunk(leaf)->GetOffsetIndexLocation());
     }
+    for (const int leaf : request_.pruning.sought) {
+      if (const auto extent = BloomFilterExtent(footer_, group.number, leaf)) group.bloom_filters[leaf] = order.Add(*extent);
+    }
     for (size_t i = 0; i < leaves_.size(); ++i) {
       if (!is_flat_[i] || group.offset_indexes.contains(leaves_[i][0])) continue;
       group.offset_indexes[leaves_[i][0]] = order.Add(chunks->ColumnChunk(leaves_[i][0])->GetOffsetIndexLocation());
@@ -157,6 +173,8 @@ class Reader::Cursor final : public RowCursor {
   }
 
   void PrunePages(Group& group) const {
+    if (!group.bloom_filters.empty() && !MayMatch(group.number, std::exchange(group.bloom_filters, {})))
+      return group.ranges.clear();
     std::vector<std::vector<Page>> pages;
     for (const int leaf : request_.pruning.leaves) {
       const LazyBytes& offsets = group.offset_indexes[leaf];
@@ -165,7 +183,7 @@ class Reader::Cursor final : public RowCursor {
                           ? ParsePages(footer_, group.number, leaf, offsets(), bounds())
                           : std::vector<Page>{{group.rows, {}, footer_.ChunkStatistics(group.number, leaf)}});
     }
-    group.ranges.assign_range(MatchingRows(pages, request_.pruning));
+    group.ranges.assign_range(CommonRows(MatchingRows(pages, request_.pruning), std::vector(std::from_range, group.ranges)));
   }
 
   std::unique_ptr<ColumnCursor> OpenColumn(Group& group, size_t column, Order& order) const {

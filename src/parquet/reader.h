@@ -16,6 +16,7 @@ class Reader {
     Extent starts{0, INT64_MAX};  // Only the row groups that start here.
     Pruning pruning;
     bool compact = false;  // Strings may come as a dictionary's indexes, and decimals in 32 or 64 bits.
+    std::vector<RowRange> rows;  // Ascending. If there are any, the others may be skipped.
   };
 
   // `tail` is the end of the file, fetched already. Whatever lies within it costs no further request.

@@ -142,8 +142,12 @@ void Writer::Open() {
     }
   }
 
-  for (const auto& [path, filter] : options_.bloom_filters)
-    builder.enable_bloom_filter(path, {filter.distinct_values.value_or(options_.row_group_rows), filter.false_share});
+  for (const auto& [path, filter] : options_.bloom_filters) {
+    int64_t values = std::min(filter.distinct_values, options_.row_group_rows);
+    while (values > 1 && std::cmp_greater(pq::BlockSplitBloomFilter::OptimalNumOfBytes(values, filter.false_share), filter.bytes_max))
+      values /= 2;
+    builder.enable_bloom_filter(path, {values, filter.false_share});
+  }
 
   const auto properties = builder.build();
   const auto arrow_properties = pq::default_arrow_writer_properties();

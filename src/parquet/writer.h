@@ -23,7 +23,8 @@ class FileAssembly;
 struct WriteOptions {
   struct BloomFilter {
     double false_share = 0.01;
-    std::optional<int64_t> distinct_values;  // The most in a row group. A filter that stays emptier is shrunk.
+    int64_t distinct_values = INT64_MAX;  // The most in a row group. A filter that stays emptier is shrunk.
+    int64_t bytes_max = kMiB;
   };
 
 

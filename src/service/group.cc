@@ -8,6 +8,8 @@
 namespace meltrun::service {
 namespace {
 
+constexpr int64_t kTurnMs = 5'000;  // Of a long job.
+
 double Faded(double amount, int64_t elapsed_ms) {
   constexpr double kHalfLifeMs = 10 * 60'000;
   return amount * std::exp2(-static_cast<double>(std::max<int64_t>(0, elapsed_ms)) / kHalfLifeMs);
@@ -21,26 +23,44 @@ Group::Group(const table::Environment& shared, Options options)
       environment_(shared.WithShare(pool_, options_.memory_bytes)),
       updated_ms_(shared.clock.NowMs()) {}
 
-void Group::Run(const std::string& table, double quota, const std::stop_token& stop,
-                const std::function<void()>& work) {
+void Group::Run(const std::string& table, double quota, const std::stop_token& stop, const optimize::Job& job) {
   std::unique_lock lock(mutex_);
-  Waiter waiter{&accounts_[table]};
+  Waiter waiter{&accounts_[table], job.is_long};
   waiter.account->quota_threads = quota <= 1 ? quota * options_.threads : quota;
+  Enter(waiter, lock, stop);
+  const absl::Cleanup end = [&] {
+    if (!lock.owns_lock()) lock.lock();
+    long_jobs_ -= job.is_long ? 1 : 0;
+    Leave(waiter);
+    Admit();
+  };
+  int64_t since_ms = environment_.clock.NowMs();
+  job.work([&] {
+    optimize::RequireRunning(stop);
+    if (!job.is_long || environment_.clock.NowMs() < since_ms + kTurnMs) return;
+    lock.lock();
+    Leave(waiter);
+    Enter(waiter, lock, stop);
+    since_ms = environment_.clock.NowMs();
+  });
+}
+
+// It gives up the lock, unless it throws.
+void Group::Enter(Waiter& waiter, std::unique_lock<std::mutex>& lock, const std::stop_token& stop) {
   waiters_.push_back(&waiter);
   Admit();
   if (!admitted_.wait(lock, stop, [&] { return waiter.is_admitted; })) {
     waiters_.remove(&waiter);
-    throw Error("the work was stopped");
+    optimize::RequireRunning(stop);
   }
   lock.unlock();
-  const absl::Cleanup leave = [&] {
-    lock.lock();
-    UpdateAccounts();
-    --waiter.account->running;
-    --running_;
-    Admit();
-  };
-  work();
+}
+
+void Group::Leave(Waiter& waiter) {
+  if (!std::exchange(waiter.is_admitted, false)) return;
+  UpdateAccounts();
+  --waiter.account->running;
+  --running_;
 }
 
 void Group::Charge(const std::string& table, int64_t time_ms, int64_t work_ms) {
@@ -69,8 +89,11 @@ void Group::Admit() {
     const double use = options_.order == Order::kQuota ? account.recent_ms / std::max(account.quota_threads, 1e-9) : 0;
     return std::tuple(account.running >= account.quota_threads, use, account.last_turn);
   };
-  for (; running_ < options_.threads && !waiters_.empty(); ++running_) {
-    const auto first = std::ranges::min_element(waiters_, {}, rank);
+  // Long jobs keep their memory while they wait, so no more of them are under way than there are threads.
+  const auto may_go = [&](const Waiter* waiter) { return !waiter->starts_long_job || long_jobs_ < options_.threads; };
+  for (; running_ < options_.threads && std::ranges::any_of(waiters_, may_go); ++running_) {
+    const auto first = std::ranges::min_element(waiters_, {}, [&](const Waiter* waiter) { return std::pair(!may_go(waiter), rank(waiter)); });
+    long_jobs_ += std::exchange((*first)->starts_long_job, false) ? 1 : 0;
     (*first)->is_admitted = true;
     ++(*first)->account->running;
     (*first)->account->last_turn = ++turns_;

@@ -7,12 +7,13 @@
 #include <stop_token>
 #include <string>
 
+#include "optimize/admission.h"
 #include "table/table.h"
 
 namespace meltrun::service {
 
 // Threads and memory that tables share for optimizing and cleaning. Work is admitted a task at a time, so a table waits
-// for no more than one of another's.
+// for no more than one of another's, or a few seconds of a long one.
 class Group {
  public:
   enum class Order {
@@ -30,9 +31,9 @@ class Group {
 
   const table::Environment& environment() const { return environment_; }
 
-  // Runs `work` on the calling thread, once fewer than the group's threads are at work and it is the table's turn. A
+  // Runs the job on the calling thread, once fewer than the group's threads are at work and it is the table's turn. A
   // table exceeds its quota only while no other waits within its own. Throws if told to stop before then.
-  void Run(const std::string& table, double quota, const std::stop_token& stop, const std::function<void()>& work);
+  void Run(const std::string& table, double quota, const std::stop_token& stop, const optimize::Job& job);
 
   // Counts work that was done at another time, as by an earlier process.
   void Charge(const std::string& table, int64_t time_ms, int64_t work_ms);
@@ -47,9 +48,12 @@ class Group {
   };
   struct Waiter {
     Account* account;
+    bool starts_long_job = false;
     bool is_admitted = false;
   };
 
+  void Enter(Waiter& waiter, std::unique_lock<std::mutex>& lock, const std::stop_token& stop);
+  void Leave(Waiter& waiter);
   void UpdateAccounts();
   void Admit();
 
@@ -62,6 +66,7 @@ class Group {
   std::map<std::string, Account> accounts_;
   std::list<Waiter*> waiters_;
   int running_ = 0;
+  int long_jobs_ = 0;  // Started and not ended.
   int64_t turns_ = 0;
   int64_t updated_ms_;
 };

@@ -86,10 +86,12 @@ void Keeper::Optimize(const std::stop_token& stop, bool is_last) {
                       Say(entry.mode + " pass " + entry.work.Describe());
                     },
                 .on_retry = [&](const std::string& failure) { Say("trying again after: " + failure); }});
-  if (!report.plans.empty()) {
-    optimizing_.due_ms =
-        NowMs() +
-        (report.work.commits > 0 ? policy_.plan_interval : std::max<Millis>(policy_.plan_interval, 1min)).count();
+  const optimize::Work indexing{.data_files_indexed = report.work.data_files_indexed, .index_bytes_written = report.work.index_bytes_written};
+  report_.work += indexing;
+  if (indexing.index_bytes_written > 0) Say(indexing.Describe());
+  if (!report.plans.empty() || indexing.index_bytes_written > 0) {
+    const bool was_in_vain = !report.plans.empty() && report.work.commits == 0;
+    optimizing_.due_ms = NowMs() + std::max<Millis>(policy_.plan_interval, was_in_vain ? 1min : 0min).count();
     return;
   }
   // Looking in vain takes at most a twentieth of the time, and is not repeated on one version but for the timers' sake.
@@ -104,10 +106,10 @@ void Keeper::Clean(const std::stop_token& stop) {
   const auto policy = optimize::CleaningPolicy::Of(table_->metadata().properties);
   const bool seeks_orphans = policy.deletes_orphans && NowMs() >= orphans_due_ms_;
   optimize::CleaningReport report;
-  group_->Run(name_.ToString(), policy_.quota, stop, [&] {
+  group_->Run(name_.ToString(), policy_.quota, stop, {[&](const auto&) {
     report =
         cleaner_.Clean(*table_, policy, {.expires = policy.expires_in_background, .deletes_orphans = seeks_orphans});
-  });
+  }});
   cleaning_.due_ms = NowMs() + policy.Interval().count();
   if (seeks_orphans) orphans_due_ms_ = NowMs() + std::min<Millis>(policy.orphan_age / 3, 24h).count();
   report_.snapshots_expired += std::ssize(report.snapshots_expired);

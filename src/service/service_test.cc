@@ -17,15 +17,18 @@ class Line : public test::Warehouse {
     may_end_.release(100);
   }
 
-  // Returns once the task has started or is waiting.
-  void Add(char table, double quota) {
+  // Returns once the task has started or is waiting. With several steps it is a long one, and each counts as a task.
+  void Add(char table, double quota, int steps = 1) {
     ++added_;
     threads_.emplace_back([=, this] {
       try {
-        group_.Run({table}, quota, stop_.get_token(), [&] {
-          Note(table);
-          may_end_.acquire();
-        });
+        group_.Run({table}, quota, stop_.get_token(), {[&](const auto& step) {
+          for (int i = 0; i < steps; ++i) {
+            if (i > 0) step();
+            Note(table);
+            may_end_.acquire();
+          }
+        }, steps > 1});
       } catch (const Error&) {
         Note('-');
       }
@@ -81,6 +84,14 @@ TEST(Groups, LendIdleThreadsButPutTablesWithinTheirQuotaFirst) {
   EXPECT_EQ(line.End(0), "aaaa");
   for (int i = 0; i < 3; ++i) line.Add('b', 2);
   EXPECT_EQ(line.End(1), "aaaab");
+}
+
+TEST(Groups, LetOthersGoAheadOfALongJobButStartNoMoreOfThoseThanTheyHaveThreads) {
+  Line line(1, Group::Order::kBalanced);
+  line.Add('a', 1, 7);
+  line.Add('b', 1, 2);
+  line.Add('c', 1);
+  EXPECT_EQ(line.End(9), "aaaaacaabb");
 }
 
 class Keeping : public testing::Test, public test::Warehouse {

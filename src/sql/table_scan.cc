@@ -1,5 +1,7 @@
 #include "sql/table_scan.h"
 
+#include <fmt/ranges.h>
+
 #include <duckdb/execution/expression_executor.hpp>
 #include <duckdb/optimizer/optimizer_extension.hpp>
 #include <duckdb/planner/expression/bound_conjunction_expression.hpp>
@@ -10,6 +12,7 @@
 #include "iceberg/arrow_types.h"
 #include "sql/filters.h"
 #include "sql/vectors.h"
+#include "table/index/lookup.h"
 #include "table/read/scan.h"
 
 namespace meltrun::sql {
@@ -73,9 +76,9 @@ struct Planned final : duckdb::GlobalTableFunctionState {
       condition = conditions->children.size() == 1 ? std::move(conditions->children[0]) : std::move(conditions);
 
     const auto filter = iceberg::Predicate::Join(iceberg::Predicate::Op::kAnd, std::move(predicates));
-    files = ListFiles(*table, bound.view.snapshot, filter, row);
+    plan = table::ScanPlan::Of(*table, bound.view.snapshot, filter, row);
     scan = std::make_unique<table::Scan>(
-        *table, PairWithDeletes(*table, files),
+        *table, plan.tasks,
         table::Scan::Options{columns, table::Filter::On(row, filter), /*compact=*/true, bound.order});
   }
 
@@ -89,7 +92,7 @@ struct Planned final : duckdb::GlobalTableFunctionState {
   duckdb::vector<duckdb::LogicalType> types;  // Of the columns that the scan gives.
   std::map<idx_t, idx_t> output_of_column;    // The others are only for the condition.
   unique_ptr<duckdb::Expression> condition;   // What the scan's own filter cannot decide.
-  table::LiveFiles files;
+  table::ScanPlan plan;
   std::unique_ptr<table::Scan> scan;
 };
 
@@ -153,9 +156,14 @@ unique_ptr<duckdb::NodeStatistics> EstimateRows(ClientContext&, const duckdb::Fu
 duckdb::InsertionOrderPreservingMap<std::string> DescribeRun(duckdb::TableFunctionDynamicToStringInput& input) {
   const auto& planned = input.global_state->Cast<Planned>();
   duckdb::InsertionOrderPreservingMap<std::string> facts;
-  facts["Data files"] =
-      FormatCount(std::ssize(planned.files.data)) + " of " + FormatCount(planned.files.data_files_total);
-  facts["Files pruned"] = FormatCount(planned.files.data_files_total - std::ssize(planned.files.data));
+  const table::ScanPlan& plan = planned.plan;
+  facts["Data files"] = FormatCount(std::ssize(plan.tasks)) + " of " + FormatCount(plan.data_files_total);
+  facts["Files pruned"] = FormatCount(plan.data_files_total - std::ssize(plan.tasks));
+  if (!plan.indexes.empty()) {
+    facts["Index"] = fmt::to_string(fmt::join(plan.indexes, ", "));
+    facts["Pruned by index"] = FormatCount(plan.files_pruned_by_index);
+    facts["Not indexed"] = FormatCount(plan.files_unindexed);
+  }
   facts["Delete files"] = FormatCount(planned.scan->delete_file_count());
   facts["Rows read"] = FormatCount(planned.scan->counts().read);
   facts["Rows deleted"] = FormatCount(planned.scan->counts().deleted);

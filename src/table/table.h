@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/memory_share.h"
+#include "base/spill.h"
 #include "base/thread_pool.h"
 #include "catalog/catalog.h"
 #include "iceberg/manifest.h"
@@ -28,9 +29,11 @@ struct Environment {
   storage::Relocation relocation;      // If the store applies one. Deletes name their files, so they need it too.
   // For the equality deletes of all scans together.
   std::shared_ptr<MemoryShare> delete_memory = std::make_shared<MemoryShare>(memory_bytes / 4);
+  // For what all sorts together have put aside.
+  std::shared_ptr<Spill> spill = std::make_shared<Spill>(memory_bytes / 8, spill_folder);
 
   Environment WithStore(storage::ObjectStore& other) const {
-    return {other, catalog, clock, pool, memory_bytes, cache_folder, spill_folder, relocation, delete_memory};
+    return {other, catalog, clock, pool, memory_bytes, cache_folder, spill_folder, relocation, delete_memory, spill};
   }
   // With threads and memory of its own.
   Environment WithShare(ThreadPool& threads, int64_t bytes) const {

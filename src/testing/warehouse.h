@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "base/units.h"
 #include "catalog/sql_catalog.h"
@@ -9,6 +10,7 @@
 #include "storage/metered_store.h"
 #include "table/commit/commit.h"
 #include "table/commit/positions.h"
+#include "table/index/lookup.h"
 #include "table/read/scan.h"
 #include "table/write/table_writer.h"
 #include "testing/support.h"
@@ -99,21 +101,29 @@ class Warehouse {
   Writer NewWriter(table::TableWriter::Options options = {}) { return {*this, std::move(options)}; }
   table::Table Load() const { return {environment, name}; }
 
-  // Of the current snapshot, unless another is named.
-  Rows Read(std::optional<int64_t> id = {}) const {
-    const table::Table table = Load();
-    const auto files = ListFiles(table, id ? table.metadata().snapshots.at(*id).get() : table.current_snapshot());
+  struct Found {
     Rows rows;
-    table::Scan(table, PairWithDeletes(table, files), {table.metadata().schema().row})
-        .ForEach([&](const auto& scanned) {
-          const BatchPtr live = scanned.LiveRows();
-          const auto at = [&](int column, int64_t row) {
-            return As<arrow::Int64Array>(*live->column(column)).Value(row);
-          };
-          for (int64_t row = 0; row < live->num_rows(); ++row) rows.emplace(at(0, row), at(1, row));
-        });
-    return rows;
+    table::ScanPlan plan;
+    int64_t rows_read = 0;
+  };
+  // In the current snapshot, unless another is named.
+  Found Find(const std::string& where, std::optional<int64_t> id = {}) const {
+    const table::Table table = Load();
+    const iceberg::Type& row = table.metadata().schema().row;
+    const iceberg::Predicate filter = where.empty() ? iceberg::Predicate() : ParsePredicate(where, row);
+    Found found{.plan = table::ScanPlan::Of(table, id ? table.metadata().snapshots.at(*id).get() : table.current_snapshot(), filter, row)};
+    table::Scan scan(table, found.plan.tasks, {row, table::Filter::On(row, filter)});
+    std::multiset<std::pair<int64_t, int64_t>> rows;
+    scan.ForEach([&](const auto& scanned) {
+      const BatchPtr live = scanned.LiveRows();
+      const auto at = [&](int column, int64_t i) { return As<arrow::Int64Array>(*live->column(column)).Value(i); };
+      for (int64_t i = 0; i < live->num_rows(); ++i) rows.emplace(at(0, i), at(1, i));
+    });
+    found.rows.insert_range(rows);
+    found.rows_read = scan.counts().read;
+    return found;
   }
+  Rows Read(std::optional<int64_t> id = {}) const { return Find("", id).rows; }
 
   // Changes the metadata as another engine would, with no regard for meltrun's positions.
   void Tamper(const std::function<void(iceberg::TableMetadata&)>& edit) {

@@ -1,10 +1,13 @@
 #include "base/datetime.h"
 #include "base/units.h"
+#include "cli/items.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
 #include "optimize/health.h"
 #include "optimize/history.h"
+#include "optimize/planner.h"
 #include "table/commit/positions.h"
+#include "table/index/definition.h"
 #include "table/read/plan.h"
 #include "table/write/table_writer.h"
 
@@ -15,33 +18,6 @@ using namespace iceberg;
 
 table::Table Load(const Session& session, const Arguments& arguments) {
   return {session.environment(), TableNameIn(arguments)};
-}
-
-// A report's value as people read it. Its name tells its unit.
-std::string Shown(const std::string& name, const Json& value) {
-  if (value.is_null()) return "";
-  if (value.is_string()) return value;
-  if (value.is_boolean()) return value == true ? "yes" : "";
-  if (value.is_number())
-    return name.ends_with("bytes") ? FormatBytes(value) : name.ends_with("id") ? value.dump() : FormatCount(value);
-  std::vector<std::string> parts;
-  for (const auto& [key, item] : value.items())
-    parts.push_back((value.is_object() ? key + "=" : "") + Shown(key, item));
-  return fmt::to_string(fmt::join(parts, ", "));
-}
-
-// `items` is an array of objects. As text, only the members named in `columns` are shown.
-void PrintItems(const Session& session, const Json& items, const std::vector<std::string>& columns) {
-  if (session.wants_json()) return PrintJson(items);
-  std::vector<TextTable::Column> headings;
-  for (const std::string& name : columns) headings.push_back({name, !items.empty() && items[0][name].is_number()});
-  TextTable table(headings);
-  for (const Json& item : items) {
-    std::vector<std::string> cells;
-    for (const std::string& name : columns) cells.push_back(Shown(name, item[name]));
-    table.Add(cells);
-  }
-  table.Flush();
 }
 
 void List(Session& session, const Arguments&) {
@@ -68,6 +44,8 @@ Json Facts(const table::Table& table) {
           {"format_version", metadata.format_version},
           {"key", table::KeyColumns(metadata)},
           {"partition_by", ToString(metadata.spec(), metadata.schema().row)},
+          {"sort_order", ToString(SortOrders(metadata)[DefaultSortOrderId(metadata)], metadata.schema().row)},
+          {"indexes", std::vector(std::from_range, table::IndexedColumns(metadata, metadata.schema().row) | std::views::transform(&FieldPath::name))},
           {"snapshot_id", snapshot ? Json(snapshot->id) : Json()},
           {"updated_at", FormatInstant(metadata.last_updated_ms)},
           {"snapshots", metadata.snapshots.size()},
@@ -88,10 +66,35 @@ optimize::Policy PolicyOrDefault(const TableMetadata& table) try {
   return optimize::Policy::Of({});
 }
 
+// For the table's standing order, or else for the one that it was last sorted in.
+Json ClusteringFacts(const table::Table& table, const optimize::Policy& policy, const optimize::History& history) try {
+  const Type& row = table.metadata().schema().row;
+  const auto standing = StandingOrder(table.metadata(), policy);
+  const auto order = standing ? standing : history.last_order;
+  if (!order || !order->Fits(row)) return nullptr;
+  const auto [overlap, unsorted_files, unsorted_bytes] = optimize::Orderliness::Of(table, *order);
+  return {{"kind", order->is_z ? "zorder" : "sort"}, {"by", ToString(order->fields, row)}, {"standing", standing.has_value()},
+          {"overlap", overlap}, {"unsorted_files", unsorted_files}, {"unsorted_bytes", unsorted_bytes}};
+} catch (const Error& error) {
+  PrintNotice(error.what());
+  return nullptr;
+}
+
+void PrintClustering(const Json& facts) {
+  if (facts.is_null()) return;
+  Print(fmt::format("{:<19}{} by {}{}\n", "clustering", facts["kind"] == "zorder" ? "Z-order" : "order",
+                    facts["by"].get<std::string>(), facts["standing"] == true ? "" : ", which is not kept up"));
+  Print(fmt::format("  overlap: a file overlaps {:.1f} others\n", facts["overlap"].get<double>()));
+  if (facts["unsorted_files"] == 0) return;
+  Print(fmt::format("  unsorted: {} ({})\n", Counted(facts["unsorted_files"], "file"), FormatBytes(facts["unsorted_bytes"])));
+}
+
 Json Condition(const table::Table& table, const optimize::History& history) {
-  const auto health = optimize::Health::Of(table, PolicyOrDefault(table.metadata()));
+  const optimize::Policy policy = PolicyOrDefault(table.metadata());
+  const auto health = optimize::Health::Of(table, policy);
   Json condition = {
       {"health", {{"score", health.score}, {"reasons", Json::array()}}},
+      {"clustering", ClusteringFacts(table, policy, history)},
       {"write_amplification", history.WriteAmplification(ListFiles(table, table.current_snapshot()).data)},
       {"optimizing", {{"history", Json::array()}, {"failure", nullptr}}}};
   for (const auto& [points, reason] : health.flaws)
@@ -111,6 +114,7 @@ void PrintCondition(const Json& condition, const optimize::History& history) {
   Print(fmt::format("{:<19}{} of 100\n", "health", condition["health"]["score"].get<int>()));
   for (const Json& flaw : condition["health"]["reasons"])
     Print(fmt::format("  -{}: {}\n", flaw["points"].get<int>(), flaw["reason"].get<std::string>()));
+  PrintClustering(condition["clustering"]);
   if (history.entries.empty() && !history.failure) return;
   Print(fmt::format("\noptimizing, with a write amplification of {:.1f}\n",
                     condition["write_amplification"].get<double>()));

@@ -2,10 +2,12 @@
 #include "base/random.h"
 #include "base/units.h"
 #include "catalog/metadata_files.h"
+#include "cli/items.h"
 #include "cli/properties.h"
 #include "cli/session.h"
 #include "cli/snapshots.h"
 #include "cli/terminal.h"
+#include "iceberg/sort_order.h"
 #include "iceberg/time_travel.h"
 #include "ingest/source/file_source.h"
 #include "table/commit/commit.h"
@@ -15,11 +17,6 @@
 
 namespace meltrun::cli {
 namespace {
-
-void Confirm(const Session& session, const catalog::TableName& name, const std::string& words, Json facts) {
-  facts["table"] = name.ToString();
-  session.wants_json() ? PrintJson(facts) : Print(fmt::format("{}: {}\n", name.ToString(), words));
-}
 
 void Register(Session& session, const Arguments& arguments) {
   const table::Environment& environment = session.environment();
@@ -47,12 +44,17 @@ void Set(Session& session, const Arguments& arguments) {
   Properties properties = arguments.Pairs("PROPERTY");
   if (properties.empty() && !arguments.Has("--unset"))
     throw Error::Usage("nothing to set", "Give NAME=VALUE, or --unset NAME.");
+  if (std::ranges::contains(arguments.All("--unset"), kSortOrderProperty)) properties.emplace(kSortOrderProperty, "");
+  const auto order = properties.extract(kSortOrderProperty);
   RequireValidProperties(properties);
   const auto version = properties.extract("format-version");
   table::Table table(session.environment(), TableNameIn(arguments));
   table::Commit(table, [&] {
     table::Change change{.metadata = table.metadata()};
     if (version) Upgrade(change.metadata, version.mapped());
+    if (order) {
+      At(kSortOrderProperty, [&] { SetDefaultSortOrder(change.metadata, ParseSortOrder(order.mapped(), change.metadata.schema().row)); });
+    }
     for (const std::string& name : arguments.All("--unset")) change.metadata.properties.erase(name);
     change.metadata.properties = Overlaid(change.metadata.properties, properties);
     RequireValidPolicies(change.metadata, properties);
@@ -136,7 +138,7 @@ Command TableRegisterCommand() {
 
 Command TableSetCommand() {
   return {.name = "set",
-          .summary = "Change a table's properties, or upgrade it with format-version=N.",
+          .summary = "Change a table's properties, its sort-order or its format-version.",
           .options = {TableArgument(),
                       {"PROPERTY", "", "NAME=VALUE", Option::kRepeated},
                       {"--unset", "NAME", "A property to remove; may be repeated", Option::kRepeated}},

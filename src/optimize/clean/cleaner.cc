@@ -15,6 +15,8 @@
 #include "table/claims.h"
 #include "table/commit/commit.h"
 #include "table/commit/positions.h"
+#include "table/index/builder.h"
+#include "table/index/definition.h"
 
 namespace meltrun::optimize {
 namespace {
@@ -71,6 +73,7 @@ class Cleaner::Run {
     if (const auto reason = WhyFilesAreShared(table_)) return LeaveFiles(*reason);
     if (options_.expires) ExpireSnapshots();
     if (options_.expires && policy_.deletes_old_metadata) DeleteOldMetadata();
+    Delete(UnusedSidecars(table_, /*reads_whole=*/false), report_.files_deleted);
     if (options_.deletes_orphans) DeleteOrphans();
   }
 
@@ -162,6 +165,7 @@ class Cleaner::Run {
         foreign.push_back(location.substr(0, end + 1));
     }
     const std::string positions = storage::CanonicalLocation(table::PositionsFolder(table_.metadata()));
+    const std::string indexes = storage::CanonicalLocation(table::IndexesFolder(table_.metadata()));
     std::vector<std::string> orphans;
     std::vector<std::string> versions;
     for (const auto& [location, modified_ms] : listed) {
@@ -169,7 +173,8 @@ class Cleaner::Run {
       if (std::ranges::any_of(foreign, holds_it) || reachability_.Reaches(location)) continue;
       if (catalog::IsMetadataFile(location)) versions.push_back(location);
       if (modified_ms > before_ms) continue;
-      if (holds_it(positions) || !IsHidden(std::string_view(location).substr(folder.size() + 1)))
+      const bool is_sidecars_draft = holds_it(indexes) && location.ends_with(".tmp");
+      if (holds_it(positions) || is_sidecars_draft || !IsHidden(std::string_view(location).substr(folder.size() + 1)))
         orphans.push_back(location);
     }
     if (orphans.empty() || AreAllOwn(versions)) Delete(std::move(orphans), report_.orphans_deleted);

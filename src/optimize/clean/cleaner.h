@@ -18,7 +18,7 @@ struct CleaningReport {
   int64_t manifests_merged = 0;
   std::vector<int64_t> snapshots_expired;
   std::vector<std::string> refs_expired;
-  std::vector<std::string> files_deleted;  // Those of expired snapshots, and old metadata files.
+  std::vector<std::string> files_deleted;  // Those of expired snapshots, old metadata files and unused sidecars.
   std::vector<std::string> orphans_deleted;
   std::vector<std::string> notices;  // What was left alone, and why.
 

@@ -39,6 +39,11 @@ ArrayPtr Inherit(const arrow::Array& stored, int64_t first, int64_t step) {
   return std::make_shared<arrow::Int64Array>(values.length(), arrow::Buffer::FromVector(std::move(filled)));
 }
 
+bool Seeks(const Predicate& predicate, int field_id) {
+  return (predicate.op == Predicate::Op::kIn && predicate.field_id == field_id) ||
+         std::ranges::any_of(predicate.operands, [&](const Predicate& operand) { return Seeks(operand, field_id); });
+}
+
 int64_t CountLive(std::span<const uint8_t> live) { return std::reduce(live.begin(), live.end(), uint32_t{0}); }
 
 }  // namespace
@@ -54,7 +59,7 @@ class FileReader::Stream {
  public:
   Stream(const FileReader& file, Request request) : file_(file), request_(std::move(request)) {
     StoredFile::Request stored{
-        .starts = request_.starts, .pruning = file.PruningFor(request_.filter), .compact = request_.compact};
+        .starts = request_.starts, .pruning = file.PruningFor(request_.filter), .compact = request_.compact, .rows = request_.rows};
     for (int i = 0; i < std::ssize(file.stored_.fields); ++i) {
       const auto has_it = [&](const Type& columns) { return columns.Child(file.stored_.fields[i].id) != nullptr; };
       if (has_it(request_.columns) || has_it(request_.filter.columns) ||
@@ -198,14 +203,22 @@ parquet::Pruning FileReader::PruningFor(const Filter& filter) const {
     if (!physical->type()->Equals(ToArrow(counterpart)->type())) continue;
     pruning.leaves.push_back(*leaf);
     fields.push_back(*wanted.field);
+    // Equal floats may differ in their bits, and a date that has become a timestamp was hashed as a date.
+    const Type& type = wanted.field->type;
+    if (Seeks(filter.predicate, wanted.field->id) && !type.is_floating() && type.id != TypeId::kBoolean &&
+        type.is_timestamp() == counterpart.type.is_timestamp()) {
+      pruning.sought.push_back(*leaf);
+    }
   }
   pruning.may_match = [predicate = filter.predicate, fields](const std::vector<parquet::Statistics>& statistics) {
     return MayMatch(predicate, [&](int id) {
       const auto field = std::ranges::find(fields, id, &Field::id);
       if (field == fields.end()) return Range();
       const parquet::Statistics& own = statistics[field - fields.begin()];
-      return Range::Of(field->type,
+      Range range = Range::Of(field->type,
                        ColumnMetrics{.values = own.values, .nulls = own.nulls, .lower = own.min, .upper = own.max});
+      if (own.may_hold) range.may_hold = [&own, field](const Literal& value) { return own.may_hold(ToBytes(field->type, value)); };
+      return range;
     });
   };
   return pruning;

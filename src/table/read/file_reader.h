@@ -55,6 +55,7 @@ class FileReader {
     Extent starts{0, INT64_MAX};  // Only the row groups that start here.
     bool compact = false;         // As Projection::KeepCompact.
     RowCounts* counts = nullptr;
+    std::vector<RowRange> rows;  // As FileTask::candidates.
   };
 
   FileReader(const Table& table, iceberg::FilePtr file);

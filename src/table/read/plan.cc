@@ -137,6 +137,16 @@ std::set<std::string> FileTask::PositionDeleteIdentities() const {
   return identities;
 }
 
+double FileTask::DeadShare() const {
+  int64_t dead_rows = 0;
+  for (const FilePtr& deletes : position_deletes) dead_rows += deletes->only_target() ? deletes->record_count : 0;
+  return std::min(1.0, static_cast<double>(dead_rows) / static_cast<double>(std::max<int64_t>(1, file->record_count)));
+}
+
+int64_t LiveBytesOf(const std::vector<FileTask>& tasks) {
+  return std::ranges::fold_left(tasks | std::views::transform(&FileTask::LiveBytes), int64_t{0}, std::plus());
+}
+
 std::vector<FilePtr> FileTask::LooseDeletes() const {
   std::vector<FilePtr> loose = position_deletes;
   const auto own =

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/row_cursor.h"
 #include "iceberg/predicate.h"
 #include "table/table.h"
 
@@ -29,12 +30,20 @@ struct FileTask {
   iceberg::FilePtr file;
   std::vector<iceberg::FilePtr> position_deletes;  // One vector, or any number of files.
   std::vector<iceberg::FilePtr> equality_deletes;
+  std::vector<RowRange> candidates;  // If there are any, no other row matches the filter. Ascending.
 
   std::set<std::string> PositionDeleteIdentities() const;
   bool has_deletes() const { return !position_deletes.empty() || !equality_deletes.empty(); }
+  // Equality deletes and shared position deletes do not count, as their reach is unknown until they are converted.
+  double DeadShare() const;
+  int64_t LiveBytes() const { return LivePartOf(file->size_bytes); }
+  int64_t LiveRows() const { return LivePartOf(file->record_count); }
+  int64_t LivePartOf(int64_t whole) const { return static_cast<int64_t>(static_cast<double>(whole) * (1 - DeadShare())); }
   // All of its deletes but one set of positions that is for this file alone.
   std::vector<iceberg::FilePtr> LooseDeletes() const;
 };
+
+int64_t LiveBytesOf(const std::vector<FileTask>& tasks);
 
 std::vector<FileTask> PairWithDeletes(const Table& table, const LiveFiles& files);
 

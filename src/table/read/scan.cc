@@ -44,7 +44,7 @@ Scan::Scan(const Table& table, const std::vector<FileTask>& tasks, Options optio
   for (const FileTask& task : tasks) {
     position_deletes_.Register(task);
     if (options_.shared_deletes == nullptr) equality_deletes_.Register(task);
-    sources_.emplace_back(FileTask{task.file, task.position_deletes},
+    sources_.emplace_back(FileTask{task.file, task.position_deletes, {}, task.candidates},
                           (options_.shared_deletes ? *options_.shared_deletes : equality_deletes_).SetsFor(task));
     for (const FilePtr& file : task.position_deletes) deletes.insert(file.get());
     for (const FilePtr& file : task.equality_deletes) deletes.insert(file.get());
@@ -93,7 +93,7 @@ FileStream Scan::Open(const Split& split) {
   Source& source = sources_[split.task];
   const Opened& opened = source.opened.Get(
       [&] { return Opened{FileReader(table_, source.task.file), position_deletes_.TakeDead(source.task)}; });
-  FileReader::Request request{options_.columns, options_.filter, {}, split.starts, options_.compact, &counts_};
+  FileReader::Request request{options_.columns, options_.filter, {}, split.starts, options_.compact, &counts_, source.task.candidates};
   if (!opened.dead.isEmpty())
     request.sieves.push_back(SieveOfPositions([&]() -> const Bitmap& { return opened.dead; }));
   for (EqualitySet* set : source.equality_sets) request.sieves.push_back(set->SieveFor(source.task.file));

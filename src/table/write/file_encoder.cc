@@ -1,6 +1,7 @@
 #include "table/write/file_encoder.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
 #include <fmt/format.h>
 
 #include <cmath>
@@ -124,6 +125,25 @@ class WriteProperties {
   bool for_deletes_;
 };
 
+// Names that are not those of suitable columns are passed over, as a column may have been dropped or be yet to come.
+std::map<std::string, parquet::WriteOptions::BloomFilter> BloomFiltersOf(const TableMetadata& table) {
+  std::map<std::string, parquet::WriteOptions::BloomFilter> filters;
+  for (const auto& [property, value] : table.properties) {
+    std::string_view column = property;
+    if (!absl::ConsumePrefix(&column, kBloomFilterPrefix) || !table.BooleanProperty(property, false)) continue;
+    const auto name = [&](const char* kind) { return fmt::format("write.parquet.bloom-filter-{}.column.{}", kind, column); };
+    const parquet::WriteOptions::BloomFilter filter{
+        NumberProperty(table.properties, name("fpp"), 0.01, 1), IntegerProperty(table.properties, name("ndv"), INT64_MAX, 1),
+        IntegerProperty(table.properties, "write.parquet.bloom-filter-max-bytes", kMiB, 1)};
+    if (filter.false_share == 0 || filter.false_share == 1)
+      throw Error(fmt::format("the table property {} must be above 0 and below 1", name("fpp")));
+    for (const FieldPath& path : table.schemas.empty() ? std::vector<FieldPath>() : PrimitivePaths(table.schema().row)) {
+      if (path.name == column && path.field->type.id != TypeId::kBoolean) filters[path.name] = filter;
+    }
+  }
+  return filters;
+}
+
 template <class Encoder>
 auto Opener(const auto& options) {
   return [options](const Type& row, FileFormat::Sink sink) {
@@ -155,6 +175,7 @@ FileFormat FileFormat::Of(const TableMetadata& table, Content content, int64_t b
   options.page_bytes = properties.Positive("parquet.page-size-bytes", options.page_bytes);
   options.dictionary_bytes = properties.Positive("parquet.dict-size-bytes", options.dictionary_bytes);
   options.page_rows = properties.Positive("parquet.page-row-limit", options.page_rows);
+  if (content == Content::kData) options.bloom_filters = BloomFiltersOf(table);
   return {name, options.row_group_bytes, Opener<ParquetEncoder>(options), true};
 }
 

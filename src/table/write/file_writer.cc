@@ -47,7 +47,7 @@ FileWriter::FileWriter(const Environment& environment, const TableMetadata& tabl
       options_(std::move(options)),
       stored_(Storable(options_.row)),
       to_stored_(options_.row, stored_, Projection::Match::kById),
-      metrics_modes_(MetricsModes(table)) {
+      metrics_modes_(MetricsModes(table, options_.sorted_ids)) {
   if (options_.target_bytes == 0)
     options_.target_bytes = table.IntegerProperty("write.target-file-size-bytes", 512 * kMiB);
   // Files are cut between row groups, and every thread may hold one.
@@ -66,12 +66,12 @@ void FileWriter::Write(const BatchPtr& batch) {
     const BatchPtr slice = SliceOf(stored, row, slice_rows);
     encoder_->Write(slice);
     files_.back().record_count += slice->num_rows();
-    if (files_.back().size_bytes >= options_.target_bytes) CloseFile();
+    if (files_.back().size_bytes >= options_.target_bytes) EndFile();
   }
 }
 
 std::vector<DataFile> FileWriter::Finish() {
-  if (encoder_) CloseFile();
+  EndFile();
   return std::move(files_);
 }
 
@@ -80,15 +80,17 @@ void FileWriter::OpenFile() {
   file.format = format_.name;
   file.path =
       NewFileLocation(table_, file.partition,
-                      (file.content == Content::kData ? "." : "-deletes.") + absl::AsciiStrToLower(file.format));
+                      options_.mark + (file.content == Content::kData ? "." : "-deletes.") + absl::AsciiStrToLower(file.format));
   output_ = store_.Create(file.path);
   encoder_ = format_.open(stored_, [this](std::string_view bytes) {
     output_->Write(bytes);
     files_.back().size_bytes += std::ssize(bytes);
+    bytes_written_ += std::ssize(bytes);
   });
 }
 
-void FileWriter::CloseFile() {
+void FileWriter::EndFile() {
+  if (!encoder_) return;
   DataFile& file = files_.back();
   encoder_->Close(file);
   encoder_.reset();

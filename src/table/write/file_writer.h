@@ -21,18 +21,21 @@ class FileWriter {
     iceberg::Type row;
     iceberg::DataFile prototype;  // The content, partition and so on that every file gets.
     int64_t target_bytes = 0;     // With 0, the table's target.
+    std::string mark;             // Ends each file's name, before the extension.
+    std::vector<int> sorted_ids;  // Columns whose bounds are worth keeping long.
   };
 
   FileWriter(const Environment& environment, const iceberg::TableMetadata& table, Options options);
 
   // The batch may be compact.
   void Write(const BatchPtr& batch);
+  void EndFile();
+  int64_t bytes_written() const { return bytes_written_; }
   // The files, in the order of their rows. None if no row was written.
   std::vector<iceberg::DataFile> Finish();
 
  private:
   void OpenFile();
-  void CloseFile();
 
   storage::ObjectStore& store_;
   const iceberg::TableMetadata& table_;
@@ -43,6 +46,7 @@ class FileWriter {
   std::map<int, iceberg::MetricsMode> metrics_modes_;
 
   std::vector<iceberg::DataFile> files_;
+  int64_t bytes_written_ = 0;
   std::unique_ptr<storage::OutputFile> output_;
   std::unique_ptr<FileEncoder> encoder_;
 };

@@ -44,7 +44,7 @@ std::vector<Rewrite::Origin> ReadAll(Scan& scan, size_t inputs, const Reading& r
     given += rows->live_count;
     consume(*rows);
     const int64_t read = scan.counts().read;
-    if (reading.on_rows) reading.on_rows(read - std::exchange(reported, read));
+    reading.on_rows(read - std::exchange(reported, read));
   }
   for (Rewrite::Origin& origin : origins) origin.copied.runOptimize();
   return origins;
@@ -53,36 +53,40 @@ std::vector<Rewrite::Origin> ReadAll(Scan& scan, size_t inputs, const Reading& r
 // Rows of an older spec may scatter over any number of partitions, so they are regrouped a memory's worth at a time.
 class Regrouper {
  public:
-  Regrouper(const Environment& environment, const RewriteTarget& target, const Type& row, Rewrite& rewrite)
-      : environment_(environment), target_(target), row_(row), rewrite_(rewrite) {}
+  Regrouper(const Environment& environment, const RewriteTarget& target, const Type& row, Places::Recorder& places)
+      : environment_(environment), target_(target), row_(row), places_(places) {}
 
-  void Add(const BatchPtr& batch) {
+  void Write(const BatchPtr& batch) {
     gathered_.push_back(batch);
     gathered_bytes_ += BytesOf(*batch);
     if (gathered_bytes_ >= std::min(kGiB, environment_.memory_bytes / 4 / environment_.pool.size())) Flush();
   }
 
+  std::vector<DataFile> Finish() {
+    Flush();
+    return std::move(outputs_);
+  }
+
+ private:
   void Flush() {
     const BatchPtr batch = Concatenate(ToArrow(row_), std::exchange(gathered_, {}));
     gathered_bytes_ = 0;
     std::vector<int32_t> rows(batch->num_rows());
     std::ranges::iota(rows, 0);
-    const size_t first = rewrite_.places.size();
-    Invariant(std::in_range<uint32_t>(first + rows.size()));
-    rewrite_.places.resize(first + rows.size());
-    auto place = static_cast<uint32_t>(first);
     for (WrittenFile& written :
          WritePartitioned(environment_, target_.metadata, row_, batch, rows, target_.file_bytes)) {
-      for (const int32_t row : written.rows) rewrite_.places[first + row] = place++;
-      rewrite_.outputs.push_back(std::move(written.file));
+      for (const int32_t row : written.rows) places_.Next(rows_flushed_ + row);
+      outputs_.push_back(std::move(written.file));
     }
+    rows_flushed_ += rows.size();
   }
 
- private:
   const Environment& environment_;
   const RewriteTarget& target_;
   const Type& row_;
-  Rewrite& rewrite_;
+  Places::Recorder& places_;
+  std::vector<DataFile> outputs_;
+  uint64_t rows_flushed_ = 0;
   std::vector<BatchPtr> gathered_;
   int64_t gathered_bytes_ = 0;
 };
@@ -107,12 +111,11 @@ std::vector<Bitmap> FindLiveRows(const Table& table, const std::vector<FileTask>
 
 Bitmap Rewrite::PlacesOf(size_t input, const Bitmap& positions) const {
   const auto& [copied, rows_before] = origins[input];
-  Bitmap found;
-  for (const uint64_t position : positions& copied) {
-    const uint64_t row = rows_before + copied.rank(position) - 1;
-    found.add(places.empty() ? row : uint64_t{places[row]});
-  }
-  return found;
+  std::vector<uint64_t> rows;
+  for (const uint64_t position : positions& copied) rows.push_back(rows_before + copied.rank(position) - 1);
+  rows = places.Of(std::move(rows));
+  std::ranges::sort(rows);
+  return {rows.size(), rows.data()};
 }
 
 std::vector<Bitmap> Rewrite::PositionsAt(const Bitmap& chosen) const {
@@ -133,20 +136,29 @@ Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, co
   Projection convert(from, to, Projection::Match::kByName);
   const Partition& partition = inputs.at(0).file->partition;
   const bool keeps_partition = !target.takes_current_spec || partition.spec_id == target.metadata.default_spec_id;
-  if (keeps_partition) convert.KeepCompact();
-  Scan scan(table, inputs, {.columns = from, .compact = keeps_partition, .shared_deletes = reading.shared_deletes});
+  const bool compact = keeps_partition && !target.sorting;
+  if (compact) convert.KeepCompact();
+  Scan scan(table, inputs, {.columns = from, .compact = compact, .shared_deletes = reading.shared_deletes});
+  int64_t rows_max = 0;
+  for (const FileTask& input : inputs) rows_max += input.file->record_count;
+  Places::Recorder places(table.environment(), rows_max);
   Rewrite rewrite;
-  if (keeps_partition) {
-    FileWriter writer(table.environment(), target.metadata, {to, {.partition = partition}, target.file_bytes});
+  const auto fill = [&](auto& writer) -> auto& {
     rewrite.origins =
         ReadAll(scan, inputs.size(), reading, [&](const FileRows& rows) { writer.Write(convert(*rows.LiveRows())); });
-    rewrite.outputs = writer.Finish();
+    return writer;
+  };
+  if (!keeps_partition) {
+    Regrouper writer(table.environment(), target, to, places);
+    rewrite.outputs = fill(writer).Finish();
+  } else if (target.sorting) {
+    SortedWriter writer(table, inputs, to, *target.sorting, target.file_bytes, [&] { reading.on_rows(0); });
+    rewrite.outputs = fill(writer).Finish(places);
   } else {
-    Regrouper regrouper(table.environment(), target, to, rewrite);
-    rewrite.origins =
-        ReadAll(scan, inputs.size(), reading, [&](const FileRows& rows) { regrouper.Add(convert(*rows.LiveRows())); });
-    regrouper.Flush();
+    FileWriter writer(table.environment(), target.metadata, {to, {.partition = partition}, target.file_bytes});
+    rewrite.outputs = fill(writer).Finish();
   }
+  rewrite.places = std::move(places).Finish();
   return rewrite;
 }
 

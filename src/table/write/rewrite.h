@@ -6,13 +6,15 @@
 
 #include "table/commit/change.h"
 #include "table/read/equality_deletes.h"
+#include "table/sort/sorted_writer.h"
 
 // Reading some data files to their end, to copy their live rows or only to learn which those are. Neither commits.
 namespace meltrun::table {
 
 struct Reading {
   const EqualityDeletes* shared_deletes = nullptr;  // As in Scan::Options.
-  std::function<void(int64_t)> on_rows;             // Hears of the rows read.
+  // Hears of the rows read, and as often of none while sorting. It may throw.
+  std::function<void(int64_t)> on_rows = [](int64_t) {};
 };
 
 // For each input, the positions of its live rows. It reads only the keys that equality deletes need.
@@ -28,7 +30,7 @@ struct Rewrite {
 
   std::vector<iceberg::DataFile> outputs;
   std::vector<Origin> origins;   // One for each input.
-  std::vector<uint32_t> places;  // For each row as it was read. Empty if they were written in that order.
+  Places places;
 
   // The places of those rows of an input that were copied. A place counts through all outputs.
   iceberg::Bitmap PlacesOf(size_t input, const iceberg::Bitmap& positions) const;
@@ -40,6 +42,7 @@ struct RewriteTarget {
   const iceberg::TableMetadata& metadata;  // Its current schema's columns are filled by name.
   int64_t file_bytes = 0;                  // With 0, the table's target.
   bool takes_current_spec = true;          // Otherwise rows stay in their partition, of whichever spec.
+  std::optional<Sorting> sorting;  // Only for rows that stay in their partition, and with `file_bytes`.
 };
 
 // Copies the live rows of `inputs`, which share a partition, with their lineage.

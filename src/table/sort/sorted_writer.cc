@@ -1,0 +1,119 @@
+#include "table/sort/sorted_writer.h"
+
+#include "table/read/scan.h"
+#include "table/write/file_writer.h"
+
+namespace meltrun::table {
+
+namespace {
+
+using namespace iceberg;
+
+// Cuts the sorted rows into files that end where cells do. Where columns go together, some cells are nearly empty and
+// join the next, and others make several files.
+class FileCutter {
+ public:
+  FileCutter(std::span<const int64_t> rows_by_cell, int64_t rows) : cells_(rows_by_cell), rows_in_cells_(rows) {}
+
+  int64_t RowsOfNextFile(int64_t ideal) {
+    if (opened_ == 0) {
+      while (!cells_.empty() && (2 * opened_ < ideal || 3 * rows_in_cells_ < ideal)) {
+        opened_ += cells_.front();
+        rows_in_cells_ -= cells_.front();
+        cells_ = cells_.subspan(1);
+      }
+    }
+    const int64_t rows = opened_ / std::max<int64_t>(1, (opened_ + ideal / 2) / ideal);
+    opened_ -= rows;
+    return rows;
+  }
+
+ private:
+  std::span<const int64_t> cells_;
+  int64_t rows_in_cells_;
+  int64_t opened_ = 0;  // Rows that have left their cells, and are in no file yet.
+};
+
+}  // namespace
+
+SortedWriter::SortedWriter(const Table& table, const std::vector<FileTask>& inputs, Type row, Sorting sorting,
+                           int64_t file_bytes, const std::function<void()>& on_step)
+    : table_(table),
+      partition_(inputs.at(0).file->partition),
+      row_(std::move(row)),
+      sorting_(std::move(sorting)),
+      file_bytes_(file_bytes),
+      files_(1 + std::max<int64_t>(0, LiveBytesOf(inputs) - 1) / file_bytes),
+      sorter_(*table.environment().spill, table.environment().memory_bytes / 4 / table.environment().pool.size(),
+              on_step) {
+  if (sorting_.order.is_z) files_ = curve_.emplace(SampleCurve(inputs, on_step)).cells();
+}
+
+// Equality deletes are left out, as they can be applied to a file only once.
+ZCurve SortedWriter::SampleCurve(const std::vector<FileTask>& inputs, const std::function<void()>& on_step) const {
+  const Environment& environment = table_.environment();
+  std::vector<FileTask> tasks;
+  int64_t rows = 0;
+  for (const FileTask& input : inputs) {
+    tasks.push_back({input.file, input.position_deletes});
+    rows += input.LiveRows();
+  }
+  const int64_t count = std::ssize(sorting_.order.fields);
+  std::vector<Ranks> ranks(count, Ranks(rows, environment.memory_bytes / 16 / environment.pool.size() / count));
+  const Type columns = Select(row_, sorting_.order.SourceIds());
+  Scan(table_, tasks, {.columns = columns}).ForEach([&](const FileRows& scanned) {
+    for (const auto& [own, keys] : std::views::zip(ranks, KeysOfEach(*scanned.LiveRows(), columns))) own.Sample(*keys);
+    on_step();
+  });
+  return {std::move(ranks), files_};
+}
+
+std::vector<SortKeys> SortedWriter::KeysOfEach(const arrow::RecordBatch& batch, const Type& row) const {
+  std::vector<SortKeys> keys;
+  for (const SortField& field : sorting_.order.fields) keys.push_back(SortKeysOf(batch, row, {field}));
+  return keys;
+}
+
+void SortedWriter::Write(const BatchPtr& batch) {
+  const int64_t first = std::exchange(rows_, rows_ + batch->num_rows());
+  if (!curve_) {
+    rows_by_cell_ = {rows_};
+    return sorter_.Add(batch, SortKeysOf(*batch, row_, sorting_.order.fields, first));
+  }
+  const std::vector<uint64_t> positions = curve_->PositionsOf(KeysOfEach(*batch, row_));
+  for (const uint64_t position : positions) {
+    const size_t cell = curve_->CellAt(position);
+    if (cell >= rows_by_cell_.size()) rows_by_cell_.resize(cell + 1);
+    ++rows_by_cell_[cell];
+  }
+  sorter_.Add(batch, SortKeysOf(positions, first));
+}
+
+std::vector<DataFile> SortedWriter::Finish(Places::Recorder& places) {
+  if (rows_ == 0) return {};
+  const RowOrder& order = sorting_.order;
+  DataFile prototype{.partition = partition_};
+  if (!order.is_z) prototype.sort_order_id = FindSortOrder(table_.metadata(), order.fields);
+  // In another order the rows may take far more than they did, which only the first file shows.
+  FileWriter writer(table_.environment(), table_.metadata(),
+                    {row_, prototype, 4 * file_bytes_, MarkOf(order, sorting_.standing), order.SourceIds()});
+  FileCutter cutter(rows_by_cell_, rows_);
+  int64_t rows_left = cutter.RowsOfNextFile(1 + (rows_ - 1) / files_);
+  int64_t rows_written = 0;
+  sorter_.Drain([&](const BatchPtr& batch, const arrow::BinaryArray& keys) {
+    for (int64_t row = 0; row < batch->num_rows(); ++row) places.Next(NumberIn(keys.GetView(row)));
+    for (int64_t row = 0; row < batch->num_rows();) {
+      const BatchPtr part = SliceOf(batch, row, rows_left);
+      writer.Write(part);
+      row += part->num_rows();
+      rows_written += part->num_rows();
+      rows_left -= part->num_rows();
+      if (rows_left > 0) continue;
+      writer.EndFile();
+      rows_left = cutter.RowsOfNextFile(1 + static_cast<int64_t>(Int128{file_bytes_} * rows_written / writer.bytes_written()));
+    }
+  });
+  return writer.Finish();
+}
+
+}  // namespace meltrun::table

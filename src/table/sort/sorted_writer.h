@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "table/read/plan.h"
+#include "table/sort/places.h"
+#include "table/sort/row_order.h"
+#include "table/sort/sorter.h"
+#include "table/sort/z_curve.h"
+
+namespace meltrun::table {
+
+// Takes the live rows of some files of one partition, and writes them in an order, in files of about one size.
+class SortedWriter {
+ public:
+  // It is given rows of type `row`. For a Z-order it first samples the `inputs`. `on_step` is as for Sorter.
+  SortedWriter(const Table& table, const std::vector<FileTask>& inputs, iceberg::Type row, Sorting sorting,
+               int64_t file_bytes, const std::function<void()>& on_step);
+
+  void Write(const BatchPtr& batch);
+  // Tells `places` of each row, by the number that it came with.
+  std::vector<iceberg::DataFile> Finish(Places::Recorder& places);
+
+ private:
+  ZCurve SampleCurve(const std::vector<FileTask>& inputs, const std::function<void()>& on_step) const;
+  std::vector<SortKeys> KeysOfEach(const arrow::RecordBatch& batch, const iceberg::Type& row) const;
+
+  const Table& table_;
+  const iceberg::Partition partition_;
+  const iceberg::Type row_;
+  const Sorting sorting_;
+  const int64_t file_bytes_;
+  int64_t files_;  // As many are expected, by the size of the inputs.
+  std::optional<ZCurve> curve_;
+  Sorter sorter_;
+  int64_t rows_ = 0;
+  std::vector<int64_t> rows_by_cell_;  // Without a curve, all are in one.
+};
+
+}  // namespace meltrun::table

@@ -1,0 +1,108 @@
+#include "table/sort/sorter.h"
+
+#include <arrow/io/memory.h>
+#include <arrow/ipc/api.h>
+
+#include <map>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace meltrun::table {
+namespace {
+
+// Larger runs would save few merges, and picking their rows would miss the processor's caches more.
+constexpr int64_t kRunBytesMax = 64 * kMiB;
+constexpr int64_t kChunkBytesMin = 64 * kKiB;
+constexpr int64_t kChunksInARun = 256;
+
+const arrow::BinaryArray& KeysIn(const arrow::RecordBatch& batch) {
+  return As<arrow::BinaryArray>(*batch.columns().back());
+}
+
+BufferPtr Serialized(const arrow::RecordBatch& batch) {
+  return Unwrap(arrow::ipc::SerializeRecordBatch(batch, {.use_threads = false}));
+}
+
+BatchPtr Deserialized(const SchemaPtr& schema, BufferPtr bytes) {
+  arrow::io::BufferReader reader(std::move(bytes));
+  return Unwrap(arrow::ipc::ReadRecordBatch(schema, nullptr, {.use_threads = false}, &reader));
+}
+
+}  // namespace
+
+// Held rows are copied once to be sorted, and their keys need a list.
+Sorter::Sorter(Spill& spill, int64_t memory_bytes, std::function<void()> on_step)
+    : spill_(spill),
+      held_bytes_max_(std::min(kRunBytesMax, memory_bytes * 2 / 5)),
+      chunk_bytes_(std::min(std::max(kChunkBytesMin, held_bytes_max_ / kChunksInARun), held_bytes_max_ / 8)),
+      on_step_(std::move(on_step)) {}
+
+void Sorter::Add(const BatchPtr& rows, const SortKeys& keys) {
+  if (rows->num_rows() == 0) return;
+  if (!schema_) schema_ = Unwrap(rows->schema()->AddField(rows->num_columns(), arrow::field("", arrow::binary())));
+  arrow::ArrayVector columns = rows->columns();
+  columns.push_back(keys);
+  Hold(arrow::RecordBatch::Make(schema_, rows->num_rows(), std::move(columns)));
+  if (held_bytes_ >= held_bytes_max_) Release(std::nullopt, NewRun());
+}
+
+void Sorter::Drain(const Consumer& consume) {
+  const Output give = [&](const BatchPtr& batch) {
+    consume(Unwrap(batch->RemoveColumn(batch->num_columns() - 1)), KeysIn(*batch));
+  };
+  if (runs_.empty()) return Release(std::nullopt, give);
+  if (!held_.empty()) Release(std::nullopt, NewRun());
+  // A merge holds a chunk of each run that it cannot give out yet, and wants as many again that it can.
+  const size_t fan_in = std::max<int64_t>(2, held_bytes_max_ / std::max<int64_t>(1, 2 * chunk_bytes_));
+  while (runs_.size() > fan_in) Merge(std::min(fan_in, runs_.size() - fan_in + 1), NewRun());
+  Merge(runs_.size(), give);
+}
+
+void Sorter::Hold(BatchPtr batch) {
+  held_bytes_ += BytesOf(*batch);
+  held_.push_back(std::move(batch));
+}
+
+void Sorter::Release(const std::optional<std::string>& bound, const Output& output) {
+  if (held_.empty()) return;
+  const BatchPtr all = Concatenate(schema_, std::exchange(held_, {}));
+  const int64_t chunk_rows = 1 + all->num_rows() * chunk_bytes_ / std::exchange(held_bytes_, 0);
+  const arrow::BinaryArray& keys = KeysIn(*all);
+  const std::vector<int32_t> order = InOrder(keys);
+  const auto end = std::ranges::partition_point(order, [&](int32_t row) { return !bound || keys.GetView(row) <= *bound; });
+  for (auto next = order.begin(); next != end;) {
+    // Wide rows may come together, so a chunk is measured.
+    int64_t count = std::min(chunk_rows, end - next);
+    const BatchPtr chunk = TakeRows(all, {next, next + count});
+    next += count;
+    count = 1 + count / (1 + BytesOf(*chunk) / (2 * chunk_bytes_ + 1));
+    for (int64_t row = 0; row < chunk->num_rows(); row += count) output(SliceOf(chunk, row, count));
+    on_step_();
+  }
+  if (end != order.end()) Hold(TakeRows(all, {end, order.end()}));
+}
+
+Sorter::Output Sorter::NewRun() {
+  return [this, &run = runs_.emplace_back()](const BatchPtr& chunk) { run.push_back(spill_.Keep(Serialized(*chunk))); };
+}
+
+// Rows are not merged one by one. It takes chunks from whichever run has got least far, and sorts what it holds: all up
+// to that run's last key is final.
+void Sorter::Merge(size_t count, const Output& output) {
+  std::multimap<std::string, Run> by_last_key;
+  for (; count > 0; --count, runs_.pop_front()) by_last_key.emplace("", std::move(runs_.front()));
+  for (int64_t left_over = 0; !by_last_key.empty();) {
+    auto behind = by_last_key.extract(by_last_key.begin());
+    Hold(Deserialized(schema_, behind.mapped().front()()));
+    behind.mapped().pop_front();
+    behind.key() = KeysIn(*held_.back()).GetView(held_.back()->num_rows() - 1);
+    if (!behind.mapped().empty()) by_last_key.insert(std::move(behind));
+    if (by_last_key.empty() || held_bytes_ < std::max(held_bytes_max_, left_over + left_over / 2)) continue;
+    Release(by_last_key.begin()->first, output);
+    left_over = held_bytes_;
+  }
+  Release(std::nullopt, output);
+}
+
+}  // namespace meltrun::table

@@ -1,0 +1,97 @@
+#include "table/sort/z_curve.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "base/bytes.h"
+
+namespace meltrun::table {
+namespace {
+
+constexpr int64_t kSampleSize = 32'768;
+constexpr size_t kSampledBytesMax = 1024;  // Values that differ only after this count as equal.
+
+// As lower_bound, but without branches for the processor to guess.
+size_t CountBelow(std::span<const uint64_t> sorted, uint64_t value) {
+  size_t first = 0;
+  for (size_t count = sorted.size(); count > 1; count -= count / 2)
+    first += sorted[first + count / 2 - 1] < value ? count / 2 : 0;
+  return first + (sorted[first] < value ? 1 : 0);
+}
+
+}  // namespace
+
+Ranks::Ranks(int64_t rows, int64_t bytes_max) : bytes_max_(bytes_max), stride_(std::max<int64_t>(1, rows / kSampleSize)) {}
+
+void Ranks::Sample(const arrow::BinaryArray& keys) {
+  const auto bytes_of = [](const std::string& key) { return std::ssize(key) + 64; };
+  // Steps of one length could fall in with a pattern in the rows.
+  for (; skipped_ < keys.length(); skipped_ += 1 + static_cast<int64_t>(random_() % (2 * stride_ - 1))) {
+    bytes_ += bytes_of(keys_.emplace_back(keys.GetView(skipped_).substr(0, kSampledBytesMax)));
+    if (bytes_ <= bytes_max_) continue;
+    stride_ *= 2;
+    std::erase_if(keys_, [&](const std::string& key) {
+      const bool goes = random_() % 2 == 0;
+      bytes_ -= goes ? bytes_of(key) : 0;
+      return goes;
+    });
+  }
+  skipped_ -= keys.length();
+}
+
+void Ranks::FinishSampling() {
+  if (keys_.empty()) keys_.emplace_back();
+  std::ranges::sort(keys_);
+  prefix_size_ = std::ranges::mismatch(keys_.front(), keys_.back()).in1 - keys_.front().begin();
+  for (size_t i = 0; i < keys_.size(); ++i) {
+    if (i > 0 && keys_[i] == keys_[i - 1]) continue;
+    heads_.push_back(HeadOf(std::string_view(keys_[i]).substr(prefix_size_)));
+    shares_.push_back(i * UINT32_MAX / keys_.size());
+  }
+  shares_.push_back(UINT32_MAX);
+  keys_.erase(std::ranges::unique(keys_).begin(), keys_.end());
+}
+
+uint32_t Ranks::Of(std::string_view key) const {
+  key = key.substr(0, kSampledBytesMax);
+  if (!key.starts_with(std::string_view(keys_[0]).substr(0, prefix_size_))) return key < keys_[0] ? 0 : UINT32_MAX;
+  const uint64_t head = HeadOf(key.substr(prefix_size_));
+  size_t index = CountBelow(heads_, head);
+  if (index == heads_.size() || heads_[index] != head) return shares_[index];
+  if (index + 1 < heads_.size() && heads_[index + 1] == head) {
+    const auto ties_end = keys_.begin() + (std::ranges::upper_bound(heads_, head) - heads_.begin());
+    index = std::lower_bound(keys_.begin() + static_cast<int64_t>(index), ties_end - 1, key) - keys_.begin();
+  }
+  const std::strong_ordering order = key <=> keys_[index];
+  if (std::is_eq(order)) return std::midpoint(shares_[index], shares_[index + 1]);
+  return shares_[std::is_lt(order) ? index : index + 1];
+}
+
+ZCurve::ZCurve(std::vector<Ranks> columns, int64_t files) : columns_(std::move(columns)), strips_(columns_.size(), 1) {
+  for (Ranks& ranks : columns_) ranks.FinishSampling();
+  constexpr int64_t kCellsMax = 16'384;  // The sample could not place more.
+  while (cells() < std::min(files, kCellsMax)) ++*std::ranges::min_element(strips_);
+  cell_bits_ = std::bit_width(strips_[0] - 1);
+}
+
+int64_t ZCurve::cells() const { return static_cast<int64_t>(std::ranges::fold_left(strips_, 1ULL, std::multiplies())); }
+
+std::vector<uint64_t> ZCurve::PositionsOf(const std::vector<SortKeys>& keys) const {
+  const size_t count = columns_.size();
+  const size_t bytes = sizeof(uint64_t) / count;  // That each column has of a position.
+  std::array<uint64_t, 256> spread{};             // A byte's bits, `count` apart from the top down.
+  for (size_t byte = 0; byte < spread.size(); ++byte) {
+    for (size_t bit = 0; bit < 8; ++bit) spread[byte] |= (byte >> (7 - bit) & 1U) << (63 - bit * count);
+  }
+  std::vector<uint64_t> positions(keys[0]->length());
+  for (size_t column = 0; column < count; ++column) {
+    for (int64_t row = 0; uint64_t& position : positions) {
+      const uint64_t scaled = columns_[column].Of(keys[column]->GetView(row++)) * strips_[column] >> cell_bits_;
+      for (size_t i = 0; i < bytes; ++i) position |= spread[scaled >> (24 - 8 * i) & 0xffU] >> (8 * i * count + column);
+    }
+  }
+  return positions;
+}
+
+}  // namespace meltrun::table
