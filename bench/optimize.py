@@ -1,43 +1,15 @@
 """Rewriting a table, against Spark's rewrite_data_files; and equality deletes that are larger than memory."""
 
 import json
-import shutil
 from dataclasses import asdict
 from pathlib import Path
 
-from bench.events import COLUMNS
 from bench.measure import median, say
-from bench.peers import Rows, ask
+from bench.peers import ask
 from bench.report import Figures, grid, judge, verdict
-from bench.tables import Table, require_same, write_json, write_orders
+from bench.tables import CODEC, DIGEST, Table, require_same, write_json, write_orders
 
-DIGEST = f"SELECT count(*), bit_xor(hash(concat_ws('|', _row_id, {', '.join(COLUMNS)}))) FROM t"
-# Left to itself, each engine would choose another level.
-CODEC = ["--property=write.parquet.compression-codec=zstd", "--property=write.parquet.compression-level=1"]
 MEMORY_MIB = 128
-
-
-def by_spark(table: Table, rounds: int, expected: Rows) -> Figures:
-    """Spark takes the table's folder over as a Hadoop table, and goes back to the same snapshot for each round."""
-    shown = table.show()
-    metadata = Path(shown["metadata_location"].removeprefix("file://"))
-    first = shutil.copy(metadata, metadata.with_name("v1.metadata.json"))
-    hint = metadata.with_name("version-hint.text")
-    hint.write_text("1")
-    call = "CALL default_iceberg.system."
-    options = f"map('rewrite-all', 'true', 'target-file-size-bytes', '{128 * 2**20}')"
-    query = f"{call}set_current_snapshot('bench.orders', {shown['snapshot_id']});"
-    query += f"{call}rewrite_data_files('bench.orders', options => {options})"
-    _, (answer,) = ask("spark", [query], str(first), 2 if rounds > 1 else 0, rounds)
-    if not answer.rows or answer.rows[0][0] != shown["data_files"]:
-        raise AssertionError(f"Spark should have rewritten {shown['data_files']} files: {answer.rows}")
-    table.meltrun("table", "drop", "bench.orders")
-    table.meltrun("table", "register", "bench.orders", metadata.with_name(f"v{hint.read_text()}.metadata.json"))
-    require_same(table.query(DIGEST)[1], expected)
-    return {
-        "cpu_seconds": answer.cpu_seconds,
-        "output_mib": table.show()["data_bytes"] / 2**20,
-    }
 
 
 def race(table: Table, rounds: int) -> Figures:
@@ -58,8 +30,12 @@ def race(table: Table, rounds: int) -> Figures:
             "peak_mib": own.peak_mib,
             "output_mib": after["data_bytes"] / 2**20,
         },
-        "spark": by_spark(table, rounds, expected),
+        "spark": {
+            "cpu_seconds": table.rewrite_by_spark("", 128 * 2**20, 2 if rounds > 1 else 0, rounds),
+            "output_mib": table.show()["data_bytes"] / 2**20,
+        },
     }
+    require_same(table.query(DIGEST)[1], expected)
     table.drop()
     return figures
 

@@ -13,6 +13,9 @@ from bench.measure import BINARIES, Cost, measure
 from bench.peers import Rows, ask
 
 AGGREGATE = "SELECT status, count(*), sum(quantity), sum(price) FROM t GROUP BY status ORDER BY status"
+DIGEST = "SELECT count(*), bit_xor(hash(concat_ws('|', _row_id, *COLUMNS(*)))) FROM t"
+# Left to itself, each engine would choose another level.
+CODEC = ["--property=write.parquet.compression-codec=zstd", "--property=write.parquet.compression-level=1"]
 
 
 def require_same(ours: Rows, theirs: Rows) -> None:
@@ -49,6 +52,27 @@ class Table:
         statement = query.replace("FROM t", f"FROM bench.orders{self.version}") + ";"
         cost, output = self.meltrun("sql", statement * times, "--format", "jsonl")
         return cost, [list(json.loads(line).values()) for line in output.splitlines()]
+
+    def rewrite_by_spark(self, arguments: str, file_bytes: int, warm_ups: int, rounds: int) -> float:
+        """The CPU time of rewrite_data_files, whose `arguments` each end in a comma. The table is left rewritten.
+
+        Spark takes the table's folder over as a Hadoop table, and goes back to the same snapshot for each round.
+        """
+        shown = self.show()
+        metadata = Path(shown["metadata_location"].removeprefix("file://"))
+        first = shutil.copy(metadata, metadata.with_name("v1.metadata.json"))
+        hint = metadata.with_name("version-hint.text")
+        hint.write_text("1")
+        call = "CALL default_iceberg.system."
+        options = f"map('rewrite-all', 'true', 'target-file-size-bytes', '{file_bytes}')"
+        query = f"{call}set_current_snapshot('bench.orders', {shown['snapshot_id']});"
+        query += f"{call}rewrite_data_files('bench.orders', {arguments} options => {options})"
+        _, (answer,) = ask("spark", [query], str(first), warm_ups, rounds)
+        if not answer.rows or answer.rows[0][0] != shown["data_files"]:
+            raise AssertionError(f"Spark should have rewritten {shown['data_files']} files: {answer.rows}")
+        self.meltrun("table", "drop", "bench.orders")
+        self.meltrun("table", "register", "bench.orders", metadata.with_name(f"v{hint.read_text()}.metadata.json"))
+        return answer.cpu_seconds
 
     def drop(self) -> None:
         shutil.rmtree(self.warehouse)

@@ -69,6 +69,9 @@ class Spark:
             self.session.conf.set(f"spark.sql.catalog.{catalog}.{name}", value)
         self.session.conf.set(f"spark.sql.catalog.{catalog}", "org.apache.iceberg.spark.SparkCatalog")
 
+    def sql(self, statement):
+        return self.session.sql(statement).collect()
+
     def java_object(self, name, folder):
         """An instance of NAME.java, in Spark's process."""
         class_path = f"{os.environ['MELTRUN_JARS']}/*:{pyspark.__path__[0]}/jars/*"

@@ -5,7 +5,6 @@ import random
 import subprocess
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
-from pathlib import Path
 
 import duckdb
 import pytest
@@ -25,6 +24,16 @@ ASCENDING = {
     "date": lambda n: (datetime(1960, 1, 1) + timedelta(days=n)).date().isoformat(),
     "string": lambda n: f"https://shop.example/a/long/path/that/they/all/share/{n:05}",
 }
+
+
+@pytest.fixture
+def table(meltrun, spark, postgres):
+    """Both engines use one catalog, in which Spark has this name for the table."""
+    name, database = new_name(), postgres.new_database()
+    uri = f"jdbc:postgresql://{database.split('@')[1]}?user={postgres.user}&password={postgres.password}"
+    spark.attach(name, {"type": "jdbc", "uri": uri, "warehouse": str(meltrun.folder / "warehouse")})
+    meltrun.use(database, MELTRUN_CATALOG_NAME=name)
+    return f"{name}.{TABLE}"
 
 
 def data_files(meltrun):
@@ -92,7 +101,7 @@ def test_z_order_treats_its_columns_equally(meltrun, kind):
             assert stats["data_files_read"] <= stats["data_files_total"] / 4, where
 
 
-def test_a_sort_order_is_shared_with_spark(meltrun, spark):
+def test_a_sort_order_is_shared_with_spark(meltrun, spark, table):
     meltrun.ingest(rows := people(3000), "--commit-rows=500")
     aim_at(meltrun, 5)
     meltrun.run("table", "set", TABLE, "sort-order=age desc, truncate(2, email)")
@@ -101,7 +110,6 @@ def test_a_sort_order_is_shared_with_spark(meltrun, spark):
     meltrun.run("optimize", TABLE)
     assert meltrun.show()["clustering"]["overlap"] < 2
 
-    table = spark.attach(meltrun)
     assert {row[0] for row in spark.sql(f"SELECT sort_order_id FROM {table}.files")} == {1}
     assert "age DESC NULLS LAST" in spark.sql(f"SHOW TBLPROPERTIES {table} ('sort-order')")[0][1]
     spark.sql(f"ALTER TABLE {table} WRITE ORDERED BY email NULLS LAST")
@@ -141,7 +149,7 @@ def test_a_followed_table_is_kept_sorted_and_indexed(meltrun, spark):
     assert (found, stats["data_files_read"]) == ([row], 1)
 
 
-def test_an_index_from_creation_to_dropping(meltrun, spark):
+def test_an_index_from_creation_to_dropping(meltrun, spark, table):
     meltrun.ingest(rows := people(4000), "--commit-rows=100", "--key=id", KEEP_FILES)
     emails = f"email IN ('{rows[5]['email']}', '{rows[3000]['email']}', '8')"
     assert meltrun.json("index", "create", TABLE, "EMAIL") == {"column": "email", "created": True, "table": TABLE}
@@ -162,7 +170,6 @@ def test_an_index_from_creation_to_dropping(meltrun, spark):
     meltrun.ingest([{**rows[5], "email": "8"}])
     assert [row["id"] for row in scan(meltrun, emails)[0]] == [3000, 5]
     assert meltrun.rows("--where", emails, "--snapshot", old) == found
-    table = spark.attach(meltrun)
     spark.sql(f"ALTER TABLE {table} RENAME COLUMN email TO address")
     assert scan(meltrun, f"address = '{rows[9]['email']}'")[1]["data_files_pruned_by_index"] == 39
 
@@ -199,25 +206,24 @@ def expect_lookups(meltrun, rows_read_max):
 
 
 @pytest.mark.parametrize("file_format", ["parquet", "avro"])
-def test_indexes_on_every_type(meltrun, spark, file_format):
+def test_indexes_on_every_type(meltrun, spark, table, file_format):
     meltrun.ingest(TYPED, SCHEMA, "--commit-rows=100", KEEP_FILES, f"--property=write.format.default={file_format}")
     for i in range(len(VALUES)):
         meltrun.run("index", "create", TABLE, f"c{i}")
     meltrun.run("optimize", TABLE)
     expect_lookups(meltrun, 100)
-    spark.sql(f"ALTER TABLE {spark.attach(meltrun)} ALTER COLUMN c0 TYPE bigint")
+    spark.sql(f"ALTER TABLE {table} ALTER COLUMN c0 TYPE bigint")
     expect_lookups(meltrun, 1000)
     assert meltrun.json("optimize", TABLE)["data_files_indexed"] == 10
     expect_lookups(meltrun, 100)
 
 
-def test_bloom_filters_work_both_ways_with_other_engines(meltrun, spark):
+def test_bloom_filters_work_both_ways_with_other_engines(meltrun, spark, table):
     meltrun.ingest(TYPED, SCHEMA, "--commit-rows=100", *(f"--property={one}" for one in BLOOM))
     expect_lookups(meltrun, 200)
     path = data_files(meltrun)[0]["path"].removeprefix("file://")
     probe = f"SELECT bloom_filter_excludes FROM parquet_bloom_probe('{path}', 'c7', ?)"
     assert [duckdb.execute(probe, [TYPED[n]["c7"]]).fetchone()[0] for n in (3, 250)] == [False, True]
-    table = spark.attach(meltrun)
     for i in (0, 1, 2, 3, 4, 5, 7):
         value = f"cast('{TYPED[250][f'c{i}']}' AS {list(VALUES)[i]})"
         assert [row[0] for row in spark.sql(f"SELECT id FROM {table} WHERE c{i} = {value}")] == [250]
@@ -278,4 +284,4 @@ def test_members_of_structs(meltrun):
     assert meltrun.json("scan", TABLE) == sorted(rows, key=lambda row: (row["home"] or {"zip": "z"})["zip"])
     assert scan(meltrun, "home.zip = '037'")[0] == [rows[1]]
     assert scan(meltrun, "home.zip = '333'")[1]["data_files_pruned_by_index"] == 1
-    assert not list(Path(meltrun.folder).rglob("*.tmp"))
+    assert not list(meltrun.folder.rglob("*.tmp"))
