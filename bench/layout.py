@@ -19,7 +19,7 @@ ZORDER = ", ".join(RANGES)
 
 def share_of_files(table: Table, where: str) -> float:
     plan = table.meltrun("sql", f"EXPLAIN ANALYZE SELECT count(*) FROM bench.orders WHERE {where}")[1]
-    ((read, total),) = re.findall(r"Data files: (\d+) of (\d+)", plan)
+    ((read, total),) = re.findall(r"Data files:\D+(\d+) of (\d+)", plan)
     return int(read) / int(total)
 
 
