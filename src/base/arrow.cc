@@ -92,13 +92,15 @@ BatchPtr SliceOf(const BatchPtr& batch, int64_t first, int64_t count) {
   return first == 0 && count >= batch->num_rows() ? batch : batch->Slice(first, count);
 }
 
-BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows) {
+ArrayPtr TakeRows(const arrow::Array& column, std::span<const int32_t> rows) {
   const arrow::Int32Array indexes(std::ssize(rows), arrow::Buffer::Wrap(rows.data(), rows.size()));
+  return Unwrap(arrow::compute::Take(column, indexes, arrow::compute::TakeOptions::NoBoundsCheck()));
+}
+
+BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows) {
   arrow::ArrayVector columns;
-  for (const ArrayPtr& column : batch->columns()) {
-    columns.push_back(Unwrap(arrow::compute::Take(*column, indexes, arrow::compute::TakeOptions::NoBoundsCheck())));
-  }
-  return arrow::RecordBatch::Make(batch->schema(), indexes.length(), std::move(columns));
+  for (const ArrayPtr& column : batch->columns()) columns.push_back(TakeRows(*column, rows));
+  return arrow::RecordBatch::Make(batch->schema(), std::ssize(rows), std::move(columns));
 }
 
 int64_t BytesOf(const arrow::RecordBatch& batch) {

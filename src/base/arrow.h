@@ -52,6 +52,7 @@ std::unique_ptr<arrow::ArrayBuilder> MakeBatchBuilder(const SchemaPtr& schema);
 BatchPtr Concatenate(const SchemaPtr& schema, const std::vector<BatchPtr>& batches);
 // Up to `count` rows. It costs nothing if those are all.
 BatchPtr SliceOf(const BatchPtr& batch, int64_t first, int64_t count);
+ArrayPtr TakeRows(const arrow::Array& column, std::span<const int32_t> rows);
 BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows);
 // The size of the rows that `batch` shows, even if it is a slice of larger buffers. Strings in a dictionary count as
 // if written out.

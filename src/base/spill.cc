@@ -3,25 +3,40 @@
 #include "base/error.h"
 
 namespace meltrun {
+namespace {
 
-LazyBytes Spill::Keep(const BufferPtr& bytes) {
-  if (const std::shared_ptr<MemoryShare> lease = memory_.TryTake(bytes->size())) return [lease, bytes] { return bytes; };
+// Only whole blocks of a file can be freed.
+int64_t InWholeBlocks(int64_t bytes) { return (bytes + 4095) / 4096 * 4096; }
 
+}  // namespace
+
+Spill::Piece Spill::Keep(const BufferPtr& bytes) {
   const std::scoped_lock lock(mutex_);
-  File& file = file_ ? *file_ : file_.emplace(File::Temporary(folder_));
-  constexpr int64_t kBlockBytes = 4096;  // Only whole blocks can be freed.
-  const Extent extent{end_, bytes->size()};
-  end_ = (extent.end() + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
-  file.Seek(extent.offset);
-  file.Write(std::string_view(*bytes));
-  const std::shared_ptr<File> held(&file, [offset = extent.offset, end = end_](const File* own) {
-    fallocate(own->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, end - offset);
-  });
-  return [held, extent] {
-    BufferPtr read = Unwrap(arrow::AllocateBuffer(extent.length));
-    Invariant(std::cmp_equal(held->ReadAt(extent.offset, read->mutable_span_as<char>()), extent.length));
-    return read;
-  };
+  if (bytes->size() <= free_bytes_) {
+    free_bytes_ -= bytes->size();
+    return {*this, {0, bytes->size()}, bytes};
+  }
+  if (!file_) file_ = std::make_unique<File>(File::Temporary(folder_));
+  file_->Seek(end_);
+  file_->Write(std::string_view(*bytes));
+  return {*this, {std::exchange(end_, end_ + InWholeBlocks(bytes->size())), bytes->size()}, nullptr};
+}
+
+Spill::Piece::~Piece() {
+  if (spill_ == nullptr) return;
+  if (held_) {
+    const std::scoped_lock lock(spill_->mutex_);
+    spill_->free_bytes_ += extent_.length;
+  } else {
+    fallocate(spill_->file_->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, extent_.offset, InWholeBlocks(extent_.length));
+  }
+}
+
+BufferPtr Spill::Piece::Read() const {
+  if (held_) return held_;
+  BufferPtr bytes = Unwrap(arrow::AllocateBuffer(extent_.length));
+  Invariant(std::cmp_equal(spill_->file_->ReadAt(extent_.offset, bytes->mutable_span_as<char>()), extent_.length));
+  return bytes;
 }
 
 }  // namespace meltrun

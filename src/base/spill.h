@@ -1,28 +1,45 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <mutex>
-#include <optional>
 
 #include "base/extent.h"
 #include "base/file.h"
-#include "base/memory_share.h"
 
 namespace meltrun {
 
 // Keeps buffers for later: in memory while they fit, and otherwise in one scratch file. Threads may share it.
 class Spill {
  public:
-  Spill(int64_t memory_bytes, std::filesystem::path folder) : memory_(memory_bytes), folder_(std::move(folder)) {}
+  // Frees its memory or disk when it goes, which must be before the spill does. One on disk allocates nothing, as many
+  // small and lasting allocations would fragment the heap.
+  class Piece {
+   public:
+    Piece(Piece&& other) noexcept
+        : spill_(std::exchange(other.spill_, nullptr)), extent_(other.extent_), held_(std::move(other.held_)) {}
+    ~Piece();
 
-  // The result gives the bytes back, and frees their memory or disk when it goes, which must be before this does.
-  LazyBytes Keep(const BufferPtr& bytes);
+    BufferPtr Read() const;
+
+   private:
+    friend class Spill;
+    Piece(Spill& spill, Extent extent, BufferPtr held) : spill_(&spill), extent_(extent), held_(std::move(held)) {}
+
+    Spill* spill_;
+    Extent extent_;
+    BufferPtr held_;  // Null if it is in the file.
+  };
+
+  Spill(int64_t memory_bytes, std::filesystem::path folder) : free_bytes_(memory_bytes), folder_(std::move(folder)) {}
+
+  Piece Keep(const BufferPtr& bytes);
 
  private:
-  MemoryShare memory_;
-  std::filesystem::path folder_;
   std::mutex mutex_;
-  std::optional<File> file_;
+  int64_t free_bytes_;
+  std::filesystem::path folder_;
+  std::unique_ptr<File> file_;
   int64_t end_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "base/memory_share.h"
 #include "base/spill.h"
 #include "base/thread_pool.h"
+#include "base/units.h"
 #include "catalog/catalog.h"
 #include "iceberg/manifest.h"
 #include "storage/relocation.h"
@@ -30,7 +31,7 @@ struct Environment {
   // For the equality deletes of all scans together.
   std::shared_ptr<MemoryShare> delete_memory = std::make_shared<MemoryShare>(memory_bytes / 4);
   // For what all sorts together have put aside.
-  std::shared_ptr<Spill> spill = std::make_shared<Spill>(memory_bytes / 8, spill_folder);
+  std::shared_ptr<Spill> spill = std::make_shared<Spill>(std::min(memory_bytes / 16, 256 * kMiB), spill_folder);
 
   Environment WithStore(storage::ObjectStore& other) const {
     return {other, catalog, clock, pool, memory_bytes, cache_folder, spill_folder, relocation, delete_memory, spill};

@@ -37,7 +37,7 @@ class Places {
   static constexpr uint64_t kBlockRows = 4096;
   static constexpr uint64_t kBucketRows = 64 * kBlockRows;
 
-  std::vector<LazyBytes> blocks_;
+  std::vector<Spill::Piece> blocks_;
 };
 
 }  // namespace meltrun::table

@@ -1,5 +1,6 @@
 #include "table/sort/sorter.h"
 
+#include <arrow/array/concatenate.h>
 #include <arrow/io/memory.h>
 #include <arrow/ipc/api.h>
 
@@ -12,7 +13,7 @@ namespace meltrun::table {
 namespace {
 
 // Larger runs would save few merges, and picking their rows would miss the processor's caches more.
-constexpr int64_t kRunBytesMax = 64 * kMiB;
+constexpr int64_t kRunBytesMax = 32 * kMiB;
 constexpr int64_t kChunkBytesMin = 64 * kKiB;
 constexpr int64_t kChunksInARun = 256;
 
@@ -66,25 +67,39 @@ void Sorter::Hold(BatchPtr batch) {
 
 void Sorter::Release(const std::optional<std::string>& bound, const Output& output) {
   if (held_.empty()) return;
-  const BatchPtr all = Concatenate(schema_, std::exchange(held_, {}));
-  const int64_t chunk_rows = 1 + all->num_rows() * chunk_bytes_ / std::exchange(held_bytes_, 0);
-  const arrow::BinaryArray& keys = KeysIn(*all);
+  const int64_t bytes = std::exchange(held_bytes_, 0);
+  std::vector<arrow::ArrayVector> parts(schema_->num_fields());
+  for (const BatchPtr& batch : std::exchange(held_, {})) {
+    for (const auto& [own, column] : std::views::zip(parts, batch->columns())) own.push_back(column);
+  }
+  parts.back() = {Unwrap(arrow::Concatenate(parts.back()))};
+  const auto& keys = As<arrow::BinaryArray>(*parts.back()[0]);
   const std::vector<int32_t> order = InOrder(keys);
   const auto end = std::ranges::partition_point(order, [&](int32_t row) { return !bound || keys.GetView(row) <= *bound; });
-  for (auto next = order.begin(); next != end;) {
-    // Wide rows may come together, so a chunk is measured.
-    int64_t count = std::min(chunk_rows, end - next);
-    const BatchPtr chunk = TakeRows(all, {next, next + count});
-    next += count;
-    count = 1 + count / (1 + BytesOf(*chunk) / (2 * chunk_bytes_ + 1));
-    for (int64_t row = 0; row < chunk->num_rows(); row += count) output(SliceOf(chunk, row, count));
+
+  // A column at a time, which then stays in the processor's cache while its rows are picked.
+  arrow::ArrayVector ready;
+  arrow::ArrayVector rest;
+  for (arrow::ArrayVector& own : parts) {
+    const ArrayPtr column = own.size() == 1 ? own[0] : Unwrap(arrow::Concatenate(own));
+    own.clear();
+    ready.push_back(TakeRows(*column, {order.begin(), end}));
+    rest.push_back(TakeRows(*column, {end, order.end()}));
+  }
+  if (end != order.end()) Hold(arrow::RecordBatch::Make(schema_, order.end() - end, std::move(rest)));
+  const BatchPtr sorted = arrow::RecordBatch::Make(schema_, end - order.begin(), std::move(ready));
+  for (int64_t row = 0; row < sorted->num_rows();) {
+    BatchPtr chunk = sorted->Slice(row, 1 + std::ssize(order) * chunk_bytes_ / bytes);
+    // Wide rows may come together.
+    while (chunk->num_rows() > 1 && BytesOf(*chunk) > 2 * chunk_bytes_) chunk = chunk->Slice(0, chunk->num_rows() / 2);
+    row += chunk->num_rows();
+    output(chunk);
     on_step_();
   }
-  if (end != order.end()) Hold(TakeRows(all, {end, order.end()}));
 }
 
 Sorter::Output Sorter::NewRun() {
-  return [this, &run = runs_.emplace_back()](const BatchPtr& chunk) { run.push_back(spill_.Keep(Serialized(*chunk))); };
+  return [this, &run = runs_.emplace_back()](const BatchPtr& chunk) { run.chunks.push_back(spill_.Keep(Serialized(*chunk))); };
 }
 
 // Rows are not merged one by one. It takes chunks from whichever run has got least far, and sorts what it holds: all up
@@ -94,10 +109,10 @@ void Sorter::Merge(size_t count, const Output& output) {
   for (; count > 0; --count, runs_.pop_front()) by_last_key.emplace("", std::move(runs_.front()));
   for (int64_t left_over = 0; !by_last_key.empty();) {
     auto behind = by_last_key.extract(by_last_key.begin());
-    Hold(Deserialized(schema_, behind.mapped().front()()));
-    behind.mapped().pop_front();
+    Run& run = behind.mapped();
+    Hold(Deserialized(schema_, Spill::Piece(std::move(run.chunks[run.taken++])).Read()));
     behind.key() = KeysIn(*held_.back()).GetView(held_.back()->num_rows() - 1);
-    if (!behind.mapped().empty()) by_last_key.insert(std::move(behind));
+    if (run.taken < run.chunks.size()) by_last_key.insert(std::move(behind));
     if (by_last_key.empty() || held_bytes_ < std::max(held_bytes_max_, left_over + left_over / 2)) continue;
     Release(by_last_key.begin()->first, output);
     left_over = held_bytes_;

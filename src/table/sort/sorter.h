@@ -24,7 +24,10 @@ class Sorter {
  private:
   // Within the sorter, a batch has its keys as its last column.
   using Output = std::function<void(const BatchPtr&)>;
-  using Run = std::deque<LazyBytes>;  // Sorted rows, in chunks.
+  struct Run {
+    std::vector<Spill::Piece> chunks;  // Of sorted rows.
+    size_t taken = 0;
+  };
 
   // Sorts and gives out the rows with keys up to `bound`, or all. The others stay in `held_`.
   void Release(const std::optional<std::string>& bound, const Output& output);

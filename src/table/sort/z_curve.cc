@@ -10,13 +10,14 @@ namespace meltrun::table {
 namespace {
 
 constexpr int64_t kSampleSize = 32'768;
+constexpr size_t kQuantiles = 4096;  // Few enough to be searched in the processor's cache.
 constexpr size_t kSampledBytesMax = 1024;  // Values that differ only after this count as equal.
 
 // As lower_bound, but without branches for the processor to guess.
 size_t CountBelow(std::span<const uint64_t> sorted, uint64_t value) {
   size_t first = 0;
   for (size_t count = sorted.size(); count > 1; count -= count / 2)
-    first += sorted[first + count / 2 - 1] < value ? count / 2 : 0;
+    first += static_cast<size_t>(sorted[first + count / 2 - 1] < value) * (count / 2);
   return first + (sorted[first] < value ? 1 : 0);
 }
 
@@ -43,6 +44,7 @@ void Ranks::Sample(const arrow::BinaryArray& keys) {
 void Ranks::FinishSampling() {
   if (keys_.empty()) keys_.emplace_back();
   std::ranges::sort(keys_);
+  keys_ = std::vector(std::from_range, keys_ | std::views::stride(1 + keys_.size() / kQuantiles) | std::views::as_rvalue);
   prefix_size_ = std::ranges::mismatch(keys_.front(), keys_.back()).in1 - keys_.front().begin();
   for (size_t i = 0; i < keys_.size(); ++i) {
     if (i > 0 && keys_[i] == keys_[i - 1]) continue;
