@@ -28,7 +28,10 @@ def pruning(table: Table) -> Figures:
     figures = {"files": table.show()["data_files"]}
     for column, (low, high) in RANGES.items():
         starts = [low + (high - low) * (step / 80 - 0.005) for step in range(1, 80)]
-        shares = [share_of_files(table, f"{column} >= {int(at)} AND {column} < {int(at + (high - low) / 100)}") for at in starts]
+        shares = [
+            share_of_files(table, f"{column} >= {int(at)} AND {column} < {int(at + (high - low) / 100)}")
+            for at in starts
+        ]
         figures |= {f"{column} mean": statistics.mean(shares), f"{column} most": max(shares)}
     return figures
 
@@ -38,12 +41,13 @@ def lookups(table: Table, tokens: list[str]) -> tuple[Figures, Rows]:
     queries = [f"SELECT id, note FROM t WHERE token = '{token}'" for token in tokens]
     answers = [table.query(query) for query in queries]
     whole = median([cost for cost, _ in answers])
-    added = table.query(";".join(queries * 3))[0].cpu_seconds - whole.cpu_seconds
+    many, more = table.query(";".join(queries * 3))[0], 3 * len(queries) - 1
     figures = {
         "files read": max(share_of_files(table, f"token = '{token}'") for token in tokens),
-        "seconds": whole.seconds,
-        "cpu_seconds": whole.cpu_seconds,
-        "warm_cpu": added / (3 * len(queries) - 1),
+        "query ms": 1000 * (many.seconds - whole.seconds) / more,
+        "query CPU ms": 1000 * (many.cpu_seconds - whole.cpu_seconds) / more,
+        "process ms": 1000 * whole.seconds,
+        "process CPU ms": 1000 * whole.cpu_seconds,
     }
     return figures, [row for _, rows in answers for row in rows]
 
@@ -58,7 +62,11 @@ def index(table: Table, count: int) -> Figures:
     require_same(found, expected)
     (listed,) = json.loads(table.meltrun("index", "list", "bench.orders", "--json")[1])
     table.meltrun("index", "drop", "bench.orders", "token")
-    return {"lookups": {"without": without, "with the index": indexed}, "build": asdict(built), "bytes": listed["bytes"]}
+    return {
+        "lookups": {"without": without, "with the index": indexed},
+        "build": asdict(built),
+        "bytes": listed["bytes"],
+    }
 
 
 def run(folder: Path, quick: bool) -> Figures:
@@ -83,12 +91,17 @@ def run(folder: Path, quick: bool) -> Figures:
 
     say("sorting")
     memory_mib = max(16, before["data_bytes"] // 4 // 2**20)
-    spilled = {f"--{kind} {by}": asdict(sort(f"--{kind}", by, f"--memory={memory_mib}MiB")) for kind, by in (("sort", "token"), ("zorder", ZORDER))}
+    spilled = {
+        f"--{kind} {by}": asdict(sort(f"--{kind}", by, f"--memory={memory_mib}MiB"))
+        for kind, by in (("sort", "token"), ("zorder", ZORDER))
+    }
     own = median([sort("--zorder", ZORDER) for _ in range(rounds)])
     ours = {"cpu_seconds": own.cpu_seconds} | pruning(table)
     table.meltrun("table", "rollback", "bench.orders", "--to", str(before["snapshot_id"]))
     strategy = f"strategy => 'sort', sort_order => 'zorder({ZORDER})',"
-    theirs = {"cpu_seconds": table.rewrite_by_spark(strategy, file_bytes, rounds // 3, rounds)} | pruning(table)
+    theirs = {"cpu_seconds": table.rewrite_by_spark(strategy, file_bytes, rounds // 3, 1 + rounds // 3)} | pruning(
+        table
+    )
     require_same(table.query(DIGEST)[1], expected)
 
     without, with_index = indexed["lookups"].values()
@@ -100,7 +113,10 @@ def run(folder: Path, quick: bool) -> Figures:
         "Z-order: files read / Spark's, worse column": (max(means[0]) / max(means[1]), 1),
         "beyond memory: peak / --memory": (max(cost["peak_mib"] for cost in spilled.values()) / memory_mib, 1),
         "files that a lookup reads": (with_index["files read"], 0.03),
-        **{f"lookup: {name}, with / without": (with_index[name] / without[name], 0.1) for name in ("seconds", "cpu_seconds", "warm_cpu")},
+        **{
+            f"lookup: {name}, with / without": (with_index[name] / without[name], 0.1)
+            for name in ("query ms", "query CPU ms")
+        },
         "index / table": (indexed["bytes"] / before["data_bytes"], 0.2),
     }
     return {
@@ -115,9 +131,10 @@ def run(folder: Path, quick: bool) -> Figures:
 
 def describe(result: Figures) -> str:
     given, indexed = result["input"], result["index"]
+    mib = given["data_bytes"] / 2**20
     return "\n".join(
         [
-            f"layout: {given['stored_rows']:,} rows, {given['data_files']} files, {given['data_bytes'] / 2**20:.0f} MiB",
+            f"layout: {given['stored_rows']:,} rows, {given['data_files']} files, {mib:.0f} MiB",
             *grid("Z-order, and the files that 1% ranges read", result["zorder"]),
             f"    meltrun's peak memory is {result['zorder_peak_mib']:.0f} MiB",
             *grid(f"sorting in {result['memory_mib']} MiB", result["beyond_memory"]),

@@ -55,7 +55,9 @@ def stored(file, columns):
 
 def people(count, first=0):
     rng = random.Random(first)
-    return [{"id": n, "email": f"{rng.getrandbits(64):x}@example.org", "age": n % 90} for n in range(first, first + count)]
+    return [
+        {"id": n, "email": f"{rng.getrandbits(64):x}@example.org", "age": n % 90} for n in range(first, first + count)
+    ]
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -66,11 +68,15 @@ def test_the_order_is_global_within_each_partition(meltrun, spark, version):
     events += (deletes := [delete(id=n) for n in range(0, 6000, 7)])
     meltrun.ingest(deletes, "--deletes=equality")
     aim_at(meltrun, 10)
-    assert "6 files to put in order by a desc, b" in meltrun.run("optimize", TABLE, "--sort=a desc,b", "--dry-run").stdout
+    assert (
+        "6 files to put in order by a desc, b" in meltrun.run("optimize", TABLE, "--sort=a desc,b", "--dry-run").stdout
+    )
     assert meltrun.json("optimize", TABLE, "--sort=a desc,b")["data_files_sorted"] == 12
 
     for part in "01":
-        files = [stored(file, "coalesce(-a, 99), b") for file in data_files(meltrun) if file["partition"]["part"] == part]
+        files = [
+            stored(file, "coalesce(-a, 99), b") for file in data_files(meltrun) if file["partition"]["part"] == part
+        ]
         assert len(files) >= 3
         assert all(a <= b for a, b in pairwise(row for file in sorted(files) for row in file))
     assert meltrun.rows() == spark.rows(meltrun) == duckdb_rows(meltrun) == replay(events)
@@ -85,7 +91,11 @@ def test_z_order_treats_its_columns_equally(meltrun, kind):
     rng, value = random.Random(2), ASCENDING[kind]
     odd = [None, "NaN"] if kind == "double" else [None]
     rows = [
-        {"a": rng.choice(odd) if rng.random() < 0.05 else value(rng.randrange(10_000)), "b": rng.randrange(100), "c": rng.randbytes(40).hex()}
+        {
+            "a": rng.choice(odd) if rng.random() < 0.05 else value(rng.randrange(10_000)),
+            "b": rng.randrange(100),
+            "c": rng.randbytes(40).hex(),
+        }
         for _ in range(20_000)
     ]
     meltrun.ingest(rows, f"--schema=a {kind}")
@@ -99,6 +109,36 @@ def test_z_order_treats_its_columns_equally(meltrun, kind):
             found, stats = scan(meltrun, where)
             assert 120 < len(found) < 280
             assert stats["data_files_read"] <= stats["data_files_total"] / 4, where
+
+
+@pytest.mark.parametrize("order", ["x", "x desc", "part, x nulls last"])
+@pytest.mark.parametrize("first_rows", [500, 30_000])
+def test_nulls_and_nans_do_not_spoil_an_order(meltrun, order, first_rows):
+    def rows(first, count):
+        return [{"part": 1, "x": {0: None, 1: "NaN"}.get(n % 100, n + 0.5)} for n in range(first, first + count)]
+
+    meltrun.ingest(rows(0, first_rows), "--schema=x double", "--property=self-optimizing.target-size=12000")
+    meltrun.run("optimize", TABLE, "--sort", order)
+    for first in range(first_rows, first_rows + 24_000, 3000):
+        meltrun.ingest(rows(first, 3000))
+        assert meltrun.json("optimize", TABLE, "--sort", order)["rows_written"] < 15_000
+        assert meltrun.json("optimize", TABLE, "--sort", order)["commits"] == 0
+    assert meltrun.show()["clustering"]["overlap"] < 0.5
+    for where, count in [("x = 402.5", 1), ("x = 15050.5", 1), ("x = 'NaN'", 240 + first_rows // 100)]:
+        found, stats = scan(meltrun, where)
+        assert (len(found), stats["data_files_read"]) == (count, 1)
+
+
+def test_a_z_order_follows_a_rename_and_never_holds_up_other_optimizing(meltrun, spark, table):
+    meltrun.ingest(people(10), "--commit-rows=5", "--property=self-optimizing.zorder=id,age")
+    spark.sql(f"ALTER TABLE {table} RENAME COLUMN age TO years")
+    assert meltrun.json("optimize", TABLE)["data_files_sorted"] == 2
+    assert meltrun.show()["clustering"]["by"] == "id, years"
+    spark.sql(f"ALTER TABLE {table} DROP COLUMN years")
+    meltrun.ingest([{"id": 11}])
+    result = meltrun.run("optimize", TABLE)
+    assert "rewrote 2 data files" in result.stdout
+    assert 'no column "age", so it is ignored' in result.stderr
 
 
 def test_a_sort_order_is_shared_with_spark(meltrun, spark, table):
@@ -128,17 +168,26 @@ def test_a_sort_order_is_shared_with_spark(meltrun, spark, table):
 def test_a_followed_table_is_kept_sorted_and_indexed(meltrun, spark):
     events = [update(**row) for row in people(2000)]
     policy = {"zorder": "age,id", "target-size": 20_000, "min-plan-interval": 0, "minor.trigger.interval": "1s"}
-    meltrun.ingest(events, "--key=id", *(f"--property=self-optimizing.{name}={value}" for name, value in policy.items()))
+    meltrun.ingest(
+        events, "--key=id", *(f"--property=self-optimizing.{name}={value}" for name, value in policy.items())
+    )
     meltrun.run("index", "create", TABLE, "email")
     process = meltrun.serve("ingest", "-", "--table", TABLE, "--follow", "--commit-rows=100", stdin=subprocess.PIPE)
     for first in range(1000, 4000, 300):
-        events += (more := [*(update(**row) for row in people(290, first)), *(delete(id=n) for n in range(first - 900, first - 890))])
+        events += (
+            more := [
+                *(update(**row) for row in people(290, first)),
+                *(delete(id=n) for n in range(first - 900, first - 890)),
+            ]
+        )
         process.stdin.write(lines(more).encode())
         process.stdin.flush()
 
     def is_done():
         (index,) = meltrun.json("index", "list", TABLE)
-        return index["data_files_indexed"] == index["data_files"] and meltrun.show()["clustering"]["unsorted_files"] == 0
+        return (
+            index["data_files_indexed"] == index["data_files"] and meltrun.show()["clustering"]["unsorted_files"] == 0
+        )
 
     eventually(lambda: meltrun.rows() == replay(events) and is_done())
     meltrun.stop(process)
@@ -261,8 +310,9 @@ def test_on_s3_behind_a_rest_catalog_a_lookup_takes_few_requests(meltrun, minio,
         (["optimize", TABLE, "--zorder=id desc,email"], 2, "takes plain columns"),
         (["optimize", TABLE, "--zorder=id,email", "--sort=id"], 2, "only one of"),
         (["table", "set", TABLE, "sort-order=day(email)"], 2, "sort-order: cannot sort by day(email)"),
-        (["table", "set", TABLE, "self-optimizing.zorder=id,nope"], 1, 'zorder: there is no column "nope"'),
+        (["table", "set", TABLE, "self-optimizing.zorder=id,nope"], 2, 'zorder: there is no column "nope"'),
         (["table", "set", TABLE, "write.parquet.bloom-filter-enabled.column.tags=true"], 2, "cannot have a Bloom"),
+        (["table", "set", TABLE, "write.parquet.bloom-filter-fpp.column.id=0"], 1, "above 0 and below 1"),
         (["index", "create", TABLE, "emial"], 2, "Did you mean email?"),
         (["index", "create", TABLE, "score"], 2, "cannot index score: it is of type double"),
         (["index", "create", TABLE, "tags"], 2, "cannot index tags"),

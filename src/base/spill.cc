@@ -19,16 +19,21 @@ Spill::Piece Spill::Keep(const BufferPtr& bytes) {
   if (!file_) file_ = std::make_unique<File>(File::Temporary(folder_));
   file_->Seek(end_);
   file_->Write(std::string_view(*bytes));
+  ++pieces_in_file_;
   return {*this, {std::exchange(end_, end_ + InWholeBlocks(bytes->size())), bytes->size()}, nullptr};
 }
 
 Spill::Piece::~Piece() {
   if (spill_ == nullptr) return;
+  const std::scoped_lock lock(spill_->mutex_);
   if (held_) {
-    const std::scoped_lock lock(spill_->mutex_);
     spill_->free_bytes_ += extent_.length;
+  } else if (--spill_->pieces_in_file_ == 0) {
+    spill_->file_.reset();
+    spill_->end_ = 0;
   } else {
-    fallocate(spill_->file_->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, extent_.offset, InWholeBlocks(extent_.length));
+    fallocate(spill_->file_->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, extent_.offset,
+              InWholeBlocks(extent_.length));
   }
 }
 

@@ -41,6 +41,7 @@ class Spill {
   std::filesystem::path folder_;
   std::unique_ptr<File> file_;
   int64_t end_ = 0;
+  int64_t pieces_in_file_ = 0;  // It goes with the last, or it would grow for as long as the process runs.
 };
 
 }  // namespace meltrun

@@ -56,8 +56,10 @@ void AddLayoutUpdates(const TableMetadata& base, const TableMetadata& next, Json
   }
   if (const int id = DefaultSortOrderId(next); id != DefaultSortOrderId(base)) {
     // The server numbers a new order itself, and -1 stands for that number.
-    updates.push_back({{"action", "add-sort-order"}, {"sort-order", {{"order-id", id}, {"fields", ToJson(SortOrders(next).at(id))}}}});
-    updates.push_back({{"action", "set-default-sort-order"}, {"sort-order-id", SortOrders(base).contains(id) ? id : -1}});
+    updates.push_back({{"action", "add-sort-order"},
+                       {"sort-order", {{"order-id", id}, {"fields", ToJson(SortOrders(next).at(id))}}}});
+    updates.push_back(
+        {{"action", "set-default-sort-order"}, {"sort-order-id", SortOrders(base).contains(id) ? id : -1}});
   }
 }
 

@@ -30,6 +30,12 @@ std::string FileLines(const table::Table& table, std::string_view verb, const st
 
 }  // namespace
 
+std::optional<table::RowOrder> StandingOrderOf(const iceberg::TableMetadata& table, const optimize::Policy& policy) {
+  return StandingOrder(table, policy, [](const Error& error) {
+    PrintNotice(fmt::format("{}, so it is ignored; change it with meltrun table set", error.what()));
+  });
+}
+
 optimize::Report OptimizeWithProgress(table::Table& table, optimize::Options options) {
   Progress progress;
   options.on_progress = [&](int64_t rows, int64_t total) {
@@ -47,8 +53,8 @@ std::string DescribePlans(const table::Table& table, const optimize::Report& rep
   const optimize::Work& work = report.work;
   std::vector<std::string> parts;
   if (work.data_files_removed > 0)
-    parts.push_back(
-        fmt::format("{} {} ({})", work.data_files_sorted > 0 ? "sort" : "rewrite", Counted(work.data_files_removed, "data file"), FormatBytes(work.bytes_read)));
+    parts.push_back(fmt::format("{} {} ({})", work.data_files_sorted > 0 ? "sort" : "rewrite",
+                                Counted(work.data_files_removed, "data file"), FormatBytes(work.bytes_read)));
   if (work.data_files_converted > 0)
     parts.push_back(
         fmt::format("turn the deletes of {} into positions", Counted(work.data_files_converted, "data file")));

@@ -8,6 +8,9 @@
 // Optimizing and cleaning as the commands show them.
 namespace meltrun::cli {
 
+// With a notice if the policy names a Z-order that cannot be kept.
+std::optional<table::RowOrder> StandingOrderOf(const iceberg::TableMetadata& table, const optimize::Policy& policy);
+
 optimize::Report OptimizeWithProgress(table::Table& table, optimize::Options options);
 
 // Lines that tell of a dry run: for each partition why, which files and how many bytes.

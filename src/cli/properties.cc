@@ -13,6 +13,8 @@
 namespace meltrun::cli {
 namespace {
 
+constexpr std::string_view kBloomFilterPrefix = "write.parquet.bloom-filter-enabled.column.";
+
 void RequireBloomFilterColumn(const iceberg::Type& row, const std::string& name) {
   const iceberg::FieldPath path = PathNamed(row, name);
   if (path.name != name) throw Error::Usage("the column is spelled " + path.name);
@@ -25,7 +27,8 @@ void RequireBloomFilterColumn(const iceberg::Type& row, const std::string& name)
 void RequireValidProperties(const Properties& properties) {
   const iceberg::TableMetadata table{.properties = properties};
   if (properties.contains(kSortOrderProperty)) {
-    throw Error::Usage("a sort order is not a property of a new table", "Once it exists, use: meltrun table set TABLE sort-order=COLUMNS");
+    throw Error::Usage("a sort order is not a property of a new table",
+                       "Once it exists, use: meltrun table set TABLE sort-order=COLUMNS");
   }
   optimize::Policy::Of(properties);
   // What turning data expiry on needs may be among the table's other properties.
@@ -59,11 +62,11 @@ void RequireValidProperties(const Properties& properties) {
 
 void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties& changed) {
   if (changed.contains(optimize::kFilterProperty)) FilterOf(table, optimize::Policy::Of(changed));
-  if (changed.contains(optimize::kZOrderProperty)) StandingOrder(table, optimize::Policy::Of(changed));
+  if (changed.contains(optimize::kZOrderProperty))
+    StandingOrder(table, optimize::Policy::Of(changed), [](const Error& error) { throw Error(error); });
   for (const auto& [name, value] : changed) {
-    if (!name.starts_with(table::kBloomFilterPrefix) || !table.BooleanProperty(name, false)) continue;
-    At(name, [&] { RequireBloomFilterColumn(table.schema().row, name.substr(table::kBloomFilterPrefix.size())); });
-    table::FileFormat::Of(table, iceberg::Content::kData, kMiB);
+    if (!name.starts_with(kBloomFilterPrefix) || !table.BooleanProperty(name, false)) continue;
+    At(name, [&] { RequireBloomFilterColumn(table.schema().row, name.substr(kBloomFilterPrefix.size())); });
   }
   if (std::ranges::none_of(changed, [](const auto& property) { return property.first.starts_with("data-expire."); }))
     return;

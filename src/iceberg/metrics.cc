@@ -83,6 +83,16 @@ std::map<int, MetricsMode> MetricsModes(const TableMetadata& table, const std::v
   return modes;
 }
 
+int64_t CountNans(const arrow::Array& column) {
+  int64_t count = 0;
+  const auto count_in = [&](const auto* values) {
+    for (int64_t row = 0; row < column.length(); ++row) count += std::isnan(values[row]) && column.IsValid(row) ? 1 : 0;
+  };
+  if (column.type_id() == arrow::Type::FLOAT) count_in(column.data()->GetValues<float>(1));
+  if (column.type_id() == arrow::Type::DOUBLE) count_in(column.data()->GetValues<double>(1));
+  return count;
+}
+
 ColumnMetrics Measure(const Type& type, const arrow::Array& column) {
   ColumnMetrics metrics{.values = column.length(), .nulls = column.null_count()};
   if (type.is_floating()) metrics.nans = 0;

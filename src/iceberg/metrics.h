@@ -20,6 +20,8 @@ struct MetricsMode {
 // bounds unless it has a mode of its own, or strings with a common prefix would give every file the same.
 std::map<int, MetricsMode> MetricsModes(const TableMetadata& table, const std::vector<int>& sorted_ids = {});
 
+int64_t CountNans(const arrow::Array& column);
+
 // Of a primitive column.
 ColumnMetrics Measure(const Type& type, const arrow::Array& column);
 

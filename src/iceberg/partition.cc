@@ -46,7 +46,7 @@ PartitionField ParseTerm(std::string_view text, const Type& row, std::string_vie
   if (!transform.Accepts(source.field->type)) {
     throw Error::Usage(
         fmt::format("cannot {} by {}: column {} is of type {}", verb, text, source.name, ToString(source.field->type)),
-        transform.Accepts({TypeId::kTimestamp}) && !transform.Accepts({TypeId::kLong})
+        verb == "partition" && transform.Accepts({TypeId::kTimestamp}) && !transform.Accepts({TypeId::kLong})
             ? fmt::format(
                   R"(If it holds times, declare it: --schema "{0} timestamptz", or "{0} timestamptz millis" for numbers.)",
                   source.name)

@@ -37,7 +37,10 @@ bool SomeValueMayMatch(const Predicate& leaf, const Range& range) {
     case Op::kLessOrEqual: return !Below(constant, lower);
     case Op::kGreater: return !AtMost(upper, constant);
     case Op::kGreaterOrEqual: return !Below(upper, constant);
-    case Op::kIn: return any([&](const Literal& value) { return !Below(value, lower) && !Below(upper, value) && (!range.may_hold || range.may_hold(value)); });
+    case Op::kIn:
+      return any([&](const Literal& value) {
+        return !Below(value, lower) && !Below(upper, value) && (!range.may_hold || range.may_hold(value));
+      });
     case Op::kNotIn: return !any([&](const Literal& value) { return AtMost(value, lower) && AtMost(upper, value); });
     case Op::kStartsWith: return !Below(upper, constant) && (!Below(constant, lower) || StartsWith(lower, constant));
     default: return !StartsWith(lower, constant) || !StartsWith(upper, constant);
@@ -89,7 +92,9 @@ Range Range::Of(const Literal& value) {
 
 Range Range::Of(const Type& type, const ColumnMetrics& metrics) {
   const bool all_null = metrics.values && metrics.values == metrics.nulls;
-  return {metrics.nulls != 0, type.is_floating() && !all_null && metrics.nans != 0, !all_null,
+  const bool only_nans =
+      type.is_floating() && metrics.nans && metrics.nulls && metrics.values == *metrics.nans + *metrics.nulls;
+  return {metrics.nulls != 0, type.is_floating() && !all_null && metrics.nans != 0, !all_null && !only_nans,
           Bound(type, metrics.lower), Bound(type, metrics.upper)};
 }
 

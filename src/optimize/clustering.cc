@@ -19,8 +19,10 @@ Range RangeOf(const SortField& field, const Type& row, const DataFile& file) {
 
 bool IsBounded(const Range& range) { return !IsNull(range.lower) && !IsNull(range.upper); }
 
+auto KindsIn(const Range& range) { return std::tuple(range.may_be_null, range.may_be_nan, range.may_have_value); }
+
 bool IsOneValue(const Range& range) {
-  if (!range.may_have_value) return true;
+  if (!range.may_have_value) return !range.may_be_null || !range.may_be_nan;
   return !range.may_be_null && !range.may_be_nan && IsBounded(range) && range.lower == range.upper;
 }
 
@@ -39,6 +41,11 @@ std::vector<Range> Hull(const std::vector<Range>& a, const std::vector<Range>& b
   return {std::from_range, std::views::zip_transform([](const Range& x, const Range& y) { return Hull(x, y); }, a, b)};
 }
 
+bool Covers(const Range& outer, const Range& inner) {
+  const Range hull = Hull(outer, inner);
+  return KindsIn(hull) == KindsIn(outer) && hull.lower == outer.lower && hull.upper == outer.upper;
+}
+
 }  // namespace
 
 struct Clustering::Draft {
@@ -50,17 +57,19 @@ struct Clustering::Draft {
   Indexes touched;  // The settled files that are not chosen and that it overlaps.
 };
 
-Clustering::Clustering(const TableMetadata& table, const table::RowOrder& order, const Files& files) : is_z_(order.is_z) {
+Clustering::Clustering(const TableMetadata& table, const table::RowOrder& order, const Files& files) : order_(order) {
   const std::string settled = MarkOf(order, Standing::kSettled);
   const std::string provisional = MarkOf(order, Standing::kProvisional);
   for (const table::FileTask& task : files) {
     const std::string_view stem = std::string_view(task.file->path).substr(0, task.file->path.rfind('.'));
     index_[task.file.get()] = members_.size();
     Member& member = members_.emplace_back(&task);
-    member.standing = stem.ends_with(settled) ? Standing::kSettled : stem.ends_with(provisional) ? Standing::kProvisional : Standing::kUnsorted;
+    member.standing = stem.ends_with(settled)       ? Standing::kSettled
+                      : stem.ends_with(provisional) ? Standing::kProvisional
+                                                    : Standing::kUnsorted;
     for (const SortField& field : order.fields) member.box.push_back(RangeOf(field, table.schema().row, *task.file));
   }
-  if (is_z_ || files.empty()) return;
+  if (order_.is_z || files.empty()) return;
   DropCommonFields();
   if (const auto id = FindSortOrder(table, order.fields)) SettleThoseApart(*id);
 }
@@ -70,6 +79,7 @@ void Clustering::DropCommonFields() {
   const auto is_common = [&](const Member& member) { return IsOneValue(Hull(member.box[0], members_[0].box[0])); };
   while (members_[0].box.size() > 1 && std::ranges::all_of(members_, is_common)) {
     for (Member& member : members_) member.box.erase(member.box.begin());
+    ++leading_field_;
   }
 }
 
@@ -84,15 +94,22 @@ void Clustering::SettleThoseApart(int sort_order_id) {
   for (size_t i = 0; i < sorted.size(); ++i) {
     Member& member = members_[sorted[i]];
     const Range& range = member.box[0];
-    const bool is_apart = (i == 0 || std::is_lteq(Compare(reached, range.lower))) &&
-                          (i + 1 == sorted.size() || std::is_lteq(Compare(range.upper, members_[sorted[i + 1]].box[0].lower)));
+    const bool is_apart =
+        (i == 0 || std::is_lteq(Compare(reached, range.lower))) &&
+        (i + 1 == sorted.size() || std::is_lteq(Compare(range.upper, members_[sorted[i + 1]].box[0].lower)));
     if (is_apart && member.standing == Standing::kUnsorted) member.standing = Standing::kSettled;
     if (i == 0 || std::is_gt(Compare(range.upper, reached))) reached = range.upper;
   }
 }
 
 void Clustering::SortByLowerBound(Indexes& indexes) const {
+  // Files of nulls alone come together, and so do those of NaNs.
+  const auto kind = [&](size_t index) {
+    const Range& range = members_[index].box[0];
+    return range.may_have_value ? 2 : range.may_be_nan ? 1 : 0;
+  };
   std::ranges::stable_sort(indexes, [&](size_t a, size_t b) {
+    if (kind(a) != kind(b)) return kind(a) < kind(b);
     return std::ranges::lexicographical_compare(
         members_[a].box, members_[b].box,
         [](const Literal& x, const Literal& y) { return !IsNull(y) && (IsNull(x) || std::is_lt(Compare(x, y))); },
@@ -104,7 +121,7 @@ void Clustering::SortByLowerBound(Indexes& indexes) const {
 bool Clustering::Overlap(const Box& a, const Box& b) const {
   for (const auto& [x, y] : std::views::zip(a, b)) {
     if (!x.MayOverlap(y)) return false;
-    if (!is_z_ && !(IsOneValue(x) && IsOneValue(y))) break;
+    if (!order_.is_z && !(IsOneValue(x) && IsOneValue(y))) break;
   }
   return true;
 }
@@ -133,10 +150,11 @@ bool Clustering::Join(Draft& draft, const Draft& next, const Indexes& settled, c
   const bool bridges = touched.size() > either.size();
   if (!draft.has_newcomers && !next.has_newcomers) {
     if (bridges || draft.bytes + next.bytes > limits.file_bytes) return false;
+    if (!order_.is_z && KindsIn(draft.box[0]) != KindsIn(next.box[0])) return false;
   } else if (either.size() == draft.touched.size() + next.touched.size() && !Overlap(draft.box, next.box)) {
     // Rows that arrive in a plain order can be sorted a part at a time.
     constexpr int64_t kFilesOfAPart = 8;
-    if (bridges || (!is_z_ && draft.bytes / kFilesOfAPart >= limits.file_bytes)) return false;
+    if (bridges || (!order_.is_z && draft.bytes / kFilesOfAPart >= limits.file_bytes)) return false;
   }
   draft.inputs.append_range(next.inputs);
   draft.box = std::move(box);
@@ -151,7 +169,8 @@ bool Clustering::Join(Draft& draft, const Draft& next, const Indexes& settled, c
 Standing Clustering::Widen(Draft& draft, Indexes& provisional, Indexes& settled, double reach) const {
   // Bytes would mislead, as the same rows may take several times as many once they are sorted.
   const auto rows_of = [&](const Indexes& run) {
-    return std::ranges::fold_left(run, int64_t{0}, [&](int64_t sum, size_t i) { return sum + members_[i].task->LiveRows(); });
+    return std::ranges::fold_left(run, int64_t{0},
+                                  [&](int64_t sum, size_t i) { return sum + members_[i].task->LiveRows(); });
   };
   const auto take = [&](const Indexes& run, Indexes& from) {
     if (static_cast<double>(rows_of(run)) > reach * static_cast<double>(std::max<int64_t>(1, draft.rows))) return false;
@@ -169,11 +188,19 @@ Standing Clustering::Widen(Draft& draft, Indexes& provisional, Indexes& settled,
   std::vector<Indexes> runs(std::from_range, by_commit | std::views::values);
   std::ranges::sort(runs, {}, rows_of);
   for (const Indexes& run : runs) take(run, provisional);
-  return take(Touched(draft.box, settled), settled) ? Standing::kSettled : Standing::kProvisional;
+  // The output may also span the files between those that it overlaps.
+  Box span = draft.box;
+  for (const size_t index : Touched(draft.box, settled)) span = Hull(span, members_[index].box);
+  Indexes spanned = Touched(span, settled);
+  std::erase_if(spanned, [&](size_t index) {
+    const Box& box = members_[index].box;
+    return !Overlap(draft.box, box) && !(order_.is_z ? std::ranges::equal(span, box, Covers) : Covers(span[0], box[0]));
+  });
+  return take(spanned, settled) ? Standing::kSettled : Standing::kProvisional;
 }
 
-std::vector<Clustering::Cluster> Clustering::Gather(const Files& chosen, const Limits& limits,
-                                                    const std::function<bool(const Files&)>& is_worth_it) const {
+std::vector<Task> Clustering::Gather(const Files& chosen, const Limits& limits,
+                                     const std::function<bool(const Files&)>& is_worth_it) const {
   Indexes seeds;
   for (const table::FileTask& task : chosen) seeds.push_back(index_.at(task.file.get()));
   std::ranges::sort(seeds);
@@ -186,18 +213,35 @@ std::vector<Clustering::Cluster> Clustering::Gather(const Files& chosen, const L
   std::vector<Draft> drafts;
   for (const size_t index : seeds) {
     const auto& [task, box, standing] = members_[index];
-    Draft own{{*task}, box, task->LiveBytes(), task->LiveRows(), limits.all_are_new || standing != Standing::kSettled, Touched(box, settled)};
+    Draft own{{*task},
+              box,
+              task->LiveBytes(),
+              task->LiveRows(),
+              limits.all_are_new || standing != Standing::kSettled,
+              Touched(box, settled)};
     if (drafts.empty() || !Join(drafts.back(), own, settled, limits)) drafts.push_back(std::move(own));
   }
-  std::vector<Cluster> clusters;
+  // Those that would stay as they are may still be taken along.
+  std::erase_if(drafts, [&](const Draft& draft) {
+    if (is_worth_it(draft.inputs)) return false;
+    for (const table::FileTask& task : draft.inputs) others[StandingOf(task)].push_back(index_.at(task.file.get()));
+    return true;
+  });
+  for (auto& [standing, indexes] : others) std::ranges::sort(indexes);
+  std::vector<Task> tasks;
   for (Draft& draft : drafts) {
-    if (!is_worth_it(draft.inputs)) continue;
-    const Standing standing = draft.has_newcomers ? Widen(draft, others[Standing::kProvisional], settled, limits.reach) : Standing::kSettled;
+    const Standing standing =
+        draft.has_newcomers ? Widen(draft, others[Standing::kProvisional], settled, limits.reach) : Standing::kSettled;
     // Equal rows keep the order in which they were written.
     std::ranges::sort(draft.inputs, {}, [&](const table::FileTask& task) { return index_.at(task.file.get()); });
-    clusters.push_back({std::move(draft.inputs), standing});
+    table::Sorting sorting{order_, standing};
+    // In a file with low values, nulls would make every newcomer that has any reach across the whole partition.
+    const bool is_one_file = draft.inputs.size() == members_.size() && LiveBytesOf(draft.inputs) <= limits.file_bytes;
+    if (!order_.is_z && draft.has_newcomers && standing == Standing::kSettled && !is_one_file)
+      sorting.parted_field = leading_field_;
+    tasks.push_back({Task::Kind::kRewrite, std::move(draft.inputs), sorting});
   }
-  return clusters;
+  return tasks;
 }
 
 }  // namespace meltrun::optimize

@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "iceberg/pruning.h"
-#include "table/read/plan.h"
-#include "table/sort/row_order.h"
+#include "optimize/planner.h"
 
 namespace meltrun::optimize {
 
@@ -21,10 +20,6 @@ class Clustering {
  public:
   using Files = std::vector<table::FileTask>;
 
-  struct Cluster {
-    Files inputs;
-    table::Standing standing = table::Standing::kSettled;  // Of its output.
-  };
   struct Limits {
     double reach = 0;  // Newcomers take along files of up to so many times their rows.
     int64_t file_bytes = 0;
@@ -34,13 +29,15 @@ class Clustering {
   // `order` fits the table, and `files` outlive this.
   Clustering(const iceberg::TableMetadata& table, const table::RowOrder& order, const Files& files);
 
-  table::Standing StandingOf(const table::FileTask& task) const { return members_[index_.at(task.file.get())].standing; }
+  table::Standing StandingOf(const table::FileTask& task) const {
+    return members_[index_.at(task.file.get())].standing;
+  }
   // The sum, over the files, of the others that each one's bounds overlap. It is estimated if they are many.
   double Overlaps() const;
 
   // Groups the `chosen` files, and adds to each group that `is_worth_it` the others that should go with it.
-  std::vector<Cluster> Gather(const Files& chosen, const Limits& limits,
-                              const std::function<bool(const Files&)>& is_worth_it) const;
+  std::vector<Task> Gather(const Files& chosen, const Limits& limits,
+                           const std::function<bool(const Files&)>& is_worth_it) const;
 
  private:
   using Box = std::vector<iceberg::Range>;  // One for each field of the order.
@@ -61,7 +58,8 @@ class Clustering {
   bool Join(Draft& draft, const Draft& next, const Indexes& settled, const Limits& limits) const;
   table::Standing Widen(Draft& draft, Indexes& provisional, Indexes& settled, double reach) const;
 
-  bool is_z_;
+  table::RowOrder order_;
+  size_t leading_field_ = 0;  // The boxes leave out those before it.
   std::vector<Member> members_;
   absl::flat_hash_map<const iceberg::DataFile*, size_t> index_;
 };

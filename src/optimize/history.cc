@@ -73,7 +73,8 @@ std::string Work::Describe() const {
   if (data_files_removed == 0 && delete_files_removed > 0) parts.push_back("dropped " + deletes);
   if (deletes_carried > 0) parts.push_back("carried over " + Counted(deletes_carried, "late delete"));
   if (data_files_indexed > 0) {
-    parts.push_back(fmt::format("indexed {} ({})", Counted(data_files_indexed, "data file"), FormatBytes(index_bytes_written)));
+    parts.push_back(
+        fmt::format("indexed {} ({})", Counted(data_files_indexed, "data file"), FormatBytes(index_bytes_written)));
   } else if (index_bytes_written > 0) {
     parts.push_back(fmt::format("merged index sidecars ({})", FormatBytes(index_bytes_written)));
   }

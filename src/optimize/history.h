@@ -29,7 +29,7 @@ struct Work {
   int64_t commits = 0;
   int64_t task_ms = 0;
   int64_t data_files_sorted = 0;  // Among those removed.
-  int64_t data_files_indexed = 0;  // Once for each index.
+  int64_t data_files_indexed = 0;
   int64_t index_bytes_written = 0;
 
   Work& operator+=(const Work& other);

@@ -19,7 +19,9 @@ class Layout : public testing::Test, public Optimizable {
     Append(rows);
     Set({{"self-optimizing.target-size", std::to_string(1 + Files().data[0]->size_bytes / files)}});
   }
-  table::RowOrder Linear(const std::string& text) const { return table::RowOrder::Linear(text, Load().metadata().schema().row); }
+  table::RowOrder Linear(const std::string& text) const {
+    return table::RowOrder::Linear(text, Load().metadata().schema().row);
+  }
   table::RowOrder Z(const std::string& text) const { return table::RowOrder::Z(text, Load().metadata().schema().row); }
   int64_t FilesFor(const std::string& where) const { return std::ssize(Find(where).plan.tasks); }
   std::vector<storage::Listed> Sidecars() { return store.List(table::IndexesFolder(Load().metadata())); }
@@ -43,6 +45,15 @@ TEST_F(Layout, OnlyWhatNewRowsOverlapIsSortedAgain) {
   EXPECT_EQ(Do({}, sort).commits, 0);
 }
 
+TEST_F(Layout, APlainPassDoesNotMergeSortedFilesForBeingALittleSmall) {
+  Fill(20'000, 10);
+  Do({}, {.order = Linear("value")});
+  Set({{"self-optimizing.target-size", std::to_string(3 * Files().data[0]->size_bytes)},
+       {"self-optimizing.fragment-ratio", "100"}});
+  EXPECT_EQ(Do(Mode::kMajor).commits, 0);
+  EXPECT_GT(Do(Mode::kMajor, {.order = Linear("value")}).data_files_sorted, 1);
+}
+
 TEST_F(Layout, AZOrderServesBothColumnsAndIsMendedLocally) {
   Fill(40'000, 100);
   const Options zorder{.order = Z("id, value")};
@@ -50,7 +61,8 @@ TEST_F(Layout, AZOrderServesBothColumnsAndIsMendedLocally) {
   EXPECT_GE(files, 100);
   for (int64_t percent = 0; percent < 100; percent += 7) {
     EXPECT_LE(FilesFor(fmt::format("id >= {} AND id < {}", 400 * percent, 400 * percent + 400)), files / 4);
-    EXPECT_LE(FilesFor(fmt::format("value >= {} AND value < {}", 10'000 * percent, 10'000 * percent + 10'000)), files / 4);
+    EXPECT_LE(FilesFor(fmt::format("value >= {} AND value < {}", 10'000 * percent, 10'000 * percent + 10'000)),
+              files / 4);
   }
   NewWriter().Commit({{2000, 550'000}, {2001, 551'000}});
   EXPECT_THAT(Do({}, zorder).data_files_removed, testing::AllOf(testing::Ge(1), testing::Le(6)));
@@ -152,6 +164,7 @@ TEST_F(Layout, AMissingStaleOrDamagedSidecarCostsNoRowsAndIsReplaced) {
 TEST_F(Layout, AFileThatCannotBeReadKeepsNoOtherFromBeingIndexed) {
   for (int file = 0; file < 3; ++file) Append(1000);
   Set({{"self-optimizing.fragment-ratio", "1000000000"}, {"self-optimizing.execute.num-retries", "1"}});
+  Index(1);
   Index(2);
   const std::string path = Files().data[1]->path;
   const BufferPtr bytes = store.Read(path);

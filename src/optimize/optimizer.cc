@@ -105,7 +105,8 @@ class Round {
       result.live = FindLiveRows(start_, inputs, reading);
     } else {
       result.rewrite =
-          RewriteFiles(start_, inputs, {start_.metadata(), policy_.target_bytes, mode == Mode::kFull, result.task->sorting}, reading);
+          RewriteFiles(start_, inputs,
+                       {start_.metadata(), policy_.target_bytes, mode == Mode::kFull, result.task->sorting}, reading);
       IndexAhead(start_, result.rewrite.outputs);
     }
     result.task_ms = environment_.clock.NowMs() - result.started_ms;
@@ -165,11 +166,12 @@ class Pass {
       : table_(table),
         options_(options),
         policy_(Policy::Of(table.metadata().properties)),
-        occasion_{
-            .mode = options.mode, .is_asked_for = options.is_asked_for, .now_ms = table.environment().clock.NowMs(), .order = options.order} {
+        occasion_{.mode = options.mode,
+                  .is_asked_for = options.is_asked_for,
+                  .now_ms = table.environment().clock.NowMs(),
+                  .order = options.order} {
     table::RequireWritable(table.metadata());
-    FilterOf(table.metadata(), policy_);  // No retry would mend these.
-    if (!options.order) StandingOrder(table.metadata(), policy_);
+    FilterOf(table.metadata(), policy_);  // No retry would mend it.
     const std::optional<int64_t> last_full_ms = History::Of(table.metadata()).last_full_ms;
     occasion_.full_is_due = !options.mode && policy_.full_interval &&
                             (!last_full_ms || Millis(occasion_.now_ms - *last_full_ms) >= *policy_.full_interval);
@@ -180,7 +182,10 @@ class Pass {
       try {
         if (failures > 0) table_.Refresh();
         RunRounds();
-        UpdateIndexes(table_, {options_.dry_run, options_.is_asked_for, std::bind_front(Admitted, std::cref(options_), options_.stop)}, report_.work);
+        UpdateIndexes(
+            table_,
+            {options_.dry_run, options_.is_asked_for, std::bind_front(Admitted, std::cref(options_), options_.stop)},
+            report_.work);
         break;
       } catch (const std::exception& error) {
         if (options_.stop.stop_requested()) break;

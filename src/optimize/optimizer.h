@@ -10,12 +10,12 @@
 namespace meltrun::optimize {
 
 struct Options {
-  std::optional<Mode> mode;  // Without one, the table's triggers decide.
+  std::optional<Mode> mode;              // Without one, the table's triggers decide.
   std::optional<table::RowOrder> order;  // As in Occasion.
-  bool is_asked_for = true;  // As in Occasion.
-  bool dry_run = false;      // The report then tells only what would be removed and read.
-  std::stop_token stop;      // Gives up what is not committed yet, without an error.
-  Admit admit;               // Without it, tasks run on as many threads as the environment's pool has.
+  bool is_asked_for = true;              // As in Occasion.
+  bool dry_run = false;                  // The report then tells only what would be removed and read.
+  std::stop_token stop;                  // Gives up what is not committed yet, without an error.
+  Admit admit;                           // Without it, tasks run on as many threads as the environment's pool has.
 
   std::function<void(int64_t rows_read, int64_t rows_total)> on_progress;  // Called from any thread.
   std::function<void(const History::Entry&)> on_commit;

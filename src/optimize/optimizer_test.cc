@@ -336,10 +336,14 @@ class RandomTable : public testing::TestWithParam<int>, public Optimizable {
     const auto expect = [&](const std::string& filter, auto matches) {
       EXPECT_EQ(Find(filter).rows, Rows(std::from_range, rows | std::views::filter(matches))) << filter;
     };
-    expect(fmt::format("value IN ({}, {}, -1)", value, other), [&](auto row) { return row.second == value || row.second == other; });
-    expect(fmt::format("id = {} OR value = {}", id, other), [&](auto row) { return row.first == id || row.second == other; });
-    expect(fmt::format("id = {} AND value = {}", id, value), [&](auto row) { return row.first == id && row.second == value; });
-    expect(fmt::format("value = {} OR id < 30", value), [&](auto row) { return row.second == value || row.first < 30; });
+    expect(fmt::format("value IN ({}, {}, -1)", value, other),
+           [&](auto row) { return row.second == value || row.second == other; });
+    expect(fmt::format("id = {} OR value = {}", id, other),
+           [&](auto row) { return row.first == id || row.second == other; });
+    expect(fmt::format("id = {} AND value = {}", id, value),
+           [&](auto row) { return row.first == id && row.second == value; });
+    expect(fmt::format("value = {} OR id < 30", value),
+           [&](auto row) { return row.second == value || row.first < 30; });
   }
 
  protected:

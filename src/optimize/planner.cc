@@ -83,7 +83,11 @@ class Planner {
   // A faulty writer may commit one file twice. The copies can only go together, which is left to a full pass.
   bool IsListedTwice(const FileTask& task) const { return listings_.at(task.file->path) > 1; }
   bool IsFragment(const FileTask& task) const { return task.file->size_bytes <= policy_.fragment_bytes; }
-  bool IsUndersized(const FileTask& task) const { return task.file->size_bytes < policy_.undersized_bytes; }
+  // Merging files that were sorted once would lose more than it gains, unless this pass keeps their order.
+  bool IsUndersized(const FileTask& task) const {
+    return task.file->size_bytes < policy_.undersized_bytes &&
+           (order_ || IsFragment(task) || !table::IsSettled(*task.file));
+  }
   bool HasManyDead(const FileTask& task) const { return task.DeadShare() > policy_.dead_ratio; }
 
   bool IsWorthRewritingAlone(const FileTask& task) const {
@@ -94,15 +98,9 @@ class Planner {
     return order_.transform([&](const table::RowOrder& order) { return Clustering(table_, order, files); });
   }
 
-  void AddSorts(const std::vector<Clustering::Cluster>& clusters, PartitionPlan& plan) const {
-    for (const auto& [inputs, standing] : clusters) {
-      const auto sorting = order_.transform([&](const auto& order) { return table::Sorting{order, standing}; });
-      plan.tasks.push_back({Task::Kind::kRewrite, inputs, sorting});
-    }
-  }
-
   std::string ToSort(size_t files) const {
-    return Counted(static_cast<int64_t>(files), "file") + " to put in " + (order_ ? order_->Describe(table_.schema().row) : "");
+    return Counted(static_cast<int64_t>(files), "file") + " to put in " +
+           (order_ ? order_->Describe(table_.schema().row) : "");
   }
 
   std::optional<PartitionPlan> PlanFull(const Partition& partition, const Files& files) const {
@@ -111,7 +109,9 @@ class Planner {
     const bool is_outdated = partition.spec_id != table_.default_spec_id;
     // Rows that change their spec are sorted afterwards, in their new partitions.
     const std::optional<Clustering> clustering = is_outdated ? std::nullopt : ClusteringOf(files);
-    const auto is_unsettled = [&](const FileTask& task) { return clustering && clustering->StandingOf(task) != Standing::kSettled; };
+    const auto is_unsettled = [&](const FileTask& task) {
+      return clustering && clustering->StandingOf(task) != Standing::kSettled;
+    };
     const Files chosen = Those(files, [&](const FileTask& task) {
       return policy_.full_rewrites_all || is_outdated || task.has_deletes() || IsUndersized(task) ||
              IsListedTwice(task) || is_unsettled(task);
@@ -129,7 +129,8 @@ class Planner {
       return std::nullopt;
     }
     if (clustering) {
-      AddSorts(clustering->Gather(chosen, {kBoundless, policy_.target_bytes, true}, [](const Files&) { return true; }), plan);
+      plan.tasks =
+          clustering->Gather(chosen, {kBoundless, policy_.target_bytes, true}, [](const Files&) { return true; });
       return plan;
     }
     for (Files& inputs : Pack(chosen, policy_.task_bytes_max))
@@ -143,8 +144,10 @@ class Planner {
     std::vector<int64_t> sizes(std::from_range, fragments | std::views::transform(&FileTask::LiveBytes));
     std::ranges::sort(sizes);
     int64_t rest = LiveBytesOf(fragments);
-    for (; sizes.size() > 1 && sizes.back() > kOutsizedRatio * (rest - sizes.back()); sizes.pop_back()) rest -= sizes.back();
-    return Those(fragments, [&](const FileTask& task) { return task.LiveBytes() <= sizes.back() || HasManyDead(task); });
+    for (; sizes.size() > 1 && sizes.back() > kOutsizedRatio * (rest - sizes.back()); sizes.pop_back())
+      rest -= sizes.back();
+    return Those(fragments,
+                 [&](const FileTask& task) { return task.LiveBytes() <= sizes.back() || HasManyDead(task); });
   }
 
   // What a pass leaves is new, so this is the time since the last one. A file whose snapshot has expired counts as old.
@@ -169,8 +172,9 @@ class Planner {
     const Files decayed = occasion_.mode == Mode::kMinor ? Files() : larger(&Planner::HasManyDead);
     Files undersized = larger(&Planner::IsUndersized);
     // Unless told to, it waits until they make a whole file, or each would be copied again for every newcomer.
-    const bool fill_a_file = LiveBytesOf(undersized) >= policy_.target_bytes &&
-                             Pack(undersized, policy_.task_bytes_max).size() < undersized.size();
+    const int64_t group_bytes = order_ ? policy_.target_bytes : policy_.task_bytes_max;
+    const bool fill_a_file =
+        LiveBytesOf(undersized) >= policy_.target_bytes && Pack(undersized, group_bytes).size() < undersized.size();
     if (occasion_.mode ? occasion_.mode != Mode::kMajor : !fill_a_file) undersized.clear();
     const bool are_many = std::cmp_greater_equal(fragments.size() + loose.size(), policy_.minor_file_count);
     const std::optional<Clustering> clustering = ClusteringOf(files);
@@ -193,13 +197,15 @@ class Planner {
     if (clustering) {
       const auto is_worth_it = [&](const Files& group) {
         return (group.size() > 1 && LiveBytesOf(group) <= policy_.target_bytes) ||
-               std::ranges::any_of(group, [&](const FileTask& task) { return wants_sorting(task) || IsWorthRewritingAlone(task); });
+               std::ranges::any_of(
+                   group, [&](const FileTask& task) { return wants_sorting(task) || IsWorthRewritingAlone(task); });
       };
       const double reach = occasion_.order ? kBoundless : occasion_.mode == Mode::kMinor ? 0 : kOutsizedRatio;
-      AddSorts(clustering->Gather(inputs, {reach, policy_.target_bytes}, is_worth_it), plan);
+      plan.tasks = clustering->Gather(inputs, {reach, policy_.target_bytes}, is_worth_it);
     } else {
       for (Files& group : Pack(inputs, policy_.task_bytes_max)) {
-        if (group.size() > 1 || IsWorthRewritingAlone(group[0])) plan.tasks.push_back({Task::Kind::kRewrite, std::move(group)});
+        if (group.size() > 1 || IsWorthRewritingAlone(group[0]))
+          plan.tasks.push_back({Task::Kind::kRewrite, std::move(group)});
       }
     }
 
@@ -265,13 +271,26 @@ Predicate FilterOf(const TableMetadata& table, const Policy& policy) try {
   throw Error(error.what(), error.hint()).At(kFilterProperty);  // It is no fault of the command line.
 }
 
-std::optional<table::RowOrder> StandingOrder(const TableMetadata& table, const Policy& policy) try {
+std::optional<table::RowOrder> StandingOrder(const TableMetadata& table, const Policy& policy,
+                                             const std::function<void(const Error&)>& complain) {
   const Type& row = table.schema().row;
-  const table::RowOrder order = policy.zorder.empty() ? table::RowOrder{SortOrders(table)[DefaultSortOrderId(table)]}
-                                                      : table::RowOrder::Z(policy.zorder, row);
-  return order.Fits(row) ? std::optional(order) : std::nullopt;
-} catch (const Error& error) {
-  throw Error(error.what(), error.hint()).At(kZOrderProperty);
+  if (policy.zorder.empty()) {
+    table::RowOrder order{SortOrders(table)[DefaultSortOrderId(table)]};
+    return order.Fits(row) ? std::optional(std::move(order)) : std::nullopt;
+  }
+  // A column may have been renamed since.
+  std::vector<const Schema*> schemas = {&table.schema()};
+  for (const Schema& schema : table.schemas | std::views::reverse) schemas.push_back(&schema);
+  std::optional<Error> failure;
+  for (const Schema* schema : schemas) {
+    try {
+      if (table::RowOrder order = table::RowOrder::Z(policy.zorder, schema->row); order.Fits(row)) return order;
+    } catch (const Error& error) {
+      if (!failure) failure = error.At(kZOrderProperty);
+    }
+  }
+  if (failure && complain) complain(*failure);
+  return std::nullopt;
 }
 
 // Each file joins the oldest group with room, so that columns which grow with time still prune well.

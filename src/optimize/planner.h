@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -45,7 +46,7 @@ struct Occasion {
   bool full_is_due = false;
   int64_t now_ms = 0;
   std::set<iceberg::Partition> finished;  // Those not to rewrite again.
-  std::optional<table::RowOrder> order;  // In place of the table's. All files are settled in it, whatever that takes.
+  std::optional<table::RowOrder> order;   // In place of the table's. All files are settled in it, whatever that takes.
 };
 
 // `files` are all of a snapshot's. Carrying out a plan clears the trigger that caused it.
@@ -55,8 +56,10 @@ std::vector<PartitionPlan> Plan(const iceberg::TableMetadata& table, std::vector
 // The self-optimizing filter, bound to the current schema.
 iceberg::Predicate FilterOf(const iceberg::TableMetadata& table, const Policy& policy);
 
-// The Z-order of the table's policy, or else its sort order. Nothing if meltrun cannot compute that.
-std::optional<table::RowOrder> StandingOrder(const iceberg::TableMetadata& table, const Policy& policy);
+// The Z-order of the table's policy, or else its sort order. Nothing if meltrun cannot compute that, so that all
+// other optimizing goes on. `complain` hears what is wrong with a Z-order.
+std::optional<table::RowOrder> StandingOrder(const iceberg::TableMetadata& table, const Policy& policy,
+                                             const std::function<void(const Error&)>& complain = nullptr);
 
 // Deals files into groups whose live rows take up to `bytes_max`. Each group keeps their order.
 std::vector<std::vector<table::FileTask>> Pack(const std::vector<table::FileTask>& files, int64_t bytes_max);

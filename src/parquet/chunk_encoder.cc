@@ -166,7 +166,7 @@ class ChunkEncoder {
       size_t count = 0;
       int64_t bytes = 0;
       for (; count < into.size() && bytes < room; ++count) {
-        const int64_t index = indexes ? std::min<int64_t>(indexes[count], last) : first + count;
+        const int64_t index = indexes ? std::min<int64_t>(indexes[count], last) : first + static_cast<int64_t>(count);
         into[count] = {text + offsets[index], text + offsets[index + 1]};
         bytes += kFixedBytes + offsets[index + 1] - offsets[index];
       }
@@ -311,7 +311,7 @@ class ChunkEncoder {
   // Of the present page.
   Summary page_;
   std::vector<Value> slots_;
-  size_t filled_ = 0;  // With its values, less the nulls.
+  size_t filled_ = 0;             // With its values, less the nulls.
   std::vector<uint32_t> levels_;  // 1 or 0 for each row, and perhaps none after the last null.
   std::string encoded_;
   std::shared_ptr<arrow::ResizableBuffer> compressed_ = Unwrap(arrow::AllocateResizableBuffer(0));

@@ -117,12 +117,14 @@ class Reader::Cursor final : public RowCursor {
     return batch_rows_ = std::clamp<int64_t>(by_experience, 1, window_.front().rows_that_fit);
   }
 
-  // Takes two rounds of requests: one for the page indexes and Bloom filters, if there is a filter, and one for the pages.
+  // Takes two rounds of requests: one for the page indexes and Bloom filters, if there is a filter, and one for the
+  // pages.
   void OpenWindow() {
     const std::vector<RowGroup>& groups = footer_.row_groups();
     for (int64_t bytes = 0; next_group_ < std::ssize(groups) && bytes < kWindowBytes; ++next_group_) {
       const RowRange rows{groups[next_group_].first_row, groups[next_group_].first_row + groups[next_group_].rows};
-      const std::vector<RowRange> ranges = request_.rows.empty() ? std::vector{rows} : CommonRows({&rows, 1}, request_.rows);
+      const std::vector<RowRange> ranges =
+          request_.rows.empty() ? std::vector{rows} : CommonRows({&rows, 1}, request_.rows);
       if (ranges.empty() || !IsWanted(next_group_)) continue;
       window_.push_back({next_group_, rows, {std::from_range, ranges}, RowsThatFit(next_group_)});
       for (const int leaf : leaves_ | std::views::join) bytes += footer_.ChunkExtent(next_group_, leaf).length;
@@ -164,7 +166,8 @@ class Reader::Cursor final : public RowCursor {
       group.offset_indexes[leaf] = order.Add(chunks->ColumnChunk(leaf)->GetOffsetIndexLocation());
     }
     for (const int leaf : request_.pruning.sought) {
-      if (const auto extent = BloomFilterExtent(footer_, group.number, leaf)) group.bloom_filters[leaf] = order.Add(*extent);
+      if (const auto extent = BloomFilterExtent(footer_, group.number, leaf))
+        group.bloom_filters[leaf] = order.Add(*extent);
     }
     for (size_t i = 0; i < leaves_.size(); ++i) {
       if (!is_flat_[i] || group.offset_indexes.contains(leaves_[i][0])) continue;
@@ -183,7 +186,8 @@ class Reader::Cursor final : public RowCursor {
                           ? ParsePages(footer_, group.number, leaf, offsets(), bounds())
                           : std::vector<Page>{{group.rows, {}, footer_.ChunkStatistics(group.number, leaf)}});
     }
-    group.ranges.assign_range(CommonRows(MatchingRows(pages, request_.pruning), std::vector(std::from_range, group.ranges)));
+    group.ranges.assign_range(
+        CommonRows(MatchingRows(pages, request_.pruning), std::vector(std::from_range, group.ranges)));
   }
 
   std::unique_ptr<ColumnCursor> OpenColumn(Group& group, size_t column, Order& order) const {

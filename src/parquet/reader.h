@@ -15,7 +15,7 @@ class Reader {
     std::vector<int> columns;     // Indexes into schema(). There may be none.
     Extent starts{0, INT64_MAX};  // Only the row groups that start here.
     Pruning pruning;
-    bool compact = false;  // Strings may come as a dictionary's indexes, and decimals in 32 or 64 bits.
+    bool compact = false;        // Strings may come as a dictionary's indexes, and decimals in 32 or 64 bits.
     std::vector<RowRange> rows;  // Ascending. If there are any, the others may be skipped.
   };
 

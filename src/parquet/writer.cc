@@ -144,7 +144,8 @@ void Writer::Open() {
 
   for (const auto& [path, filter] : options_.bloom_filters) {
     int64_t values = std::min(filter.distinct_values, options_.row_group_rows);
-    while (values > 1 && std::cmp_greater(pq::BlockSplitBloomFilter::OptimalNumOfBytes(values, filter.false_share), filter.bytes_max))
+    while (values > 1 &&
+           std::cmp_greater(pq::BlockSplitBloomFilter::OptimalNumOfBytes(values, filter.false_share), filter.bytes_max))
       values /= 2;
     builder.enable_bloom_filter(path, {values, filter.false_share});
   }

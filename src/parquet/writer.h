@@ -27,7 +27,6 @@ struct WriteOptions {
     int64_t bytes_max = kMiB;
   };
 
-
   std::string codec = "zstd";  // zstd, snappy, gzip, lz4, brotli or uncompressed.
   std::optional<int> level;
   // Smaller and faster for integers, but unknown to the vectorized reader of Iceberg's Java library before 1.10.
@@ -36,7 +35,7 @@ struct WriteOptions {
   int64_t row_group_bytes = 64 * kMiB;  // Before encoding. The writer holds one row group in memory.
   int64_t page_rows = 20'000;
   int64_t page_bytes = kMiB;
-  int64_t dictionary_bytes = kMiB;  // Past this, the rest of a row group does without.
+  int64_t dictionary_bytes = kMiB;                   // Past this, the rest of a row group does without.
   std::map<std::string, BloomFilter> bloom_filters;  // By a column's dotted path.
 };
 

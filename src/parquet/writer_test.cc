@@ -44,9 +44,21 @@ BatchPtr RowsInStretches(test::Dice& dice, int count) {
     const std::array<int64_t, 4> choices = {dice.Below(20) == 0 ? dice.Below(9) : n, dice.Below(6) - 3,
                                             dice.AnyInteger(), dice.Below(2) == 0 ? INT64_MIN : INT64_MAX};
     n = choices.at(kind);
-    const std::string text = n == 0 ? "" : fmt::format("{}{}", n % 3 == 0 ? "a long prefix " : n % 3 == 1 ? "é" : "", n);
-    Json values = {n, static_cast<int32_t>(n >> (n % 2 == 0 ? 0 : 32)), Json::array({n, text}), text, text, 0.5,
-                   fmt::format("{}.25", n % 100'000), fmt::format("{}.25", n / 10'000), n};
+    const std::string text = n == 0 ? ""
+                                    : fmt::format("{}{}",
+                                                  n % 3 == 0   ? "a long prefix "
+                                                  : n % 3 == 1 ? "é"
+                                                               : "",
+                                                  n);
+    Json values = {n,
+                   static_cast<int32_t>(n >> (n % 2 == 0 ? 0 : 32)),
+                   Json::array({n, text}),
+                   text,
+                   text,
+                   0.5,
+                   fmt::format("{}.25", n % 100'000),
+                   fmt::format("{}.25", n / 10'000),
+                   n};
     for (Json& value : values) value = dice.Below(4) < nulls_in_four ? Json() : value;
     rows.push_back(values);
   }
@@ -89,8 +101,8 @@ TEST(Parquet, ArrowReadsWhatIsWrittenAndTheStatisticsAreTrue) {
     const Footer footer = writer.Close();
 
     const BufferPtr file = arrow::Buffer::FromString(bytes);
-    const auto reader =
-        Unwrap(::parquet::arrow::OpenFile(std::make_shared<arrow::io::BufferReader>(file), arrow::default_memory_pool()));
+    const auto reader = Unwrap(
+        ::parquet::arrow::OpenFile(std::make_shared<arrow::io::BufferReader>(file), arrow::default_memory_pool()));
     const BatchPtr read = Unwrap(Unwrap(reader->ReadTable())->CombineChunksToBatch());
     ASSERT_EQ(test::TextOf(*read), test::TextOf(*rows));
 
@@ -104,7 +116,9 @@ TEST(Parquet, ArrowReadsWhatIsWrittenAndTheStatisticsAreTrue) {
         expect(footer.row_groups()[group].first_row, footer.row_groups()[group].rows,
                footer.ChunkStatistics(group, leaf));
         const auto chunk = footer.metadata()->RowGroup(group)->ColumnChunk(leaf);
-        const auto part = [&](const auto& index) { return SliceBuffer(file, index.value().offset, index.value().length); };
+        const auto part = [&](const auto& index) {
+          return SliceBuffer(file, index.value().offset, index.value().length);
+        };
         for (const Page& page : ParsePages(footer, group, leaf, part(chunk->GetOffsetIndexLocation()),
                                            part(chunk->GetColumnIndexLocation()))) {
           expect(page.rows.begin, page.rows.size(), page.statistics);

@@ -92,7 +92,8 @@ void Group::Admit() {
   // Long jobs keep their memory while they wait, so no more of them are under way than there are threads.
   const auto may_go = [&](const Waiter* waiter) { return !waiter->starts_long_job || long_jobs_ < options_.threads; };
   for (; running_ < options_.threads && std::ranges::any_of(waiters_, may_go); ++running_) {
-    const auto first = std::ranges::min_element(waiters_, {}, [&](const Waiter* waiter) { return std::pair(!may_go(waiter), rank(waiter)); });
+    const auto first = std::ranges::min_element(
+        waiters_, {}, [&](const Waiter* waiter) { return std::pair(!may_go(waiter), rank(waiter)); });
     long_jobs_ += std::exchange((*first)->starts_long_job, false) ? 1 : 0;
     (*first)->is_admitted = true;
     ++(*first)->account->running;

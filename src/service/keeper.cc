@@ -55,6 +55,8 @@ void Keeper::Load(const std::optional<catalog::TableVersion>& known) {
     policy_ = optimize::Policy::Of(settings);
     settings_ = std::move(settings);
     optimizing_.due_ms = cleaning_.due_ms = orphans_due_ms_ = idle_until_ms_ = 0;
+    StandingOrder(*version_->metadata, policy_,
+                  [&](const Error& error) { Say(fmt::format("not sorted: {}", error.what())); });
     table_.reset();
     group_ = find_group_(policy_.group);
     if (group_ == nullptr) Say(fmt::format("left alone, as its group {} is not one of this process's", policy_.group));
@@ -86,7 +88,8 @@ void Keeper::Optimize(const std::stop_token& stop, bool is_last) {
                       Say(entry.mode + " pass " + entry.work.Describe());
                     },
                 .on_retry = [&](const std::string& failure) { Say("trying again after: " + failure); }});
-  const optimize::Work indexing{.data_files_indexed = report.work.data_files_indexed, .index_bytes_written = report.work.index_bytes_written};
+  const optimize::Work indexing{.data_files_indexed = report.work.data_files_indexed,
+                                .index_bytes_written = report.work.index_bytes_written};
   report_.work += indexing;
   if (indexing.index_bytes_written > 0) Say(indexing.Describe());
   if (!report.plans.empty() || indexing.index_bytes_written > 0) {
@@ -107,9 +110,9 @@ void Keeper::Clean(const std::stop_token& stop) {
   const bool seeks_orphans = policy.deletes_orphans && NowMs() >= orphans_due_ms_;
   optimize::CleaningReport report;
   group_->Run(name_.ToString(), policy_.quota, stop, {[&](const auto&) {
-    report =
-        cleaner_.Clean(*table_, policy, {.expires = policy.expires_in_background, .deletes_orphans = seeks_orphans});
-  }});
+                report = cleaner_.Clean(*table_, policy,
+                                        {.expires = policy.expires_in_background, .deletes_orphans = seeks_orphans});
+              }});
   cleaning_.due_ms = NowMs() + policy.Interval().count();
   if (seeks_orphans) orphans_due_ms_ = NowMs() + std::min<Millis>(policy.orphan_age / 3, 24h).count();
   report_.snapshots_expired += std::ssize(report.snapshots_expired);

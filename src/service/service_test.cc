@@ -22,13 +22,15 @@ class Line : public test::Warehouse {
     ++added_;
     threads_.emplace_back([=, this] {
       try {
-        group_.Run({table}, quota, stop_.get_token(), {[&](const auto& step) {
-          for (int i = 0; i < steps; ++i) {
-            if (i > 0) step();
-            Note(table);
-            may_end_.acquire();
-          }
-        }, steps > 1});
+        group_.Run({table}, quota, stop_.get_token(),
+                   {[&](const auto& step) {
+                      for (int i = 0; i < steps; ++i) {
+                        if (i > 0) step();
+                        Note(table);
+                        may_end_.acquire();
+                      }
+                    },
+                    steps > 1});
       } catch (const Error&) {
         Note('-');
       }

@@ -14,7 +14,9 @@ class Optimizable : public test::Warehouse {
     options.mode = mode;
     return Optimize(table, options).work;
   }
-  void CommitByEquality(const Changes& changes) { NewWriter({.deletes = table::DeleteMode::kEquality}).Commit(changes); }
+  void CommitByEquality(const Changes& changes) {
+    NewWriter({.deletes = table::DeleteMode::kEquality}).Commit(changes);
+  }
 
   // As Flink does it: the delete reaches only that partition of that spec.
   void DeleteWithin(const iceberg::Partition& partition, int64_t id) const {
@@ -49,7 +51,8 @@ class Optimizable : public test::Warehouse {
     Tamper([&](iceberg::TableMetadata& table) { table::SetIndexed(table, field_id, true); });
   }
   void SortBy(const std::string& order) {
-    Tamper([&](iceberg::TableMetadata& table) { SetDefaultSortOrder(table, ParseSortOrder(order, table.schema().row)); });
+    Tamper(
+        [&](iceberg::TableMetadata& table) { SetDefaultSortOrder(table, ParseSortOrder(order, table.schema().row)); });
   }
 
   int64_t StoredDataFiles() { return std::ssize(store.List(Load().metadata().DataFolder())); }

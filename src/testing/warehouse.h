@@ -111,7 +111,8 @@ class Warehouse {
     const table::Table table = Load();
     const iceberg::Type& row = table.metadata().schema().row;
     const iceberg::Predicate filter = where.empty() ? iceberg::Predicate() : ParsePredicate(where, row);
-    Found found{.plan = table::ScanPlan::Of(table, id ? table.metadata().snapshots.at(*id).get() : table.current_snapshot(), filter, row)};
+    Found found{.plan = table::ScanPlan::Of(
+                    table, id ? table.metadata().snapshots.at(*id).get() : table.current_snapshot(), filter, row)};
     table::Scan scan(table, found.plan.tasks, {row, table::Filter::On(row, filter)});
     std::multiset<std::pair<int64_t, int64_t>> rows;
     scan.ForEach([&](const auto& scanned) {

@@ -30,7 +30,9 @@ void CreateIndex(Session& session, const Arguments& arguments) {
   table::Table table(session.environment(), TableNameIn(arguments));
   const auto [column, field_id, created] = DeclareIndex(table, arguments, true);
   Confirm(session, table.name(),
-          created ? fmt::format("declared an index on {}; the next optimizing pass builds it, and so does: meltrun optimize {}", column, table.name().ToString())
+          created ? fmt::format(
+                        "declared an index on {}; the next optimizing pass builds it, and so does: meltrun optimize {}",
+                        column, table.name().ToString())
                   : fmt::format("{} has an index already", column),
           {{"column", column}, {"created", created}});
 }
@@ -45,7 +47,8 @@ void DropIndex(Session& session, const Arguments& arguments) {
   storage::ObjectStore& store = session.environment().store;
   const std::vector<storage::Listed> files = store.List(table::IndexFolder(table.metadata(), field_id));
   store.DeleteAll({std::from_range, files | std::views::transform(&storage::Listed::location)});
-  Confirm(session, table.name(), "dropped the index on " + column, {{"column", column}, {"files_deleted", files.size()}});
+  Confirm(session, table.name(), "dropped the index on " + column,
+          {{"column", column}, {"files_deleted", files.size()}});
 }
 
 void ListIndexes(Session& session, const Arguments& arguments) {
@@ -62,7 +65,8 @@ void ListIndexes(Session& session, const Arguments& arguments) {
                      {"sidecars", coverage.parts.size()},
                      {"bytes", bytes}});
   }
-  if (items.empty() && !session.wants_json()) return PrintNotice("this table has no indexes; meltrun index create declares one");
+  if (items.empty() && !session.wants_json())
+    return PrintNotice("this table has no indexes; meltrun index create declares one");
   PrintItems(session, items, {"column", "data_files", "data_files_indexed", "sidecars", "bytes"});
 }
 
@@ -73,12 +77,22 @@ Command IndexCommand() {
   return {
       .name = "index",
       .summary = "Manage indexes, which take = and IN on a column to the few files and rows that can match.",
-      .examples = "  meltrun index create shop.orders email\n  meltrun optimize shop.orders\n  meltrun index list shop.orders",
+      .examples =
+          "  meltrun index create shop.orders email\n  meltrun optimize shop.orders\n  meltrun index list shop.orders",
       .subcommands =
           {
-              {.name = "create", .summary = "Declare an index. The next optimizing pass builds it.", .options = {TableArgument(), column}, .run = CreateIndex},
-              {.name = "list", .summary = "List a table's indexes, with how much of it they cover.", .options = {TableArgument()}, .run = ListIndexes},
-              {.name = "drop", .summary = "Remove an index, and delete its sidecars.", .options = {TableArgument(), column}, .run = DropIndex},
+              {.name = "create",
+               .summary = "Declare an index. The next optimizing pass builds it.",
+               .options = {TableArgument(), column},
+               .run = CreateIndex},
+              {.name = "list",
+               .summary = "List a table's indexes, with how much of it they cover.",
+               .options = {TableArgument()},
+               .run = ListIndexes},
+              {.name = "drop",
+               .summary = "Remove an index, and delete its sidecars.",
+               .options = {TableArgument(), column},
+               .run = DropIndex},
           },
   };
 }

@@ -8,11 +8,10 @@ namespace {
 
 std::optional<table::RowOrder> OrderIn(const Arguments& arguments, const iceberg::TableMetadata& table) {
   const iceberg::Type& row = table.schema().row;
-  const auto order = arguments.Has("--sort") ? arguments.Parsed("--sort", std::bind_back(table::RowOrder::Linear, row))
-                                             : arguments.Parsed("--zorder", std::bind_back(table::RowOrder::Z, row));
-  if (!order) return std::nullopt;
-  const auto standing = StandingOrder(table, optimize::Policy::Of(table.properties));
-  if (standing && standing != order)
+  auto order = arguments.Has("--sort") ? arguments.Parsed("--sort", std::bind_back(table::RowOrder::Linear, row))
+                                       : arguments.Parsed("--zorder", std::bind_back(table::RowOrder::Z, row));
+  const auto standing = StandingOrderOf(table, optimize::Policy::Of(table.properties));
+  if (order && standing && standing != order)
     PrintNotice(fmt::format("the table's policy is to {}, so other passes will undo this", standing->Describe(row)));
   return order;
 }
@@ -26,7 +25,8 @@ void RunOptimize(Session& session, const Arguments& arguments) {
   table::Table table(session.environment(), TableNameIn(arguments));
   const Stopwatch stopwatch;
   const std::stop_token stop = StopOnSignal();
-  const optimize::Report report = OptimizeWithProgress(table, {.mode = mode, .order = OrderIn(arguments, table.metadata()), .dry_run = dry_run, .stop = stop});
+  const optimize::Report report = OptimizeWithProgress(
+      table, {.mode = mode, .order = OrderIn(arguments, table.metadata()), .dry_run = dry_run, .stop = stop});
   if (stop.stop_requested())
     throw Error("stopped before the end", "No row is affected. Run the command again to do the rest.");
   const double amplification =
@@ -55,8 +55,9 @@ Command OptimizeCommand() {
   return {
       .name = "optimize",
       .summary = "Merge a table's small files, apply its deletes, sort it and update its indexes. No row changes.",
-      .examples = "  meltrun optimize shop.orders --dry-run\n  meltrun optimize shop.orders --mode full\n"
- "  meltrun optimize shop.orders --zorder customer_id,created_at",
+      .examples =
+          "  meltrun optimize shop.orders --dry-run\n  meltrun optimize shop.orders --mode full\n"
+          "  meltrun optimize shop.orders --zorder customer_id,created_at",
       .options = {TableArgument(),
                   {"--mode", "MODE", "auto (default: what each partition needs), minor, major or full"},
                   {"--sort", "COLUMNS", "Put each partition's rows in this order, like \"region, created_at desc\""},

@@ -66,7 +66,8 @@ void RunScan(Session& session, const Arguments& arguments) {
       arguments.Parsed("--where", [&](const std::string& text) { return ParsePredicate(text, row); })
           .value_or(Predicate());
   const auto plan = table::ScanPlan::Of(table, snapshot, filter, row);
-  table::Scan scan(table, plan.tasks, {.columns = columns, .filter = table::Filter::On(row, filter), .decodes_ahead = true});
+  table::Scan scan(table, plan.tasks,
+                   {.columns = columns, .filter = table::Filter::On(row, filter), .decodes_ahead = true});
 
   Progress progress;
   table::Scan::Cursor cursor(scan);
@@ -80,12 +81,17 @@ void RunScan(Session& session, const Arguments& arguments) {
   });
 
   if (!arguments.Has("--stats")) return;
-  const Json stats = {
-      {"data_files_total", plan.data_files_total},      {"data_files_read", plan.tasks.size()},
-      {"delete_files_read", scan.delete_file_count()},   {"rows_read", scan.counts().read.load()},
-      {"rows_deleted", scan.counts().deleted.load()},    {"delete_sets_spilled", scan.spilled_delete_sets()},
-      {"bytes_read", session.meter().bytes_read.load()}, {"requests", session.meter().store_requests()},
-      {"indexes", plan.indexes}, {"data_files_pruned_by_index", plan.files_pruned_by_index}, {"data_files_unindexed", plan.files_unindexed}};
+  const Json stats = {{"data_files_total", plan.data_files_total},
+                      {"data_files_read", plan.tasks.size()},
+                      {"delete_files_read", scan.delete_file_count()},
+                      {"rows_read", scan.counts().read.load()},
+                      {"rows_deleted", scan.counts().deleted.load()},
+                      {"delete_sets_spilled", scan.spilled_delete_sets()},
+                      {"bytes_read", session.meter().bytes_read.load()},
+                      {"requests", session.meter().store_requests()},
+                      {"indexes", plan.indexes},
+                      {"data_files_pruned_by_index", plan.files_pruned_by_index},
+                      {"data_files_unindexed", plan.files_unindexed}};
   PrintToStandardError(stats.dump() + "\n");
 }
 

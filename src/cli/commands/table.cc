@@ -1,11 +1,11 @@
 #include "base/datetime.h"
 #include "base/units.h"
 #include "cli/items.h"
+#include "cli/optimizing.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
 #include "optimize/health.h"
 #include "optimize/history.h"
-#include "optimize/planner.h"
 #include "table/commit/positions.h"
 #include "table/index/definition.h"
 #include "table/read/plan.h"
@@ -45,7 +45,8 @@ Json Facts(const table::Table& table) {
           {"key", table::KeyColumns(metadata)},
           {"partition_by", ToString(metadata.spec(), metadata.schema().row)},
           {"sort_order", ToString(SortOrders(metadata)[DefaultSortOrderId(metadata)], metadata.schema().row)},
-          {"indexes", std::vector(std::from_range, table::IndexedColumns(metadata, metadata.schema().row) | std::views::transform(&FieldPath::name))},
+          {"indexes", std::vector(std::from_range, table::IndexedColumns(metadata, metadata.schema().row) |
+                                                       std::views::transform(&FieldPath::name))},
           {"snapshot_id", snapshot ? Json(snapshot->id) : Json()},
           {"updated_at", FormatInstant(metadata.last_updated_ms)},
           {"snapshots", metadata.snapshots.size()},
@@ -67,17 +68,15 @@ optimize::Policy PolicyOrDefault(const TableMetadata& table) try {
 }
 
 // For the table's standing order, or else for the one that it was last sorted in.
-Json ClusteringFacts(const table::Table& table, const optimize::Policy& policy, const optimize::History& history) try {
+Json ClusteringFacts(const table::Table& table, const optimize::Policy& policy, const optimize::History& history) {
   const Type& row = table.metadata().schema().row;
-  const auto standing = StandingOrder(table.metadata(), policy);
+  const auto standing = StandingOrderOf(table.metadata(), policy);
   const auto order = standing ? standing : history.last_order;
   if (!order || !order->Fits(row)) return nullptr;
   const auto [overlap, unsorted_files, unsorted_bytes] = optimize::Orderliness::Of(table, *order);
-  return {{"kind", order->is_z ? "zorder" : "sort"}, {"by", ToString(order->fields, row)}, {"standing", standing.has_value()},
-          {"overlap", overlap}, {"unsorted_files", unsorted_files}, {"unsorted_bytes", unsorted_bytes}};
-} catch (const Error& error) {
-  PrintNotice(error.what());
-  return nullptr;
+  return {{"kind", order->is_z ? "zorder" : "sort"}, {"by", ToString(order->fields, row)},
+          {"standing", standing.has_value()},        {"overlap", overlap},
+          {"unsorted_files", unsorted_files},        {"unsorted_bytes", unsorted_bytes}};
 }
 
 void PrintClustering(const Json& facts) {
@@ -86,7 +85,8 @@ void PrintClustering(const Json& facts) {
                     facts["by"].get<std::string>(), facts["standing"] == true ? "" : ", which is not kept up"));
   Print(fmt::format("  overlap: a file overlaps {:.1f} others\n", facts["overlap"].get<double>()));
   if (facts["unsorted_files"] == 0) return;
-  Print(fmt::format("  unsorted: {} ({})\n", Counted(facts["unsorted_files"], "file"), FormatBytes(facts["unsorted_bytes"])));
+  Print(fmt::format("  unsorted: {} ({})\n", Counted(facts["unsorted_files"], "file"),
+                    FormatBytes(facts["unsorted_bytes"])));
 }
 
 Json Condition(const table::Table& table, const optimize::History& history) {

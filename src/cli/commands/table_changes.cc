@@ -53,7 +53,8 @@ void Set(Session& session, const Arguments& arguments) {
     table::Change change{.metadata = table.metadata()};
     if (version) Upgrade(change.metadata, version.mapped());
     if (order) {
-      At(kSortOrderProperty, [&] { SetDefaultSortOrder(change.metadata, ParseSortOrder(order.mapped(), change.metadata.schema().row)); });
+      At(kSortOrderProperty,
+         [&] { SetDefaultSortOrder(change.metadata, ParseSortOrder(order.mapped(), change.metadata.schema().row)); });
     }
     for (const std::string& name : arguments.All("--unset")) change.metadata.properties.erase(name);
     change.metadata.properties = Overlaid(change.metadata.properties, properties);

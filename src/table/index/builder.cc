@@ -60,7 +60,8 @@ class SidecarBuilder {
 
   int64_t Write() {
     if (std::ranges::all_of(files_, [](const IndexedFile& file) { return file.id == Key(); })) return 0;
-    const std::string location = fmt::format("{}/{}{}", IndexFolder(table_.metadata(), column_.id), RandomUuid(), kSidecarSuffix);
+    const std::string location =
+        fmt::format("{}/{}{}", IndexFolder(table_.metadata(), column_.id), RandomUuid(), kSidecarSuffix);
     SidecarWriter writer(table_.environment().store, location, files_);
     std::vector<IndexEntry> entries;
     for (uint64_t bucket = 0; bucket < bucket_count_; ++bucket, entries.clear()) {
@@ -91,8 +92,10 @@ class SidecarBuilder {
       if constexpr (!std::is_same_v<Stored, double> && !std::is_same_v<Stored, bool>) {
         for (int64_t row = 0; row < values.length(); ++row) {
           if (values.IsNull(row)) continue;
-          const IndexEntry entry{IndexHash(value_at(row)), static_cast<uint32_t>(first_block + (first_position + row) / kIndexBlockRows)};
-          if (std::exchange(recent[entry.hash % kIndexBlockRows], entry.rank()) != entry.rank()) entries.push_back(entry);
+          const IndexEntry entry{IndexHash(value_at(row)),
+                                 static_cast<uint32_t>(first_block + (first_position + row) / kIndexBlockRows)};
+          if (std::exchange(recent[entry.hash % kIndexBlockRows], entry.rank()) != entry.rank())
+            entries.push_back(entry);
         }
       }
     });

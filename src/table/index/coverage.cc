@@ -16,7 +16,8 @@ Coverage Coverage::Of(const Table& table, const Field& column, const std::vector
   std::deque<Ahead<std::optional<Sidecar>>> opened;
   for (const storage::Listed& listed : store.List(IndexFolder(table.metadata(), column.id))) {
     if (!listed.location.ends_with(kSidecarSuffix)) continue;
-    opened.emplace_back(store.RequestPool(listed.location), [&store, listed] { return Sidecar::Open(store, listed.location); });
+    opened.emplace_back(store.RequestPool(listed.location),
+                        [&store, listed] { return Sidecar::Open(store, listed.location); });
   }
   Coverage coverage;
   std::vector<Sidecar> sidecars;

@@ -31,8 +31,9 @@ std::set<int> DeclaredIds(const TableMetadata& table) try {
 FieldPath IndexableColumn(const Type& row, std::string_view name) {
   FieldPath path = PathNamed(row, name);
   if (IsIndexable(path.field->type)) return path;
-  throw Error::Usage(fmt::format("cannot index {}: it is of type {}", path.name, ToString(path.field->type)),
-                     "Choose a column of integers, decimals, times, strings, UUIDs or bytes. It may be within a struct.");
+  throw Error::Usage(
+      fmt::format("cannot index {}: it is of type {}", path.name, ToString(path.field->type)),
+      "Choose a column of integers, decimals, times, strings, UUIDs or bytes. It may be within a struct.");
 }
 
 std::vector<FieldPath> IndexedColumns(const TableMetadata& table, const Type& row) {

@@ -38,7 +38,9 @@ class Lookup {
     for (const Predicate& operand : predicate.operands) {
       if (!Narrows(operand)) continue;
       Candidates own = Find(operand, asked);
-      found = !found ? std::move(own) : predicate.op == Op::kAnd ? Both(*std::move(found), own) : Either(*std::move(found), own);
+      found = !found                     ? std::move(own)
+              : predicate.op == Op::kAnd ? Both(*std::move(found), own)
+                                         : Either(*std::move(found), own);
     }
     return std::move(found).value_or(Candidates());
   }
@@ -56,7 +58,8 @@ class Lookup {
   }
 
   const FieldPath* ColumnOf(const Predicate& leaf) const {
-    const auto column = std::ranges::find(columns_, leaf.field_id, [](const FieldPath& path) { return path.field->id; });
+    const auto column =
+        std::ranges::find(columns_, leaf.field_id, [](const FieldPath& path) { return path.field->id; });
     return column == columns_.end() ? nullptr : &*column;
   }
 
@@ -70,7 +73,8 @@ class Lookup {
       if (is_new) coverage->second = Coverage::Of(table_, column, files_);
       for (const Coverage::Part& part : coverage->second.parts) {
         std::map<size_t, roaring::Roaring> blocks;
-        if (!part.sidecar.Find(hashes, [&](uint32_t, size_t file, uint32_t block) { blocks[file].add(block); })) continue;
+        if (!part.sidecar.Find(hashes, [&](uint32_t, size_t file, uint32_t block) { blocks[file].add(block); }))
+          continue;
         for (const auto& [index, file] : part.files) found[file.get()] = std::move(blocks[index]);
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a reader may have no right to list the folder.

@@ -1,7 +1,7 @@
 // The file is its pages, an IndexedFile for each data file, a SidecarPage for each page, and a Trailer, all
 // little-endian. An entry is the number hash * blocks + block. A page has up to 16,384 of those, ascending and less its
-// first, in the Elias-Fano code: a word with the count of low bits, the low bits of each, and then a set bit for each at
-// its index plus its high bits. Checksums are XXH3.
+// first, in the Elias-Fano code: a word with the count of low bits, the low bits of each, and then a set bit for each
+// at its index plus its high bits. Checksums are XXH3.
 #include "table/index/sidecar.h"
 
 #include <numeric>
@@ -100,7 +100,8 @@ void SidecarWriter::Add(IndexEntry entry) {
 void SidecarWriter::WritePage() {
   const std::vector<uint64_t> words = EncodePage(numbers_);
   const std::string_view bytes = BytesOf<uint64_t>(words);
-  pages_.push_back({numbers_[0], static_cast<uint32_t>(numbers_.size()), static_cast<uint32_t>(bytes.size()), Hash64(bytes)});
+  pages_.push_back(
+      {numbers_[0], static_cast<uint32_t>(numbers_.size()), static_cast<uint32_t>(bytes.size()), Hash64(bytes)});
   output_->Write(bytes);
   size_ += std::ssize(bytes);
   numbers_.clear();
@@ -138,9 +139,11 @@ std::optional<Sidecar> Sidecar::Open(storage::ObjectStore& store, const std::str
   sidecar.files_ = LoadAll<IndexedFile>(bytes.substr(0, files_bytes));
   sidecar.pages_ = LoadAll<SidecarPage>(bytes.substr(files_bytes, pages_bytes));
   sidecar.first_blocks_ = {0};
-  for (const IndexedFile& file : sidecar.files_) sidecar.first_blocks_.push_back(sidecar.first_blocks_.back() + file.blocks);
+  for (const IndexedFile& file : sidecar.files_)
+    sidecar.first_blocks_.push_back(sidecar.first_blocks_.back() + file.blocks);
   sidecar.page_offsets_ = {0};
-  for (const SidecarPage& page : sidecar.pages_) sidecar.page_offsets_.push_back(sidecar.page_offsets_.back() + page.bytes);
+  for (const SidecarPage& page : sidecar.pages_)
+    sidecar.page_offsets_.push_back(sidecar.page_offsets_.back() + page.bytes);
   if (sidecar.page_offsets_.back() + footer_bytes != tail.file_size) return std::nullopt;
   return sidecar;
 } catch (const Error& error) {
@@ -153,7 +156,8 @@ bool Sidecar::Find(std::span<const uint32_t> hashes, const Visit& visit) const {
   std::vector<size_t> pages;
   for (const uint64_t hash : hashes) {
     const size_t after = std::ranges::upper_bound(pages_, hash * blocks, {}, &SidecarPage::first) - pages_.begin();
-    for (size_t page = std::max<size_t>(after, 1) - 1; page < pages_.size() && pages_[page].first < (hash + 1) * blocks; ++page) {
+    for (size_t page = std::max<size_t>(after, 1) - 1; page < pages_.size() && pages_[page].first < (hash + 1) * blocks;
+         ++page) {
       if (pages.empty() || pages.back() < page) pages.push_back(page);
     }
   }
@@ -180,7 +184,8 @@ void Sidecar::Tell(uint64_t number, const Visit& visit) const {
   visit(number / first_blocks_.back(), file, block - first_blocks_[file]);
 }
 
-bool Sidecar::ReadPages(const std::vector<size_t>& pages, const std::function<void(std::span<const uint64_t>)>& consume) const try {
+bool Sidecar::ReadPages(const std::vector<size_t>& pages,
+                        const std::function<void(std::span<const uint64_t>)>& consume) const try {
   constexpr size_t kPagesAtOnce = 64;
   for (const auto some : pages | std::views::chunk(kPagesAtOnce)) {
     std::vector<Extent> extents;

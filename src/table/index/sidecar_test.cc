@@ -35,7 +35,8 @@ TEST(Sidecar, GivesBackItsEntriesOrSaysThatItIsDamaged) {
       Entries found;
       const auto note = [&](uint32_t hash, size_t file, uint32_t block) { found.emplace(hash, file, block); };
       const auto sidecar = Sidecar::Open(store, location);
-      const bool is_whole = sidecar && (all ? sidecar->ForEach(note) : sidecar->Find(std::vector(std::from_range, sought), note));
+      const bool is_whole =
+          sidecar && (all ? sidecar->ForEach(note) : sidecar->Find(std::vector(std::from_range, sought), note));
       return is_whole ? std::optional(found) : std::nullopt;
     };
     ASSERT_TRUE(read(true) == entries);
@@ -47,7 +48,8 @@ TEST(Sidecar, GivesBackItsEntriesOrSaysThatItIsDamaged) {
     for (int damage = 0; damage < 8; ++damage) {
       std::string bytes = whole;
       const int64_t at = damage % 2 == 0 ? dice.Below(size) : size - 1 - dice.Below(100);
-      damage < 6 ? static_cast<void>(bytes[at] ^= static_cast<char>(1 << dice.Below(8))) : static_cast<void>(bytes.erase(at, 1));
+      bytes[at] = static_cast<char>(bytes[at] ^ 1 << dice.Below(8));
+      if (damage >= 6) bytes.erase(at, 1);
       store.Put(location, bytes);
       ASSERT_FALSE(read(true));
       ASSERT_TRUE(read(false).value_or(entries) == entries);

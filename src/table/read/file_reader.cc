@@ -58,8 +58,10 @@ Filter Filter::On(const Type& row, Predicate predicate) {
 class FileReader::Stream {
  public:
   Stream(const FileReader& file, Request request) : file_(file), request_(std::move(request)) {
-    StoredFile::Request stored{
-        .starts = request_.starts, .pruning = file.PruningFor(request_.filter), .compact = request_.compact, .rows = request_.rows};
+    StoredFile::Request stored{.starts = request_.starts,
+                               .pruning = file.PruningFor(request_.filter),
+                               .compact = request_.compact,
+                               .rows = request_.rows};
     for (int i = 0; i < std::ssize(file.stored_.fields); ++i) {
       const auto has_it = [&](const Type& columns) { return columns.Child(file.stored_.fields[i].id) != nullptr; };
       if (has_it(request_.columns) || has_it(request_.filter.columns) ||
@@ -215,9 +217,10 @@ parquet::Pruning FileReader::PruningFor(const Filter& filter) const {
       const auto field = std::ranges::find(fields, id, &Field::id);
       if (field == fields.end()) return Range();
       const parquet::Statistics& own = statistics[field - fields.begin()];
-      Range range = Range::Of(field->type,
-                       ColumnMetrics{.values = own.values, .nulls = own.nulls, .lower = own.min, .upper = own.max});
-      if (own.may_hold) range.may_hold = [&own, field](const Literal& value) { return own.may_hold(ToBytes(field->type, value)); };
+      Range range = Range::Of(
+          field->type, ColumnMetrics{.values = own.values, .nulls = own.nulls, .lower = own.min, .upper = own.max});
+      if (own.may_hold)
+        range.may_hold = [&own, field](const Literal& value) { return own.may_hold(ToBytes(field->type, value)); };
       return range;
     });
   };

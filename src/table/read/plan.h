@@ -38,7 +38,9 @@ struct FileTask {
   double DeadShare() const;
   int64_t LiveBytes() const { return LivePartOf(file->size_bytes); }
   int64_t LiveRows() const { return LivePartOf(file->record_count); }
-  int64_t LivePartOf(int64_t whole) const { return static_cast<int64_t>(static_cast<double>(whole) * (1 - DeadShare())); }
+  int64_t LivePartOf(int64_t whole) const {
+    return static_cast<int64_t>(static_cast<double>(whole) * (1 - DeadShare()));
+  }
   // All of its deletes but one set of positions that is for this file alone.
   std::vector<iceberg::FilePtr> LooseDeletes() const;
 };

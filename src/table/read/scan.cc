@@ -93,7 +93,8 @@ FileStream Scan::Open(const Split& split) {
   Source& source = sources_[split.task];
   const Opened& opened = source.opened.Get(
       [&] { return Opened{FileReader(table_, source.task.file), position_deletes_.TakeDead(source.task)}; });
-  FileReader::Request request{options_.columns, options_.filter, {}, split.starts, options_.compact, &counts_, source.task.candidates};
+  FileReader::Request request{options_.columns, options_.filter,       {}, split.starts, options_.compact,
+                              &counts_,         source.task.candidates};
   if (!opened.dead.isEmpty())
     request.sieves.push_back(SieveOfPositions([&]() -> const Bitmap& { return opened.dead; }));
   for (EqualitySet* set : source.equality_sets) request.sieves.push_back(set->SieveFor(source.task.file));

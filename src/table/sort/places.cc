@@ -20,7 +20,8 @@ Places Places::Recorder::Finish() && {
 
 std::vector<uint64_t> Places::Of(std::vector<uint64_t> rows) const {
   if (blocks_.empty()) return rows;
-  for (const auto neighbours : rows | std::views::chunk_by([](auto a, auto b) { return a / kBlockRows == b / kBlockRows; })) {
+  for (const auto neighbours :
+       rows | std::views::chunk_by([](auto a, auto b) { return a / kBlockRows == b / kBlockRows; })) {
     const BufferPtr block = blocks_.at(neighbours.front() / kBlockRows).Read();
     for (uint64_t& row : neighbours) row = block->data_as<uint64_t>()[row % kBlockRows];
   }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/text.h"
 
 namespace meltrun::table {
 
@@ -53,6 +54,12 @@ std::string MarkOf(const RowOrder& order, Standing standing) {
   for (const auto& [source_id, transform, descending, nulls_first] : order.fields)
     text += fmt::format("({},{},{:d},{:d})", source_id, transform.ToString(), descending, nulls_first);
   return fmt::format("-{}{:08x}", standing == Standing::kSettled ? 's' : 'p', Crc32(text));
+}
+
+bool IsSettled(const DataFile& file) {
+  const std::string_view stem = std::string_view(file.path).substr(0, file.path.rfind('.'));
+  const std::string_view mark = stem.substr(stem.rfind('-') + 1);
+  return mark.size() == 9 && mark[0] == 's' && ParseHex(mark.substr(1));
 }
 
 }  // namespace meltrun::table

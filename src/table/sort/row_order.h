@@ -40,9 +40,13 @@ enum class Standing {
 struct Sorting {
   RowOrder order;
   Standing standing = Standing::kSettled;  // Of the files that it makes.
+  // A field of a plain order, with none before it that has two values. Its nulls and NaNs get files of their own.
+  std::optional<size_t> parted_field;
 };
 
 // What comes before the extension in the name of a sorted file.
 std::string MarkOf(const RowOrder& order, Standing standing);
+// Whether it is marked as settled in any order.
+bool IsSettled(const iceberg::DataFile& file);
 
 }  // namespace meltrun::table

@@ -93,21 +93,27 @@ struct Entry {
   int32_t row;
 };
 
-// The keys agree in their first `depth` bytes. It sorts by the next eight as a number, and then each tie by the rest.
-void SortFrom(size_t depth, std::span<Entry> entries, const arrow::BinaryArray& keys) {
-  constexpr size_t kDepthMax = 1024;
+// The keys agree in their first `depth` bytes. It sorts by the eight from where they differ, as a number, and then
+// each tie by the rest.
+void SortFrom(size_t depth, std::span<Entry> entries, const arrow::BinaryArray& keys, int levels_left) {
   const auto rest = [&](const Entry& entry) {
     const std::string_view key = keys.GetView(entry.row);
     return key.substr(std::min(depth, key.size()));
   };
-  if (entries.size() <= 4 || depth >= kDepthMax) {
+  if (entries.size() <= 4 || levels_left == 0) {
     std::ranges::sort(entries, {}, rest);
     return;
   }
+  std::string_view common = rest(entries[0]);
+  for (auto entry = entries.begin(); entry != entries.end() && !common.empty(); ++entry) {
+    const std::string_view own = rest(*entry);
+    if (!own.starts_with(common)) common = {common.begin(), std::ranges::mismatch(common, own).in1};
+  }
+  depth += common.size();
   for (Entry& entry : entries) entry.head = HeadOf(rest(entry));
   if (!std::ranges::is_sorted(entries, {}, &Entry::head)) std::ranges::sort(entries, {}, &Entry::head);
   for (const auto tie : entries | std::views::chunk_by([](Entry a, Entry b) { return a.head == b.head; })) {
-    if (tie.size() > 1) SortFrom(depth + sizeof(uint64_t), tie, keys);
+    if (tie.size() > 1) SortFrom(depth + sizeof(uint64_t), tie, keys, levels_left - 1);
   }
 }
 
@@ -145,7 +151,7 @@ uint64_t NumberIn(std::string_view key) { return LoadBig<uint64_t>(key.substr(ke
 std::vector<int32_t> InOrder(const arrow::BinaryArray& keys) {
   std::vector<Entry> entries(keys.length());
   for (int32_t row = 0; Entry& entry : entries) entry.row = row++;
-  SortFrom(0, entries, keys);
+  SortFrom(0, entries, keys, /*levels_left=*/32);
   return {std::from_range, entries | std::views::transform(&Entry::row)};
 }
 

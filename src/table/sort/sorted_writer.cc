@@ -1,23 +1,25 @@
 #include "table/sort/sorted_writer.h"
 
+#include "iceberg/arrow_types.h"
 #include "table/read/scan.h"
 #include "table/write/file_writer.h"
 
 namespace meltrun::table {
-
 namespace {
 
 using namespace iceberg;
 
-// Cuts the sorted rows into files that end where cells do. Where columns go together, some cells are nearly empty and
-// join the next, and others make several files.
+// Cuts the sorted rows into files that end where cells do. A large cell makes several files. Where the columns of a
+// curve go together, some of its cells are nearly empty, and join the next.
 class FileCutter {
  public:
-  FileCutter(std::span<const int64_t> rows_by_cell, int64_t rows) : cells_(rows_by_cell), rows_in_cells_(rows) {}
+  FileCutter(std::span<const int64_t> rows_by_cell, int64_t rows, bool joins_cells)
+      : cells_(rows_by_cell), rows_in_cells_(rows), joins_cells_(joins_cells) {}
 
   int64_t RowsOfNextFile(int64_t ideal) {
     if (opened_ == 0) {
-      while (!cells_.empty() && (2 * opened_ < ideal || 3 * rows_in_cells_ < ideal)) {
+      while (!cells_.empty() &&
+             (opened_ == 0 || (joins_cells_ && (2 * opened_ < ideal || 3 * rows_in_cells_ < ideal)))) {
         opened_ += cells_.front();
         rows_in_cells_ -= cells_.front();
         cells_ = cells_.subspan(1);
@@ -31,6 +33,7 @@ class FileCutter {
  private:
   std::span<const int64_t> cells_;
   int64_t rows_in_cells_;
+  bool joins_cells_;
   int64_t opened_ = 0;  // Rows that have left their cells, and are in no file yet.
 };
 
@@ -74,10 +77,23 @@ std::vector<SortKeys> SortedWriter::KeysOfEach(const arrow::RecordBatch& batch, 
   return keys;
 }
 
+// In their order: the nulls, the NaNs and the other values of the parted field.
+void SortedWriter::CountPlainCells(const arrow::RecordBatch& batch) {
+  rows_by_cell_.resize(5);
+  int64_t& others = rows_by_cell_[2] += batch.num_rows();
+  if (!sorting_.parted_field) return;
+  const SortField& field = sorting_.order.fields.at(*sorting_.parted_field);
+  const ArrayPtr column = ColumnAt(batch, PathOf(row_, field.source_id));
+  const int64_t nans = CountNans(*column);
+  rows_by_cell_[field.nulls_first ? 0 : 4] += column->null_count();
+  rows_by_cell_[field.descending ? 1 : 3] += nans;
+  others -= column->null_count() + nans;
+}
+
 void SortedWriter::Write(const BatchPtr& batch) {
   const int64_t first = std::exchange(rows_, rows_ + batch->num_rows());
   if (!curve_) {
-    rows_by_cell_ = {rows_};
+    CountPlainCells(*batch);
     return sorter_.Add(batch, SortKeysOf(*batch, row_, sorting_.order.fields, first));
   }
   const std::vector<uint64_t> positions = curve_->PositionsOf(KeysOfEach(*batch, row_));
@@ -97,7 +113,7 @@ std::vector<DataFile> SortedWriter::Finish(Places::Recorder& places) {
   // In another order the rows may take far more than they did, which only the first file shows.
   FileWriter writer(table_.environment(), table_.metadata(),
                     {row_, prototype, 4 * file_bytes_, MarkOf(order, sorting_.standing), order.SourceIds()});
-  FileCutter cutter(rows_by_cell_, rows_);
+  FileCutter cutter(rows_by_cell_, rows_, order.is_z);
   int64_t rows_left = cutter.RowsOfNextFile(1 + (rows_ - 1) / files_);
   int64_t rows_written = 0;
   sorter_.Drain([&](const BatchPtr& batch, const arrow::BinaryArray& keys) {
@@ -110,7 +126,8 @@ std::vector<DataFile> SortedWriter::Finish(Places::Recorder& places) {
       rows_left -= part->num_rows();
       if (rows_left > 0) continue;
       writer.EndFile();
-      rows_left = cutter.RowsOfNextFile(1 + static_cast<int64_t>(Int128{file_bytes_} * rows_written / writer.bytes_written()));
+      rows_left =
+          cutter.RowsOfNextFile(1 + static_cast<int64_t>(Int128{file_bytes_} * rows_written / writer.bytes_written()));
     }
   });
   return writer.Finish();

@@ -26,6 +26,7 @@ class SortedWriter {
  private:
   ZCurve SampleCurve(const std::vector<FileTask>& inputs, const std::function<void()>& on_step) const;
   std::vector<SortKeys> KeysOfEach(const arrow::RecordBatch& batch, const iceberg::Type& row) const;
+  void CountPlainCells(const arrow::RecordBatch& batch);
 
   const Table& table_;
   const iceberg::Partition partition_;
@@ -36,7 +37,7 @@ class SortedWriter {
   std::optional<ZCurve> curve_;
   Sorter sorter_;
   int64_t rows_ = 0;
-  std::vector<int64_t> rows_by_cell_;  // Without a curve, all are in one.
+  std::vector<int64_t> rows_by_cell_;
 };
 
 }  // namespace meltrun::table

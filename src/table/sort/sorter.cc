@@ -55,7 +55,7 @@ void Sorter::Drain(const Consumer& consume) {
   if (runs_.empty()) return Release(std::nullopt, give);
   if (!held_.empty()) Release(std::nullopt, NewRun());
   // A merge holds a chunk of each run that it cannot give out yet, and wants as many again that it can.
-  const size_t fan_in = std::max<int64_t>(2, held_bytes_max_ / std::max<int64_t>(1, 2 * chunk_bytes_));
+  const size_t fan_in = std::max<int64_t>(2, held_bytes_max_ / (chunk_bytes_ + largest_chunk_bytes_));
   while (runs_.size() > fan_in) Merge(std::min(fan_in, runs_.size() - fan_in + 1), NewRun());
   Merge(runs_.size(), give);
 }
@@ -75,7 +75,8 @@ void Sorter::Release(const std::optional<std::string>& bound, const Output& outp
   parts.back() = {Unwrap(arrow::Concatenate(parts.back()))};
   const auto& keys = As<arrow::BinaryArray>(*parts.back()[0]);
   const std::vector<int32_t> order = InOrder(keys);
-  const auto end = std::ranges::partition_point(order, [&](int32_t row) { return !bound || keys.GetView(row) <= *bound; });
+  const auto end =
+      std::ranges::partition_point(order, [&](int32_t row) { return !bound || keys.GetView(row) <= *bound; });
 
   // A column at a time, which then stays in the processor's cache while its rows are picked.
   arrow::ArrayVector ready;
@@ -99,7 +100,10 @@ void Sorter::Release(const std::optional<std::string>& bound, const Output& outp
 }
 
 Sorter::Output Sorter::NewRun() {
-  return [this, &run = runs_.emplace_back()](const BatchPtr& chunk) { run.chunks.push_back(spill_.Keep(Serialized(*chunk))); };
+  return [this, &run = runs_.emplace_back()](const BatchPtr& chunk) {
+    largest_chunk_bytes_ = std::max(largest_chunk_bytes_, BytesOf(*chunk));
+    run.chunks.push_back(spill_.Keep(Serialized(*chunk)));
+  };
 }
 
 // Rows are not merged one by one. It takes chunks from whichever run has got least far, and sorts what it holds: all up

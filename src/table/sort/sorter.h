@@ -43,6 +43,7 @@ class Sorter {
   std::vector<BatchPtr> held_;
   int64_t held_bytes_ = 0;
   std::deque<Run> runs_;
+  int64_t largest_chunk_bytes_ = 1;  // One row may be larger than a chunk should be.
 };
 
 }  // namespace meltrun::table

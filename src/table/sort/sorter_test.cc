@@ -27,7 +27,8 @@ TEST(SortKeys, AscendAsTheirValuesDo) {
       {"double", "v", "[null, -Inf, -1e300, -1e-300, -0.0, 0.0, 1e-300, 2, Inf, NaN]"},
       {"float", "v desc", "[NaN, Inf, 1.5, -1.5, -Inf, null]"},
       {"boolean", "v", "[null, false, true]"},
-      {"decimal(38,2)", "v", R"(["-999999999999999999999999.00", "-0.01", "0.00", "184467440737095516.15", "184467440737095516.16"])"},
+      {"decimal(38,2)", "v",
+       R"(["-999999999999999999999999.00", "-0.01", "0.00", "184467440737095516.15", "184467440737095516.16"])"},
       {"date", "v", "[-719162, -1, 0, 2932896]"},
       {"timestamptz", "day(v), v desc", "[-1, -2, 86399999999, 0, 86400000000]"},
       {"string", "v", R"([null, "", "\u0000", "\u0000\u0000", "\u0001", "a", "a\u0000b", "a\u0001", "ab", "é", "😀"])"},
@@ -61,7 +62,8 @@ TEST(Sorter, AgreesWithAStableSortInAnyMemory) {
       sorter.Add(batch, SortKeysOf(*batch, row, ParseSortOrder("text, number desc", row), all.size()));
       all.append_range(rows);
     }
-    std::ranges::stable_sort(all, {}, [](const Json& one) { return std::pair(one[0].get<std::string>(), -one[1].get<int>()); });
+    std::ranges::stable_sort(all, {},
+                             [](const Json& one) { return std::pair(one[0].get<std::string>(), -one[1].get<int>()); });
     std::string sorted;
     size_t given = 0;
     sorter.Drain([&](const BatchPtr& batch, const arrow::BinaryArray& keys) {
@@ -95,7 +97,9 @@ TEST(Ranks, AreEvenWhateverTheValues) {
       {"string", [](int i) { return i == 0 ? Json() : Json(fmt::format("{}{:30}", i / 7000, i)); }},
   };
   for (const auto& [type, value_at] : cases) {
-    const SortKeys keys = KeysFor(type, "v", Json(std::vector(std::from_range, std::views::iota(0, kCount) | std::views::transform(value_at))).dump());
+    const SortKeys keys = KeysFor(
+        type, "v",
+        Json(std::vector(std::from_range, std::views::iota(0, kCount) | std::views::transform(value_at))).dump());
     Ranks ranks(kCount, 1 << 20);
     ranks.Sample(*keys);
     ranks.FinishSampling();

@@ -10,7 +10,7 @@ namespace meltrun::table {
 namespace {
 
 constexpr int64_t kSampleSize = 32'768;
-constexpr size_t kQuantiles = 4096;  // Few enough to be searched in the processor's cache.
+constexpr size_t kQuantiles = 4096;        // Few enough to be searched in the processor's cache.
 constexpr size_t kSampledBytesMax = 1024;  // Values that differ only after this count as equal.
 
 // As lower_bound, but without branches for the processor to guess.
@@ -23,7 +23,9 @@ size_t CountBelow(std::span<const uint64_t> sorted, uint64_t value) {
 
 }  // namespace
 
-Ranks::Ranks(int64_t rows, int64_t bytes_max) : bytes_max_(bytes_max), stride_(std::max<int64_t>(1, rows / kSampleSize)) {}
+// NOLINTNEXTLINE(bugprone-random-generator-seed): the same rows should sort the same.
+Ranks::Ranks(int64_t rows, int64_t bytes_max)
+    : bytes_max_(bytes_max), stride_(std::max<int64_t>(1, rows / kSampleSize)) {}
 
 void Ranks::Sample(const arrow::BinaryArray& keys) {
   const auto bytes_of = [](const std::string& key) { return std::ssize(key) + 64; };
@@ -44,7 +46,8 @@ void Ranks::Sample(const arrow::BinaryArray& keys) {
 void Ranks::FinishSampling() {
   if (keys_.empty()) keys_.emplace_back();
   std::ranges::sort(keys_);
-  keys_ = std::vector(std::from_range, keys_ | std::views::stride(1 + keys_.size() / kQuantiles) | std::views::as_rvalue);
+  keys_ =
+      std::vector(std::from_range, keys_ | std::views::stride(1 + keys_.size() / kQuantiles) | std::views::as_rvalue);
   prefix_size_ = std::ranges::mismatch(keys_.front(), keys_.back()).in1 - keys_.front().begin();
   for (size_t i = 0; i < keys_.size(); ++i) {
     if (i > 0 && keys_[i] == keys_[i - 1]) continue;

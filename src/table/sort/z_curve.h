@@ -26,7 +26,7 @@ class Ranks {
   int64_t stride_;
   int64_t skipped_ = 0;  // The rows before the next that is taken.
   int64_t bytes_ = 0;
-  std::minstd_rand random_;  // NOLINT(bugprone-random-generator-seed): the same rows should sort the same.
+  std::minstd_rand random_;
 
   std::vector<std::string> keys_;  // In the end, distinct and ascending.
   size_t prefix_size_ = 0;         // Of what they all start with.

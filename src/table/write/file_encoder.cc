@@ -1,10 +1,7 @@
 #include "table/write/file_encoder.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/strip.h>
 #include <fmt/format.h>
-
-#include <cmath>
 
 #include "avro/container.h"
 #include "base/error.h"
@@ -23,14 +20,6 @@ std::vector<FieldPath> PrimitivePaths(const Type& row) {
   return paths;
 }
 
-template <class Float>
-int64_t NansIn(const arrow::Array& column) {
-  const auto* values = column.data()->GetValues<Float>(1);
-  int64_t count = 0;
-  for (int64_t row = 0; row < column.length(); ++row) count += std::isnan(values[row]) && column.IsValid(row) ? 1 : 0;
-  return count;
-}
-
 class ParquetEncoder final : public FileEncoder {
  public:
   ParquetEncoder(Type row, const parquet::WriteOptions& options, FileFormat::Sink sink)
@@ -38,8 +27,7 @@ class ParquetEncoder final : public FileEncoder {
 
   void Write(const BatchPtr& batch) override {
     for (const FieldPath& path : paths_) {
-      if (path.field->type.id == TypeId::kFloat) nans_[path.field->id] += NansIn<float>(*ColumnAt(*batch, path));
-      if (path.field->type.id == TypeId::kDouble) nans_[path.field->id] += NansIn<double>(*ColumnAt(*batch, path));
+      if (path.field->type.is_floating()) nans_[path.field->id] += CountNans(*ColumnAt(*batch, path));
     }
     writer_.Write(batch);
   }
@@ -128,16 +116,22 @@ class WriteProperties {
 // Names that are not those of suitable columns are passed over, as a column may have been dropped or be yet to come.
 std::map<std::string, parquet::WriteOptions::BloomFilter> BloomFiltersOf(const TableMetadata& table) {
   std::map<std::string, parquet::WriteOptions::BloomFilter> filters;
+  const int64_t bytes_max = IntegerProperty(table.properties, "write.parquet.bloom-filter-max-bytes", kMiB, 1);
   for (const auto& [property, value] : table.properties) {
-    std::string_view column = property;
-    if (!absl::ConsumePrefix(&column, kBloomFilterPrefix) || !table.BooleanProperty(property, false)) continue;
-    const auto name = [&](const char* kind) { return fmt::format("write.parquet.bloom-filter-{}.column.{}", kind, column); };
-    const parquet::WriteOptions::BloomFilter filter{
-        NumberProperty(table.properties, name("fpp"), 0.01, 1), IntegerProperty(table.properties, name("ndv"), INT64_MAX, 1),
-        IntegerProperty(table.properties, "write.parquet.bloom-filter-max-bytes", kMiB, 1)};
+    const size_t start = property.find(".column.");
+    if (!property.starts_with("write.parquet.bloom-filter-") || start == std::string::npos) continue;
+    const std::string column = property.substr(start + std::string_view(".column.").size());
+    const auto name = [&](const char* kind) {
+      return fmt::format("write.parquet.bloom-filter-{}.column.{}", kind, column);
+    };
+    const parquet::WriteOptions::BloomFilter filter{NumberProperty(table.properties, name("fpp"), 0.01, 1),
+                                                    IntegerProperty(table.properties, name("ndv"), INT64_MAX, 1),
+                                                    bytes_max};
     if (filter.false_share == 0 || filter.false_share == 1)
       throw Error(fmt::format("the table property {} must be above 0 and below 1", name("fpp")));
-    for (const FieldPath& path : table.schemas.empty() ? std::vector<FieldPath>() : PrimitivePaths(table.schema().row)) {
+    if (!table.BooleanProperty(name("enabled"), false)) continue;
+    for (const FieldPath& path :
+         table.schemas.empty() ? std::vector<FieldPath>() : PrimitivePaths(table.schema().row)) {
       if (path.name == column && path.field->type.id != TypeId::kBoolean) filters[path.name] = filter;
     }
   }

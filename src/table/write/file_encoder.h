@@ -9,8 +9,6 @@
 
 namespace meltrun::table {
 
-inline constexpr std::string_view kBloomFilterPrefix = "write.parquet.bloom-filter-enabled.column.";
-
 // Turns rows into the bytes of one file.
 class FileEncoder {
  public:

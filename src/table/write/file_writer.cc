@@ -78,9 +78,9 @@ std::vector<DataFile> FileWriter::Finish() {
 void FileWriter::OpenFile() {
   DataFile& file = files_.emplace_back(options_.prototype);
   file.format = format_.name;
-  file.path =
-      NewFileLocation(table_, file.partition,
-                      options_.mark + (file.content == Content::kData ? "." : "-deletes.") + absl::AsciiStrToLower(file.format));
+  file.path = NewFileLocation(
+      table_, file.partition,
+      options_.mark + (file.content == Content::kData ? "." : "-deletes.") + absl::AsciiStrToLower(file.format));
   output_ = store_.Create(file.path);
   encoder_ = format_.open(stored_, [this](std::string_view bytes) {
     output_->Write(bytes);

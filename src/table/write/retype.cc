@@ -32,7 +32,8 @@ void RetypeColumns(Table& table, const Type& known, const Type& wanted, const An
     std::erase_if(inputs, [&](const FileTask& task) {
       return std::ranges::none_of(replaced, [&](int id) {
         const auto path = FindPath(table.metadata().schema().row, id);
-        return !path || Range::Of(*path->field, *task.file).may_have_value;
+        const Range range = path ? Range::Of(*path->field, *task.file) : Range();
+        return range.may_have_value || range.may_be_nan;
       });
     });
     if (inputs.empty()) return change;

@@ -29,7 +29,7 @@ struct Rewrite {
   };
 
   std::vector<iceberg::DataFile> outputs;
-  std::vector<Origin> origins;   // One for each input.
+  std::vector<Origin> origins;  // One for each input.
   Places places;
 
   // The places of those rows of an input that were copied. A place counts through all outputs.
@@ -42,7 +42,7 @@ struct RewriteTarget {
   const iceberg::TableMetadata& metadata;  // Its current schema's columns are filled by name.
   int64_t file_bytes = 0;                  // With 0, the table's target.
   bool takes_current_spec = true;          // Otherwise rows stay in their partition, of whichever spec.
-  std::optional<Sorting> sorting;  // Only for rows that stay in their partition, and with `file_bytes`.
+  std::optional<Sorting> sorting;          // Only for rows that stay in their partition, and with `file_bytes`.
 };
 
 // Copies the live rows of `inputs`, which share a partition, with their lineage.
