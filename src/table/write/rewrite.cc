@@ -136,7 +136,7 @@ Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, co
   Projection convert(from, to, Projection::Match::kByName);
   const Partition& partition = inputs.at(0).file->partition;
   const bool keeps_partition = !target.takes_current_spec || partition.spec_id == target.metadata.default_spec_id;
-  const bool compact = keeps_partition && !target.sorting;
+  const bool compact = keeps_partition && !target.sorting && from == to;
   if (compact) convert.KeepCompact();
   Scan scan(table, inputs, {.columns = from, .compact = compact, .shared_deletes = reading.shared_deletes});
   int64_t rows_max = 0;
