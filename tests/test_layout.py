@@ -183,19 +183,21 @@ def test_a_followed_table_is_kept_sorted_and_indexed(meltrun, spark):
         process.stdin.write(lines(more).encode())
         process.stdin.flush()
 
+    expected = replay(events)
+
     def is_done():
         (index,) = meltrun.json("index", "list", TABLE)
+        found, stats = scan(meltrun, f"email = '{expected[-1]['email']}'")
         return (
-            index["data_files_indexed"] == index["data_files"] and meltrun.show()["clustering"]["unsorted_files"] == 0
+            (found, stats["data_files_read"]) == (expected[-1:], 1)
+            and index["data_files_indexed"] == index["data_files"]
+            and meltrun.show()["clustering"]["unsorted_files"] == 0
         )
 
-    eventually(lambda: meltrun.rows() == replay(events) and is_done())
+    eventually(lambda: meltrun.rows() == expected and is_done())
     meltrun.stop(process)
     assert "indexed" in meltrun.log()
-    assert spark.rows(meltrun) == replay(events)
-    row = replay(events)[-1]
-    found, stats = scan(meltrun, f"email = '{row['email']}'")
-    assert (found, stats["data_files_read"]) == ([row], 1)
+    assert spark.rows(meltrun) == expected
 
 
 def test_an_index_from_creation_to_dropping(meltrun, spark, table):
