@@ -1,5 +1,6 @@
 """The command line: options, reports and the demo."""
 
+import json
 import os
 import pty
 import shutil
@@ -168,7 +169,7 @@ def test_metadata_files_and_manifests_stay_few(meltrun):
     meltrun.ingest(rows, "--commit-rows", 1, *(f"--property={pair}" for pair in properties))
     assert len(list(meltrun.folder.glob("warehouse/shop/orders/metadata/*.json"))) == 4
     stats = meltrun.run("scan", TABLE, "--where", "n < 0", "--stats").stderr
-    assert int(stats.split('"requests":')[1].rstrip("}\n")) <= 2 + 5
+    assert json.loads(stats)["requests"] <= 2 + 5
     assert meltrun.rows() == rows
 
 
