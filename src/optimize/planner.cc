@@ -60,9 +60,9 @@ class Planner {
       if (occasion_.finished.contains(partition)) continue;
       const Files own = Those(files, [&](const FileTask& task) { return matches_(*task.file); });
       std::optional<PartitionPlan> plan;
-      const Files single = Those(own, [&](const FileTask& task) { return !IsListedTwice(task); });
       if (occasion_.mode == Mode::kFull || occasion_.full_is_due) plan = PlanFull(partition, own);
-      if (!plan && occasion_.mode != Mode::kFull) plan = PlanByTriggers(partition, single);
+      if (!plan && occasion_.mode != Mode::kFull)
+        plan = PlanByTriggers(partition, Those(own, [&](const FileTask& task) { return !IsListedTwice(task); }));
       if (!plan) continue;
       plans[partition] = *std::move(plan);
       to_clear.merge(LooseDeletesOf(own));

@@ -136,7 +136,7 @@ class ChunkEncoder {
   void Close() {
     if (page_.rows > 0) FinishPage();
     const bool fell_back = !dictionary_ && properties_.dictionary_enabled(column_.path());
-    if (dictionary_) FinishDictionary();
+    FinishDictionary();
     output_.metadata->SetStatistics(StatisticsOf(chunk_));
     output_.metadata->SetSizeStatistics(SizesOf(chunk_));
     output_.pages->Close(properties_.dictionary_enabled(column_.path()), fell_back);

@@ -5,6 +5,7 @@
 #include "base/bytes.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/values.h"
+#include "table/keys.h"
 
 namespace meltrun::table {
 namespace {
@@ -26,7 +27,7 @@ char* Put(char* out, uint64_t word) {
   return out + sizeof word;
 }
 char* Put(char* out, bool flag) { return std::fill_n(out, 1, flag ? 1 : 0); }
-char* Put(char* out, int64_t number) { return Put(out, static_cast<uint64_t>(number) ^ kSignBit); }
+char* Put(char* out, int64_t number) { return Put(out, KeyWord(number)); }
 char* Put(char* out, Int128 number) {
   return Put(Put(out, static_cast<int64_t>(number >> 64)), static_cast<uint64_t>(number));
 }
