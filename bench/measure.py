@@ -1,16 +1,21 @@
 """What a process costs, as the kernel counts it."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 BINARIES = Path(__file__).resolve().parent.parent / "build/release/bin"
 TIMEOUT_S = 900
+LASTING_COMPILERS = "-XX:-UseDynamicNumberOfCompilerThreads"
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,55 @@ def median(costs: list[Cost]) -> Cost:
     """The run with the middle CPU time, but the highest memory of any."""
     middle = sorted(costs, key=lambda cost: cost.cpu_seconds)[len(costs) // 2]
     return Cost(middle.cpu_seconds, middle.seconds, max(cost.peak_mib for cost in costs))
+
+
+def family(roots: list[int]) -> Iterator[Path]:
+    """The folders in /proc of these processes and their descendants."""
+    for root in roots:
+        process = Path(f"/proc/{root}")
+        yield process
+        for children in process.glob("task/*/children"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                yield from family([*map(int, children.read_text().split())])
+
+
+def times_of(task: Path) -> tuple[str, float, float]:
+    """The name of a process or thread, its own CPU seconds, and those of its children that have ended."""
+    name, _, fields = (task / "stat").read_text().partition("(")[2].rpartition(")")
+    user, system, *ended = (int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in fields.split()[11:15])
+    return name, user + system, sum(ended)
+
+
+def cpu_seconds_below(roots: list[int]) -> dict[str, float]:
+    """Of these processes and their descendants, also those that have ended."""
+    seconds = {"all": 0.0, "java": 0.0}
+    for process in family(roots):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            name, own, ended = times_of(process)
+            seconds["all"] += own + ended
+            seconds["java"] += own if name == "java" else 0
+    return seconds
+
+
+def jit_seconds_below(roots: list[int]) -> float:
+    """The CPU time of the JVMs' compilers. Their threads must not end, which LASTING_COMPILERS sees to."""
+    seconds = 0.0
+    for thread in (thread for process in family(roots) for thread in process.glob("task/*")):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            name, own, _ = times_of(thread)
+            seconds += own if name.startswith(("C1 Compiler", "C2 Compiler")) else 0
+    return seconds
+
+
+def memory_mib_below(roots: list[int]) -> dict[str, float]:
+    """The sums of the peaks, and of what is resident now."""
+    kib: Counter[str] = Counter()
+    for process in family(roots):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            kib.update(
+                {name: int(size) for name, size in re.findall(r"Vm(\w+):\s+(\d+)", (process / "status").read_text())}
+            )
+    return {"peak_mib": kib["HWM"] / 1024, "resident_mib": kib["RSS"] / 1024}
 
 
 def say(message: str) -> None:

@@ -20,10 +20,10 @@ QUIET = {"log_level": 0, "enable.metrics.push": False}
 QUICK_GROUP = ["--kafka", "session.timeout.ms=1500", "--kafka", "heartbeat.interval.ms=200"]
 
 
-def java(main_class, *arguments):
+def java(*arguments):
     options = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
     options += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    return ["java", *options, "-cp", f"{os.environ['MELTRUN_JARS']}/kafka/*", main_class, *arguments]
+    return ["java", *options, "-cp", f"{os.environ['MELTRUN_JARS']}/kafka/*", *arguments]
 
 
 def write_properties(path, properties):
@@ -42,8 +42,8 @@ class Kafka:
     user = "tester"
     password = "test-kafka-password"
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, java_options=()):
+        self.folder, self.java_options = folder, java_options
         self.port, secure_port, controller_port = free_ports(3)
         self.address, self.secure_address = f"{HOST}:{self.port}", f"{HOST}:{secure_port}"
         self.certificate = folder / "certificate.pem"
@@ -93,7 +93,8 @@ class Kafka:
             connect(self.port)
             assert self.admin.list_topics(timeout=2).brokers
 
-        self.running.enter_context(serving(self.folder, java("kafka.Kafka", "server.properties"), probe))
+        command = java(*self.java_options, "kafka.Kafka", "server.properties")
+        self.running.enter_context(serving(self.folder, command, probe))
 
     def kill(self):
         self.running.close()
@@ -174,8 +175,8 @@ class Kafka:
 
 
 @contextmanager
-def kafka(folder):
-    broker = Kafka(folder)
+def kafka(folder, *java_options):
+    broker = Kafka(folder, java_options)
     with broker.running:
         broker.start()
         yield broker

@@ -100,11 +100,11 @@ class Spark(Cluster):
 class Flink(Cluster):
     name = "flink"
 
-    def start_master(self):
+    def start_master(self, home=None, more_settings=(), **variables):
         port, self.page = free_ports(2)
-        self.home = home_of("pyflink")
+        self.home = home or home_of("pyflink")
         self.variables = {"FLINK_HOME": str(self.home), "FLINK_CONF_DIR": str(self.folder)}
-        self.variables |= {"FLINK_LOG_DIR": str(self.folder), "FLINK_PID_DIR": str(self.folder)}
+        self.variables |= {"FLINK_LOG_DIR": str(self.folder), "FLINK_PID_DIR": str(self.folder), **variables}
         self.properties = {"rest.port": self.page}
         hosts = ["jobmanager.rpc.address", "jobmanager.bind-host", "taskmanager.host", "taskmanager.bind-host"]
         hosts += ["rest.address", "rest.bind-address"]
@@ -118,6 +118,7 @@ class Flink(Cluster):
             "heartbeat.interval": "1s",
             "io.tmp.dirs": self.folder,
             "env.java.opts.all": f"{stock} -Djava.net.preferIPv4Stack=true {self.java_options}",
+            **dict(more_settings),
         }
         (self.folder / "config.yaml").write_text("".join(f"{name}: {value}\n" for name, value in settings.items()))
         for name in ("log4j-cli.properties", "log4j-console.properties"):

@@ -7,17 +7,26 @@ import socket
 import subprocess
 import time
 import uuid
+from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from urllib.request import urlopen
 
 import boto3
 import psycopg2
+from prometheus_client.parser import text_string_to_metric_families
 
 from harness import TIMEOUT_S
 
 HOST = "127.0.0.1"
+METHODS = {
+    "get_requests": ["GetObject"],
+    "put_requests": ["PutObject", "NewMultipartUpload", "PutObjectPart", "CompleteMultipartUpload"],
+    "list_requests": ["ListObjectsV2"],
+    "delete_requests": ["DeleteObject", "DeleteMultipleObjects"],
+}
 
 
 def free_ports(count):
@@ -148,6 +157,18 @@ def minio(folder):
         MINIO_UPDATE="off",
     ):
         yield store
+
+
+def requests_seen_by(minio, bucket):
+    with urlopen(f"{minio.endpoint}/minio/metrics/v3/bucket/api/{bucket}", timeout=TIMEOUT_S) as response:
+        families = list(text_string_to_metric_families(response.read().decode()))
+    counts = Counter()
+    for sample in (sample for family in families for sample in family.samples):
+        if sample.name == "minio_bucket_api_total":
+            name = sample.labels["name"].lower()
+            method = next((key for key, names in METHODS.items() if name in map(str.lower, names)), name)
+            counts[method] += int(sample.value)
+    return counts
 
 
 @contextmanager

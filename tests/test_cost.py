@@ -4,22 +4,15 @@ import datetime
 import os
 import subprocess
 from collections import Counter
-from urllib.request import urlopen
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from harness import TABLE, TIMEOUT_S, eventually
+from harness import TABLE, eventually
 from peers import pyiceberg_catalog
+from servers import METHODS, requests_seen_by
 
 DIMENSIONS = ["compute", "state", "network", "sink"]
 LISTS = ["pipelines", "optimizer_groups", "queries", "overhead", "other_storage"]
-METHODS = {
-    "get_requests": ["GetObject"],
-    "put_requests": ["PutObject", "NewMultipartUpload", "PutObjectPart", "CompleteMultipartUpload"],
-    "list_requests": ["ListObjectsV2"],
-    "delete_requests": ["DeleteObject", "DeleteMultipleObjects"],
-}
 
 
 def rows(count, start=0):
@@ -28,18 +21,6 @@ def rows(count, start=0):
 
 def named(items):
     return {item["name"]: item for item in items}
-
-
-def requests_seen_by(minio, bucket):
-    with urlopen(f"{minio.endpoint}/minio/metrics/v3/bucket/api/{bucket}", timeout=TIMEOUT_S) as response:
-        families = list(text_string_to_metric_families(response.read().decode()))
-    counts = Counter()
-    for sample in (sample for family in families for sample in family.samples):
-        if sample.name == "minio_bucket_api_total":
-            name = sample.labels["name"].lower()
-            method = next((key for key, names in METHODS.items() if name in map(str.lower, names)), name)
-            counts[method] += int(sample.value)
-    return counts
 
 
 def test_the_ledger_has_exactly_the_requests_that_minio_counts(meltrun, minio):

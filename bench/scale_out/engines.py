@@ -1,16 +1,14 @@
 """The CPU time of a task in a running service: on its threads, and on a warm cluster with all of its processes."""
 
 import json
-import os
 import statistics
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import clusters
-from bench.measure import say
+from bench.measure import cpu_seconds_below, say
 from bench.peers import ask
 from bench.report import Figures
 from bench.tables import CODEC, DIGEST, orders
@@ -19,22 +17,6 @@ from harness import Meltrun, eventually
 NAMES = ("spark", "flink")
 LARGE, TINY = "bench.large", "bench.tiny"
 TASKS = {LARGE: 4, TINY: 20}
-
-
-def cpu_seconds_below(roots: list[int]) -> dict[str, float]:
-    """Of these processes and their descendants, also those that have ended."""
-    ticks: Counter[str] = Counter()
-    while roots:
-        process = Path(f"/proc/{roots.pop()}")
-        try:
-            name, _, fields = (process / "stat").read_text().rpartition(")")
-            user, system, *ended = map(int, fields.split()[11:15])
-            ticks.update(all=user + system + sum(ended), java=user + system if name.endswith("(java") else 0)
-            for children in process.glob("task/*/children"):
-                roots += map(int, children.read_text().split())
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-    return {part: count / os.sysconf("SC_CLK_TCK") for part, count in ticks.items()}
 
 
 def fill(meltrun: Any, table: str, rows_of_task: int) -> None:
@@ -54,10 +36,10 @@ def full_pass(meltrun: Any, site: Any, cluster: Any, table: str, check: bool = F
     start, earlier = meltrun.show(table), meltrun.log().count("on request")
     expected = check and digest_of(meltrun, table)
     processes = [site.process.pid, *(cluster.processes() if cluster else [])]
-    before = cpu_seconds_below(list(processes))
+    before = cpu_seconds_below(processes)
     site.post(f"/api/tables/{table}/optimize", {"mode": "full"})
     eventually(lambda: meltrun.log().count("on request") > earlier)
-    after = cpu_seconds_below(list(processes))
+    after = cpu_seconds_below(processes)
     if meltrun.show(table)["data_files"] >= start["data_files"] / 4:
         raise AssertionError(f"the table is not optimized: {meltrun.log()}")
     if check and (found := digest_of(meltrun, table)) != expected:
