@@ -1,4 +1,6 @@
-"""./dev bench [NAME] [--quick] [--json] [--warehouses N] [--rate N] [--duration SECONDS]"""
+"""./dev bench [NAME] [--quick] [--json] [--warehouses N] [--rate N] [--duration SECONDS]
+[--workload NAME]... [--contender NAME]...
+"""
 
 import argparse
 import json
@@ -7,6 +9,8 @@ from pathlib import Path
 
 from bench import cost, ingest, kafka, layout, optimize, read, soak
 from bench.ch import benchmark as ch
+from bench.race import benchmark as race
+from bench.race.workloads import CONTENDERS, WORKLOADS
 from bench.scale_out import benchmark as scale_out
 
 BENCHMARKS = {
@@ -19,7 +23,9 @@ BENCHMARKS = {
     "scale-out": scale_out,
     "soak": soak,
     "ch": ch,
+    "peers": race,  # Last, as it makes this process large, and a child's peak memory starts from that.
 }
+OPTIONS = {"ch": {"warehouses", "rate", "duration"}, "peers": {"rate", "duration", "workload", "contender"}}
 
 
 def main() -> None:
@@ -27,16 +33,20 @@ def main() -> None:
     parser.add_argument("name", nargs="?", choices=BENCHMARKS, help="default: all")
     parser.add_argument("--quick", action="store_true", help="a smaller workload, run once")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
-    group = parser.add_argument_group("options of ch")
-    group.add_argument("--warehouses", type=int, metavar="N", help="TPC-C's scale (default: 2)")
-    group.add_argument("--rate", type=int, metavar="N", help="row changes a second (default: 1350)")
-    group.add_argument("--duration", type=int, metavar="SECONDS", help="of the load (default: 1800)")
+    group = parser.add_argument_group("options of ch and peers")
+    group.add_argument("--rate", type=int, metavar="N", help="row changes a second (default: 1350 and 25000)")
+    group.add_argument("--duration", type=int, metavar="SECONDS", help="of the load (default: 1800 and 35)")
+    group.add_argument("--warehouses", type=int, metavar="N", help="of ch: TPC-C's scale (default: 2)")
+    group.add_argument("--workload", action="append", choices=WORKLOADS, help="of peers; may be repeated")
+    group.add_argument("--contender", action="append", choices=CONTENDERS, help="of peers; may be repeated")
     arguments = parser.parse_args()
-    options = {
-        name: value for name in ("warehouses", "rate", "duration") if (value := getattr(arguments, name)) is not None
-    }
-    if options and (arguments.name != "ch" or min(options.values()) < 1):
-        parser.error("--warehouses, --rate and --duration are for ch, and must be positive")
+    given = vars(arguments).items()
+    options = {name: value for name, value in given if value is not None and name in set().union(*OPTIONS.values())}
+    for name, value in options.items():
+        if name not in OPTIONS.get(arguments.name, ()):
+            parser.error(f"--{name} is for {' and '.join(owner for owner in OPTIONS if name in OPTIONS[owner])}")
+        if isinstance(value, int) and value < 1:
+            parser.error(f"--{name} must be positive")
 
     results = {}
     for name, benchmark in BENCHMARKS.items():

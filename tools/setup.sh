@@ -4,6 +4,7 @@ cache=${MELTRUN_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/meltrun-dev}
 digest() { cat "$@" | sha256sum | cut -c1-12; }
 toolchain=$cache/toolchain-$(digest environment.yml tools/duckdb-source.txt deploy/launcher/pom.xml)
 peers=$cache/peers-$(digest tests/environment.yml tests/{requirements,flink,jars}.txt tests/*/pom.xml)
+rivals=$cache/rivals-$(digest bench/race/{flink.txt,jars.txt,pom.xml})
 
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 install_timeout_s=1800
@@ -71,6 +72,19 @@ install_peers() {
   done
 }
 
+install_rivals() {
+  say "installing the other engines' writers (600 MB) in $rivals"
+  ensure toolchain
+  ensure peers
+  timeout --foreground $install_timeout_s "$peers/bin/python" -m pip install --quiet --no-deps --no-compile \
+    --target "$rivals" -r bench/race/flink.txt
+  local engine jar
+  while read -r engine jar; do
+    maven copy -Dartifact="$jar" -DoutputDirectory="$rivals/$engine" </dev/null
+  done <bench/race/jars.txt
+  maven copy-dependencies --file bench/race/pom.xml -DoutputDirectory="$rivals/connect"
+}
+
 # The dashboard's packages, again whenever their list has changed.
 ensure_web() {
   [[ web/node_modules/.package-lock.json -nt web/package-lock.json ]] && return
@@ -91,7 +105,7 @@ ensure_browser() {
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium' >/dev/null
 }
 
-# ensure toolchain|peers. The stamp comes last, so an interrupted installation starts over.
+# ensure toolchain|peers|rivals. The stamp comes last, so an interrupted installation starts over.
 ensure() {
   local prefix=${!1}
   [[ -e $prefix/.installed ]] && return

@@ -1,0 +1,136 @@
+"""One contender on one workload: writing, and then querying and optimizing what it wrote."""
+
+import json
+import time
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from bench.measure import BINARIES, cpu_seconds_below, jit_seconds_below, measure, memory_mib_below, say
+from bench.race.contenders import STARTERS, Writer, meltrun_command
+from bench.race.referee import Referee
+from bench.race.stream import Stream
+from bench.race.track import Track
+from bench.race.watcher import Watcher
+from bench.race.workloads import NAMESPACE
+from bench.report import Figures
+from bench.tables import AGGREGATE, require_same
+
+SAMPLE = 10  # Of many tables, which are all alike, only so many are queried and optimized.
+
+
+def counters(writer: Writer, watcher: Watcher) -> Figures:
+    """What the JIT compilers still do after the warm-up is not charged, as it would end in a longer run."""
+    jit_seconds = jit_seconds_below(writer.processes)
+    cpu_seconds = cpu_seconds_below(writer.processes)["all"] - jit_seconds
+    return {
+        "cpu_seconds": cpu_seconds,
+        "jit_seconds": jit_seconds,
+        "seconds": time.monotonic(),
+        "commits": watcher.commits,
+    }
+
+
+def write(contender: str, track: Track, stream: Stream) -> Figures:
+    load, warm_up, measured = track.workload.phases
+    producer, rate = track.kafka.producer, track.workload.rate
+    stream.produce(producer, track.name, load, 1e9)
+    with (
+        STARTERS[contender](track) as writer,
+        closing(Watcher(track, stream)) as watcher,
+        ThreadPoolExecutor(1) as pool,
+    ):
+
+        def check() -> None:
+            if not writer.is_running():
+                logs = "\n".join(log.read_text()[-8000:] for log in track.folder.rglob("log"))
+                raise AssertionError(f"{contender} has stopped:\n{logs}")
+
+        def delays_of(events: range) -> Any:
+            sent = pool.submit(stream.produce, producer, track.name, events, rate)
+            return watcher.wait_for(events, check) - sent.result()
+
+        watcher.wait_for(load, check)
+        say("  loaded; warming up")
+        delays_of(warm_up)
+        say("  measuring")
+        requests, log_bytes, start = track.store_requests(), track.broker_log_bytes(), counters(writer, watcher)
+        delays = delays_of(measured)
+        return {
+            **{name: value - start[name] for name, value in counters(writer, watcher).items()},
+            **memory_mib_below(writer.processes),
+            "store_requests": dict(track.store_requests() - requests),
+            "broker_requests": dict(track.broker_requests(log_bytes)),
+            "delay_seconds": {f"p{rank}": float(np.percentile(delays, rank)) for rank in (50, 99)},
+            "records": len(measured),
+            "bytes": stream.bytes_in(measured),
+            "settings": writer.settings,
+        }
+
+
+def query(track: Track, referee: Referee) -> Figures:
+    """meltrun is charged for a whole process, and Spark only for the query."""
+
+    def aggregate(catalog: str) -> str:
+        rows = " UNION ALL ".join(f"SELECT * FROM {catalog}{NAMESPACE}.{t}" for t in track.workload.tables[:SAMPLE])
+        return AGGREGATE.replace("FROM t", f"FROM ({rows})")
+
+    with referee.charged() as theirs:
+        expected = referee.sql(aggregate(f"{track.name}."))
+    ours, output = measure(*meltrun_command(track, "sql", aggregate(""), "--format", "jsonl"))
+    require_same([[*json.loads(line).values()] for line in output.splitlines()], expected)
+    return {"spark": theirs, "meltrun": {"cpu_seconds": ours.cpu_seconds, "seconds": ours.seconds}}
+
+
+def optimize(contender: str, track: Track, referee: Referee) -> Figures:
+    """One full pass over all tables."""
+    tables = track.workload.tables[:SAMPLE]
+    if contender != "meltrun":
+        referee.warm_up_rewriting(track, tables[0])
+    before = track.store_requests()
+    if contender == "meltrun":
+        # A service would not write the ledger once for each table.
+        commands = [
+            meltrun_command(track, "optimize", f"{NAMESPACE}.{t}", "--mode=full", "--ledger=off") for t in tables
+        ]
+        costs = [measure(*command)[0] for command in commands]
+        cost = {"cpu_seconds": sum(one.cpu_seconds for one in costs), "seconds": sum(one.seconds for one in costs)}
+    else:
+        with referee.charged() as cost:
+            for table in tables:
+                referee.rewrite(track, table)
+    scale = track.workload.table_count / len(tables)
+    requests = {kind: count * scale for kind, count in (track.store_requests() - before).items()}
+    return {name: value * scale for name, value in cost.items()} | {"store_requests": requests}
+
+
+def prices() -> Figures:
+    return tomllib.loads(measure(BINARIES / "meltrun", "cost", "--show-prices")[1])
+
+
+def dollars(cost: Figures, memory_mib: float, price: Figures) -> float:
+    """Deleting is free, and all that is not a PUT or a LIST costs as much as a GET."""
+    by_kind = {"put_requests": price["put_thousand"], "list_requests": price["list_thousand"], "delete_requests": 0}
+    requests = sum(count * by_kind.get(kind, price["get_thousand"]) for kind, count in cost["store_requests"].items())
+    compute = cost["cpu_seconds"] * price["cpu_hour"] + cost["seconds"] * memory_mib / 1024 * price["memory_gib_hour"]
+    return float(compute / 3600 + requests / 1000)
+
+
+def run(contender: str, track: Track, stream: Stream, referee: Referee, price: Figures) -> Figures:
+    referee.attach(track)
+    if contender != "meltrun":
+        referee.create_tables(track)
+    writing = write(contender, track, stream)
+    track.kafka.delete_topic(track.name)
+    say("  checking, querying and optimizing")
+    referee.check(track, stream.digest)
+    querying, optimizing = query(track, referee), optimize(contender, track, referee)
+    # The pass is over the warm-up's changes too. It is taken to run in as much memory as the writer has.
+    per_billion = {
+        "writing": dollars(writing, writing["peak_mib"], price) / writing["records"] * 1e9,
+        "optimizing": dollars(optimizing, writing["peak_mib"], price) / len(stream.lanes) * 1e9,
+    }
+    return {"writing": writing, "querying": querying, "optimizing": optimizing, "usd_per_billion": per_billion}

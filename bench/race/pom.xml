@@ -1,0 +1,28 @@
+<!-- Iceberg's sink for Kafka Connect, whose jars come without what they need. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>meltrun</groupId>
+  <artifactId>iceberg-sink</artifactId>
+  <version>0</version>
+  <properties>
+    <iceberg>1.12.0</iceberg>
+    <hadoop>3.4.2</hadoop>
+  </properties>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.iceberg</groupId><artifactId>iceberg-kafka-connect</artifactId><version>${iceberg}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.iceberg</groupId><artifactId>iceberg-parquet</artifactId><version>${iceberg}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.iceberg</groupId><artifactId>iceberg-orc</artifactId><version>${iceberg}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.iceberg</groupId><artifactId>iceberg-aws</artifactId><version>${iceberg}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-runtime</artifactId><version>${hadoop}</version>
+    </dependency>
+  </dependencies>
+</project>
