@@ -29,7 +29,6 @@ def counters(writer: Writer, watcher: Watcher) -> Figures:
     return {
         "cpu_seconds": cpu_seconds,
         "jit_seconds": jit_seconds,
-        "seconds": time.monotonic(),
         "commits": watcher.commits,
     }
 
@@ -58,9 +57,11 @@ def write(contender: str, track: Track, stream: Stream) -> Figures:
         delays_of(warm_up)
         say("  measuring")
         requests, log_bytes, start = track.store_requests(), track.broker_log_bytes(), counters(writer, watcher)
+        started = time.monotonic()
         delays = delays_of(measured)
         return {
             **{name: value - start[name] for name, value in counters(writer, watcher).items()},
+            "seconds": float(watcher.visible.max() - started),
             **memory_mib_below(writer.processes),
             "store_requests": dict(track.store_requests() - requests),
             "broker_requests": dict(track.broker_requests(log_bytes)),

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -77,12 +78,14 @@ class Referee:
         cost |= {name: value - start[name] for name, value in now().items()}
 
     def check(self, track: Track, expected: list[int]) -> None:
-        workload = track.workload
-        rows = " UNION ALL ".join(
-            f"SELECT '{t}' AS table_name, * FROM {track.name}.{NAMESPACE}.{t}" for t in workload.tables
-        )
-        digest = f"count(*), sum(CAST(conv(substr(md5({row_text(workload)}), 1, 8), 16, 10) AS BIGINT))"
-        (found,) = self.sql(f"SELECT {digest} FROM ({rows})")
+        digest = f"count(*), sum(CAST(conv(substr(md5({row_text(track.workload)}), 1, 8), 16, 10) AS BIGINT))"
+
+        def of_table(table: str) -> list[int]:
+            rows = f"SELECT '{table}' AS table_name, * FROM {track.name}.{NAMESPACE}.{table}"
+            return [part or 0 for part in self.sql(f"SELECT {digest} FROM ({rows})")[0]]
+
+        with ThreadPoolExecutor(4) as pool:
+            found = [*map(sum, zip(*pool.map(of_table, track.workload.tables), strict=True))]
         if found != expected:
             raise AssertionError(f"the count and digest of the rows are {found}, and should be {expected}")
 

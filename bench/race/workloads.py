@@ -66,5 +66,6 @@ WORKLOADS = {
     "skewed": Workload(skewed=True),
     "wide": Workload(keys=200_000, rate=5_000, width=100),
     "strings": Workload(string_keys=True),
-    "tables": Workload(keys=200_000, rate=5_000, table_count=200),
+    # Two rounds are 400 commits, which is warm-up enough, and each round takes Spark over a minute.
+    "tables": Workload(keys=200_000, rate=5_000, table_count=200, warm_up_s=2),
 }
