@@ -127,7 +127,7 @@ def flink(track: Track) -> Iterator[Writer]:
     if workload.table_count > 1:  # Each table has two Parquet writers open.
         settings |= {"taskmanager.memory.process.size": "4g", "taskmanager.memory.managed.size": "0"}
         # A checkpoint takes longer than the interval, and without a pause the next leaves no time for records.
-        settings["execution.checkpointing.min-pause"] = f"{workload.interval_s * 500}ms"
+        settings["execution.checkpointing.min-pause"] = f"{workload.interval_s}s"
     checkpoints = {"execution.checkpointing.dir": (track.folder / "checkpoints").as_uri()}
     class_path = jars(rivals() / "flink", "") + shared_jars() + jars(rivals() / "connect", "hadoop", "commons-logging")
     job = flink_job(track.folder, [*class_path, f"{home}/lib/*"])
