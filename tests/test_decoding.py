@@ -206,6 +206,9 @@ BAD = {
     "two records on a line": Case([*ONE, '{"id":2}{"id":3}'], ONE, error="not valid JSON|one JSON object"),
     "not an object": Case([FIRST, "5"], ONE, error="not a JSON object"),
     "a leading zero": Case([*ONE, '{"id":2,"v":007}'], ONE, error="not valid JSON"),
+    "a flattened event that lacks a colon": Case(
+        [{**ONE[0], "__op": "c"}, '{"id":2,"v"2,"__op":"c"}'], ONE, error="not valid JSON"
+    ),
     "no key": Case([FIRST, create(v=2)], ONE, error="key column id is missing|--key"),
     "a null key": Case([*ONE, {"id": None}], ONE, error="key column id is missing or null"),
     "a delete with no key": Case([FIRST, event("d")], ONE, error="matches no row|--with-keys"),

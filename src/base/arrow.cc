@@ -90,6 +90,12 @@ BatchPtr Concatenate(const SchemaPtr& schema, const std::vector<BatchPtr>& batch
   return Unwrap(arrow::ConcatenateRecordBatches(batches));
 }
 
+int64_t Batches::size() const {
+  int64_t rows = 0;
+  for (const BatchPtr& batch : batches) rows += batch->num_rows();
+  return rows;
+}
+
 BatchPtr SliceOf(const BatchPtr& batch, int64_t first, int64_t count) {
   return first == 0 && count >= batch->num_rows() ? batch : batch->Slice(first, count);
 }

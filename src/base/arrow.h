@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/decimal.h"
+#include "base/error.h"
 
 namespace meltrun {
 
@@ -23,6 +24,21 @@ using DataTypePtr = std::shared_ptr<arrow::DataType>;
 template <class Derived, class Base>
 auto& As(Base& base) {
   return static_cast<std::conditional_t<std::is_const_v<Base>, const Derived, Derived>&>(base);
+}
+
+// What Builder::Append does, without the calls that it makes to find that there is room.
+template <class Builder, class Value>
+[[gnu::always_inline]] inline void Push(arrow::ArrayBuilder& builder, Value value) {
+  if (builder.ArrayBuilder::length() == builder.capacity()) [[unlikely]]
+    Check(builder.Reserve(1));
+  As<Builder>(builder).UnsafeAppend(value);
+}
+
+[[gnu::always_inline]] inline void PushBytes(arrow::ArrayBuilder& builder, std::string_view bytes) {
+  auto& own = As<arrow::BinaryBuilder>(builder);
+  if (own.value_data_capacity() - own.value_data_length() <= std::ssize(bytes)) [[unlikely]]
+    Check(own.ReserveData(std::ssize(bytes) + 1));
+  Push<arrow::BinaryBuilder>(builder, bytes);
 }
 
 // Field ids and the mark of a UUID travel as field metadata, under the keys that Parquet and DuckDB know.
@@ -50,6 +66,16 @@ BatchPtr FinishBatch(const SchemaPtr& schema, arrow::ArrayBuilder& builder);
 std::unique_ptr<arrow::ArrayBuilder> MakeBatchBuilder(const SchemaPtr& schema);
 
 BatchPtr Concatenate(const SchemaPtr& schema, const std::vector<BatchPtr>& batches);
+
+// Rows that are left in the batches they came in.
+struct Batches {
+  SchemaPtr schema;
+  std::vector<BatchPtr> batches;
+
+  int64_t size() const;
+  BatchPtr Whole() const { return Concatenate(schema, batches); }
+};
+
 // Up to `count` rows. It costs nothing if those are all.
 BatchPtr SliceOf(const BatchPtr& batch, int64_t first, int64_t count);
 ArrayPtr TakeRows(const arrow::Array& column, std::span<const int32_t> rows);

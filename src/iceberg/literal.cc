@@ -161,11 +161,11 @@ Literal LiteralAt(const Type& type, const arrow::Array& array, int64_t row) {
 
 void AppendInteger(TypeId type, int64_t value, arrow::ArrayBuilder& builder) {
   switch (type) {
-    case kInt: return Check(As<arrow::Int32Builder>(builder).Append(static_cast<int32_t>(value)));
-    case kLong: return Check(As<arrow::Int64Builder>(builder).Append(value));
-    case kDate: return Check(As<arrow::Date32Builder>(builder).Append(static_cast<int32_t>(value)));
-    case kTime: return Check(As<arrow::Time64Builder>(builder).Append(value));
-    default: return Check(As<arrow::TimestampBuilder>(builder).Append(value));
+    case kInt: return Push<arrow::Int32Builder>(builder, static_cast<int32_t>(value));
+    case kLong: return Push<arrow::Int64Builder>(builder, value);
+    case kDate: return Push<arrow::Date32Builder>(builder, static_cast<int32_t>(value));
+    case kTime: return Push<arrow::Time64Builder>(builder, value);
+    default: return Push<arrow::TimestampBuilder>(builder, value);
   }
 }
 

@@ -15,14 +15,18 @@ constexpr int32_t kNone = table::ChangeBatch::kNone;
 
 }  // namespace
 
-ChangeBuilder::ChangeBuilder(const Layout& layout, const Block& block)
+ChangeBuilder::ChangeBuilder(const Layout& layout, const Block& block, size_t expected_rows)
     : layout_(layout),
       block_(block),
       key_type_(iceberg::FromArrow(*layout.key_schema)),
       row_builder_(MakeBatchBuilder(layout.row_schema)),
       key_builder_(MakeBatchBuilder(layout.key_schema)),
       rows_(layout, layout.columns.row, *row_builder_, &decoded_.changes),
-      keys_(layout, key_type_, *key_builder_, nullptr) {}
+      keys_(layout, key_type_, *key_builder_, nullptr) {
+  for (int i = 0; i < row_builder_->num_children(); ++i)
+    Check(row_builder_->child(i)->Reserve(static_cast<int64_t>(expected_rows)));
+  if (upserts()) decoded_.changes.steps.reserve(expected_rows);
+}
 
 void ChangeBuilder::NoteRow() {
   if (!layout_.selection.is_bound()) throw Error("the columns that the route chooses its rows by are not known yet");
@@ -51,6 +55,7 @@ void ChangeBuilder::AppendBareKey(const std::function<void(ValueDecoder&)>& appe
 }
 
 void ChangeBuilder::Apply(std::string_view operation) {
+  if (has_row() && upserts() && (operation == "u" || operation == "c")) return;
   if (operation.size() != 1 || !std::string_view("crudtm").contains(operation[0])) {
     throw Error(operation.empty() ? "the record has no \"op\", so it is not a change event like those before it"
                                   : fmt::format("\"{}\" is not one of Debezium's operations", Excerpt(operation)),

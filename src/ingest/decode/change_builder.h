@@ -11,7 +11,7 @@ namespace meltrun::ingest {
 // Makes changes to rows out of what the reader of some format finds in each record.
 class ChangeBuilder {
  public:
-  ChangeBuilder(const Layout& layout, const Block& block);
+  ChangeBuilder(const Layout& layout, const Block& block, size_t expected_rows);
 
   const Layout& layout() const { return layout_; }
   bool upserts() const { return !layout_.key.empty(); }

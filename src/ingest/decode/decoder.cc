@@ -12,13 +12,13 @@ namespace {
 
 class BatchDecoder {
  public:
-  BatchDecoder(const Layout& layout, const Block& block, bool may_fetch)
+  BatchDecoder(const Layout& layout, const Block& block, size_t records, bool may_fetch)
       : layout_(layout),
         block_(block),
         is_raw_(layout.format == InputFormat::kRaw && !block.rows),
         csv_(CsvHeaderOf(layout, block)),
-        changes_(layout, block),
-        messages_(changes_, may_fetch) {}
+        changes_(layout, block, records),
+        messages_(changes_, json_, may_fetch) {}
 
   void Append(uint32_t number) {
     const Record& record = block_.records[number];
@@ -26,7 +26,7 @@ class BatchDecoder {
     if (is_raw_ || block_.rows || (csv_ && !IsAbsent(record.value))) {
       ReadRow(number);
     } else if (!block_.has_messages()) {
-      layout_.with_keys ? ReadJsonDump(record.value, changes_) : ReadJsonValue(record.value, changes_);
+      layout_.with_keys ? ReadJsonDump(record.value, changes_) : json_.Read(record.value);
     } else {
       IsAbsent(record.value) ? changes_.NoteTombstone() : messages_.ReadValue(record);
       if (changes_.wants_message_key() && !IsAbsent(record.key)) messages_.ReadKey(record);
@@ -52,6 +52,7 @@ class BatchDecoder {
   const bool is_raw_;
   const CsvHeader* csv_;
   ChangeBuilder changes_;
+  StencilReader json_{changes_};
   MessageReader messages_;
   RowReader rows_;
 };
@@ -63,7 +64,7 @@ const CsvHeader* CsvHeaderOf(const Layout& layout, const Block& block) {
 }
 
 Decoded DecodeWhatFits(const Layout& layout, const Block& block, std::span<const uint32_t> records) {
-  BatchDecoder decoder(layout, block, /*may_fetch=*/false);
+  BatchDecoder decoder(layout, block, records.size(), /*may_fetch=*/false);
   for (size_t i = 0; i < records.size(); ++i) {
     try {
       decoder.Append(records[i]);
@@ -77,7 +78,7 @@ Decoded DecodeWhatFits(const Layout& layout, const Block& block, std::span<const
 
 void Examine(const Layout& layout, const Block& block, uint32_t record) {
   try {
-    BatchDecoder(layout, block, /*may_fetch=*/true).Append(record);
+    BatchDecoder(layout, block, /*records=*/1, /*may_fetch=*/true).Append(record);
   } catch (const simdjson::simdjson_error& error) {
     throw Error(fmt::format("the line is not valid JSON ({})", error.what()), "Mend or remove the line.");
   }

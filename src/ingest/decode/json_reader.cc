@@ -16,11 +16,6 @@ using simdjson::ondemand::json_type;
 
 static_assert(kRecordPadding >= simdjson::SIMDJSON_PADDING);
 
-simdjson::ondemand::document Iterate(std::string_view text) {
-  thread_local simdjson::ondemand::parser parser;
-  return parser.iterate(text.data(), text.size(), text.size() + kRecordPadding);
-}
-
 Object AsObject(Value& value, std::string_view what) {
   if (value.type() == json_type::object) return value.get_object();
   throw Error(fmt::format("{} is not a JSON object: {}", what, Excerpt(value.raw_json())), "Mend or remove the line.");
@@ -29,7 +24,7 @@ Object AsObject(Value& value, std::string_view what) {
 // A string member as it is, or a boolean one as text. It leaves the object at its start.
 std::string_view Peek(Object& object, std::string_view name) {
   std::string_view text;
-  if (Value value; object[name].get(value) == simdjson::SUCCESS) {
+  if (Value value; SeekMember(object, name, value)) {
     if (value.type() == json_type::string) text = value.get_string();
     if (value.type() == json_type::boolean) text = value.get_bool() ? "true" : "false";
   }
@@ -43,13 +38,13 @@ class JsonReader {
 
   void ReadDump(Object record) {
     Value value;
-    if (record["value"].get(value) != simdjson::SUCCESS) {
+    if (!SeekMember(record, "value", value)) {
       throw Error("the line has no \"value\"", R"(With --with-keys, each line is {"key": ..., "value": ...}.)");
     }
     value.is_null() ? changes_.NoteTombstone() : ReadValue(AsObject(value, "the record's value"));
     if (changes_.wants_message_key()) {
       record.reset();
-      if (Value key; record["key"].get(key) == simdjson::SUCCESS) ReadKey(key);
+      if (Value key; SeekMember(record, "key", key)) ReadKey(key);
     }
     record.reset();
     record.raw_json().value();  // Moves to its end.
@@ -60,8 +55,7 @@ class JsonReader {
     if (key.type() == json_type::object) {
       Object object = key.get_object();
       Value payload;
-      if (!changes_.keys().type().Child("payload") && object["payload"].get(payload) == simdjson::SUCCESS)
-        return ReadKey(payload);
+      if (!changes_.keys().type().Child("payload") && SeekMember(object, "payload", payload)) return ReadKey(payload);
       object.reset();
       ReadOldKey(object);
       changes_.InsistOnKey();
@@ -144,12 +138,17 @@ class JsonReader {
 template <class Read>
 void ReadWholeObject(std::string_view text, ChangeBuilder& changes, Read read) {
   if (text == "null") return changes.NoteTombstone();
-  simdjson::ondemand::document document = Iterate(text);
+  simdjson::ondemand::document document = IterateJson(text);
   std::invoke(read, JsonReader(changes), Object(document.get_object()));
   if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
 }
 
 }  // namespace
+
+simdjson::ondemand::document IterateJson(std::string_view text) {
+  thread_local simdjson::ondemand::parser parser;
+  return parser.iterate(text.data(), text.size(), text.size() + kRecordPadding);
+}
 
 void ReadJsonValue(std::string_view value, ChangeBuilder& changes) {
   ReadWholeObject(value, changes, &JsonReader::ReadValue);
@@ -161,7 +160,7 @@ void ReadJsonDump(std::string_view line, ChangeBuilder& changes) {
 
 void ReadJsonKey(std::string_view key, ChangeBuilder& changes) {
   if (key.starts_with('{')) {
-    simdjson::ondemand::document document = Iterate(key);
+    simdjson::ondemand::document document = IterateJson(key);
     return JsonReader(changes).ReadKey(document.get_value());
   }
   changes.AppendBareKey([&](ValueDecoder& column) {

@@ -30,6 +30,13 @@ class NameMatcher {
   std::string_view name_;
 };
 
+// False if there is no such member. Any other failure throws, as it leaves a document that must not be touched again.
+inline bool SeekMember(simdjson::ondemand::object& object, std::string_view name, simdjson::ondemand::value& found) {
+  const simdjson::error_code error = object[name].get(found);
+  if (error != simdjson::SUCCESS && error != simdjson::NO_SUCH_FIELD) throw simdjson::simdjson_error(error);
+  return error == simdjson::SUCCESS;
+}
+
 // The members of a JSON object, in order.
 //
 // This does what a range-for over the object does, on the iterator underneath. The range-for builds every member inside

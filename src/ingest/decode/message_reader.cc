@@ -34,7 +34,7 @@ MessageReader::Plan& MessageReader::PlanFor(const MessageType& type) {
 
 void MessageReader::ReadValue(const Record& record) {
   auto [type, body] = unframer_.Value(record);
-  if (type == nullptr) return ReadJsonValue(body, changes_);
+  if (type == nullptr) return json_.Read(body);
   Plan& plan = PlanFor(*type);
   const Shape shape = changes_.layout().dialect.shape;
   if (shape == Shape::kEnvelope) return ReadEnvelope(body, plan);

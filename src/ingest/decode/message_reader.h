@@ -4,14 +4,15 @@
 
 #include "ingest/decode/change_builder.h"
 #include "ingest/decode/schemas.h"
+#include "ingest/decode/stencil_reader.h"
 
 namespace meltrun::ingest {
 
 // Reads Kafka's messages, in JSON or by their schemas.
 class MessageReader {
  public:
-  MessageReader(ChangeBuilder& changes, bool may_fetch)
-      : changes_(changes), unframer_(*changes.layout().schemas, may_fetch) {}
+  MessageReader(ChangeBuilder& changes, StencilReader& json, bool may_fetch)
+      : changes_(changes), json_(json), unframer_(*changes.layout().schemas, may_fetch) {}
 
   void ReadValue(const Record& record);
   void ReadKey(const Record& record);
@@ -30,6 +31,7 @@ class MessageReader {
   bool ReadImage(Plan& plan, int member, std::string_view& input);
 
   ChangeBuilder& changes_;
+  StencilReader& json_;
   Unframer unframer_;
   std::map<const MessageType*, Plan> plans_;
   std::map<const MessageType*, MessageType::Reader> key_readers_;

@@ -8,6 +8,7 @@
 
 #include "ingest/decode/layout.h"
 #include "ingest/decode/members.h"
+#include "ingest/decode/stencil.h"
 
 namespace meltrun::ingest {
 
@@ -57,6 +58,7 @@ class ValueDecoder {
   void AppendLoose(std::string_view unchecked_text, bool may_infer);
 
   void Append(Value& value);
+  void Append(const Scalar& scalar);
   void AppendStruct(const Object& object);
   // Within a struct. With `only_missing`, members that have had their turn are passed over.
   void AppendMembers(const Object& object, bool only_missing = false);
@@ -77,7 +79,9 @@ class ValueDecoder {
   void AppendMap(Value& value);
   void AppendPrimitive(Value& value, simdjson::ondemand::json_type kind);
   void AppendNumber(Value& value);
+  void AppendParsed(std::string_view scalar);
   void AppendText(std::string_view text, bool is_loose = false);
+  void AppendEncoded(std::string_view text, bool is_loose);
   void AppendOddInteger(std::string_view token);
   void AppendFloating(double number, std::string_view shown);
   void AppendBytes(std::string_view bytes);

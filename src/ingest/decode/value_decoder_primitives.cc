@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "iceberg/literal.h"
+#include "ingest/decode/json_reader.h"
 #include "ingest/decode/value_decoder.h"
 
 namespace meltrun::ingest {
@@ -78,7 +79,72 @@ std::optional<std::string> FromLatin1(std::string_view text) {
   return bytes;
 }
 
+// Up to 16, within a padded record.
+uint64_t NumberOf(std::string_view digits) {
+  const auto up_to_eight = [](const char* first, size_t count) {
+    uint64_t word = (LoadLittle<uint64_t>({first, 8}) & 0x0f0f0f0f0f0f0f0fU) << (64 - 8 * count);
+    word = (word * 10 + (word >> 8U)) & 0x00ff00ff00ff00ffU;
+    word = (word * 100 + (word >> 16U)) & 0x0000ffff0000ffffU;
+    return (word * 10'000 + (word >> 32U)) & 0xffffffffU;
+  };
+  if (digits.size() <= 8) return up_to_eight(digits.data(), digits.size());
+  return up_to_eight(digits.data(), digits.size() - 8) * 100'000'000 + up_to_eight(digits.end() - 8, 8);
+}
+
+std::optional<int64_t> IntegerIn(std::string_view text) {
+  const bool is_negative = text[0] == '-';
+  int64_t number = 0;
+  if (text.size() > 16)
+    return std::from_chars(text.begin(), text.end(), number).ec == std::errc() ? std::optional(number) : std::nullopt;
+  number = static_cast<int64_t>(NumberOf({text.begin() + (is_negative ? 1 : 0), text.end()}));
+  return is_negative ? -number : number;
+}
+
+// Of an integer or a fraction. Empty for one so large that it may be a whole number that was rounded.
+std::optional<double> RealIn(const Scalar& scalar) {
+  static constexpr auto kPowers =
+      std::to_array<double>({1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13});
+  const std::string_view text = scalar.text;
+  const bool is_negative = text[0] == '-';
+  double number = 0;
+  if (text.size() > 15) {
+    const bool is_read = std::from_chars(text.begin(), text.end(), number).ec == std::errc();
+    return is_read && std::abs(number) < 0x1p53 ? std::optional(number) : std::nullopt;
+  }
+  const char* fraction = text.end() - scalar.decimals;
+  number = static_cast<double>(
+      NumberOf({text.begin() + (is_negative ? 1 : 0), scalar.decimals > 0 ? fraction - 1 : fraction}));
+  // With so few digits, only the division rounds.
+  if (const double scale = kPowers[scalar.decimals]; scalar.decimals > 0)
+    number = (number * scale + static_cast<double>(NumberOf({fraction, text.end()}))) / scale;
+  return is_negative ? -number : number;
+}
+
 }  // namespace
+
+void ValueDecoder::Append(const Scalar& scalar) {
+  const Scalar::Kind kind = scalar.kind;
+  const iceberg::TypeId type = type_->id;
+  if (kind == Scalar::Kind::kNull) return AppendNull();
+  if (note_.origin == Origin::kUntyped || type_->is_nested()) return AppendParsed(scalar.text);
+  if (kind == Scalar::Kind::kString) return AppendText(scalar.unquoted());
+  if (kind == Scalar::Kind::kBoolean && type == kBoolean) return AppendBoolean(scalar.text[0] == 't');
+  if (kind == Scalar::Kind::kInteger && (type == kLong || type == kInt || IsTemporal(*type_))) {
+    if (const std::optional<int64_t> number = IntegerIn(scalar.text)) return AppendWhole(*number);
+  } else if ((kind == Scalar::Kind::kInteger || kind == Scalar::Kind::kFraction) && type_->is_floating()) {
+    if (const std::optional<double> number = RealIn(scalar)) return AppendFloating(*number, scalar.text);
+  }
+  AppendParsed(scalar.text);
+}
+
+// In an array, as a document that is a lone scalar gives no value.
+void ValueDecoder::AppendParsed(std::string_view scalar) {
+  thread_local std::string array;
+  array.assign("[").append(scalar).append("]").reserve(scalar.size() + 2 + kRecordPadding);
+  simdjson::ondemand::document document = IterateJson(array);
+  Value value = document.at(0);
+  Append(value);
+}
 
 void ValueDecoder::AppendPrimitive(Value& value, json_type kind) {
   if (kind == json_type::string) return AppendText(value.get_string());
@@ -156,13 +222,13 @@ void ValueDecoder::AppendOddInteger(std::string_view token) {
 }
 
 void ValueDecoder::AppendBoolean(bool value) {
-  if (type_->id == kBoolean) return Check(As<arrow::BooleanBuilder>(*builder_).Append(value));
+  if (type_->id == kBoolean) return Push<arrow::BooleanBuilder>(*builder_, value);
   if (type_->id != kString || note_.origin != Origin::kDeclared) Refuse(value ? "true" : "false");
   AppendBytes(value ? "true" : "false");
 }
 
 void ValueDecoder::AppendWhole(int64_t number) {
-  if (type_->id == kLong) return Check(As<arrow::Int64Builder>(*builder_).Append(number));
+  if (type_->id == kLong) return Push<arrow::Int64Builder>(*builder_, number);
   if (type_->id == kInt && std::in_range<int32_t>(number)) return iceberg::AppendInteger(kInt, number, *builder_);
   if (IsTemporal(*type_)) return AppendTime(number, UnitOf(note_.encoding));
   if (type_->id == kBoolean && (number == 0 || number == 1)) return AppendBoolean(number == 1);
@@ -170,7 +236,7 @@ void ValueDecoder::AppendWhole(int64_t number) {
 }
 
 void ValueDecoder::AppendReal(double number) {
-  if (type_->id == kDouble) return Check(As<arrow::DoubleBuilder>(*builder_).Append(number));
+  if (type_->id == kDouble) return Push<arrow::DoubleBuilder>(*builder_, number);
   if (type_->id == kFloat && static_cast<float>(number) == number) return AppendFloating(number, "");
   AppendLoose(fmt::to_string(number), /*may_infer=*/false);
 }
@@ -253,7 +319,7 @@ void ValueDecoder::AppendNanos(Int128 nanos, std::string_view shown) {
 }
 
 void ValueDecoder::AppendFloating(double number, std::string_view shown) {
-  if (type_->id == kDouble) return Check(As<arrow::DoubleBuilder>(*builder_).Append(number));
+  if (type_->id == kDouble) return Push<arrow::DoubleBuilder>(*builder_, number);
   if (std::isinf(static_cast<float>(number)) && !std::isinf(number)) Refuse(shown);
   Check(As<arrow::FloatBuilder>(*builder_).Append(static_cast<float>(number)));
 }
@@ -272,7 +338,7 @@ void ValueDecoder::AppendExact(const Decimal& number) {
 }
 
 void ValueDecoder::AppendBytes(std::string_view bytes) {
-  if (type_->id != kFixed) return Check(As<arrow::BinaryBuilder>(*builder_).Append(bytes));
+  if (type_->id != kFixed) return PushBytes(*builder_, bytes);
   if (std::ssize(bytes) != type_->size) Refuse(fmt::format("{} bytes", bytes.size()));
   Check(As<arrow::FixedSizeBinaryBuilder>(*builder_).Append(bytes));
 }
@@ -298,8 +364,13 @@ Decimal ValueDecoder::DecimalIn(std::string_view text) const {
 
 void ValueDecoder::AppendText(std::string_view text, bool is_loose) {
   if (TakesPlaceholder(text)) return;
+  if (type_->id == kString && note_.encoding != Encoding::kUnscaled) return PushBytes(*builder_, text);
+  AppendEncoded(text, is_loose);
+}
+
+// The text of a value of another type.
+void ValueDecoder::AppendEncoded(std::string_view text, bool is_loose) {
   if (type_->id == kDecimal || note_.encoding == Encoding::kUnscaled) return AppendExact(DecimalIn(text));
-  if (type_->id == kString) return AppendBytes(text);
   if (type_->id == kBinary || type_->id == kFixed) {
     if (const auto bytes = note_.encoding == Encoding::kLatin1 ? FromLatin1(text) : std::nullopt)
       return AppendBytes(*bytes);
