@@ -2,7 +2,6 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
-#include <parquet/column_page.h>
 
 #include "base/bytes.h"
 #include "parquet/encodings.h"
@@ -73,26 +72,45 @@ class Dictionary {
 
   int64_t bytes() const { return std::ssize(plain_); }
   pq::DictionaryPage AsPage() const {
-    return {std::make_shared<arrow::Buffer>(plain_), static_cast<int32_t>(entries_.size()), pq::Encoding::PLAIN};
+    return {arrow::Buffer::FromString(plain_), static_cast<int32_t>(entries_.size()), pq::Encoding::PLAIN};
   }
 
  private:
+  // Tells values apart without comparing strings: a short one by its bytes, and a long one by its address, at which it
+  // repeats if it comes from a dictionary.
+  struct Identity {
+    uint64_t first = 0;
+    uint64_t last = 0;
+    size_t size = SIZE_MAX;
+
+    bool operator==(const Identity&) const = default;
+  };
   struct Recent {
-    Value value{};
-    uint32_t index = UINT32_MAX;
+    Identity identity;
+    uint32_t index = 0;
   };
 
-  // Strings that come from a dictionary repeat at the same address, so those need no hashing either.
+  static Identity IdentityOf(Value value) {
+    if constexpr (std::is_same_v<Value, Text>) {
+      const size_t size = value.size();
+      const auto ends = [&]<class Word>(Word) {
+        return Identity{LoadLittle<Word>(value), LoadLittle<Word>(value.substr(size - sizeof(Word))), size};
+      };
+      if (size > 16) return {reinterpret_cast<uint64_t>(value.data()), 0, size};
+      return size >= 8   ? ends(uint64_t{})
+             : size >= 4 ? ends(uint32_t{})
+             : size >= 2 ? ends(uint16_t{})
+             : size == 1 ? ends(uint8_t{})
+                         : Identity{0, 0, 0};
+    } else {
+      return {static_cast<uint64_t>(value), 0, 0};
+    }
+  }
+
   uint32_t IndexOf(Value value) {
-    const auto identity = [](Value own) {
-      if constexpr (std::is_same_v<Value, Text>) {
-        return std::pair(reinterpret_cast<uint64_t>(own.data()), own.size());
-      } else {
-        return std::pair(static_cast<uint64_t>(own), 0);
-      }
-    };
-    Recent& recent = recent_[identity(value).first % recent_.size()];
-    if (recent.index == UINT32_MAX || identity(recent.value) != identity(value)) recent = {value, Find(value)};
+    const Identity identity = IdentityOf(value);
+    Recent& recent = recent_[(identity.first + 3 * identity.last) * 0x9e3779b97f4a7c15U >> 55U];
+    if (recent.identity != identity) recent = {identity, Find(value)};
     return recent.index;
   }
 
@@ -119,9 +137,12 @@ class ChunkEncoder {
   static constexpr bool kIsText = std::is_same_v<Value, Text>;
 
  public:
-  ChunkEncoder(const pq::WriterProperties& properties, ChunkOutput output)
-      : properties_(properties), output_(std::move(output)), column_(*output_.metadata->descr()) {
-    if (properties.dictionary_enabled(column_.path())) dictionary_.emplace();
+  ChunkEncoder(const pq::ColumnDescriptor& column, const pq::WriterProperties& properties,
+               pq::BloomFilter* bloom_filter)
+      : properties_(properties), column_(column), bloom_filter_(bloom_filter) {
+    if (properties.dictionary_enabled(column.path())) dictionary_.emplace();
+    const auto options = properties.codec_options(column.path());
+    codec_ = pq::GetCodec(properties.compression(column.path()), options ? *options : pq::CodecOptions());
   }
 
   void Add(const arrow::Array& array) {
@@ -133,13 +154,13 @@ class ChunkEncoder {
     }
   }
 
-  void Close() {
+  EncodedChunk Finish() && {
     if (page_.rows > 0) FinishPage();
-    const bool fell_back = !dictionary_ && properties_.dictionary_enabled(column_.path());
+    result_.outgrew_dictionary = result_.dictionary.has_value();
     FinishDictionary();
-    output_.metadata->SetStatistics(StatisticsOf(chunk_));
-    output_.metadata->SetSizeStatistics(SizesOf(chunk_));
-    output_.pages->Close(properties_.dictionary_enabled(column_.path()), fell_back);
+    result_.statistics = StatisticsOf(chunk_);
+    result_.sizes = SizesOf(chunk_);
+    return std::move(result_);
   }
 
  private:
@@ -216,15 +237,8 @@ class ChunkEncoder {
       encoding = AppendValues(values);
       Summarize(values);
     }
-    BufferPtr bytes = std::make_shared<arrow::Buffer>(encoded_);
-    if (output_.pages->has_compressor()) {
-      output_.pages->Compress(*bytes, compressed_.get());
-      bytes = compressed_;
-    }
-    const pq::DataPageV1 page(dictionary_ ? Unwrap(bytes->CopySlice(0, bytes->size())) : bytes, page_.rows, encoding,
-                              pq::Encoding::RLE, pq::Encoding::RLE, std::ssize(encoded_), StatisticsOf(page_),
-                              chunk_.rows, SizesOf(page_));
-    dictionary_ ? held_.push_back(page) : static_cast<void>(output_.pages->WriteDataPage(page));
+    result_.pages.emplace_back(Compressed(), page_.rows, encoding, pq::Encoding::RLE, pq::Encoding::RLE,
+                               std::ssize(encoded_), StatisticsOf(page_), chunk_.rows, SizesOf(page_));
     if (dictionary_ && dictionary_->bytes() >= properties_.dictionary_pagesize_limit()) FinishDictionary();
 
     chunk_.rows += page_.rows;
@@ -232,6 +246,15 @@ class ChunkEncoder {
     chunk_.text_bytes += page_.text_bytes;
     page_ = {};
     levels_.clear();
+  }
+
+  BufferPtr Compressed() {
+    if (!codec_) return arrow::Buffer::FromString(encoded_);
+    const int64_t room = codec_->MaxCompressedLen(std::ssize(encoded_), Unsigned(encoded_));
+    Check(scratch_->Resize(room, /*shrink_to_fit=*/false));
+    const int64_t size =
+        Unwrap(codec_->Compress(std::ssize(encoded_), Unsigned(encoded_), room, scratch_->mutable_data()));
+    return Unwrap(scratch_->CopySlice(0, size));
   }
 
   void AppendLevels() {
@@ -263,14 +286,13 @@ class ChunkEncoder {
     const auto [lowest, highest] = page_.bounds.emplace(BoundsOf(values));
     const auto [chunk_lowest, chunk_highest] = chunk_.bounds.value_or(std::pair(lowest, highest));
     chunk_.bounds.emplace(std::min(lowest, chunk_lowest), std::max(highest, chunk_highest));
-    if (output_.bloom_filter == nullptr) return;
-    for (const Value value : values) output_.bloom_filter->InsertHash(output_.bloom_filter->Hash(value));
+    if (bloom_filter_ == nullptr) return;
+    for (const Value value : values) bloom_filter_->InsertHash(bloom_filter_->Hash(value));
   }
 
-  // The dictionary comes first in the file, so pages wait for it. Any later ones do without.
+  // Any later pages do without.
   void FinishDictionary() {
-    if (dictionary_) output_.pages->WriteDictionaryPage(dictionary_->AsPage());
-    for (const pq::DataPageV1& page : std::exchange(held_, {})) output_.pages->WriteDataPage(page);
+    if (dictionary_) result_.dictionary.emplace(dictionary_->AsPage());
     dictionary_.reset();
   }
 
@@ -302,10 +324,11 @@ class ChunkEncoder {
   }
 
   const pq::WriterProperties& properties_;
-  ChunkOutput output_;
   const pq::ColumnDescriptor& column_;
+  pq::BloomFilter* bloom_filter_;
+  std::unique_ptr<arrow::util::Codec> codec_;
   std::optional<Dictionary<Value>> dictionary_;
-  std::vector<pq::DataPageV1> held_;
+  EncodedChunk result_;
   Summary chunk_;
 
   // Of the present page.
@@ -314,7 +337,7 @@ class ChunkEncoder {
   size_t filled_ = 0;             // With its values, less the nulls.
   std::vector<uint32_t> levels_;  // 1 or 0 for each row, and perhaps none after the last null.
   std::string encoded_;
-  std::shared_ptr<arrow::ResizableBuffer> compressed_ = Unwrap(arrow::AllocateResizableBuffer(0));
+  std::shared_ptr<arrow::ResizableBuffer> scratch_ = Unwrap(arrow::AllocateResizableBuffer(0));
 };
 
 }  // namespace
@@ -324,13 +347,22 @@ bool IsStoredAsInteger(const arrow::DataType& type) {
   return arrow::is_integer(type.id()) || arrow::is_temporal(type.id());
 }
 
-void EncodeChunk(const arrow::ArrayVector& values, const pq::WriterProperties& properties, ChunkOutput output) {
+void EncodedChunk::WriteTo(const ChunkOutput& output) const {
+  if (dictionary) output.pages->WriteDictionaryPage(*dictionary);
+  for (const pq::DataPageV1& page : pages) output.pages->WriteDataPage(page);
+  output.metadata->SetStatistics(statistics);
+  output.metadata->SetSizeStatistics(sizes);
+  output.pages->Close(dictionary.has_value(), outgrew_dictionary);
+}
+
+EncodedChunk EncodeChunk(const arrow::ArrayVector& values, const pq::ColumnDescriptor& column,
+                         const pq::WriterProperties& properties, pq::BloomFilter* bloom_filter) {
   const auto encode = [&]<class Value>(Value) {
-    ChunkEncoder<Value> encoder(properties, std::move(output));
+    ChunkEncoder<Value> encoder(column, properties, bloom_filter);
     for (const ArrayPtr& array : values) encoder.Add(*array);
-    encoder.Close();
+    return std::move(encoder).Finish();
   };
-  switch (output.metadata->descr()->physical_type()) {
+  switch (column.physical_type()) {
     case pq::Type::INT32: return encode(int32_t{});
     case pq::Type::INT64: return encode(int64_t{});
     default: return encode(Text());

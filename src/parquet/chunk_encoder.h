@@ -1,5 +1,9 @@
 #pragma once
 
+#include <parquet/column_page.h>
+
+#include <optional>
+
 #include "base/arrow.h"
 #include "parquet/file_assembly.h"
 
@@ -12,7 +16,19 @@ inline bool CanEncode(const arrow::DataType& type) {
   return IsStoredAsInteger(type) || arrow::is_binary_like(type.id());
 }
 
-// Writes one column chunk, with the encoding and the size of pages that `properties` give.
-void EncodeChunk(const arrow::ArrayVector& values, const ::parquet::WriterProperties& properties, ChunkOutput output);
+// One column chunk as compressed pages, so that any thread can make it before its turn in the file.
+struct EncodedChunk {
+  std::optional<::parquet::DictionaryPage> dictionary;
+  std::vector<::parquet::DataPageV1> pages;
+  bool outgrew_dictionary = false;
+  ::parquet::EncodedStatistics statistics;
+  ::parquet::SizeStatistics sizes;
+
+  void WriteTo(const ChunkOutput& output) const;
+};
+
+// With the encoding and the size of pages that `properties` give. `bloom_filter` may be null.
+EncodedChunk EncodeChunk(const arrow::ArrayVector& values, const ::parquet::ColumnDescriptor& column,
+                         const ::parquet::WriterProperties& properties, ::parquet::BloomFilter* bloom_filter);
 
 }  // namespace meltrun::parquet

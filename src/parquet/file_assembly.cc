@@ -12,8 +12,9 @@ class FileAssembly::Group final : public pq::RowGroupWriter::Contents {
   explicit Group(FileAssembly& file) : file_(file) {}
 
   pq::ColumnWriter* NextColumn() override {
-    auto [metadata, pages, bloom_filter] = file_.NextChunk();
-    file_.arrows_column_ = pq::ColumnWriter::Make(metadata, std::move(pages), file_.properties_.get(), bloom_filter);
+    auto [metadata, pages] = file_.NextChunk();
+    file_.arrows_column_ = pq::ColumnWriter::Make(metadata, std::move(pages), file_.properties_.get(),
+                                                  file_.bloom_filter(current_column()));
     return file_.arrows_column_.get();
   }
   int current_column() const override { return static_cast<int>(file_.chunks_.size()) - 1; }
@@ -48,6 +49,8 @@ pq::RowGroupWriter* FileAssembly::AppendRowGroup() {
   group_ = footer_->AppendRowGroup();
   page_indexes_->AppendRowGroup();
   bloom_filters_->AppendRowGroup();
+  group_filters_.clear();
+  for (int leaf = 0; leaf < num_columns(); ++leaf) group_filters_.push_back(bloom_filters_->CreateBloomFilter(leaf));
   return &group_writer_;
 }
 
@@ -62,8 +65,7 @@ ChunkOutput FileAssembly::NextChunk() {
           pq::PageWriter::Open(sink_, properties_->compression(path), metadata, -1, -1, arrow::default_memory_pool(),
                                /*buffered_row_group=*/false, nullptr, nullptr, /*page_write_checksum_enabled=*/true,
                                page_indexes_->GetColumnIndexBuilder(leaf), page_indexes_->GetOffsetIndexBuilder(leaf),
-                               codec_options ? *codec_options : pq::CodecOptions()),
-          bloom_filters_->CreateBloomFilter(leaf)};
+                               codec_options ? *codec_options : pq::CodecOptions())};
 }
 
 void FileAssembly::CloseArrowsColumn() {

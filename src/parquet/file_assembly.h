@@ -13,7 +13,6 @@ namespace meltrun::parquet {
 struct ChunkOutput {
   ::parquet::ColumnChunkMetaDataBuilder* metadata = nullptr;
   std::unique_ptr<::parquet::PageWriter> pages;
-  ::parquet::BloomFilter* bloom_filter = nullptr;  // Null unless the column has one.
 };
 
 // Puts column chunks together into a file with its indexes and footer. It stands in for the part of Arrow's writer that
@@ -25,6 +24,8 @@ class FileAssembly final : public ::parquet::ParquetFileWriter::Contents {
 
   // Takes the next leaf of the present row group away from Arrow's writer. The caller closes its pages.
   ChunkOutput NextChunk();
+  // Of the present row group. Null unless the leaf has one.
+  ::parquet::BloomFilter* bloom_filter(int leaf) const { return group_filters_[leaf]; }
 
   ::parquet::RowGroupWriter* AppendRowGroup() override;
   void Close() override;
@@ -52,6 +53,7 @@ class FileAssembly final : public ::parquet::ParquetFileWriter::Contents {
   ::parquet::RowGroupWriter group_writer_;
   ::parquet::RowGroupMetaDataBuilder* group_ = nullptr;
   std::vector<std::unique_ptr<::parquet::ColumnChunkMetaData>> chunks_;  // Of that group so far.
+  std::vector<::parquet::BloomFilter*> group_filters_;
   std::shared_ptr<::parquet::ColumnWriter> arrows_column_;
 };
 

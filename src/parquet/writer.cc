@@ -9,6 +9,7 @@
 #include <parquet/arrow/writer.h>
 #include <parquet/file_writer.h>
 
+#include "base/ahead.h"
 #include "base/error.h"
 #include "parquet/chunk_encoder.h"
 
@@ -165,13 +166,26 @@ void Writer::Open() {
 void Writer::WriteRowGroup() {
   if (!file_) Open();
   Check(file_->NewRowGroup());
+  const auto arrays_of = [this](int column) {
+    arrow::ArrayVector arrays;
+    for (const BatchPtr& batch : waiting_) arrays.push_back(batch->column(column));
+    return arrays;
+  };
+  const pq::SchemaDescriptor& layout = *assembly_->schema();
+  ThreadPool* pool = waiting_bytes_ >= kMiB && options_.pool && options_.pool->size() > 1 ? options_.pool : nullptr;
+  std::map<int, Ahead<EncodedChunk>> encoded;
+  // Backwards, so that the pool and this thread start from opposite ends.
+  for (int i = schema_->num_fields(); i-- > 0;) {
+    if (!CanEncode(*schema_->field(i)->type())) continue;
+    encoded.try_emplace(i, pool, [&, i, leaf = layout.ColumnIndex(*layout.group_node()->field(i))] {
+      return EncodeChunk(arrays_of(i), *layout.Column(leaf), *assembly_->properties(), assembly_->bloom_filter(leaf));
+    });
+  }
   for (int i = 0; i < schema_->num_fields(); ++i) {
-    arrow::ArrayVector chunks;
-    for (const BatchPtr& batch : waiting_) chunks.push_back(batch->column(i));
-    if (CanEncode(*schema_->field(i)->type())) {
-      EncodeChunk(chunks, *assembly_->properties(), assembly_->NextChunk());
+    if (auto own = encoded.extract(i)) {
+      own.mapped().Get().WriteTo(assembly_->NextChunk());
     } else {
-      Check(file_->WriteColumnChunk(std::make_shared<arrow::ChunkedArray>(std::move(chunks))));
+      Check(file_->WriteColumnChunk(std::make_shared<arrow::ChunkedArray>(arrays_of(i))));
     }
   }
   assembly_->FinishRowGroup(waiting_rows_);

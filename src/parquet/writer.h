@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/arrow.h"
+#include "base/thread_pool.h"
 #include "base/units.h"
 #include "parquet/footer.h"
 
@@ -37,6 +38,7 @@ struct WriteOptions {
   int64_t page_bytes = kMiB;
   int64_t dictionary_bytes = kMiB;                   // Past this, the rest of a row group does without.
   std::map<std::string, BloomFilter> bloom_filters;  // By a column's dotted path.
+  ThreadPool* pool = nullptr;                        // Its free threads help with the columns.
 };
 
 void RequireCodec(const std::string& name);

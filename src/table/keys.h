@@ -15,7 +15,9 @@ struct Key {
   uint64_t high = 0;
   uint64_t low = 0;
 
-  auto operator<=>(const Key&) const = default;
+  __uint128_t whole() const { return static_cast<__uint128_t>(high) << 64U | low; }
+  auto operator<=>(const Key& other) const { return whole() <=> other.whole(); }
+  bool operator==(const Key&) const = default;
 
   template <class State>
   friend State AbslHashValue(State state, const Key& key) {

@@ -47,7 +47,7 @@ std::vector<Manifest> Table::Manifests(const iceberg::Snapshot* snapshot) const 
   }
   const std::scoped_lock lock(cache_mutex_);
   if (listed_location_ == snapshot->manifest_list) return listed_;
-  const BufferPtr file = environment_.store.Read(snapshot->manifest_list);
+  const BufferPtr file = ReadMetadata(snapshot->manifest_list);
   listed_ = At(snapshot->manifest_list, [&] { return iceberg::ReadManifestList(file, snapshot->summary); });
   listed_location_ = snapshot->manifest_list;
   decltype(entries_) still_listed;
@@ -73,8 +73,19 @@ std::vector<Table::Entries> Table::EntriesOf(const std::vector<Manifest>& manife
   return entries;
 }
 
+void Table::RememberWritten(std::map<std::string, BufferPtr> files) const {
+  const std::scoped_lock lock(cache_mutex_);
+  written_ = std::move(files);
+}
+
+// With the cache locked.
+BufferPtr Table::ReadMetadata(const std::string& location) const {
+  const auto written = written_.find(location);
+  return written == written_.end() ? environment_.store.Read(location) : written->second;
+}
+
 Table::Entries Table::ReadEntries(const Manifest& manifest) const {
-  const BufferPtr file = environment_.store.Read(manifest.path);
+  const BufferPtr file = ReadMetadata(manifest.path);
   return At(manifest.path, [&] {
     if (manifest.key_metadata) throw Error("encrypted tables are not supported");
     auto entries = iceberg::ReadManifest(file, manifest, metadata());

@@ -73,8 +73,11 @@ class Table {
   // None if `snapshot` is null.
   std::vector<iceberg::Manifest> Manifests(const iceberg::Snapshot* snapshot) const;
   std::vector<Entries> EntriesOf(const std::vector<iceberg::Manifest>& manifests) const;
+  // Spares reading back the manifests and the list of the snapshot that was written last.
+  void RememberWritten(std::map<std::string, BufferPtr> files) const;
 
  private:
+  BufferPtr ReadMetadata(const std::string& location) const;
   Entries ReadEntries(const iceberg::Manifest& manifest) const;
 
   const Environment& environment_;
@@ -83,6 +86,7 @@ class Table {
 
   // Only the snapshot that was asked for last stays cached.
   mutable std::mutex cache_mutex_;
+  mutable std::map<std::string, BufferPtr> written_;
   mutable std::string listed_location_;
   mutable std::vector<iceberg::Manifest> listed_;
   mutable std::map<std::pair<std::string, std::optional<int64_t>>, Entries> entries_;

@@ -91,8 +91,20 @@ TEST_F(Committing, AFileMissingFromASupersededSnapshotIsAConflict) {
   };
   writer.Commit({{1, 1}});
   EXPECT_EQ(Read(), (Rows{{1, 1}, {2, 0}}));
+  Writer other = NewWriter();  // The first remembers what it wrote.
   store.Delete(Load().current_snapshot()->manifest_list);
-  EXPECT_THAT([&] { writer.Commit({{1, 2}}); }, FailsWith("No such file"));
+  EXPECT_THAT([&] { other.Commit({{1, 2}}); }, FailsWith("No such file"));
+}
+
+TEST_F(Committing, AWriterDoesNotReadBackItsOwnManifests) {
+  Writer writer = NewWriter();
+  writer.Commit({{1, 0}});
+  const Table table = Load();
+  const std::vector<std::string> written = {table.Manifests(table.current_snapshot()).at(0).path,
+                                            table.current_snapshot()->manifest_list};
+  store.DeleteAll(written);
+  writer.Commit({{1, 1}});
+  EXPECT_EQ(Read(), (Rows{{1, 1}}));
 }
 
 TEST_F(Committing, FilesStagedOverADayAgoAreRefused) {

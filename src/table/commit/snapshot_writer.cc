@@ -89,8 +89,9 @@ class SnapshotWriter {
     std::vector<Manifest> manifests = WriteManifests();
     manifests.append_range(untouched);
     if (metadata_.format_version >= 3) AssignRowIds(manifests);
-    snapshot_.manifest_list = Put(fmt::format("snap-{}-1-{}.avro", snapshot_.id, RandomUuid()),
-                                  WriteManifestList(manifests, snapshot_, metadata_.format_version));
+    snapshot_.manifest_list = Stage(fmt::format("snap-{}-1-{}.avro", snapshot_.id, RandomUuid()),
+                                    WriteManifestList(manifests, snapshot_, metadata_.format_version));
+    PutStaged();
     summary_.AddTo(snapshot_.summary, change_.rewrites_sequence_number.has_value());
     return snapshot_;
   }
@@ -148,7 +149,7 @@ class SnapshotWriter {
                                  [](const ManifestEntry& entry) -> auto& { return entry.file->partition; });
       for (const auto& part : entries | std::views::chunk(kManifestEntriesMax)) {
         auto [bytes, manifest] = WriteManifest({part.begin(), part.end()}, snapshot_, metadata_);
-        manifest.path = Put(fmt::format("{}-m{}.avro", RandomUuid(), manifests.size()), bytes);
+        manifest.path = Stage(fmt::format("{}-m{}.avro", RandomUuid(), manifests.size()), std::move(bytes));
         manifests.push_back(std::move(manifest));
       }
     }
@@ -166,11 +167,22 @@ class SnapshotWriter {
     snapshot_.added_rows = next - metadata_.next_row_id;
   }
 
-  std::string Put(const std::string& name, std::string_view bytes) {
+  std::string Stage(const std::string& name, std::string bytes) {
     std::string location = metadata_.MetadataFolder() + "/" + name;
-    table_.environment().store.Put(location, bytes);
+    staged_[location] = arrow::Buffer::FromString(std::move(bytes));
     change_.transient.insert(location);
     return location;
+  }
+
+  // Together, as each waits for the disk or the network. Nothing points at them yet, so their order does not matter.
+  void PutStaged() {
+    const Environment& environment = table_.environment();
+    ThreadPool* requests = environment.store.RequestPool(snapshot_.manifest_list);
+    const std::vector<std::pair<std::string, BufferPtr>> files(staged_.begin(), staged_.end());
+    (requests ? *requests : environment.pool).ForEach(files.size(), [&](size_t i) {
+      environment.store.Put(files[i].first, std::string_view(*files[i].second));
+    });
+    table_.RememberWritten(std::move(staged_));
   }
 
   const Table& table_;
@@ -179,6 +191,7 @@ class SnapshotWriter {
   Snapshot snapshot_;
   Summary summary_;
   std::map<Kind, std::vector<ManifestEntry>> to_write_;
+  std::map<std::string, BufferPtr> staged_;
 };
 
 }  // namespace

@@ -149,7 +149,7 @@ auto Opener(const auto& options) {
 
 }  // namespace
 
-FileFormat FileFormat::Of(const TableMetadata& table, Content content, int64_t buffer_bytes_max) {
+FileFormat FileFormat::Of(const TableMetadata& table, Content content, int64_t buffer_bytes_max, ThreadPool* pool) {
   const WriteProperties properties(table, content);
   const std::string name = absl::AsciiStrToUpper(properties.Text("format.default", "parquet"));
   if (name == "AVRO") {
@@ -164,7 +164,8 @@ FileFormat FileFormat::Of(const TableMetadata& table, Content content, int64_t b
   parquet::WriteOptions options{.codec = properties.Text("parquet.compression-codec", "zstd"),
                                 .level = properties.Level("parquet"),
                                 // Whatever reads version 3 is new enough for it.
-                                .delta_encoding = table.format_version >= 3};
+                                .delta_encoding = table.format_version >= 3,
+                                .pool = pool};
   parquet::RequireCodec(options.codec);
   options.row_group_bytes =
       std::min(properties.Positive("parquet.row-group-size-bytes", options.row_group_bytes), buffer_bytes_max);

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/arrow.h"
+#include "base/thread_pool.h"
 #include "iceberg/data_file.h"
 #include "iceberg/metadata.h"
 
@@ -24,7 +25,8 @@ struct FileFormat {
   using Sink = std::function<void(std::string_view)>;
 
   // Throws if a property has a value that cannot be honoured. An encoder holds up to `buffer_bytes_max` of rows.
-  static FileFormat Of(const iceberg::TableMetadata& table, iceberg::Content content, int64_t buffer_bytes_max);
+  static FileFormat Of(const iceberg::TableMetadata& table, iceberg::Content content, int64_t buffer_bytes_max,
+                       ThreadPool* pool = nullptr);
 
   std::string name;  // As in DataFile::format.
   int64_t buffer_bytes = 0;

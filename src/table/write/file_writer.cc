@@ -52,7 +52,9 @@ FileWriter::FileWriter(const Environment& environment, const TableMetadata& tabl
     options_.target_bytes = table.IntegerProperty("write.target-file-size-bytes", 512 * kMiB);
   // Files are cut between row groups, and every thread may hold one.
   format_ = FileFormat::Of(table, options_.prototype.content,
-                           std::min(options_.target_bytes / 2, environment.memory_bytes / 8 / environment.pool.size()));
+                           std::min({options_.target_bytes / 2, environment.memory_bytes / 8 / environment.pool.size(),
+                                     options_.buffer_bytes_max}),
+                           &environment.pool);
   if (format_.takes_compact) to_stored_.KeepCompact();
 }
 

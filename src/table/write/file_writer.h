@@ -23,6 +23,7 @@ class FileWriter {
     int64_t target_bytes = 0;     // With 0, the table's target.
     std::string mark;             // Ends each file's name, before the extension.
     std::vector<int> sorted_ids;  // Columns whose bounds are worth keeping long.
+    int64_t buffer_bytes_max = INT64_MAX;
   };
 
   FileWriter(const Environment& environment, const iceberg::TableMetadata& table, Options options);

@@ -27,14 +27,16 @@ class Filler {
 
   FoldedChanges Fill() const {
     arrow::ArrayVector columns;
+    const BatchPtr changed = folded_.rows.Whole();
     for (int i = 0; const Field& field : filling_.row.fields) {
-      columns.push_back(Column(field, folded_.rows->column(i++)));
+      columns.push_back(Column(field, changed->column(i++)));
       if (field.required && columns.back()->null_count() > 0) {
         throw Error(fmt::format("column {} is required, and a partial update would leave it null", field.name),
                     "Make the columns optional that are not part of the key.");
       }
     }
-    FoldedChanges filled{.rows = arrow::RecordBatch::Make(folded_.rows->schema(), std::ssize(survivors_), columns),
+    const SchemaPtr& schema = folded_.rows.schema;
+    FoldedChanges filled{.rows = {schema, {arrow::RecordBatch::Make(schema, std::ssize(survivors_), columns)}},
                          .keys = folded_.keys,
                          .row_of_key = std::vector(folded_.keys.size(), kNowhere),
                          .key_values = folded_.key_values,

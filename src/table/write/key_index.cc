@@ -2,19 +2,22 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "base/hash.h"
 #include "base/units.h"
 #include "table/read/scan.h"
+#include "table/write/key_sort.h"
 
 namespace meltrun::table {
 namespace {
 
 using namespace iceberg;
 
-constexpr size_t kNotLive = SIZE_MAX;
+constexpr uint32_t kNotLive = UINT32_MAX;
 
 std::filesystem::path FolderFor(const Table& table, const Type& key) {
   std::string identity = table.metadata().uuid;
@@ -22,10 +25,38 @@ std::filesystem::path FolderFor(const Table& table, const Type& key) {
   return table.environment().cache_folder / "keys" / fmt::format("{:016x}", Hash64(identity));
 }
 
-std::vector<KeyEntry> Sorted(std::vector<KeyEntry> entries) {
-  std::ranges::sort(entries, {}, &KeyEntry::key);
-  return entries;
-}
+// The entries of a run in order, with the numbers that their files get in a merge. It passes over those that get none.
+class MergeInput {
+ public:
+  MergeInput(const KeyRun& run, std::vector<uint32_t> new_files)
+      : reader_(run), blocks_(run.blocks()), new_files_(std::move(new_files)) {}
+
+  const KeyEntry& head() const { return entries_[next_]; }
+  // False at the end. It comes before the first entry too.
+  bool Advance() {
+    for (++next_; next_ >= entries_.size(); next_ = 0) {
+      if (next_block_ == blocks_) return false;
+      const KeyBlock block = reader_.Read(next_block_++);
+      entries_.resize(block.size());
+      size_t kept = 0;
+      for (size_t i = 0; i < block.size(); ++i) {
+        KeyEntry& entry = entries_[kept] = block[i];
+        entry.file = new_files_[entry.file];
+        kept += entry.file != kNotLive ? 1 : 0;
+      }
+      entries_.resize(kept);
+    }
+    return true;
+  }
+
+ private:
+  KeyRun::Reader reader_;
+  size_t blocks_;
+  std::vector<uint32_t> new_files_;
+  std::vector<KeyEntry> entries_;
+  size_t next_ = 0;
+  size_t next_block_ = 0;
+};
 
 }  // namespace
 
@@ -35,9 +66,14 @@ KeyIndex::KeyIndex(const Table& table, Type key)
       folder_(FolderFor(table, key_)),
       membership_(table.environment().key_indexes) {}
 
-size_t KeyIndex::EntriesInMemoryMax() const {
+// Only small runs stay in memory, unless there is no other place.
+KeyIndex::RunPtr KeyIndex::NewRun(std::vector<std::string> files) const {
   const int64_t share = table_.environment().memory_bytes / 16 / (membership_.use_count() - 1);
-  return std::min(share, 32 * kMiB) / sizeof(KeyEntry);
+  const std::filesystem::path& cache = table_.environment().cache_folder;
+  std::error_code ignored;
+  std::filesystem::create_directories(cache, ignored);
+  const int64_t most = stores_all_runs_ ? 0 : access(cache.c_str(), W_OK) == 0 ? 256 * kKiB : 32 * kMiB;
+  return std::make_unique<KeyRun>(std::move(files), folder_, std::min(share, most));
 }
 
 // A run that knows none of the files may be another process's, or be for a rewrite that has yet to commit. Those go
@@ -99,9 +135,11 @@ std::vector<KeyIndex::Match> KeyIndex::Find(const std::vector<FileTask>& live, s
   return Search(keys);
 }
 
-void KeyIndex::Add(std::vector<std::string> files, std::vector<KeyEntry> sorted) {
-  runs_.push_back(MakeRun(std::move(files), std::move(sorted)));
-  runs_.back()->Keep();
+void KeyIndex::Add(std::vector<std::string> files, const std::function<void(KeyRun&)>& fill) {
+  RunPtr run = NewRun(std::move(files));
+  fill(*run);
+  run->Finish();
+  runs_.emplace_back(std::move(run))->Keep();
 }
 
 void KeyIndex::Follow(const std::vector<FileTask>& live) {
@@ -136,8 +174,7 @@ void KeyIndex::ReadKeys(const std::vector<FileTask>& unseen) {
   columns.fields.push_back(RowIdField());
   std::vector<std::string> files;
   std::vector<KeyEntry> entries;
-  const size_t entries_max =
-      std::max(EntriesInMemoryMax(), std::min<size_t>(table_.environment().memory_bytes / 16, kMiB) / sizeof(KeyEntry));
+  const size_t entries_max = std::min(table_.environment().memory_bytes / 32, 8 * kMiB) / sizeof(KeyEntry);
   std::vector<RunPtr> parts;  // A part may end within a file, so only their merge is a run that can be kept.
   for (const FileTask& task : unseen) {
     Invariant(std::in_range<uint32_t>(task.file->record_count));
@@ -149,11 +186,11 @@ void KeyIndex::ReadKeys(const std::vector<FileTask>& unseen) {
         entries.push_back({key, row_ids.IsNull(row) ? kInheritedRowId : row_ids.Value(row),
                            static_cast<uint32_t>(files.size() - 1), static_cast<uint32_t>(rows.first_position + row)});
         ++row;
-        if (entries.size() > entries_max) parts.push_back(MakeRun(files, Sorted(std::exchange(entries, {}))));
+        if (entries.size() >= entries_max) parts.push_back(RunOf(files, std::exchange(entries, {})));
       }
     });
     if (parts.empty() && &task != &unseen.back()) continue;
-    parts.push_back(MakeRun(std::exchange(files, {}), Sorted(std::exchange(entries, {}))));
+    parts.push_back(RunOf(std::exchange(files, {}), std::exchange(entries, {})));
     runs_.push_back(parts.size() == 1 ? std::move(parts[0]) : Merge(parts));
     runs_.back()->Keep();
     parts.clear();
@@ -161,12 +198,12 @@ void KeyIndex::ReadKeys(const std::vector<FileTask>& unseen) {
   }
 }
 
-KeyIndex::RunPtr KeyIndex::MakeRun(std::vector<std::string> files, std::vector<KeyEntry> sorted) const {
-  if (sorted.size() <= EntriesInMemoryMax() && !stores_all_runs_)
-    return std::make_unique<KeyRun>(std::move(files), std::move(sorted));
-  size_t next = 0;
-  return std::make_unique<KeyRun>(
-      std::move(files), [&] { return next < sorted.size() ? &sorted[next++] : nullptr; }, folder_);
+KeyIndex::RunPtr KeyIndex::RunOf(std::vector<std::string> files, std::vector<KeyEntry> entries) const {
+  SortByKey(std::span(entries), &KeyEntry::key);
+  RunPtr run = NewRun(std::move(files));
+  for (const KeyEntry& entry : entries) run->Add(entry);
+  run->Finish();
+  return run;
 }
 
 // Each run ends up under half the size of the one before, so a search visits a logarithmic number of them.
@@ -185,62 +222,51 @@ void KeyIndex::MergeSimilarRuns() {
 
 // Leaves out the files that are no longer live.
 KeyIndex::RunPtr KeyIndex::Merge(std::span<const RunPtr> runs) const {
-  struct Input {
-    KeyRun::Cursor cursor;
-    std::vector<size_t> new_file;
-  };
   std::vector<std::string> files;
-  absl::flat_hash_map<std::string_view, size_t> index_of_file;
-  std::vector<Input> inputs;
-  size_t size = 0;
+  absl::flat_hash_map<std::string_view, uint32_t> index_of_file;
+  std::deque<MergeInput> inputs;
+  std::vector<MergeInput*> heap;
   for (const RunPtr& run : runs) {
-    size += run->size();
-    Input& input = inputs.emplace_back(KeyRun::Cursor(*run));
+    std::vector<uint32_t> new_files;
     for (const std::string& file : run->files()) {
       const bool live = task_of_file_.contains(file);
       if (live && index_of_file.try_emplace(file, files.size()).second) files.push_back(file);
-      input.new_file.push_back(live ? index_of_file[file] : kNotLive);
+      new_files.push_back(live ? index_of_file[file] : kNotLive);
     }
+    if (inputs.emplace_back(*run, std::move(new_files)).Advance()) heap.push_back(&inputs.back());
   }
 
-  KeyEntry entry;
-  const auto next = [&]() -> const KeyEntry* {
-    while (true) {
-      Input* least = nullptr;
-      for (Input& input : inputs) {
-        const KeyEntry* head = input.cursor.entry();
-        if (head != nullptr && (least == nullptr || head->key < least->cursor.entry()->key)) least = &input;
-      }
-      if (least == nullptr) return nullptr;
-      entry = *least->cursor.entry();
-      least->cursor.Next();
-      if (least->new_file[entry.file] == kNotLive) continue;
-      entry.file = static_cast<uint32_t>(least->new_file[entry.file]);
-      return &entry;
+  RunPtr merged = NewRun(std::move(files));
+  const auto is_later = [](const MergeInput* a, const MergeInput* b) { return b->head().key < a->head().key; };
+  std::ranges::make_heap(heap, is_later);
+  while (!heap.empty()) {
+    merged->Add(heap[0]->head());
+    if (!heap[0]->Advance()) {
+      heap[0] = heap.back();
+      heap.pop_back();
     }
-  };
-  if (size > EntriesInMemoryMax() || stores_all_runs_) return std::make_unique<KeyRun>(std::move(files), next, folder_);
-  std::vector<KeyEntry> merged;
-  merged.reserve(size);
-  while (next() != nullptr) merged.push_back(entry);
-  return std::make_unique<KeyRun>(std::move(files), std::move(merged));
+    // It often stays on top, which the standard functions would take two passes to find.
+    for (size_t parent = 0, child = 1; child < heap.size(); parent = child, child = 2 * child + 1) {
+      if (child + 1 < heap.size() && is_later(heap[child], heap[child + 1])) ++child;
+      if (!is_later(heap[parent], heap[child])) break;
+      std::swap(heap[parent], heap[child]);
+    }
+  }
+  merged->Finish();
+  return merged;
 }
 
 std::vector<KeyIndex::Match> KeyIndex::Search(std::span<const Key> keys) const {
   std::vector<Match> matches;
   for (const RunPtr& run : runs_) {
-    std::vector<size_t> tasks;
+    std::vector<uint32_t> tasks;
     for (const std::string& file : run->files()) {
       const auto task = task_of_file_.find(file);
       tasks.push_back(task == task_of_file_.end() ? kNotLive : task->second);
     }
-    KeyRun::Cursor cursor(*run);
-    for (size_t key = 0; key < keys.size() && cursor.entry() != nullptr; ++key) {
-      for (cursor.Seek(keys[key]); cursor.entry() != nullptr && cursor.entry()->key == keys[key]; cursor.Next()) {
-        const KeyEntry& entry = *cursor.entry();
-        if (tasks[entry.file] != kNotLive) matches.push_back({key, tasks[entry.file], entry.position, entry.row_id});
-      }
-    }
+    run->Find(keys, [&](uint32_t key, const KeyEntry& entry) {
+      if (tasks[entry.file] != kNotLive) matches.push_back({key, tasks[entry.file], entry.position, entry.row_id});
+    });
   }
   return matches;
 }

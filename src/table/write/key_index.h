@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -19,8 +20,8 @@ namespace meltrun::table {
 class KeyIndex {
  public:
   struct Match {
-    size_t key;   // An index into the keys sought.
-    size_t task;  // An index into the files searched.
+    uint32_t key;   // An index into the keys sought.
+    uint32_t task;  // An index into the files searched.
     uint32_t position;
     int64_t row_id;
   };
@@ -35,8 +36,8 @@ class KeyIndex {
   // Every row of `live`, which are all of the table's data files, that has one of the sorted `keys`.
   std::vector<Match> Find(const std::vector<FileTask>& live, std::span<const Key> keys);
 
-  // Learns of files that were just written, so that they need not be read. `sorted` has all of their rows.
-  void Add(std::vector<std::string> files, std::vector<KeyEntry> sorted);
+  // Learns of files that were just written, so that they need not be read. `fill` adds all of their rows.
+  void Add(std::vector<std::string> files, const std::function<void(KeyRun&)>& fill);
 
   // Leaves runs for files that are yet to be committed in the cache folder, where an index that meets them finds them.
   void Prepare(const std::vector<iceberg::DataFile>& files) &&;
@@ -44,11 +45,11 @@ class KeyIndex {
  private:
   using RunPtr = std::unique_ptr<KeyRun>;
 
-  size_t EntriesInMemoryMax() const;
   void AdoptStoredRuns(std::vector<FileTask>& unseen);
   void Follow(const std::vector<FileTask>& live);
   void ReadKeys(const std::vector<FileTask>& unseen);
-  RunPtr MakeRun(std::vector<std::string> files, std::vector<KeyEntry> sorted) const;
+  RunPtr NewRun(std::vector<std::string> files) const;
+  RunPtr RunOf(std::vector<std::string> files, std::vector<KeyEntry> entries) const;
   RunPtr Merge(std::span<const RunPtr> runs) const;
   void MergeSimilarRuns();
   std::vector<Match> Search(std::span<const Key> keys) const;
@@ -60,7 +61,7 @@ class KeyIndex {
   bool stores_all_runs_ = false;
   bool has_searched_ = false;
   std::vector<RunPtr> runs_;
-  absl::flat_hash_map<std::string, size_t> task_of_file_;  // The files that were live at the last search.
+  absl::flat_hash_map<std::string, uint32_t> task_of_file_;  // The files that were live at the last search.
 };
 
 }  // namespace meltrun::table

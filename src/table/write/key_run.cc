@@ -1,5 +1,5 @@
-// A stored run is its entries in blocks, then each block's last key and checksum, the data files as JSON, and a
-// trailer. It is never synced: after a power cut the checksums fail and it is built again.
+// A stored run is its blocks, then each block's last key, end and checksum, the data files as JSON, and a trailer. It
+// is never synced: after a power cut the checksums fail and it is built again. So is one of another version.
 #include "table/write/key_run.h"
 
 #include <algorithm>
@@ -8,16 +8,19 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/random.h"
+#include "base/units.h"
 
 namespace meltrun::table {
 namespace {
 
-constexpr size_t kBlockEntries = 256;
-constexpr uint64_t kVersion = 1;
+constexpr uint64_t kVersion = 2;
+constexpr size_t kTransferBytes = 128 * kKiB;
+constexpr size_t kGapBytesMax = 4 * kKiB;  // Copying so much takes as long as another call.
 
 struct Trailer {
   uint64_t entries;
-  uint64_t directory_checksum;
+  uint64_t directory_start;
+  uint64_t directory_checksum;  // Plus the entries.
   uint64_t version;
 };
 
@@ -29,32 +32,38 @@ void ReadInto(File& file, size_t offset, std::span<T> values) {
 
 }  // namespace
 
-KeyRun::KeyRun(std::vector<std::string> files, std::vector<KeyEntry> sorted)
-    : files_(std::move(files)), size_(sorted.size()), in_memory_(std::move(sorted)) {}
+KeyRun::KeyRun(std::vector<std::string> files, const std::filesystem::path& folder, size_t memory_bytes)
+    : files_(std::move(files)), memory_bytes_(memory_bytes), path_(folder / (RandomUuid() + ".tmp")) {}
 
-KeyRun::KeyRun(std::vector<std::string> files, const std::function<const KeyEntry*()>& next,
-               const std::filesystem::path& folder)
-    : files_(std::move(files)), path_(folder / (RandomUuid() + ".tmp")) {
-  CreateFolders(folder);
-  file_ = std::make_unique<File>(path_, O_RDWR | O_CREAT | O_EXCL);
-  std::vector<KeyEntry> gathered;
-  const auto flush = [&] {
-    for (size_t begin = 0; begin < gathered.size(); begin += kBlockEntries) {
-      const auto block =
-          std::span<const KeyEntry>(gathered).subspan(begin, std::min(kBlockEntries, gathered.size() - begin));
-      blocks_.push_back({block.back().key, Hash64(BytesOf(block))});
-    }
-    file_->Write(BytesOf<KeyEntry>(gathered));
-    size_ += gathered.size();
-    gathered.clear();
-  };
-  while (const KeyEntry* entry = next()) {
-    gathered.push_back(*entry);
-    if (gathered.size() == 32 * kBlockEntries) flush();
+void KeyRun::EndBlock() {
+  const size_t start = unwritten_.size();
+  KeyBlock::Append(unwritten_, waiting_);
+  const std::string_view block = std::string_view(unwritten_).substr(start);
+  blocks_.push_back({waiting_.back().key, (blocks_.empty() ? 0 : blocks_.back().end) + block.size(), Hash64(block)});
+  size_ += waiting_.size();
+  waiting_.clear();
+  if (unwritten_.size() > (file_ ? kTransferBytes : memory_bytes_)) Flush();
+}
+
+void KeyRun::Flush() {
+  if (!file_) {
+    CreateFolders(path_.parent_path());
+    file_ = std::make_unique<File>(path_, O_RDWR | O_CREAT | O_EXCL);
   }
-  flush();
-  const std::string directory = std::string(BytesOf<Block>(blocks_)) + Json(files_).dump();
-  file_->Write(directory + LittleBytes(Trailer{size_, Hash64(directory), kVersion}));
+  file_->Write(unwritten_);
+  unwritten_.clear();
+}
+
+void KeyRun::Finish() {
+  if (!waiting_.empty()) EndBlock();
+  if (file_) {
+    const std::string directory = std::string(BytesOf<Block>(blocks_)) + Json(files_).dump();
+    unwritten_ += directory + LittleBytes(Trailer{size_, blocks_.back().end, Hash64(directory) + size_, kVersion});
+    Flush();
+  }
+  waiting_.shrink_to_fit();
+  unwritten_.shrink_to_fit();
+  blocks_.shrink_to_fit();
 }
 
 KeyRun::KeyRun(const std::filesystem::path& stored)
@@ -64,14 +73,16 @@ KeyRun::KeyRun(const std::filesystem::path& stored)
   const size_t directory_end = file_size - sizeof(Trailer);
   Trailer trailer{};
   ReadInto(*file_, directory_end, std::span(&trailer, 1));
-  if (trailer.version != kVersion || trailer.entries > directory_end / sizeof(KeyEntry)) throw Damaged();
+  if (trailer.version != kVersion || trailer.directory_start > directory_end) throw Damaged();
+  std::string directory(directory_end - trailer.directory_start, '\0');
+  ReadInto(*file_, trailer.directory_start, std::span(directory));
   size_ = trailer.entries;
-  std::string directory(directory_end - size_ * sizeof(KeyEntry), '\0');
-  ReadInto(*file_, size_ * sizeof(KeyEntry), std::span(directory));
-  if (Hash64(directory) != trailer.directory_checksum) throw Damaged();
-  blocks_.resize((size_ + kBlockEntries - 1) / kBlockEntries);
-  ReadInto(*file_, size_ * sizeof(KeyEntry), std::span(blocks_));
-  Json::parse(directory.substr(blocks_.size() * sizeof(Block))).get_to(files_);
+  const size_t blocks = size_ / KeyBlock::kEntriesMax + (size_ % KeyBlock::kEntriesMax > 0 ? 1 : 0);
+  if (Hash64(directory) + size_ != trailer.directory_checksum || blocks > directory.size() / sizeof(Block))
+    throw Damaged();
+  blocks_.resize(blocks);
+  ReadInto(*file_, trailer.directory_start, std::span(blocks_));
+  Json::parse(directory.substr(blocks * sizeof(Block))).get_to(files_);
 }
 
 KeyRun::~KeyRun() {
@@ -86,33 +97,20 @@ void KeyRun::Keep() {
   kept_ = true;
 }
 
-KeyRun::Cursor::Cursor(const KeyRun& run) : run_(&run), block_(run.in_memory_) { Load(0); }
-
-void KeyRun::Cursor::Load(size_t block) {
-  if (!run_->file_) return;
-  block_ = {};
-  next_block_ = block + 1;
-  if (block >= run_->blocks_.size()) return;
-  buffer_.resize(std::min(kBlockEntries, run_->size_ - block * kBlockEntries));
-  ReadInto(*run_->file_, block * kBlockEntries * sizeof(KeyEntry), std::span(buffer_));
-  block_ = buffer_;
-  if (Hash64(BytesOf(block_)) != run_->blocks_[block].checksum) throw Damaged();
-}
-
-void KeyRun::Cursor::Next() {
-  block_ = block_.subspan(1);
-  if (block_.empty()) Load(next_block_);
-}
-
-void KeyRun::Cursor::Seek(const Key& key) {
-  if (run_->file_ && !block_.empty() && block_.back().key < key) {
-    Load(std::ranges::lower_bound(run_->blocks_, key, {}, &Block::last) - run_->blocks_.begin());
+KeyBlock KeyRun::Reader::Read(size_t block) {
+  const std::vector<Block>& blocks = run_->blocks_;
+  const size_t start = block == 0 ? 0 : blocks[block - 1].end;
+  const size_t size = blocks[block].end - start;
+  if (!run_->file_) return KeyBlock(std::string_view(run_->unwritten_).substr(start, size));
+  if (const size_t window_end = window_start_ + window_.size(); start + size > window_end) {
+    const size_t ahead = start <= window_end + kGapBytesMax ? std::min(2 * window_.size(), kTransferBytes) : 0;
+    window_.resize(std::clamp(ahead, size, blocks.back().end - start));
+    window_start_ = start;
+    ReadInto(*run_->file_, start, std::span(window_));
   }
-  // The keys sought are sorted and often close, so the search widens from here and does not halve the whole.
-  size_t reach = 1;
-  for (; reach < block_.size() && block_[reach - 1].key < key; reach *= 2) block_ = block_.subspan(reach);
-  const auto near = block_.first(std::min(reach, block_.size()));
-  block_ = block_.subspan(std::ranges::lower_bound(near, key, {}, &KeyEntry::key) - near.begin());
+  const std::string_view bytes = std::string_view(window_).substr(start - window_start_, size);
+  if (Hash64(bytes) != blocks[block].checksum) throw Damaged();
+  return KeyBlock(bytes);
 }
 
 }  // namespace meltrun::table

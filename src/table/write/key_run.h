@@ -1,82 +1,98 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/file.h"
-#include "table/keys.h"
+#include "table/write/key_block.h"
 
 namespace meltrun::table {
 
-inline constexpr int64_t kInheritedRowId = -1;
-
-struct KeyEntry {
-  Key key;
-  int64_t row_id = kInheritedRowId;
-  uint32_t file = 0;  // An index into the run's files.
-  uint32_t position = 0;
-};
-
-// The keys of every row of some data files, sorted, and never changed afterwards. It lies in memory or in a local file.
+// The keys of every row of some data files, sorted, and never changed once finished. It lies in memory or in a local
+// file.
 class KeyRun {
  public:
   // Thrown when a stored run fails its checksums.
   struct Damaged : std::exception {};
 
-  class Cursor {
+  // Gives blocks in ascending order, each until the next is asked for. It reads ahead while they lie close together.
+  class Reader {
    public:
-    explicit Cursor(const KeyRun& run);
-    // Null at the end.
-    const KeyEntry* entry() const { return block_.empty() ? nullptr : block_.data(); }
-    void Next();
-    // Moves forwards to the first entry whose key is not less than `key`.
-    void Seek(const Key& key);
+    explicit Reader(const KeyRun& run) : run_(&run) {}
+    KeyBlock Read(size_t block);
 
    private:
-    void Load(size_t block);
-
     const KeyRun* run_;
-    size_t next_block_ = 0;
-    std::span<const KeyEntry> block_;
-    std::vector<KeyEntry> buffer_;
+    std::string window_;
+    size_t window_start_ = 0;
   };
 
-  KeyRun(std::vector<std::string> files, std::vector<KeyEntry> sorted);
-  // Writes the entries that `next` gives, until it gives null, to a draft in `folder`.
-  KeyRun(std::vector<std::string> files, const std::function<const KeyEntry*()>& next,
-         const std::filesystem::path& folder);
+  // An empty one. Past `memory_bytes` it moves to a draft in `folder`.
+  KeyRun(std::vector<std::string> files, const std::filesystem::path& folder, size_t memory_bytes);
   explicit KeyRun(const std::filesystem::path& stored);
   KeyRun(const KeyRun&) = delete;
   ~KeyRun();
 
   static constexpr const char* kStoredExtension = ".keys";
 
+  // In the order of their keys.
+  void Add(const KeyEntry& entry) {
+    waiting_.push_back(entry);
+    if (waiting_.size() == KeyBlock::kEntriesMax) EndBlock();
+  }
+  void Finish();
+
   // A run in a file goes with this object, unless it is kept for later processes.
   void Keep();
   void Discard() { kept_ = false; }
 
+  // Calls `visit` with the index of each of the sorted `keys` and each entry that has it.
+  template <class Visit>
+  void Find(std::span<const Key> keys, Visit visit) const;
+
   const std::vector<std::string>& files() const { return files_; }
   size_t size() const { return size_; }
+  size_t blocks() const { return blocks_.size(); }
   const std::filesystem::path& path() const { return path_; }
 
  private:
   struct Block {
     Key last;
+    uint64_t end;
     uint64_t checksum;
   };
 
+  void EndBlock();
+  void Flush();
+
   std::vector<std::string> files_;
   size_t size_ = 0;
-  std::vector<KeyEntry> in_memory_;
+  size_t memory_bytes_ = 0;
+  std::vector<KeyEntry> waiting_;
+  std::string unwritten_;
   std::vector<Block> blocks_;
   std::unique_ptr<File> file_;
   std::filesystem::path path_;
   bool kept_ = false;
 };
+
+template <class Visit>
+void KeyRun::Find(std::span<const Key> keys, Visit visit) const {
+  Reader reader(*this);
+  auto next = blocks_.begin();
+  for (size_t key = 0; key < keys.size() && next != blocks_.end(); ++next) {
+    if (next->last < keys[key]) next = std::ranges::lower_bound(next, blocks_.end(), keys[key], {}, &Block::last);
+    if (next == blocks_.end()) return;
+    const KeyBlock block = reader.Read(next - blocks_.begin());
+    for (; key < keys.size() && keys[key] <= next->last; ++key) {
+      for (size_t i = block.LowerBound(keys[key]); i < block.size() && block.KeyAt(i) == keys[key]; ++i)
+        visit(key, block[i]);
+      if (keys[key] == next->last) break;  // It may go on in the next block.
+    }
+  }
+}
 
 }  // namespace meltrun::table

@@ -29,6 +29,24 @@ std::vector<PartitionRows> Refine(const std::vector<PartitionRows>& groups, cons
   return refined;
 }
 
+// Small batches are joined in lots that fit the processor's cache, since each call to take rows has its price.
+void WriteChosen(const Batches& all, std::span<const int32_t> rows, FileWriter& writer) {
+  int32_t first = 0;
+  std::vector<int32_t> own;
+  for (auto next = all.batches.begin(); next != all.batches.end();) {
+    Batches lot{all.schema};
+    for (int64_t bytes = 0; next != all.batches.end() && bytes < 512 * kKiB;)
+      bytes += BytesOf(*lot.batches.emplace_back(*next++));
+    const auto size = static_cast<int32_t>(lot.size());
+    own.assign(rows.begin(), std::ranges::lower_bound(rows, first + size));
+    rows = rows.subspan(own.size());
+    for (int32_t& row : own) row -= first;
+    first += size;
+    if (std::ssize(own) < size) lot.batches = {TakeRows(lot.Whole(), own)};
+    for (const BatchPtr& batch : lot.batches) writer.Write(batch);
+  }
+}
+
 }  // namespace
 
 std::vector<PartitionRows> GroupByPartition(const TableMetadata& table, const Type& row,
@@ -43,13 +61,21 @@ std::vector<PartitionRows> GroupByPartition(const TableMetadata& table, const Ty
 }
 
 std::vector<WrittenFile> WritePartitioned(const Environment& environment, const TableMetadata& table, const Type& row,
-                                          const BatchPtr& batch, std::span<const int32_t> rows, int64_t target_bytes) {
-  const std::vector<PartitionRows> groups = GroupByPartition(table, row, *batch, rows);
+                                          Batches all, std::span<const int32_t> rows, int64_t target_bytes) {
+  std::vector<PartitionRows> groups;
+  if (table.spec().fields.empty()) {
+    groups.push_back({{table.default_spec_id}, {rows.begin(), rows.end()}});
+  } else {
+    all.batches = {all.Whole()};
+    groups = GroupByPartition(table, row, *all.batches[0], rows);
+  }
   std::vector<std::vector<DataFile>> files(groups.size());
   environment.pool.ForEach(groups.size(), [&](size_t i) {
-    FileWriter writer(environment, table, {row, {.partition = groups[i].partition}, target_bytes});
-    const bool is_whole = std::ssize(groups[i].rows) == batch->num_rows() && std::ranges::is_sorted(groups[i].rows);
-    writer.Write(is_whole ? batch : TakeRows(batch, groups[i].rows));
+    FileWriter::Options options{row, {.partition = groups[i].partition}, target_bytes};
+    // Rows that are picked out are copies, and wait in the writer until they fill a row group.
+    if (table.spec().fields.empty() && std::ssize(rows) < all.size()) options.buffer_bytes_max = 8 * kMiB;
+    FileWriter writer(environment, table, std::move(options));
+    WriteChosen(all, groups[i].rows, writer);
     files[i] = writer.Finish();
   });
 

@@ -9,7 +9,7 @@ namespace meltrun::table {
 
 struct WrittenFile {
   iceberg::DataFile file;
-  std::vector<int32_t> rows;  // For each of its positions, the row of the batch.
+  std::vector<int32_t> rows;  // For each of its positions, the number of its row.
 };
 
 struct PartitionRows {
@@ -21,10 +21,10 @@ struct PartitionRows {
 std::vector<PartitionRows> GroupByPartition(const iceberg::TableMetadata& table, const iceberg::Type& row,
                                             const arrow::RecordBatch& batch, std::span<const int32_t> rows);
 
-// Writes the chosen `rows` in those groups. Each partition gets one file however the rows are interleaved, or more past
-// `target_bytes` (0 for the table's target).
+// Writes the chosen `rows`, which ascend, in those groups. Each partition gets one file however the rows are
+// interleaved, or more past `target_bytes` (0 for the table's target).
 std::vector<WrittenFile> WritePartitioned(const Environment& environment, const iceberg::TableMetadata& table,
-                                          const iceberg::Type& row, const BatchPtr& batch,
-                                          std::span<const int32_t> rows, int64_t target_bytes = 0);
+                                          const iceberg::Type& row, Batches all, std::span<const int32_t> rows,
+                                          int64_t target_bytes = 0);
 
 }  // namespace meltrun::table

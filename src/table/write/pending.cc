@@ -3,13 +3,13 @@
 #include <absl/strings/match.h>
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 #include <ranges>
 
 #include "base/error.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/projection.h"
+#include "table/write/key_sort.h"
 
 namespace meltrun::table {
 namespace {
@@ -23,28 +23,6 @@ struct Touch {
   Key key;
   int32_t value;  // A row of the key values, where new rows come before old keys.
 };
-
-// Stable. Integer keys mostly differ in a few low bytes, which counting sorts several times faster than comparing.
-void SortByKey(std::vector<Touch>& touches) {
-  Key differing;
-  for (const Touch& touch : touches) {
-    differing = {differing.high | (touch.key.high ^ touches[0].key.high),
-                 differing.low | (touch.key.low ^ touches[0].key.low)};
-  }
-  if (differing > Key{0, UINT32_MAX}) {
-    std::ranges::stable_sort(touches, {}, &Touch::key);
-    return;
-  }
-  std::vector<Touch> sorted(touches.size());
-  for (unsigned shift = 0; differing.low >> shift != 0; shift += 8) {
-    const auto digit = [&](const Touch& touch) { return touch.key.low >> shift & 0xffU; };
-    std::array<size_t, 256> starts{};
-    for (const Touch& touch : touches) ++starts[digit(touch)];
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
-    for (const Touch& touch : touches) sorted[starts[digit(touch)]++] = touch;
-    touches.swap(sorted);
-  }
-}
 
 }  // namespace
 
@@ -78,8 +56,8 @@ void PendingChanges::Convert(const Type& row) {
 }
 
 FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
-  FoldedChanges folded{Concatenate(ToArrow(row), Projected(&ChangeBatch::rows, row))};
-  const auto row_count = static_cast<int32_t>(folded.rows->num_rows());
+  FoldedChanges folded{{ToArrow(row), Projected(&ChangeBatch::rows, row)}};
+  const auto row_count = static_cast<int32_t>(folded.rows.size());
   if (key.fields.empty()) {
     folded.surviving_rows.resize(row_count);
     std::ranges::iota(folded.surviving_rows, 0);
@@ -88,10 +66,12 @@ FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
     return folded;
   }
 
-  std::vector<BatchPtr> key_parts = {Projection(row, key, Projection::Match::kByName)(*folded.rows)};
+  std::vector<BatchPtr> key_parts;
+  const Projection to_key(row, key, Projection::Match::kByName);
+  for (const BatchPtr& batch : folded.rows.batches) key_parts.push_back(to_key(*batch));
   key_parts.append_range(Projected(&ChangeBatch::old_keys, key));
   folded.key_values = Concatenate(ToArrow(key), key_parts);
-  const std::vector<Key> keys = KeysOf(folded.key_values->columns());
+  std::vector<Key> keys = KeysOf(folded.key_values->columns());
 
   std::vector<Touch> touches;
   touches.reserve(keys.size());
@@ -110,8 +90,10 @@ FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
     first_row += static_cast<int32_t>(batch.rows->num_rows());
     first_old_key += static_cast<int32_t>(batch.old_keys->num_rows());
   }
-  SortByKey(touches);
+  keys = std::vector<Key>();
+  SortByKey(std::span(touches), &Touch::key);
 
+  folded.keys.reserve(touches.size());
   std::vector<bool> survives(row_count);
   for (size_t i = 0, first = 0; i < touches.size(); ++i) {
     const auto& [touched, value] = touches[i];
@@ -132,7 +114,7 @@ FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
     }
   }
   if (folded.origins.empty()) return folded;
-  std::vector<int32_t> key_of_value(keys.size(), ChangeBatch::kNone);
+  std::vector<int32_t> key_of_value(is_new.size(), ChangeBatch::kNone);
   for (int32_t index = 0; const auto& [touched, value] : touches)
     key_of_value[value] = folded.keys[index] == touched ? index : ++index;
   for (auto& [column, origins] : folded.origins) origins = Trace(column, folded, key_of_value);
@@ -146,7 +128,7 @@ std::vector<FoldedChanges::Origin> PendingChanges::Trace(const std::string& colu
   std::vector<FoldedChanges::Origin> origins(folded.keys.size());
   for (int32_t key = 0; key < std::ssize(origins) && !truncates_; ++key) origins[key].stored_key = key;
   int64_t first_row = 0;
-  int64_t first_old_key = folded.rows->num_rows();
+  int64_t first_old_key = folded.rows.size();
   for (const ChangeBatch& batch : batches_) {
     std::vector<const ChangeBatch::Unchanged*> unchanged(batch.rows->num_rows());
     for (const auto& [name, rows] : batch.unchanged) {

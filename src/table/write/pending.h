@@ -47,7 +47,7 @@ struct FoldedChanges {
     int64_t offset = 0;
   };
 
-  BatchPtr rows;
+  Batches rows;
   std::vector<int32_t> surviving_rows;  // Ascending.
 
   std::vector<Key> keys;                  // Every key that was touched, sorted.

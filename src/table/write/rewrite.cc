@@ -75,7 +75,7 @@ class Regrouper {
     std::vector<int32_t> rows(batch->num_rows());
     std::ranges::iota(rows, 0);
     for (WrittenFile& written :
-         WritePartitioned(environment_, target_.metadata, row_, batch, rows, target_.file_bytes)) {
+         WritePartitioned(environment_, target_.metadata, row_, {batch->schema(), {batch}}, rows, target_.file_bytes)) {
       for (const int32_t row : written.rows) places_.Next(rows_flushed_ + row);
       outputs_.push_back(std::move(written.file));
     }

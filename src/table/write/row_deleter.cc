@@ -3,8 +3,14 @@
 #include "base/meter.h"
 #include "iceberg/arrow_types.h"
 #include "table/read/scan.h"
+#include "table/write/key_sort.h"
 
 namespace meltrun::table {
+namespace {
+
+bool IsOfSameTask(const KeyIndex::Match& a, const KeyIndex::Match& b) { return a.task == b.task; }
+
+}  // namespace
 
 void RowDeleter::Begin(std::vector<FileTask> live) {
   tasks_ = std::move(live);
@@ -19,6 +25,10 @@ void RowDeleter::Include(const iceberg::DataFile& file) {
 
 std::vector<KeyIndex::Match> RowDeleter::Find(std::span<const Key> keys) {
   std::vector<KeyIndex::Match> matches = index_.Find(tasks_, keys);
+  uint64_t rows_max = 0;
+  for (const KeyIndex::Match& match : matches) rows_max = std::max(rows_max, match.position + 1UL);
+  SortByKey(std::span(matches),
+            [&](const KeyIndex::Match& match) { return Key{0, match.task * rows_max + match.position}; });
   std::vector<const FileTask*> matched(tasks_.size());
   for (const KeyIndex::Match& match : matches) matched[match.task] = &tasks_[match.task];
   std::erase(matched, nullptr);
@@ -32,11 +42,10 @@ std::vector<KeyIndex::Match> RowDeleter::Find(std::span<const Key> keys) {
 }
 
 StoredRows RowDeleter::Read(std::span<const Key> keys, const iceberg::Type& columns) {
-  std::vector<KeyIndex::Match> matches = Find(keys);
-  std::ranges::sort(matches, {}, [](const KeyIndex::Match& match) { return std::pair(match.task, match.position); });
+  const std::vector<KeyIndex::Match> matches = Find(keys);
   std::vector<FileTask> inputs;
   std::vector<std::span<const KeyIndex::Match>> sought;
-  for (const auto& own : matches | std::views::chunk_by([](auto& a, auto& b) { return a.task == b.task; })) {
+  for (const auto& own : matches | std::views::chunk_by(IsOfSameTask)) {
     sought.emplace_back(own);
     FileTask& input = inputs.emplace_back(tasks_[own.front().task]);
     input.position_deletes.clear();
@@ -65,18 +74,18 @@ StoredRows RowDeleter::Read(std::span<const Key> keys, const iceberg::Type& colu
 
 std::vector<int64_t> RowDeleter::Delete(std::span<const Key> keys) {
   std::vector<int64_t> row_ids(keys.size(), kInheritedRowId);
-  std::vector<size_t> row_id_source(keys.size());
-  std::vector<std::vector<uint32_t>> positions(tasks_.size());
-  for (const auto& [key, task, position, row_id] : Find(keys)) {
-    positions[task].push_back(position);
-    // Of a key's copies the newest is the one that equality deletes may have left, and tasks are oldest first.
-    if (task < row_id_source[key]) continue;
-    const std::optional<int64_t>& first_row_id = tasks_[task].file->first_row_id;
-    row_ids[key] = row_id == kInheritedRowId && first_row_id ? *first_row_id + position : row_id;
-    row_id_source[key] = task;
-  }
-  for (auto&& [dead, own] : std::views::zip(newly_dead_, positions)) {
-    if (!own.empty()) dead.addMany(own.size(), own.data());
+  // A key may match many dead rows, so they are sought in lots.
+  constexpr size_t kLotKeys = 64 * kKiB;
+  for (size_t first = 0; first < keys.size(); first += kLotKeys) {
+    const std::vector<KeyIndex::Match> matches = Find(keys.subspan(first, std::min(kLotKeys, keys.size() - first)));
+    for (const auto& own : matches | std::views::chunk_by(IsOfSameTask)) {
+      const std::optional<int64_t>& first_row_id = tasks_[own.front().task].file->first_row_id;
+      // Of a key's copies the newest is the one that equality deletes may have left, and tasks are oldest first.
+      for (const auto& [key, task, position, row_id] : own)
+        row_ids[first + key] = row_id == kInheritedRowId && first_row_id ? *first_row_id + position : row_id;
+      const std::vector positions(std::from_range, own | std::views::transform(&KeyIndex::Match::position));
+      newly_dead_[own.front().task] |= iceberg::Bitmap(positions.size(), positions.data());
+    }
   }
   return row_ids;
 }

@@ -34,7 +34,7 @@ class RowDeleter {
   void Finish(Change& change);
 
  private:
-  // Those that no position delete has removed.
+  // Those that no position delete has removed, in the order of tasks and positions.
   std::vector<KeyIndex::Match> Find(std::span<const Key> keys);
 
   const Table& table_;

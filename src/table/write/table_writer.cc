@@ -43,17 +43,25 @@ void AddEqualityDeletes(const Environment& environment, const Type& key, const F
 }
 
 // An updated row keeps its id. A new one has null, and inherits an id from its file.
-ArrayPtr RowIdColumn(const FoldedChanges& folded, const std::vector<int64_t>& id_of_key) {
-  std::vector<int64_t> ids(folded.rows->num_rows());
-  std::vector<uint8_t> known(ids.size());
+Batches WithRowIds(const FoldedChanges& folded, const std::vector<int64_t>& id_of_key) {
+  std::vector<int64_t> ids(folded.rows.size());
+  std::vector<uint8_t> known((ids.size() + 7) / 8);
   for (size_t key = 0; key < id_of_key.size(); ++key) {
     if (folded.row_of_key[key] == ChangeBatch::kNone || id_of_key[key] == kInheritedRowId) continue;
     ids[folded.row_of_key[key]] = id_of_key[key];
-    known[folded.row_of_key[key]] = 1;
+    arrow::bit_util::SetBit(known.data(), folded.row_of_key[key]);
   }
-  arrow::Int64Builder builder;
-  Check(builder.AppendValues(ids.data(), std::ssize(ids), known.data()));
-  return Unwrap(builder.Finish());
+  const arrow::Int64Array column(folded.rows.size(), arrow::Buffer::FromVector(std::move(ids)),
+                                 arrow::Buffer::FromVector(std::move(known)));
+  const SchemaPtr& schema = folded.rows.schema;
+  Batches rows{Unwrap(schema->AddField(schema->num_fields(), ToArrow(RowIdField())))};
+  for (int64_t first = 0; const BatchPtr& batch : folded.rows.batches) {
+    arrow::ArrayDataVector columns = batch->column_data();
+    columns.push_back(column.data()->Slice(first, batch->num_rows()));
+    rows.batches.push_back(arrow::RecordBatch::Make(rows.schema, batch->num_rows(), std::move(columns)));
+    first += batch->num_rows();
+  }
+  return rows;
 }
 
 Type KeyNamed(const TableMetadata& table, const std::vector<std::string>& names) {
@@ -234,15 +242,14 @@ Change TableWriter::Prepare() {
 void TableWriter::Stage(const PendingChanges& changes, Staged& staged, Change& change) {
   if (const Json layout = LayoutOf(change.metadata); layout != staged.layout) {
     staged.layout = layout;
-    staged.given = changes.Fold(change.metadata.schema().row, KeyOf(change.metadata));
-    staged.folded = {};
+    staged.given = std::make_shared<FoldedChanges>(changes.Fold(change.metadata.schema().row, KeyOf(change.metadata)));
+    staged.folded.reset();
   }
   // The rows that they are completed from may have changed since the last attempt.
-  FoldedChanges folded = Complete(staged.given, change);
-  const BatchPtr& written = staged.folded.rows;
-  if (written != folded.rows && !(written && written->Equals(*folded.rows))) staged.row_ids.reset();
-  staged.folded = std::move(folded);
-  if (std::vector<int64_t> row_ids = DeleteOldRows(staged.folded, change); row_ids != staged.row_ids) {
+  const FoldedPtr written = std::exchange(staged.folded, Complete(staged.given, change));
+  if (written != staged.folded && !(written && written->rows.Whole()->Equals(*staged.folded->rows.Whole())))
+    staged.row_ids.reset();
+  if (std::vector<int64_t> row_ids = DeleteOldRows(*staged.folded, change); row_ids != staged.row_ids) {
     staged.row_ids = std::move(row_ids);
     WriteRows(change.metadata, staged);
   }
@@ -261,23 +268,23 @@ void TableWriter::StageSpilled(Change& change) {
       deleter.Include(one.file);
     }
     Index(round, change.metadata);
-    const BatchPtr& removed = round.folded.key_values;
+    const BatchPtr& removed = round.folded->key_values;
     if (key_.empty() && removed && !deleter.DeleteOneEach(KeysOf(removed->columns())))
       throw LostValue(Error("a row that was deleted is not in the table"), changes.batches().back().stream, 0);
   }
 }
 
-FoldedChanges TableWriter::Complete(const FoldedChanges& given, const Change& change) {
+TableWriter::FoldedPtr TableWriter::Complete(const FoldedPtr& given, const Change& change) {
   Filling filling{change.metadata.schema().row, KeyOf(change.metadata)};
   for (const Field& field : filling.row.fields) {
     if (options_.is_partial && row_.Child(field.name) == nullptr) filling.foreign.push_back(field.name);
   }
-  if (given.keys.empty() || (given.origins.empty() && filling.foreign.empty())) return given;
+  if (given->keys.empty() || (given->origins.empty() && filling.foreign.empty())) return given;
   filling.read = [&](std::span<const Key> keys, const Type& columns) -> StoredRows {
     if (has_old_rows()) return DeleterFor(change).Read(keys, columns);
     return {Concatenate(ToArrow(columns), {}), std::vector(keys.size(), ChangeBatch::kNone)};
   };
-  return Filled(given, filling);
+  return std::make_shared<FoldedChanges>(Filled(*given, filling));
 }
 
 // Returns the row id that each key had, or none if no key had one.
@@ -296,34 +303,32 @@ std::vector<int64_t> TableWriter::DeleteOldRows(const FoldedChanges& folded, Cha
 void TableWriter::WriteRows(const TableMetadata& table, Staged& staged) const {
   for (const WrittenFile& outdated : staged.files) table_.environment().store.Delete(outdated.file.path);
   Type row = table.schema().row;
-  BatchPtr rows = staged.folded.rows;
+  Batches rows = staged.folded->rows;
   if (staged.row_ids && !staged.row_ids->empty()) {
     row.fields.push_back(RowIdField());
-    rows = Unwrap(
-        rows->AddColumn(rows->num_columns(), ToArrow(RowIdField()), RowIdColumn(staged.folded, *staged.row_ids)));
+    rows = WithRowIds(*staged.folded, *staged.row_ids);
   }
-  staged.files = WritePartitioned(table_.environment(), table, row, rows, staged.folded.surviving_rows);
+  staged.files = WritePartitioned(table_.environment(), table, row, rows, staged.folded->surviving_rows);
 }
 
 void TableWriter::Index(const Staged& staged, const TableMetadata& table) {
   if (staged.files.empty() || key_.empty()) return;
-  const FoldedChanges& folded = staged.folded;
+  const FoldedChanges& folded = *staged.folded;
   std::vector<std::string> files;
-  std::vector<std::pair<uint32_t, uint32_t>> place_of_row(folded.rows->num_rows());
+  std::vector<std::pair<uint32_t, uint32_t>> place_of_row(folded.rows.size());
   for (const auto& [file, rows] : staged.files) {
     for (uint32_t position = 0; position < rows.size(); ++position)
       place_of_row[rows[position]] = {files.size(), position};
     files.push_back(file.path);
   }
-  std::vector<KeyEntry> entries;
-  entries.reserve(folded.surviving_rows.size());
-  for (size_t key = 0; key < folded.keys.size(); ++key) {
-    if (folded.row_of_key[key] == ChangeBatch::kNone) continue;
-    const auto [file, position] = place_of_row[folded.row_of_key[key]];
-    const bool kept_ids = staged.row_ids && !staged.row_ids->empty();
-    entries.push_back({folded.keys[key], kept_ids ? (*staged.row_ids)[key] : kInheritedRowId, file, position});
-  }
-  Deleter(table).index().Add(std::move(files), std::move(entries));
+  const bool kept_ids = staged.row_ids && !staged.row_ids->empty();
+  Deleter(table).index().Add(std::move(files), [&](KeyRun& run) {
+    for (size_t key = 0; key < folded.keys.size(); ++key) {
+      if (folded.row_of_key[key] == ChangeBatch::kNone) continue;
+      const auto [file, position] = place_of_row[folded.row_of_key[key]];
+      run.Add({folded.keys[key], kept_ids ? (*staged.row_ids)[key] : kInheritedRowId, file, position});
+    }
+  });
 }
 
 RowDeleter& TableWriter::Deleter(const TableMetadata& table) {

@@ -74,11 +74,13 @@ class TableWriter {
   static void CommitTogether(const std::vector<Move>& moves);
 
  private:
+  using FoldedPtr = std::shared_ptr<const FoldedChanges>;
+
   // The pending changes as data files, which later attempts use again while the table's layout stays the same.
   struct Staged {
     Json layout;
-    FoldedChanges given;
-    FoldedChanges folded;                         // Completed from the table's rows.
+    FoldedPtr given;
+    FoldedPtr folded;                             // Completed from the table's rows.
     std::optional<std::vector<int64_t>> row_ids;  // Of the keys, as the files have them.
     std::vector<WrittenFile> files;
   };
@@ -90,7 +92,7 @@ class TableWriter {
   Change Prepare();
   void Stage(const PendingChanges& changes, Staged& staged, Change& change);
   void StageSpilled(Change& change);
-  FoldedChanges Complete(const FoldedChanges& given, const Change& change);
+  FoldedPtr Complete(const FoldedPtr& given, const Change& change);
   std::vector<int64_t> DeleteOldRows(const FoldedChanges& folded, Change& change);
   void WriteRows(const iceberg::TableMetadata& table, Staged& staged) const;
   void Index(const Staged& staged, const iceberg::TableMetadata& table);

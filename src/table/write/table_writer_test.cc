@@ -85,7 +85,7 @@ TEST(TableWriter, ARestartReadsNoKeysThatTheCacheHolds) {
   Warehouse warehouse;
   warehouse.environment.memory_bytes = 64 * kKiB;
   Warehouse::Changes many;
-  for (int64_t id = 0; id < 1000; ++id) many.emplace_back(id, 0);
+  for (int64_t id = 0; id < 5000; ++id) many.emplace_back(id, 0);
   warehouse.NewWriter().Commit(many);
   const std::string data_file = CurrentTasks(warehouse.Load()).at(0).file->path;
   const BufferPtr bytes = warehouse.store.Read(data_file);
@@ -93,7 +93,7 @@ TEST(TableWriter, ARestartReadsNoKeysThatTheCacheHolds) {
   warehouse.store.Delete(data_file);
   warehouse.NewWriter().Commit({{500, 1}});
   warehouse.store.Put(data_file, std::string_view(*bytes));
-  EXPECT_EQ(warehouse.Read().size(), 1000);
+  EXPECT_EQ(warehouse.Read().size(), 5000);
   EXPECT_EQ(warehouse.Read().find(500)->second, 1);
 }
 
