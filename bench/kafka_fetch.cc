@@ -16,17 +16,15 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const KafkaAddress address =
       KafkaAddress::Parse(fmt::format("kafka://{}/{}", arguments[0], arguments[1]), "", {}, "fetch");
-  const KafkaClient consumer(arguments[4] == "ours" ? ConsumerSettings({address}, AvailableMemoryBytes() / 2)
-                                                    : address.SettingsOver({{"group.id", "defaults"}}));
+  KafkaClient consumer(arguments[4] == "ours" ? ConsumerSettings({address}, AvailableMemoryBytes() / 2)
+                                              : address.SettingsOver({{"group.id", "defaults"}}));
   Offsets starts;
   for (int number = 0; number < ParseInteger(arguments[2]); ++number) starts[{arguments[1], number}] = 0;
   rd_kafka_poll_set_consumer(consumer.get());
   consumer.Require("take its partitions", rd_kafka_assign(consumer.get(), ListOf(starts).get()));
   for (int64_t left = ParseInteger(arguments[3]); left > 0;) {
-    rd_kafka_message_t* message = rd_kafka_consumer_poll(consumer.get(), 1000);
-    if (message == nullptr) continue;
-    left -= message->err == RD_KAFKA_RESP_ERR_NO_ERROR ? 1 : 0;
-    rd_kafka_message_destroy(message);
+    for (const MessagePtr& message : consumer.Poll(Millis(1000)))
+      left -= message->err == RD_KAFKA_RESP_ERR_NO_ERROR ? 1 : 0;
   }
   rd_kafka_consumer_close(consumer.get());
   fmt::print("{}\n", Json{{"broker_requests", ProcessUsage()[Counter::kBrokerRequests]},

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "base/memo.h"
 #include "base/random.h"
 #include "base/row_cursor.h"
 #include "base/units.h"
@@ -157,11 +158,13 @@ Codec CodecNamed(const std::string& name) {
 
 Writer::Writer(const arrow::Schema& schema, WriteOptions options, std::function<void(std::string_view)> sink)
     : options_(std::move(options)), sink_(std::move(sink)), sync_marker_(RandomBytes(kSyncMarkerBytes)) {
-  const Json described = SchemaFor(schema, options_.record_name);
-  record_ = Compile(described);
+  static Memo<std::tuple<std::string, std::string, std::string>, std::string> texts;
+  const std::string described = texts.Get({schema.fingerprint(), schema.metadata_fingerprint(), options_.record_name},
+                                          [&] { return SchemaFor(schema, options_.record_name).dump(); });
+  record_ = CompileShared(described);
   const auto* known = std::ranges::find(kCodecs, options_.codec, &NamedCodec::second);
   Invariant(known != kCodecs.end());
-  options_.metadata["avro.schema"] = described.dump();
+  options_.metadata["avro.schema"] = described;
   options_.metadata["avro.codec"] = known->first;
 
   std::string header(kMagic);
@@ -177,7 +180,7 @@ Writer::Writer(const arrow::Schema& schema, WriteOptions options, std::function<
 void Writer::Write(const arrow::RecordBatch& rows) {
   const arrow::ArrayVector& columns = rows.columns();
   for (int64_t row = 0; row < rows.num_rows(); ++row) {
-    for (size_t i = 0; i < columns.size(); ++i) PutValue(block_, record_.children[i], *columns[i], row);
+    for (size_t i = 0; i < columns.size(); ++i) PutValue(block_, record_->children[i], *columns[i], row);
     ++block_rows_;
     if (std::ssize(block_) >= kBlockBytes) WriteBlock();
   }

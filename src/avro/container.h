@@ -77,7 +77,7 @@ class Writer {
 
   WriteOptions options_;
   std::function<void(std::string_view)> sink_;
-  Node record_;
+  std::shared_ptr<const Node> record_;
   std::string sync_marker_;
   std::string block_;
   int64_t block_rows_ = 0;

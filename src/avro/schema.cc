@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 
 #include <map>
-#include <mutex>
 
 #include "base/error.h"
+#include "base/memo.h"
 
 namespace meltrun::avro {
 namespace {
@@ -260,14 +260,8 @@ Node Compile(const Json& schema, const std::vector<Json>& referenced) {
 }
 
 std::shared_ptr<const Node> CompileShared(const std::string& schema) {
-  constexpr size_t kRememberedMax = 32;
-  static std::mutex mutex;
-  static std::map<std::string, std::shared_ptr<const Node>> by_text;
-  const std::scoped_lock lock(mutex);
-  if (const auto known = by_text.find(schema); known != by_text.end()) return known->second;
-  const auto node = std::make_shared<const Node>(Compile(Json::parse(schema)));
-  if (by_text.size() == kRememberedMax) by_text.clear();
-  return by_text[schema] = node;
+  static Memo<std::string, std::shared_ptr<const Node>> by_text;
+  return by_text.Get(schema, [&] { return std::make_shared<const Node>(Compile(Json::parse(schema))); });
 }
 
 SchemaPtr ArrowSchema(const Node& record) { return arrow::schema(record.field->type()->fields()); }

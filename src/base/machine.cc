@@ -61,6 +61,8 @@ void TuneAllocator() {
 
 void UseOneHeap() { mallopt(M_ARENA_MAX, 1); }
 
+void ReturnFreedMemory() { malloc_trim(0); }
+
 void AllowManyOpenFiles() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

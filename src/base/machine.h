@@ -23,6 +23,8 @@ void TuneAllocator();
 // With one heap, the threads that fetch reuse each other's buffers, and far fewer pages are touched. It suits a short
 // process in which one thread works. Call this before a second thread starts.
 void UseOneHeap();
+// Gives back to the system what has been freed. It has to be paged in again if it is needed.
+void ReturnFreedMemory();
 
 // Hundreds of tables keep more files open than a shell allows at first.
 void AllowManyOpenFiles();

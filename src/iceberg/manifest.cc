@@ -262,7 +262,7 @@ EncodedManifest WriteManifest(const std::vector<ManifestEntry>& entries, const S
   const int spec_id = entries.at(0).file->partition.spec_id;
   const Type partition = table.PartitionType(spec_id);
   const Type type = EntryType(partition, table.format_version);
-  const auto builder = MakeBatchBuilder(ToArrow(type));
+  const auto builder = NewRecords(type);
   for (const auto& [status, file] : entries) {
     const auto unless_inherited = [&](int64_t number) {
       return status == EntryStatus::kAdded && number == snapshot.sequence_number ? Literal() : Literal(number);

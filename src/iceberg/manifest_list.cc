@@ -129,7 +129,7 @@ std::vector<Manifest> ReadManifestList(BufferPtr file, const Properties& summary
 
 std::string WriteManifestList(const std::vector<Manifest>& manifests, const Snapshot& snapshot, int format_version) {
   const Type type = ListType(format_version);
-  const auto builder = MakeBatchBuilder(ToArrow(type));
+  const auto builder = NewRecords(type);
   for (const Manifest& manifest : manifests) WriteEntry({type, *builder}, manifest);
   avro::Metadata header = {{"snapshot-id", std::to_string(snapshot.id)},
                            {"parent-snapshot-id", snapshot.parent_id ? std::to_string(*snapshot.parent_id) : "null"},

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/memo.h"
 #include "iceberg/arrow_types.h"
 
 namespace meltrun::iceberg {
@@ -25,6 +26,12 @@ bool HaveSameLiterals(const Type& a, const Type& b) {
 bool IsInMillis(const arrow::DataType& type) {
   return type.id() == arrow::Type::TIME32 ||
          (type.id() == arrow::Type::TIMESTAMP && As<arrow::TimestampType>(type).unit() == arrow::TimeUnit::MILLI);
+}
+
+// For a small commit, converting and describing its manifests' types took longer than writing their entries.
+SchemaPtr SchemaOfRecords(const Type& type) {
+  static Memo<Type, SchemaPtr> schemas;
+  return schemas.Get(type, [&] { return ToArrow(type); });
 }
 
 }  // namespace
@@ -60,10 +67,12 @@ void ForEachRecord(avro::Reader& file, const std::function<void(const RecordView
   for (avro::Datum record; file.Next(record);) visit({file.record(), record.members});
 }
 
+std::unique_ptr<arrow::ArrayBuilder> NewRecords(const Type& type) { return MakeBatchBuilder(SchemaOfRecords(type)); }
+
 std::string WriteRecords(const Type& type, arrow::ArrayBuilder& structs, const std::string& name,
                          avro::Metadata metadata) {
   // Deflate is the one codec that every Iceberg reader has for metadata.
-  return avro::WriteFile(*FinishBatch(ToArrow(type), structs),
+  return avro::WriteFile(*FinishBatch(SchemaOfRecords(type), structs),
                          {Codec::kDeflate, std::nullopt, name, std::move(metadata)});
 }
 

@@ -95,6 +95,7 @@ class RecordBuilder {
 };
 
 void ForEachRecord(avro::Reader& file, const std::function<void(const RecordView&)>& visit);
+std::unique_ptr<arrow::ArrayBuilder> NewRecords(const Type& type);
 std::string WriteRecords(const Type& type, arrow::ArrayBuilder& structs, const std::string& name,
                          avro::Metadata metadata);
 

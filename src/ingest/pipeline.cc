@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/meter.h"
 #include "base/units.h"
 #include "ingest/traffic.h"
@@ -40,6 +41,7 @@ class Pipeline {
  private:
   struct Ahead {
     Slice slice;
+    size_t bytes = 0;
     std::shared_ptr<const Router::Shares> dealt;
     std::vector<LayoutPtr> layouts;  // One for each share.
     std::future<std::vector<Decoded>> decoded;
@@ -49,12 +51,14 @@ class Pipeline {
   bool HasEnded() const { return source_.ended() || source_failure_ || has_orders_ || options_.stop.stop_requested(); }
 
   void ReadAhead() {
-    while (ahead_.size() < window_ && (unread_.block || ReadBlock())) {
+    while (ahead_.size() < window_ && ahead_bytes_ < window_ * kUsualBlockBytes && (unread_.block || ReadBlock())) {
       Ahead next{unread_};
       Slice& slice = next.slice;
       slice.end =
           slice.begin + std::min<size_t>(slice.end - slice.begin, options_.commit_rows - read_ % options_.commit_rows);
       read_ += static_cast<int64_t>(slice.end - slice.begin);
+      for (size_t i = slice.begin; i < slice.end; ++i) next.bytes += slice.block->records[i].value.size();
+      ahead_bytes_ += next.bytes;
       unread_.begin = slice.end;
       if (unread_.begin == unread_.end) unread_ = {};
       next.dealt = std::make_shared<const Router::Shares>(router_.Deal(slice));
@@ -96,6 +100,7 @@ class Pipeline {
   void ApplyNext() {
     Ahead next = std::move(ahead_.front());
     ahead_.pop_front();
+    ahead_bytes_ -= next.bytes;
     Slice& slice = next.slice;
     const Block& block = *slice.block;
     if (block.is_first && slice.begin == 0) {
@@ -183,14 +188,27 @@ class Pipeline {
   bool IsCommitDue() const {
     if (NowMs() >= due_ms_) return true;
     if (applied_ == committed_) return false;
+    return applied_ % options_.commit_rows == 0 || PendingBytes() >= PendingBytesMax(environment_);
+  }
+
+  int64_t PendingBytes() const {
     int64_t bytes = 0;
     for (const auto& sink : router_.sinks()) bytes += sink->pending_bytes();
-    return applied_ % options_.commit_rows == 0 || bytes >= PendingBytesMax(environment_);
+    return bytes;
+  }
+
+  // After a burst, the heap would keep its size for good.
+  void ShrinkTo(int64_t committed_bytes) {
+    largest_bytes_ = std::max(largest_bytes_, committed_bytes);
+    if (is_ending_ || largest_bytes_ < 2 * committed_bytes + 16 * kMiB) return;
+    largest_bytes_ = committed_bytes;
+    ReturnFreedMemory();
   }
 
   void Commit(bool includes_quiet) {
     const int64_t now_ms = NowMs();
     const int64_t quiet_ms = QuietInterval(options_.freshness, router_.sinks().size()).count();
+    const int64_t bytes = PendingBytes();
     std::vector<Sink*> due;
     due_ms_ = INT64_MAX;
     for (const auto& sink : router_.sinks()) {
@@ -211,6 +229,7 @@ class Pipeline {
     router_.CommitInOrder(due, [&](const std::vector<Sink*>& sinks) { CommitEach(sinks); });
     UpdateReport();
     source_.Acknowledge(router_.Settle(), /*is_drained=*/includes_quiet && !is_ending_);
+    ShrinkTo(bytes);
   }
 
   void CommitEach(const std::vector<Sink*>& sinks) {
@@ -247,7 +266,8 @@ class Pipeline {
 
   Slice unread_;
   std::deque<Ahead> ahead_;
-  size_t window_ = 1;
+  size_t ahead_bytes_ = 0;
+  size_t window_ = 1;  // In usual blocks.
   std::exception_ptr source_failure_;
   int64_t orders_due_ms_ = 0;
   bool has_orders_ = false;
@@ -257,6 +277,7 @@ class Pipeline {
   int64_t applied_ = 0;
   int64_t committed_ = 0;
   int64_t unmatched_ = 0;
+  int64_t largest_bytes_ = 0;
   int64_t due_ms_ = INT64_MAX;
   std::map<const Sink*, int64_t> quiet_due_ms_;
 };
@@ -292,7 +313,7 @@ Millis OrderInterval(Millis freshness) { return std::clamp(freshness / 2, Millis
 
 Millis QuietInterval(Millis freshness, size_t tables) { return freshness * static_cast<int64_t>(6 + tables / 10); }
 
-// Committing makes two more copies of it.
+// Committing to a partitioned table makes two more copies of it.
 int64_t PendingBytesMax(const table::Environment& environment) {
   return std::min(environment.memory_bytes / 6, 256 * kMiB);
 }

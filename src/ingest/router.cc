@@ -100,6 +100,12 @@ table::Positions Router::Known() const {
   return known;
 }
 
+size_t Router::BlockBytes() const {
+  int64_t tables = 0;
+  for (const Way& way : ways_) tables += way.route.table.goes_by_record() ? std::ssize(way.sinks) : 0;
+  return std::max<size_t>(kUsualBlockBytes, std::min({tables * 128 * kKiB, environment_.memory_bytes / 32, 24 * kMiB}));
+}
+
 Sink& Router::SinkFor(Way& way, const std::string& topic, const SourceTable& source) {
   const TableTemplate& table = way.route.table;
   // Decoding will say what is wrong with it, or reject it.

@@ -43,6 +43,7 @@ class Router final : public Destinations {
   Resumption Resume(const std::string& stream, const std::string& topic) override;
   bool Wants(std::span<const Header> headers) const override;
   table::Positions Known() const override;
+  size_t BlockBytes() const override;
 
   Shares Deal(const Slice& slice);
   // Says that every table has had its share of the slice.

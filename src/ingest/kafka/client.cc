@@ -10,6 +10,7 @@
 
 #include "base/meter.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -90,7 +91,9 @@ void KafkaClient::Intercept(rd_kafka_conf_t* conf) {
   if (on_rebalance_) {
     rd_kafka_conf_set_rebalance_cb(
         conf, [](rd_kafka_t* handle, rd_kafka_resp_err_t kind, rd_kafka_topic_partition_list_t* list, void*) {
-          ClientOf(handle).on_rebalance_(kind, OffsetsIn(*list));
+          KafkaClient& client = ClientOf(handle);
+          client.on_rebalance_(kind, OffsetsIn(*list));
+          if (client.is_waiting_) rd_kafka_yield(handle);
         });
   }
   const auto on_new = [](rd_kafka_t* handle, const rd_kafka_conf_t*, void* client, char*, size_t) {
@@ -118,6 +121,21 @@ rd_kafka_resp_err_t KafkaClient::Connect(Millis patience) const {
       rd_kafka_metadata(handle_, /*all_topics=*/0, nullptr, &metadata, static_cast<int>(patience.count()));
   if (code == RD_KAFKA_RESP_ERR_NO_ERROR) rd_kafka_metadata_destroy(metadata);
   return code;
+}
+
+// Asking for each message would read the clock three times. A batch must not be told to yield, as librdkafka would then
+// drop the message after the rebalance, so only the first is waited for.
+std::vector<MessagePtr> KafkaClient::Poll(Millis patience) {
+  is_waiting_ = true;
+  std::array<rd_kafka_message_t*, 128> batch{
+      rd_kafka_consumer_poll(handle_, static_cast<int>(std::max(patience, Millis(0)).count()))};
+  is_waiting_ = false;
+  if (batch[0] == nullptr) return {};
+  const size_t most = std::min(batch.size() - 1, 256 * kKiB / (batch[0]->len + 1));
+  rd_kafka_queue_t* queue = rd_kafka_queue_get_consumer(handle_);
+  const ssize_t more = rd_kafka_consume_batch_queue(queue, /*timeout_ms=*/0, &batch[1], most);
+  rd_kafka_queue_destroy(queue);
+  return {batch.begin(), batch.begin() + 1 + std::max<ssize_t>(more, 0)};
 }
 
 Error KafkaClient::Failure(std::string_view action, rd_kafka_resp_err_t code) const {

@@ -32,6 +32,11 @@ using PartitionList =
 PartitionList ListOf(const Offsets& offsets, const char* metadata = nullptr);
 Offsets OffsetsIn(const rd_kafka_topic_partition_list_t& list);
 
+struct DestroyMessage {
+  void operator()(rd_kafka_message_t* message) const { rd_kafka_message_destroy(message); }
+};
+using MessagePtr = std::unique_ptr<rd_kafka_message_t, DestroyMessage>;
+
 // A connection to a cluster through librdkafka, metered, and with its complaints kept for error messages.
 class KafkaClient {
  public:
@@ -47,6 +52,8 @@ class KafkaClient {
 
   // Waits for the answer of any broker.
   rd_kafka_resp_err_t Connect(Millis patience) const;
+  // The next message, with some that have come after it. A rebalance ends the wait.
+  std::vector<MessagePtr> Poll(Millis patience);
 
   // An outage, unless trying again cannot help.
   Error Failure(std::string_view action, rd_kafka_resp_err_t code) const;
@@ -62,6 +69,7 @@ class KafkaClient {
   Zones zones_;
   const OnRebalance on_rebalance_;
   rd_kafka_t* handle_ = nullptr;
+  bool is_waiting_ = false;
   std::atomic<bool> was_refused_ = false;
   mutable std::mutex mutex_;
   std::string complaint_;

@@ -54,7 +54,7 @@ Properties ConsumerSettings(const KafkaSource::Options& options, int64_t memory_
       {"isolation.level", "read_committed"},
       {"check.crcs", "true"},
       {"fetch.wait.max.ms", std::to_string(wait_ms)},
-      {"fetch.min.bytes", std::to_string(options.follows ? kMiB / 2 : 1)},
+      {"fetch.min.bytes", std::to_string(options.follows ? std::min(2 * kMiB, fetch_bytes / 2) : 1)},
       {"fetch.max.bytes", std::to_string(fetch_bytes)},
       {"max.partition.fetch.bytes", std::to_string(fetch_bytes)},
       // Once this much waits, nothing more is fetched.
@@ -75,7 +75,6 @@ KafkaSource::KafkaSource(const table::Environment& environment, Options options)
                 [this](rd_kafka_resp_err_t kind, const Offsets& partitions) {
                   if (is_closing_) return Unassign(partitions);
                   rebalance_ = {kind, partitions};
-                  rd_kafka_yield(consumer_.get());
                 }) {}
 
 KafkaSource::~KafkaSource() {
@@ -199,34 +198,42 @@ std::shared_ptr<const Block> KafkaSource::Next(Millis patience) {
 void KafkaSource::Fetch(Millis patience) {
   auto current = readings_.end();
   const rd_kafka_topic_t* current_topic = nullptr;
-  for (size_t bytes = 0; bytes < kMiB && !rebalance_; patience = {}) {
-    const std::unique_ptr<rd_kafka_message_t, decltype(&rd_kafka_message_destroy)> message(
-        rd_kafka_consumer_poll(consumer_.get(), static_cast<int>(std::max(patience, Millis(0)).count())),
-        rd_kafka_message_destroy);
-    if (!message) break;
-    if (current == readings_.end() || message->rkt != current_topic || message->partition != current->first.number) {
-      current_topic = message->rkt;
-      current = readings_.find({current_topic ? rd_kafka_topic_name(current_topic) : "", message->partition});
+  for (const size_t enough = held_bytes_ + kUsualBlockBytes; held_bytes_ < enough && !rebalance_; patience = {}) {
+    const std::vector<MessagePtr> messages = consumer_.Poll(patience);
+    if (messages.empty()) break;
+    for (const MessagePtr& message : messages) {
+      if (current == readings_.end() || message->rkt != current_topic || message->partition != current->first.number) {
+        current_topic = message->rkt;
+        current = readings_.find({current_topic ? rd_kafka_topic_name(current_topic) : "", message->partition});
+      }
+      if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+        HandleError(*message, current == readings_.end() ? Partition() : current->first);
+      } else if (current != readings_.end() && message->offset >= current->second.next) {
+        Take(*message, current->second);
+      }
     }
-    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
-      HandleError(*message, current == readings_.end() ? Partition() : current->first);
-      break;
-    }
-    if (current == readings_.end()) continue;
-    Reading& reading = current->second;
-    const int64_t offset = message->offset;
-    if (offset < reading.next) continue;
-    // The end of a partition lies past the markers of its transactions, which are no records.
-    const bool is_record = message->err == RD_KAFKA_RESP_ERR_NO_ERROR && offset < reading.end;
-    reading.next = std::min(is_record ? offset + 1 : offset, reading.end);
-    bytes += message->len + message->key_len + sizeof(Record);
-    if (is_record) Keep(*message, reading);
   }
+  if (held_bytes_ == 0 || MayHold()) return;
+  held_bytes_ = 0;
   for (auto& [partition, reading] : readings_) {
     if (reading.next == reading.given) continue;
     GiveBlock(partition, reading);
     if (reading.next == reading.end) rd_kafka_pause_partitions(consumer_.get(), ListOf({{partition, 0}}).get());
   }
+}
+
+// For many tables, blocks grow until they are full. Only the first records after a commit are given at once, as the
+// time to the next counts from them, and the rest shortly before that is up.
+bool KafkaSource::MayHold() {
+  const size_t wanted = destinations_->BlockBytes();
+  const int64_t now_ms = clock_.NowMs();
+  if (now_ms >= release_ms_) {
+    release_ms_ = release_ms_ == 0 ? now_ms + options_.freshness.count() * 9 / 10 : INT64_MAX;
+    return false;
+  }
+  const auto has_more = [](const Reading& one) { return one.next < one.end; };
+  return wanted > kUsualBlockBytes && held_bytes_ < wanted && options_.commits_by_time && !rebalance_ &&
+         std::ranges::any_of(readings_ | std::views::values, has_more);
 }
 
 // librdkafka mends most by itself. For the others, starting again finds out what has become of the partition.
@@ -245,7 +252,12 @@ void KafkaSource::HandleError(const rd_kafka_message_t& message, const Partition
   throw consumer_.Failure(action, message.err);
 }
 
-void KafkaSource::Keep(const rd_kafka_message_t& message, Reading& reading) {
+void KafkaSource::Take(const rd_kafka_message_t& message, Reading& reading) {
+  // The end of a partition lies past the markers of its transactions, which are no records.
+  const bool is_record = message.err == RD_KAFKA_RESP_ERR_NO_ERROR && message.offset < reading.end;
+  reading.next = std::min(is_record ? message.offset + 1 : message.offset, reading.end);
+  held_bytes_ += message.len + message.key_len + sizeof(Record);
+  if (!is_record) return;
   // The next messages lie behind this one, in a fetch that is larger than the processor's caches.
   constexpr size_t kAhead = 4 * kKiB;
   constexpr size_t kCacheLine = 64;
@@ -295,6 +307,7 @@ void KafkaSource::Confirm() {
 }
 
 void KafkaSource::Acknowledge(const table::Positions& least, bool is_drained) {
+  release_ms_ = 0;
   Offsets offsets;
   for (auto& [partition, reading] : readings_) {
     const auto position = least.find(reading.start.stream);

@@ -19,7 +19,8 @@ class KafkaSource final : public Source {
     Starts::Options starts;
     bool follows = false;
     Millis freshness{};
-    bool reads_headers = true;  // librdkafka takes a third as long to parse them as to fetch a message.
+    bool commits_by_time = true;  // Otherwise no record is held back to make its block larger.
+    bool reads_headers = true;    // librdkafka takes a third as long to parse them as to fetch a message.
   };
 
   KafkaSource(const table::Environment& environment, Options options);
@@ -57,8 +58,9 @@ class KafkaSource final : public Source {
   void Unassign(const Offsets& partitions);
   bool is_incremental() const;
   void Fetch(Millis patience);
+  bool MayHold();
   void HandleError(const rd_kafka_message_t& message, const Partition& partition);
-  void Keep(const rd_kafka_message_t& message, Reading& reading);
+  void Take(const rd_kafka_message_t& message, Reading& reading);
   void GiveBlock(const Partition& partition, Reading& reading);
 
   const Options options_;
@@ -71,6 +73,8 @@ class KafkaSource final : public Source {
   std::vector<std::string> subscribed_;
   int64_t discover_ms_ = 0;
   int64_t heard_ms_ = 0;
+  size_t held_bytes_ = 0;
+  int64_t release_ms_ = 0;
   std::optional<Rebalance> rebalance_;
   bool has_fleeting_start_ = false;  // One that has to be stored before anything is read.
   bool is_closing_ = false;

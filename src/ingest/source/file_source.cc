@@ -203,6 +203,7 @@ std::shared_ptr<const Block> FileSource::Next(Millis patience) {
   std::shared_ptr<const Block> block;
   try {
     if (!reader_) OpenReader(next);
+    if (lines_) lines_->set_block_bytes(destinations_->BlockBytes());
     if (reader_) block = reader_->Next(patience);
     if (block && options_.follows && is_read_whole_)
       followed_[next.stream].position = block->PositionAfter(block->records.size());

@@ -16,7 +16,6 @@
 namespace meltrun::ingest {
 namespace {
 
-constexpr size_t kBlockBytes = kMiB;
 constexpr size_t kLineBytesMax = 64 * kMiB;
 constexpr size_t kHeadBytesMax = 4 * kKiB;
 constexpr size_t kTailBytesMax = kKiB;
@@ -142,7 +141,7 @@ bool LineReader::Resume(const Resumption& from, const std::filesystem::path& spi
   std::optional<Progress> least;
   Progress seen;
   std::string first_bytes;
-  std::vector<char> buffer(kBlockBytes);
+  std::vector<char> buffer(kUsualBlockBytes);
   for (const Json& position : positions) {
     const int64_t offset = position["offset"];
     while (seen.offset < offset && (!seen.head_is_whole || position.at("head") == Hex(Hash64(seen.head)))) {
@@ -151,7 +150,7 @@ bool LineReader::Resume(const Resumption& from, const std::filesystem::path& spi
       if (count == 0) break;
       const std::string_view bytes(buffer.data(), count);
       seen.Add(bytes, bytes.contains('\n') ? 1 : 0);  // The position has the true count.
-      if (options_.is_csv && first_bytes.size() < kBlockBytes) first_bytes += bytes;
+      if (options_.is_csv && first_bytes.size() < kUsualBlockBytes) first_bytes += bytes;
       if (replay_) replay_->Write(bytes);
     }
     if (seen.offset != offset || position.at("hash") != Hex(seen.hash.value())) continue;
@@ -265,7 +264,7 @@ std::string_view LineReader::WholeRecords(std::string_view read) const {
 }
 
 std::shared_ptr<const Block> LineReader::Next(Millis patience) {
-  const size_t capacity = unfinished_line_.size() * 2 + kBlockBytes;
+  const size_t capacity = unfinished_line_.size() * 2 + block_bytes_;
   const BufferPtr buffer = Unwrap(arrow::AllocateBuffer(static_cast<int64_t>(capacity + kRecordPadding)));
   const std::span room(buffer->mutable_data_as<char>(), capacity + kRecordPadding);
   const size_t size = Fill(room.first(capacity), patience);

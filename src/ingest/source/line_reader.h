@@ -50,6 +50,7 @@ class LineReader final : public Source {
   std::shared_ptr<const Block> Next(Millis patience) override;
   bool ended() const override { return ended_; }
   const Progress& progress() const { return progress_; }
+  void set_block_bytes(size_t bytes) { block_bytes_ = bytes; }
 
  private:
   size_t ReadSome(std::span<char> into);
@@ -63,6 +64,7 @@ class LineReader final : public Source {
   std::optional<File> replay_;  // Read before `input_`.
   Options options_;
   std::shared_ptr<const std::vector<Json>> verified_ = std::make_shared<const std::vector<Json>>();
+  size_t block_bytes_ = kUsualBlockBytes;
   bool has_given_block_ = false;
   bool resumed_ = false;
   bool ended_ = false;

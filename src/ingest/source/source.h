@@ -11,12 +11,15 @@
 #include "base/arrow.h"
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/units.h"
 #include "table/commit/positions.h"
 
 namespace meltrun::ingest {
 
 // simdjson reads up to this far past the end of a record.
 inline constexpr size_t kRecordPadding = 64;
+
+inline constexpr size_t kUsualBlockBytes = kMiB;
 
 // Kafka tells absent bytes from empty ones.
 inline bool IsAbsent(std::string_view bytes) { return bytes.data() == nullptr; }
@@ -89,6 +92,8 @@ class Destinations {
   virtual bool Wants(std::span<const Header> headers) const = 0;
   // Some position of each stream that any table has one of.
   virtual table::Positions Known() const = 0;
+  // Each table that has records in a block pays a fixed price for it, so among many it should be larger than usual.
+  virtual size_t BlockBytes() const = 0;
 };
 
 class Source {
