@@ -7,7 +7,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import cost, ingest, kafka, layout, optimize, read, soak
+from bench import cost, ingest, kafka, keys, layout, optimize, read, soak
 from bench.ch import benchmark as ch
 from bench.race import benchmark as race
 from bench.race.workloads import CONTENDERS, WORKLOADS
@@ -15,6 +15,7 @@ from bench.scale_out import benchmark as scale_out
 
 BENCHMARKS = {
     "ingest": ingest,
+    "keys": keys,
     "kafka": kafka,
     "read": read,
     "optimize": optimize,

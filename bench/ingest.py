@@ -1,19 +1,19 @@
 """Upserting Debezium events, against DuckDB making one deduplicated Parquet file of them."""
 
 import json
+import os
 import shutil
+import statistics
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from bench.events import COLUMNS
 from bench.measure import BINARIES, Cost, measure, median, say
 from bench.peers import Answer, ask
+from bench.report import Figures, grid, judge, verdict
 
 COMMITS = 10
-CPU_RATIO_MAX = 1.0
-PEAK_MIB_MAX = 400
 
 
 def duckdb_queries(events: Path, output: Path) -> dict[str, str]:
@@ -49,24 +49,32 @@ def require_same_rows(meltrun: list[str | Path], parquet: Path) -> int:
     return int(theirs[0])
 
 
-def run(folder: Path, quick: bool) -> dict[str, Any]:
-    count, rounds = (200_000, 1) if quick else (1_000_000, 5)
+def run(folder: Path, quick: bool) -> Figures:
+    count, rounds = (200_000, 1) if quick else (1_000_000, 7)
     events, warehouse, parquet = folder / "events.jsonl", folder / "warehouse", folder / "duckdb.parquet"
     say(f"generating {count:,} events")
     measure(sys.executable, "-m", "bench.events", str(count), events)
     meltrun: list[str | Path] = [BINARIES / "meltrun", "--warehouse", warehouse]
     options = ["--table", "bench.orders", "--key", "id", "--commit-rows", str(count // COMMITS), "--freshness", "1h"]
 
+    def ingest(threads: int) -> Cost:
+        """On as many cores, since the thread that reads and commits comes on top of `--threads`."""
+        shutil.rmtree(warehouse, ignore_errors=True)
+        os.sync()
+        cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:threads]))
+        cost, report = measure("taskset", "-c", cores, *meltrun, "ingest", events, *options, "--json")
+        if json.loads(report)["commits"] != COMMITS:
+            raise AssertionError(f"expected {COMMITS} commits: {report}")
+        return cost
+
+    alone: list[Cost] = []
     ours: list[Cost] = []
     theirs: dict[str, list[Cost]] = {}
     ceilings: list[dict[str, float]] = []
     for number in range(rounds):
         say(f"round {number + 1} of {rounds}")
-        shutil.rmtree(warehouse, ignore_errors=True)
-        cost, report = measure(*meltrun, "ingest", events, *options, "--json")
-        if json.loads(report)["commits"] != COMMITS:
-            raise AssertionError(f"expected {COMMITS} commits: {report}")
-        ours.append(cost)
+        alone.append(ingest(threads=1))
+        ours.append(ingest(threads=2))
         for name, query in duckdb_queries(events, parquet).items():
             cost, answer = duckdb(query)
             theirs.setdefault(name, []).append(cost)
@@ -75,37 +83,33 @@ def run(folder: Path, quick: bool) -> dict[str, Any]:
     own = median(ours)
     way, best = min(((name, median(costs)) for name, costs in theirs.items()), key=lambda pair: pair[1].cpu_seconds)
     ceiling = sorted(ceilings, key=lambda steps: sum(steps.values()))[rounds // 2]
-    met = own.cpu_seconds <= CPU_RATIO_MAX * best.cpu_seconds and own.peak_mib <= PEAK_MIB_MAX
+    speed_up = statistics.median(one.seconds / two.seconds for one, two in zip(alone, ours, strict=True))
+    ratios = {
+        "CPU / DuckDB's": (own.cpu_seconds / best.cpu_seconds, 1 / 1.5),
+        "CPU / the ceiling's": (own.cpu_seconds / sum(ceiling.values()), 1 / 0.7),
+        "time on two threads / on one": (1 / speed_up, 1 / 1.7),
+        "peak MiB": (own.peak_mib, 400),
+    }
     return {
         "events": count,
         "input_bytes": events.stat().st_size,
         "rows": require_same_rows(meltrun, parquet),
         "meltrun": asdict(own),
+        "one_thread": asdict(median(alone)),
         "duckdb": {**asdict(best), "version": answer.version, "query": way},
         "ceiling_cpu_seconds": ceiling,
-        "cpu_ratio_to_duckdb": own.cpu_seconds / best.cpu_seconds,
-        "cpu_ratio_to_ceiling": own.cpu_seconds / sum(ceiling.values()),
-        "targets_met": None if quick else met,
-    }
+    } | judge(ratios, quick)
 
 
-def describe(result: dict[str, Any]) -> str:
-    def line(name: str, cost: dict[str, float]) -> str:
-        return f"  {name:<26}{cost['cpu_seconds']:>7.2f}{cost['seconds']:>9.2f}{cost['peak_mib']:>10.0f}"
-
-    ceiling = result["ceiling_cpu_seconds"]
-    steps = " + ".join(f"{name} {seconds:.2f}" for name, seconds in ceiling.items())
+def describe(result: Figures) -> str:
+    peer = result["duckdb"]
+    costs = {"meltrun": result["meltrun"], "meltrun on one thread": result["one_thread"]}
     return "\n".join(
         [
             f"ingest: {result['events']:,} events, {result['input_bytes'] / 2**20:.0f} MiB, in {COMMITS} commits; "
             f"both end with the same {result['rows']:,} rows",
-            f"  {'':<26}{'CPU s':>7}{'wall s':>9}{'peak MiB':>10}",
-            line("meltrun", result["meltrun"]),
-            line(f"DuckDB {result['duckdb']['version']} ({result['duckdb']['query']})", result["duckdb"]),
-            f"  {'ceiling':<26}{sum(ceiling.values()):>7.2f}  ({steps})",
-            f"  meltrun takes {result['cpu_ratio_to_duckdb']:.2f}x DuckDB's CPU time, "
-            f"and {result['cpu_ratio_to_ceiling']:.2f}x the ceiling",
-            f"  targets (at most {CPU_RATIO_MAX:.0f}x DuckDB, at most {PEAK_MIB_MAX} MiB): "
-            + {True: "met", False: "MISSED", None: "not judged in a quick run"}[result["targets_met"]],
+            *grid("", costs | {f"DuckDB {peer['version']} ({peer['query']})": peer}),
+            *grid("CPU seconds", {"the ceiling": result["ceiling_cpu_seconds"]}),
+            *verdict(result),
         ]
     )

@@ -7,7 +7,6 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -88,15 +87,14 @@ def jit_seconds_below(roots: list[int]) -> float:
     return seconds
 
 
-def memory_mib_below(roots: list[int]) -> dict[str, float]:
-    """The sums of the peaks, and of what is resident now."""
-    kib: Counter[str] = Counter()
+def take_peak_mib_below(roots: list[int]) -> float:
+    """The sum of the peaks, which then start again from what is resident."""
+    kib = 0
     for process in family(roots):
         with suppress(FileNotFoundError, ProcessLookupError):
-            kib.update(
-                {name: int(size) for name, size in re.findall(r"Vm(\w+):\s+(\d+)", (process / "status").read_text())}
-            )
-    return {"peak_mib": kib["HWM"] / 1024, "resident_mib": kib["RSS"] / 1024}
+            kib += sum(map(int, re.findall(r"VmHWM:\s+(\d+)", (process / "status").read_text())))
+            (process / "clear_refs").write_text("5")
+    return kib / 1024
 
 
 def say(message: str) -> None:

@@ -18,10 +18,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from bench.measure import Cost, measure
+from bench.measure import TIMEOUT_S, Cost, measure
 
 Rows = list[list[Any]]
-PATIENCE_S = 45
+PATIENCE_S = 45  # For DuckDB on an Iceberg table.
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def open_duckdb(tables: dict[str, str]) -> Engine:
         connection.execute(f"CREATE VIEW {name} AS FROM iceberg_scan('{location}')")
 
     def run(query: str) -> Rows | None:
-        watchdog = threading.Timer(PATIENCE_S, connection.interrupt)
+        watchdog = threading.Timer(PATIENCE_S if tables else TIMEOUT_S, connection.interrupt)
         watchdog.start()
         try:
             return [*map(list, connection.execute(query).fetchall())]

@@ -19,6 +19,7 @@ def summary(heat: Figures) -> Figures:
     return {
         "records/CPU s": writing["records"] / writing["cpu_seconds"],
         "peak MiB": writing["peak_mib"],
+        "loading MiB": writing["loading_mib"],
         "commits": writing["commits"],
         "broker/GiB": sum(writing["broker_requests"].values()) / gib,
         "store/GiB": sum(writing["store_requests"].values()) / gib,
@@ -85,6 +86,6 @@ def describe(result: Figures) -> str:
         rows = {contender: heat["summary"] for contender, heat in workload["heats"].items()}
         names = [*next(iter(rows.values()))]
         titles = [f"{name}: {workload['rate']:,} a second for {workload['measured_s']} s", ""]
-        for title, part in zip(titles, (names[:5], names[5:]), strict=True):
+        for title, part in zip(titles, (names[:6], names[6:]), strict=True):
             lines += grid(title, {contender: {n: row[n] for n in part} for contender, row in rows.items()})
     return "\n".join(lines + (verdict(result) if "targets" in result else []))

@@ -20,7 +20,7 @@ from bench.report import Figures
 
 HERE = Path(__file__).parent
 # By default a Java consumer fetches as soon as there is a byte, which costs it CPU time. meltrun waits for as much.
-LARGE_FETCHES = {"fetch.min.bytes": 512 << 10, "max.poll.records": 5000}
+LARGE_FETCHES = {"fetch.min.bytes": 2 << 20, "max.poll.records": 5000}
 JAVA_OPTIONS = f"{LASTING_COMPILERS} -Djava.net.preferIPv4Stack=true"
 NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true"}
 

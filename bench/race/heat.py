@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.measure import BINARIES, cpu_seconds_below, jit_seconds_below, measure, memory_mib_below, say
+from bench.measure import BINARIES, cpu_seconds_below, jit_seconds_below, measure, say, take_peak_mib_below
 from bench.race.contenders import STARTERS, Writer, meltrun_command
 from bench.race.referee import Referee
 from bench.race.stream import Stream
@@ -57,12 +57,13 @@ def write(contender: str, track: Track, stream: Stream) -> Figures:
         delays_of(warm_up)
         say("  measuring")
         requests, log_bytes, start = track.store_requests(), track.broker_log_bytes(), counters(writer, watcher)
-        started = time.monotonic()
+        loading_mib, started = take_peak_mib_below(writer.processes), time.monotonic()
         delays = delays_of(measured)
         return {
             **{name: value - start[name] for name, value in counters(writer, watcher).items()},
             "seconds": float(watcher.visible.max() - started),
-            **memory_mib_below(writer.processes),
+            "peak_mib": take_peak_mib_below(writer.processes),
+            "loading_mib": loading_mib,
             "store_requests": dict(track.store_requests() - requests),
             "broker_requests": dict(track.broker_requests(log_bytes)),
             "delay_seconds": {f"p{rank}": float(np.percentile(delays, rank)) for rank in (50, 99)},
@@ -79,6 +80,7 @@ def query(track: Track, referee: Referee) -> Figures:
         rows = " UNION ALL ".join(f"SELECT * FROM {catalog}{NAMESPACE}.{t}" for t in track.workload.tables[:SAMPLE])
         return AGGREGATE.replace("FROM t", f"FROM ({rows})")
 
+    referee.sql(aggregate(f"{track.name}."))  # To warm up.
     with referee.charged() as theirs:
         expected = referee.sql(aggregate(f"{track.name}."))
     ours, output = measure(*meltrun_command(track, "sql", aggregate(""), "--format", "jsonl"))
@@ -129,9 +131,9 @@ def run(contender: str, track: Track, stream: Stream, referee: Referee, price: F
     say("  checking, querying and optimizing")
     referee.check(track, stream.digest)
     querying, optimizing = query(track, referee), optimize(contender, track, referee)
-    # The pass is over the warm-up's changes too. It is taken to run in as much memory as the writer has.
+    # The pass is over the warm-up's changes too. It is taken to run in as much memory as the load did.
     per_billion = {
         "writing": dollars(writing, writing["peak_mib"], price) / writing["records"] * 1e9,
-        "optimizing": dollars(optimizing, writing["peak_mib"], price) / len(stream.lanes) * 1e9,
+        "optimizing": dollars(optimizing, writing["loading_mib"], price) / len(stream.lanes) * 1e9,
     }
     return {"writing": writing, "querying": querying, "optimizing": optimizing, "usd_per_billion": per_billion}
