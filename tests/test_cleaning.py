@@ -204,6 +204,7 @@ def test_data_expires_by_partition_or_by_file(meltrun, kind, value, more):
         ("2020-01-01 10:29:00", "yyyy-MM-dd HH:mm:ss", True),
         ("2020-01-01T10:29:00Z", "yyyy-MM-dd", True),
     ],
+    ids=lambda _: "",  # Workers must agree on them, and each has a time of its own.
 )
 def test_data_in_another_format_does_not_expire(meltrun, value, pattern, expires):
     meltrun.ingest([{"at": value}] * 2, "--commit-rows=1")

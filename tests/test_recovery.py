@@ -192,7 +192,7 @@ def test_positions_follow_a_rollback(meltrun):
 @pytest.mark.parametrize("harm", ["none", "deleted", "cut", "overwritten"])
 def test_the_key_index_is_only_a_cache(meltrun, harm):
     count = 150_000
-    meltrun.ingest([{"id": n, "v": 0} for n in range(count)], "--key", "id", "--memory", "16MiB")
+    meltrun.ingest([{"id": n**3, "v": 0} for n in range(count)], "--key", "id", "--memory", "16MiB")
     runs = list(meltrun.folder.glob("warehouse/_meltrun/cache/keys/*/*.keys"))
     assert runs
     for run in runs:
@@ -201,5 +201,5 @@ def test_the_key_index_is_only_a_cache(meltrun, harm):
             run.write_bytes(data[:-9] if harm == "cut" else bytes(len(data) // 2) + data[len(data) // 2 :])
     if harm == "deleted":
         shutil.rmtree(meltrun.folder / "warehouse/_meltrun")
-    meltrun.ingest([{"id": n, "v": 1} for n in range(0, count, 1000)], "--memory", "16MiB")
+    meltrun.ingest([{"id": n**3, "v": 1} for n in range(0, count, 1000)], "--memory", "16MiB")
     assert meltrun.sql(f"SELECT count(*) AS n, sum(v) AS v FROM {TABLE}") == [{"n": count, "v": count // 1000}]

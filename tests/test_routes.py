@@ -2,16 +2,18 @@
 
 import collections
 import gzip
+import json
 import random
 import re
 import shlex
+import time
 
 import pytest
 from pyiceberg.transforms import BucketTransform
 from pyiceberg.types import LongType
 
 from changes import create, delete, event, replay, update
-from harness import TABLE, eventually, unordered
+from harness import TABLE, TIMEOUT_S, eventually, unordered
 from servers import new_name
 
 
@@ -222,6 +224,31 @@ def test_a_template_gives_each_source_table_its_own(meltrun, kafka):
         {"t": name, "id": row["id"], "n": row[name]} for name in events for row in replay(events[name])
     )
     assert len(meltrun.json("table", "snapshots", "shop.foreign")) == 1
+
+
+def test_records_that_are_gathered_for_many_tables_land_once_and_stop_at_a_bad_one(meltrun, kafka):
+    topic, names = kafka.new_topic(2), [f"t{n}" for n in range(12)]
+    union = " UNION ALL ".join(f"SELECT n FROM many.{name}" for name in names)
+
+    def numbers():
+        return sorted(row["n"] for row in json.loads(meltrun.run("sql", union, "--json", status=None).stdout or "[]"))
+
+    def send(numbers, partition):
+        events = [create(n=n) | {"source": {"table": names[n % len(names)]}} for n in numbers]
+        kafka.produce(topic, events, partition=partition)
+
+    options = ["--table", "many.{table}", "--write-mode", "append", "--follow", "--freshness", "500ms"]
+    process = meltrun.serve("ingest", kafka.url(topic), *options)
+    for wave in range(60):
+        send(range(20 * wave, 20 * wave + 20), wave % 2)
+        time.sleep(0.05)
+    eventually(lambda: numbers() == [*range(1200)])
+    send(range(1200, 1300), 0)
+    kafka.produce(topic, [event("x", {"n": -1}) | {"source": {"table": "t0"}}])
+    send(range(1300, 1400), 0)
+    assert process.wait(TIMEOUT_S) == 1
+    assert f"{topic}[0] offset 700" in meltrun.log()
+    assert numbers() == [*range(1300)]
 
 
 def test_dumped_records_route_by_their_topics_and_headers(meltrun):

@@ -167,6 +167,8 @@ Usage ProcessUsage() {
 std::map<Account, Usage> DrainMeters() {
   Registry& registry = TheRegistry();
   const std::scoped_lock lock(registry.mutex);
+  // First, or what threads use meanwhile would count as nobody's now, and as theirs the next time.
+  const int64_t process_ns = NsOn(CLOCK_PROCESS_CPUTIME_ID);
   for (MeteredThread* thread : registry.threads) thread->Settle();
   std::map<Account, Usage> used;
   Usage total;
@@ -179,7 +181,7 @@ std::map<Account, Usage> DrainMeters() {
   });
   registry.drained += total;
   const int64_t unowned_ns =
-      std::max<int64_t>(0, NsOn(CLOCK_PROCESS_CPUTIME_ID) + registry.elsewhere_ns - registry.drained[Counter::kCpuNs]);
+      std::max<int64_t>(0, process_ns + registry.elsewhere_ns - registry.drained[Counter::kCpuNs]);
   for (Usage& usage : used | std::views::values) {
     if (usage[Counter::kCpuNs] == 0) continue;
     const double share = static_cast<double>(usage[Counter::kCpuNs]) / static_cast<double>(total[Counter::kCpuNs]);

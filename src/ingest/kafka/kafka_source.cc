@@ -198,6 +198,7 @@ std::shared_ptr<const Block> KafkaSource::Next(Millis patience) {
 void KafkaSource::Fetch(Millis patience) {
   auto current = readings_.end();
   const rd_kafka_topic_t* current_topic = nullptr;
+  if (held_bytes_ > 0) patience = std::min(patience, Millis(release_ms_ - clock_.NowMs()));
   for (const size_t enough = held_bytes_ + kUsualBlockBytes; held_bytes_ < enough && !rebalance_; patience = {}) {
     const std::vector<MessagePtr> messages = consumer_.Poll(patience);
     if (messages.empty()) break;
