@@ -30,7 +30,7 @@ class Pipeline {
       ReadAhead();
       if (!ahead_.empty()) ApplyNext();
       if (ahead_.empty() && !unread_.block && source_.awaits_commit()) Commit(/*includes_quiet=*/true);
-      if (IsCommitDue()) Commit(/*includes_quiet=*/false);
+      if (IsCommitDue()) Commit(/*includes_quiet=*/false, /*reads_on=*/true);
       if (options_.on_progress) options_.on_progress(before_.records + applied_, report_.commits);
     } while (!ahead_.empty() || unread_.block || !HasEnded());
     is_ending_ = true;
@@ -50,8 +50,11 @@ class Pipeline {
   int64_t NowMs() const { return environment_.clock.NowMs(); }
   bool HasEnded() const { return source_.ended() || source_failure_ || has_orders_ || options_.stop.stop_requested(); }
 
-  void ReadAhead() {
-    while (ahead_.size() < window_ && ahead_bytes_ < window_ * kUsualBlockBytes && (unread_.block || ReadBlock())) {
+  // A short lead keeps the threads busy and the blocks in the processor's cache. The rest is work for during a commit.
+  void ReadAhead(bool is_committing = false) {
+    const size_t most = is_committing ? window_ : std::min<size_t>(window_, 2L * environment_.pool.size());
+    while (ahead_.size() < most && ahead_bytes_ < window_ * kUsualBlockBytes &&
+           (unread_.block || ReadBlock(/*may_wait=*/ahead_.empty() && !is_committing))) {
       Ahead next{unread_};
       Slice& slice = next.slice;
       slice.end =
@@ -79,10 +82,10 @@ class Pipeline {
     }
   }
 
-  bool ReadBlock() {
+  bool ReadBlock(bool may_wait) {
     if (HasEnded()) return false;
     // So soon, a stop is noticed.
-    const Millis patience(ahead_.empty() ? std::min<int64_t>(200, due_ms_ - NowMs()) : 0);
+    const Millis patience(may_wait ? std::min<int64_t>(200, due_ms_ - NowMs()) : 0);
     try {
       if (options_.takes_orders && NowMs() >= orders_due_ms_) {
         orders_due_ms_ = NowMs() + OrderInterval(options_.freshness).count();
@@ -147,9 +150,8 @@ class Pipeline {
     }
     // Work done ahead is lost when a layout changes, so the lead grows only while they hold.
     const bool held = std::ranges::all_of(plans, [](const Sink::Plan& plan) { return plan.steps.size() == 1; });
-    window_ = held ? std::min<size_t>(window_ * 2, std::clamp<int64_t>(environment_.memory_bytes / (32 * kMiB), 1,
-                                                                       16L * environment_.pool.size()))
-                   : 1;
+    const int64_t most = std::min({environment_.memory_bytes / (32 * kMiB), 32L * environment_.pool.size(), 128L});
+    window_ = held ? std::clamp<int64_t>(most, 1, 2 * static_cast<int64_t>(window_)) : 1;
     for (size_t i = 0; failure && i < shares.size(); ++i) {
       const auto& [sink, records] = shares[i];
       plans[i] = sink->Prepare(block, {records.begin(), std::ranges::lower_bound(records, failure->record)},
@@ -205,7 +207,7 @@ class Pipeline {
     ReturnFreedMemory();
   }
 
-  void Commit(bool includes_quiet) {
+  void Commit(bool includes_quiet, bool reads_on = false) {
     const int64_t now_ms = NowMs();
     const int64_t quiet_ms = QuietInterval(options_.freshness, router_.sinks().size()).count();
     const int64_t bytes = PendingBytes();
@@ -226,19 +228,28 @@ class Pipeline {
       if (sink->rejects() && sink->rejects()->Commit() && options_.on_commit)
         options_.on_commit(sink->rejects()->table());
     }
-    router_.CommitInOrder(due, [&](const std::vector<Sink*>& sinks) { CommitEach(sinks); });
+    router_.CommitInOrder(
+        due, [&](const std::vector<Sink*>& sinks, bool is_last) { CommitEach(sinks, reads_on && is_last); });
     UpdateReport();
     source_.Acknowledge(router_.Settle(), /*is_drained=*/includes_quiet && !is_ending_);
     ShrinkTo(bytes);
   }
 
-  void CommitEach(const std::vector<Sink*>& sinks) {
-    std::vector<uint8_t> committed(sinks.size());
-    environment_.pool.ForEach(sinks.size(), [&](size_t i) { committed[i] = sinks[i]->Commit() ? 1 : 0; });
-    for (size_t i = 0; i < sinks.size(); ++i) {
-      quiet_due_ms_.erase(sinks[i]);
-      report_.commits += committed[i];
-      if (committed[i] != 0 && options_.on_commit) options_.on_commit(sinks[i]->table());
+  void CommitEach(const std::vector<Sink*>& sinks, bool reads_on) {
+    reads_on &= !ahead_.empty();
+    const auto helpers =
+        static_cast<int>(std::min<int64_t>(std::ssize(sinks), environment_.pool.size()) - (reads_on ? 0 : 1));
+    if (helpers > (committers_ ? committers_->size() : 0)) committers_.emplace(helpers);
+    std::vector<Sink*> begun;
+    for (Sink* sink : sinks) {
+      quiet_due_ms_.erase(sink);
+      if (sink->BeginCommit(helpers > 0 ? &*committers_ : nullptr)) begun.push_back(sink);
+    }
+    if (reads_on) ReadAhead(/*is_committing=*/true);
+    for (Sink* sink : begun) {
+      sink->FinishCommit();
+      ++report_.commits;
+      if (options_.on_commit) options_.on_commit(sink->table());
     }
   }
 
@@ -280,6 +291,8 @@ class Pipeline {
   int64_t largest_bytes_ = 0;
   int64_t due_ms_ = INT64_MAX;
   std::map<const Sink*, int64_t> quiet_due_ms_;
+  // Not the shared pool, where a commit that waits for a store would hold up other pipelines.
+  std::optional<ThreadPool> committers_;
 };
 
 }  // namespace

@@ -182,7 +182,7 @@ Resumption Router::Resume(const std::string& stream, const std::string& topic) {
 }
 
 int64_t Router::ReachOf(const Way& way, Sink& sink, const Block& block) {
-  const Json& own = sink.bookmarks().Stored(way.route.PositionKey(block.stream));
+  const Json& own = sink.StoredPosition(way.route.PositionKey(block.stream));
   return block.ReachOf(own.is_null() ? way.lanes.at(block.stream).start : own);
 }
 
@@ -227,8 +227,9 @@ void Router::DealOne(Way& way, const Slice& slice, Shares& dealt, std::vector<bo
     const auto [entry, is_new] = known.try_emplace({topic, source.schema, source.table, source.is_malformed});
     if (!is_new) return entry->second;
     Sink& sink = SinkFor(way, topic, source);
-    const Json& own = sink.bookmarks().Stored(route.PositionKey(block.stream));
-    if (Join(way, block.stream, sink) && OffsetOf(own) > 0 && block.ReachOf(own) == 0) {
+    const bool has_joined = Join(way, block.stream, sink);
+    const Json& own = sink.StoredPosition(route.PositionKey(block.stream));
+    if (has_joined && OffsetOf(own) > 0 && block.ReachOf(own) == 0) {
       throw Error(fmt::format("another pipeline has read this file into {}", sink.table().name().ToString()),
                   "Give each pipeline tables of its own.", ErrorKind::kUnsafe);
     }
@@ -326,7 +327,7 @@ bool Router::Vouch(Sink& sink, const std::string& stream, bool is_settled) {
 }
 
 void Router::CommitInOrder(const std::vector<Sink*>& sinks,
-                           const std::function<void(const std::vector<Sink*>&)>& commit) {
+                           const std::function<void(const std::vector<Sink*>&, bool is_last)>& commit) {
   std::map<std::string, std::vector<Sink*>> newcomers_in;
   std::vector<Sink*> first;
   std::vector<Sink*> second;
@@ -345,7 +346,7 @@ void Router::CommitInOrder(const std::vector<Sink*>& sinks,
       Vouch(*sink, stream, /*is_settled=*/newcomers.empty() || newcomers == std::vector{sink});
     }
   }
-  commit(first);
+  commit(first, /*is_last=*/false);
   for (Sink* sink : second) {
     for (const std::string& stream : streams_of(sink)) {
       Vouch(*sink, stream, /*is_settled=*/true);
@@ -358,7 +359,7 @@ void Router::CommitInOrder(const std::vector<Sink*>& sinks,
     if (Vouch(*newcomers[0], stream, /*is_settled=*/true) && !std::ranges::contains(second, newcomers[0]))
       second.push_back(newcomers[0]);
   }
-  commit(second);
+  commit(second, /*is_last=*/true);
 }
 
 table::Positions Router::Settle() {

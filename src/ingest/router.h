@@ -50,8 +50,9 @@ class Router final : public Destinations {
   void Reach(const Slice& slice);
 
   // Commits some sinks, by `commit`, in groups that may each go in parallel. It adds their vouchers, and orders them so
-  // that a crash at any point leaves every stream resumable.
-  void CommitInOrder(const std::vector<Sink*>& sinks, const std::function<void(const std::vector<Sink*>&)>& commit);
+  // that a crash at any point leaves every stream resumable. During the last, more may be dealt.
+  void CommitInOrder(const std::vector<Sink*>& sinks,
+                     const std::function<void(const std::vector<Sink*>&, bool is_last)>& commit);
   // The streams that a sink has had records of, and in which nothing holds its place yet. It is a newcomer there.
   static std::set<std::string> NewStreamsOf(Sink& sink);
   // After a round of commits. Gives the position that each stream would now be resumed from.

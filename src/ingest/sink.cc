@@ -210,12 +210,31 @@ int64_t Sink::pending_bytes() const {
   return writer_.pending_bytes() + (tiles_ ? tiles_->bytes() : 0) + (rejects_ ? rejects_->pending_bytes() : 0);
 }
 
-bool Sink::Commit() {
+bool Sink::BeginCommit(ThreadPool* threads) {
   if ((bookmarks_.reached().empty() && !writer_.has_pending()) || !can_commit()) return false;
   FlushTiles();
-  writer_.Commit(bookmarks_.Advances());
-  bookmarks_.NoteCommitted();
+  commit_.emplace(threads, [this, advances = bookmarks_.Advances()]() -> std::exception_ptr {
+    try {
+      writer_.Commit(advances);
+      return nullptr;
+    } catch (...) {
+      return std::current_exception();
+    }
+  });
   return true;
+}
+
+// A failure is kept for FinishCommit, as whoever waits here would take it for one of a record or of the source.
+void Sink::AwaitCommit() {
+  if (!commit_) return;
+  commit_failure_ = commit_->Get();
+  commit_.reset();
+  if (!commit_failure_) bookmarks_.NoteCommitted();
+}
+
+void Sink::FinishCommit() {
+  AwaitCommit();
+  if (commit_failure_) std::rethrow_exception(commit_failure_);
 }
 
 }  // namespace meltrun::ingest

@@ -3,6 +3,7 @@
 #include <optional>
 #include <variant>
 
+#include "base/ahead.h"
 #include "ingest/bookmarks.h"
 #include "ingest/decode/decoder.h"
 #include "ingest/rejects.h"
@@ -39,8 +40,11 @@ class Sink {
   Sink(const Route& route, std::unique_ptr<table::Table> table, table::Annotate annotate);
 
   const Route& route() const { return route_; }
-  table::Table& table() { return *table_; }
-  Bookmarks& bookmarks() { return bookmarks_; }
+  // These two wait for a commit that is under way.
+  table::Table& table() { return AwaitCommit(), *table_; }
+  Bookmarks& bookmarks() { return AwaitCommit(), bookmarks_; }
+  // As the last commit that was waited for left it.
+  const Json& StoredPosition(const std::string& key) const { return bookmarks_.Stored(key); }
   Rejects* rejects() { return rejects_.get(); }
   const Counts& counts() const { return counts_; }
   // No columns until a record has had some, unless the table exists.
@@ -70,13 +74,17 @@ class Sink {
   bool can_commit() const { return table_->exists() || !row().fields.empty(); }
   bool has_rows() const;
   int64_t pending_bytes() const;
-  // False if there was nothing to commit, or no table yet to hold a position.
-  bool Commit();
+  // False if there is nothing to commit, or no table yet to hold a position. Without `threads`, whoever waits does it.
+  // Until it is finished, records may be dealt to this sink and decoded, but not applied.
+  bool BeginCommit(ThreadPool* threads);
+  // Throws if it has failed.
+  void FinishCommit();
 
  private:
   void Adopt(LayoutPtr layout);
   std::optional<Tiles> TilesFor(const Layout& layout) const;
   void FlushTiles();
+  void AwaitCommit();
 
   const Route& route_;
   const std::unique_ptr<table::Table> table_;
@@ -91,6 +99,9 @@ class Sink {
   LayoutPtr layout_;
   std::map<std::string, Dialect> dialects_;  // By topic, or else by stream.
   Counts counts_;
+
+  std::exception_ptr commit_failure_;
+  std::optional<Ahead<std::exception_ptr>> commit_;  // Last, since its work uses the rest.
 };
 
 }  // namespace meltrun::ingest

@@ -28,10 +28,10 @@ void AppendSized(std::string& out, std::string_view bytes) {
   out.append(bytes);
 }
 
-// Compressing a thousandth of the bytes takes about that share of the time.
+// Compressing a byte takes several times as long as ingesting it, so few are sampled.
 void SampleIfDue(std::span<const Record> records) {
   const Usage so_far = UsageOf(CurrentMeter());
-  if (so_far[Counter::kSampledBytes] >= kSampleBytes + so_far[Counter::kRecordBytes] / 1000) return;
+  if (so_far[Counter::kSampledBytes] >= kSampleBytes + so_far[Counter::kRecordBytes] / 4000) return;
   int64_t bytes = 0;
   const auto is_past = [&](const Record& record) { return (bytes += RecordBytes(record)) >= kSampleBytes; };
   const auto last = std::ranges::find_if(records, is_past);

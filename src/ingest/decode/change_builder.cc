@@ -23,8 +23,13 @@ ChangeBuilder::ChangeBuilder(const Layout& layout, const Block& block, size_t ex
       key_builder_(MakeBatchBuilder(layout.key_schema)),
       rows_(layout, layout.columns.row, *row_builder_, &decoded_.changes),
       keys_(layout, key_type_, *key_builder_, nullptr) {
-  for (int i = 0; i < row_builder_->num_children(); ++i)
-    Check(row_builder_->child(i)->Reserve(static_cast<int64_t>(expected_rows)));
+  const auto rows = static_cast<int64_t>(expected_rows);
+  for (int i = 0; i < row_builder_->num_children(); ++i) {
+    arrow::ArrayBuilder& column = *row_builder_->child(i);
+    Check(column.Reserve(rows));
+    if (layout.columns.row.fields[i].type.id == iceberg::TypeId::kString)
+      Check(As<arrow::StringBuilder>(column).ReserveData(8 * rows));
+  }
   if (upserts()) decoded_.changes.steps.reserve(expected_rows);
 }
 

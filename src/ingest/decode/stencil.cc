@@ -76,8 +76,7 @@ unsigned FirstTrue(Lanes found) {
   return end + 1;
 }
 
-[[gnu::always_inline]] inline const char* ScanNumber(const char* start, const char* end, Scalar& found) {
-  const char* digits = *start == '-' ? start + 1 : start;
+[[gnu::always_inline]] inline const char* ScanUnsigned(const char* digits, const char* end, Scalar& found) {
   const char* at = SkipDigits(digits, end);
   if (at == digits || at >= end) return end + 1;
   found.kind = Scalar::Kind::kInteger;
@@ -100,7 +99,8 @@ unsigned FirstTrue(Lanes found) {
 
 [[gnu::always_inline]] inline const char* ScanScalar(const char* at, const char* end, Scalar& found) {
   if (*at == '"') return ScanString(at, end, found);
-  if (*at <= '9') return ScanNumber(at, end, found);
+  if (absl::ascii_isdigit(*at)) return ScanUnsigned(at, end, found);
+  if (*at == '-') return ScanUnsigned(at + 1, end, found);
   found.kind = *at == 'n' ? Scalar::Kind::kNull : Scalar::Kind::kBoolean;
   if (std::memcmp(at, "null", 4) == 0 || std::memcmp(at, "true", 4) == 0) return at + 4;
   return std::memcmp(at, "false", 5) == 0 ? at + 5 : end + 1;

@@ -91,33 +91,31 @@ uint64_t NumberOf(std::string_view digits) {
   return up_to_eight(digits.data(), digits.size() - 8) * 100'000'000 + up_to_eight(digits.end() - 8, 8);
 }
 
-std::optional<int64_t> IntegerIn(std::string_view text) {
+// These two return no std::optional, as copying one that was just made stalls the processor.
+bool ReadInteger(std::string_view text, int64_t& number) {
+  if (text.size() > 16) return std::from_chars(text.begin(), text.end(), number).ec == std::errc();
   const bool is_negative = text[0] == '-';
-  int64_t number = 0;
-  if (text.size() > 16)
-    return std::from_chars(text.begin(), text.end(), number).ec == std::errc() ? std::optional(number) : std::nullopt;
   number = static_cast<int64_t>(NumberOf({text.begin() + (is_negative ? 1 : 0), text.end()}));
-  return is_negative ? -number : number;
+  if (is_negative) number = -number;
+  return true;
 }
 
-// Of an integer or a fraction. Empty for one so large that it may be a whole number that was rounded.
-std::optional<double> RealIn(const Scalar& scalar) {
+// An integer or a fraction. False for one so large that it may be a whole number that was rounded.
+bool ReadReal(const Scalar& scalar, double& number) {
   static constexpr auto kPowers =
       std::to_array<double>({1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13});
   const std::string_view text = scalar.text;
+  if (text.size() > 15)
+    return std::from_chars(text.begin(), text.end(), number).ec == std::errc() && std::abs(number) < 0x1p53;
   const bool is_negative = text[0] == '-';
-  double number = 0;
-  if (text.size() > 15) {
-    const bool is_read = std::from_chars(text.begin(), text.end(), number).ec == std::errc();
-    return is_read && std::abs(number) < 0x1p53 ? std::optional(number) : std::nullopt;
-  }
   const char* fraction = text.end() - scalar.decimals;
   number = static_cast<double>(
       NumberOf({text.begin() + (is_negative ? 1 : 0), scalar.decimals > 0 ? fraction - 1 : fraction}));
   // With so few digits, only the division rounds.
   if (const double scale = kPowers[scalar.decimals]; scalar.decimals > 0)
     number = (number * scale + static_cast<double>(NumberOf({fraction, text.end()}))) / scale;
-  return is_negative ? -number : number;
+  if (is_negative) number = -number;
+  return true;
 }
 
 }  // namespace
@@ -130,9 +128,9 @@ void ValueDecoder::Append(const Scalar& scalar) {
   if (kind == Scalar::Kind::kString) return AppendText(scalar.unquoted());
   if (kind == Scalar::Kind::kBoolean && type == kBoolean) return AppendBoolean(scalar.text[0] == 't');
   if (kind == Scalar::Kind::kInteger && (type == kLong || type == kInt || IsTemporal(*type_))) {
-    if (const std::optional<int64_t> number = IntegerIn(scalar.text)) return AppendWhole(*number);
+    if (int64_t number = 0; ReadInteger(scalar.text, number)) return AppendWhole(number);
   } else if ((kind == Scalar::Kind::kInteger || kind == Scalar::Kind::kFraction) && type_->is_floating()) {
-    if (const std::optional<double> number = RealIn(scalar)) return AppendFloating(*number, scalar.text);
+    if (double number = 0; ReadReal(scalar, number)) return AppendFloating(number, scalar.text);
   }
   AppendParsed(scalar.text);
 }
