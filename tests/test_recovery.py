@@ -189,6 +189,13 @@ def test_positions_follow_a_rollback(meltrun):
     assert meltrun.rows() == [{"id": 1, "v": "b"}, {"id": 2, "v": "a"}]
 
 
+def test_a_small_key_index_needs_no_cache_folder(meltrun):
+    meltrun.write([], "cache/keys")
+    rows = [{"id": f"key {n % 40_000}"} for n in range(50_000)]
+    meltrun.ingest(rows, "--key", "id", "--commit-rows", 20_000, "--cache-dir", "cache")
+    assert meltrun.sql(f"SELECT count(*) AS n FROM {TABLE}") == [{"n": 40_000}]
+
+
 @pytest.mark.parametrize("harm", ["none", "deleted", "cut", "overwritten"])
 def test_the_key_index_is_only_a_cache(meltrun, harm):
     count = 150_000

@@ -251,6 +251,12 @@ def test_records_that_are_gathered_for_many_tables_land_once_and_stop_at_a_bad_o
     assert numbers() == [*range(1300)]
 
 
+def test_a_member_that_is_not_selected_may_be_nested_without_end(meltrun):
+    deep = '{"n":2,"x":' + "[" * 200_000 + "]" * 200_000 + "}"
+    meltrun.ingest([{"n": 1, "x": 1}, deep, deep], "--select", "n")
+    assert meltrun.numbers() == [1, 2, 2]
+
+
 def test_dumped_records_route_by_their_topics_and_headers(meltrun):
     dump = [{"topic": f"a.{n % 2}", "headers": {"keep": "yes" if n < 3 else "no"}, "value": {"n": n}} for n in range(5)]
     meltrun.run("ingest", meltrun.write(dump), "--with-keys", "--table", "t.{topic}", "--headers", "keep=yes")

@@ -239,11 +239,11 @@ class Pipeline {
     reads_on &= !ahead_.empty();
     const auto helpers =
         static_cast<int>(std::min<int64_t>(std::ssize(sinks), environment_.pool.size()) - (reads_on ? 0 : 1));
-    if (helpers > (committers_ ? committers_->size() : 0)) committers_.emplace(helpers);
+    if (helpers > (committers_ ? committers_->size() : 0)) committers_ = std::make_unique<ThreadPool>(helpers);
     std::vector<Sink*> begun;
     for (Sink* sink : sinks) {
       quiet_due_ms_.erase(sink);
-      if (sink->BeginCommit(helpers > 0 ? &*committers_ : nullptr)) begun.push_back(sink);
+      if (sink->BeginCommit(helpers > 0 ? committers_.get() : nullptr)) begun.push_back(sink);
     }
     if (reads_on) ReadAhead(/*is_committing=*/true);
     for (Sink* sink : begun) {
@@ -292,7 +292,7 @@ class Pipeline {
   int64_t due_ms_ = INT64_MAX;
   std::map<const Sink*, int64_t> quiet_due_ms_;
   // Not the shared pool, where a commit that waits for a store would hold up other pipelines.
-  std::optional<ThreadPool> committers_;
+  std::unique_ptr<ThreadPool> committers_;
 };
 
 }  // namespace

@@ -114,6 +114,8 @@ size_t Stencil::Punch(simdjson::ondemand::value& scalar) {
 }
 
 void Stencil::PunchAll(simdjson::ondemand::value& value) {
+  constexpr int kDepthMax = 64;
+  if (value.current_depth() > kDepthMax) throw simdjson::simdjson_error(simdjson::DEPTH_ERROR);
   if (value.type() == simdjson::ondemand::json_type::object) {
     Members(value.get_object()).ForEach([&](std::string_view, simdjson::ondemand::value& member) { PunchAll(member); });
   } else if (value.type() == simdjson::ondemand::json_type::array) {

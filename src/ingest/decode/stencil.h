@@ -37,7 +37,7 @@ class Stencil {
 
   // Makes a hole of a scalar of the sample, which lies after those before. Returns its number.
   size_t Punch(simdjson::ondemand::value& scalar);
-  // The same for every scalar in `value`.
+  // The same for every scalar in `value`. Throws if it is nested too deeply.
   void PunchAll(simdjson::ondemand::value& value);
 
   // Whether `record` is the sample with any scalars in the holes. They are then at hand until the next call.

@@ -33,7 +33,7 @@ constexpr const char* kDeclared =
     "small int, single float, money decimal(9,2), at timestamp millis, day date, said string";
 constexpr const char* kSource = R"("source":{"lsn":~7,"list":[~1,~"x",{}],"table":~"t"})";
 
-const std::vector<std::string> kForms = {
+constexpr std::array kForms = {
     "{ROW}",
     R"({"before":null,"after":{ROW},SOURCE,"op":~"c"})",
     R"({"op":~"u","before":{ROW},"after":{ROW},SOURCE})",
@@ -53,7 +53,7 @@ constexpr const char* kScalars =
 std::string Varied(std::string text, test::Dice& dice) {
   static const std::vector scalars(std::from_range, std::string_view(kScalars) | std::views::split(' '));
   const size_t start = text.find('~', dice.Below(static_cast<int64_t>(text.rfind('~'))));
-  std::string scalar(std::string_view(scalars[dice.Below(std::ssize(scalars))]));
+  std::string scalar(std::from_range, scalars[dice.Below(std::ssize(scalars))]);
   if (dice.Below(4) == 0) {
     scalar = std::to_string(dice.AnyInteger());
     if (scalar.size() > 2 && dice.Below(2) == 0) scalar.insert(2 + dice.Below(std::ssize(scalar) - 2), ".");

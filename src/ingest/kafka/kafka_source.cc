@@ -214,17 +214,18 @@ void KafkaSource::Fetch(Millis patience) {
       }
     }
   }
-  if (held_bytes_ == 0 || MayHold()) return;
+  const auto has_moved = [](const Reading& one) { return one.next != one.given; };
+  if (std::ranges::any_of(readings_ | std::views::values, has_moved) && MayHold()) return;
   held_bytes_ = 0;
   for (auto& [partition, reading] : readings_) {
-    if (reading.next == reading.given) continue;
+    if (!has_moved(reading)) continue;
     GiveBlock(partition, reading);
     if (reading.next == reading.end) rd_kafka_pause_partitions(consumer_.get(), ListOf({{partition, 0}}).get());
   }
 }
 
-// For many tables, blocks grow until they are full. Only the first records after a commit are given at once, as the
-// time to the next counts from them, and the rest shortly before that is up.
+// For many tables, blocks grow until they are full. The first records after a commit are given at once, as the time to
+// the next commit counts from them, and the rest shortly before that. So it must be asked only if there are any.
 bool KafkaSource::MayHold() {
   const size_t wanted = destinations_->BlockBytes();
   const int64_t now_ms = clock_.NowMs();

@@ -69,10 +69,9 @@ KeyIndex::KeyIndex(const Table& table, Type key)
 // Only small runs stay in memory, unless there is no other place.
 KeyIndex::RunPtr KeyIndex::NewRun(std::vector<std::string> files) const {
   const int64_t share = table_.environment().memory_bytes / 16 / (membership_.use_count() - 1);
-  const std::filesystem::path& cache = table_.environment().cache_folder;
   std::error_code ignored;
-  std::filesystem::create_directories(cache, ignored);
-  const int64_t most = stores_all_runs_ ? 0 : access(cache.c_str(), W_OK) == 0 ? 256 * kKiB : 32 * kMiB;
+  std::filesystem::create_directories(folder_, ignored);
+  const int64_t most = stores_all_runs_ ? 0 : access(folder_.c_str(), W_OK) == 0 ? 256 * kKiB : 32 * kMiB;
   return std::make_unique<KeyRun>(std::move(files), folder_, std::min(share, most));
 }
 
