@@ -51,7 +51,8 @@ def test_the_ledger_has_exactly_the_requests_that_minio_counts(meltrun, minio):
 
 def test_the_ledger_has_the_cpu_time_that_the_kernel_counts(meltrun, kafka):
     topic = kafka.new_topic()
-    for start in range(0, 400_000, 50_000):
+    # Enough that the 30 ms which follow the last reading of the meters weigh little.
+    for start in range(0, 1_000_000, 50_000):
         kafka.produce(topic, rows(50_000, start))
     pipeline = '[[pipeline]]\nname = "{}"\nsource = "{}"\ntable = "shop.{}"\nkey = ["id"]\ncommit_rows = 20000\n'
     small = meltrun.write(rows(10))
@@ -61,7 +62,7 @@ def test_the_ledger_has_the_cpu_time_that_the_kernel_counts(meltrun, kafka):
     report = meltrun.json("cost")
     assert report["total"]["cpu_hours"] * 3600 == pytest.approx(used.ru_utime + used.ru_stime, rel=0.05)
     busy, quiet = (named(report["pipelines"])[name] for name in ("busy", "quiet"))
-    assert (busy["usage"]["records"], quiet["usage"]["records"]) == (400_000, 10)
+    assert (busy["usage"]["records"], quiet["usage"]["records"]) == (1_000_000, 10)
     assert busy["cpu_hours"] > 10 * quiet["cpu_hours"] > 0
     assert busy["usage"]["broker_bytes"] > busy["usage"]["record_bytes"] > quiet["usage"]["broker_bytes"] == 0
     assert busy["upkeep_usd"] > 0

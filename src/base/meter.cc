@@ -57,6 +57,8 @@ class MeteredThread {
     pthread_getcpuclockid(pthread_self(), &clock_);
     const std::scoped_lock lock(TheRegistry().mutex);
     TheRegistry().threads.insert(this);
+    // Its time so far may have been shared out as nobody's.
+    if (TheRegistry().drained[Counter::kCpuNs] > 0) settled_ns_ = NsOn(clock_);
   }
   MeteredThread(const MeteredThread&) = delete;
   ~MeteredThread() {

@@ -52,5 +52,18 @@ TEST(Meter, SharesOutTheTimeOfThreadsThatHaveNoAccount) {
   EXPECT_GT(used.at(heavy)[Counter::kCpuNs], 50'000'000);
 }
 
+TEST(Meter, CountsNoTimeAgainWhenItsThreadGetsAnAccount) {
+  const Account late{Account::kPipeline, "late"};
+  CurrentMeter();
+  std::thread([&] {
+    SpinForNs(40'000'000);
+    DrainMeters();
+    const Charging charging(late);
+  }).join();
+  int64_t ns = 0;
+  for (const auto& [account, usage] : DrainMeters()) ns += usage[Counter::kCpuNs];
+  EXPECT_LT(ns, 20'000'000);
+}
+
 }  // namespace
 }  // namespace meltrun
