@@ -33,7 +33,7 @@ def main(results: str, path: str) -> None:
                 if contender in workload["heats"]
             }
             if bars:
-                panel.bar([*bars], [*bars.values()], WIDTH, label=contender, color=f"C{number}", log=True)
+                panel.bar([*bars], [*bars.values()], WIDTH, label=contender, color=f"C{number}")
         panel.set(title=title, xticks=range(len(workloads)), xticklabels=workloads)
         panel.spines[["top", "right"]].set_visible(False)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
