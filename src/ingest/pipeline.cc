@@ -91,7 +91,11 @@ class Pipeline {
         orders_due_ms_ = NowMs() + OrderInterval(options_.freshness).count();
         has_orders_ = router_.HasNewOrders();
       }
+      // Records that wait in the source would start no timer, and count towards no --commit-rows.
+      const bool is_timed = applied_ > committed_ && options_.commit_rows == INT64_MAX;
+      source_.MayHoldUntil(is_timed ? due_ms_ - options_.freshness.count() / 10 : 0);
       const auto block = has_orders_ ? nullptr : source_.Next(patience);
+      if (!block && may_wait) late_ms_ = 0;
       if (block) unread_ = {block, 0, block->records.size()};
       return block != nullptr;
     } catch (const Error&) {
@@ -134,7 +138,7 @@ class Pipeline {
     applied_ += static_cast<int64_t>(slice.end - slice.begin);
     unmatched_ += std::ranges::lower_bound(next.dealt->unmatched, slice.end) - next.dealt->unmatched.begin();
     if (failure) StopAt(*failure, block, /*may_commit=*/true);
-    due_ms_ = std::min(due_ms_, NowMs() + options_.freshness.count());
+    due_ms_ = std::min(due_ms_, NowMs() + options_.freshness.count() - late_ms_);
   }
 
   // Up to the first record that any table cannot take.
@@ -233,12 +237,21 @@ class Pipeline {
     UpdateReport();
     source_.Acknowledge(router_.Settle(), /*is_drained=*/includes_quiet && !is_ending_);
     ShrinkTo(bytes);
+    late_ms_ = std::min(NowMs() - now_ms, options_.freshness.count() / 2);
+  }
+
+  // A commit to a remote store mostly waits.
+  int CommittersFor(const std::vector<Sink*>& sinks) const {
+    constexpr int kRemoteCommitters = 8;
+    const bool is_remote = std::ranges::any_of(
+        sinks, [&](Sink* sink) { return environment_.store.RequestPool(sink->table().metadata_location()); });
+    return std::min(static_cast<int>(sinks.size()),
+                    std::max(environment_.pool.size(), is_remote ? kRemoteCommitters : 0));
   }
 
   void CommitEach(const std::vector<Sink*>& sinks, bool reads_on) {
     reads_on &= !ahead_.empty();
-    const auto helpers =
-        static_cast<int>(std::min<int64_t>(std::ssize(sinks), environment_.pool.size()) - (reads_on ? 0 : 1));
+    const int helpers = CommittersFor(sinks) - (reads_on ? 0 : 1);
     if (helpers > (committers_ ? committers_->size() : 0)) committers_ = std::make_unique<ThreadPool>(helpers);
     std::vector<Sink*> begun;
     for (Sink* sink : sinks) {
@@ -290,6 +303,8 @@ class Pipeline {
   int64_t unmatched_ = 0;
   int64_t largest_bytes_ = 0;
   int64_t due_ms_ = INT64_MAX;
+  // How long the next records may have waited for the last commit. Slow commits still leave half the time for reading.
+  int64_t late_ms_ = 0;
   std::map<const Sink*, int64_t> quiet_due_ms_;
   // Not the shared pool, where a commit that waits for a store would hold up other pipelines.
   std::unique_ptr<ThreadPool> committers_;

@@ -69,7 +69,6 @@ std::unique_ptr<Source> Runner::NewSource(bool follows) const {
   if (const KafkaSource::Options* given = kafka()) {
     KafkaSource::Options options = *given;
     options.follows = follows;
-    options.commits_by_time = definition_.options.commit_rows == INT64_MAX;
     return std::make_unique<KafkaSource>(environment_, std::move(options));
   }
   FileSource::Options options = std::get<FileSource::Options>(definition_.source);

@@ -1,5 +1,6 @@
 #include "ingest/decode/source_table.h"
 
+#include "ingest/decode/json_reader.h"
 #include "ingest/decode/members.h"
 
 namespace meltrun::ingest {
@@ -10,8 +11,7 @@ using simdjson::ondemand::json_type;
 // False if it is no JSON object.
 template <class Visit>
 bool VisitTopMembers(std::string_view text, Visit visit) try {
-  thread_local simdjson::ondemand::parser parser;
-  simdjson::ondemand::document document = parser.iterate(text.data(), text.size(), text.size() + kRecordPadding);
+  simdjson::ondemand::document document = IterateJson(text);
   Members(document.get_object()).ForEach(visit);
   return true;
 } catch (const simdjson::simdjson_error&) {

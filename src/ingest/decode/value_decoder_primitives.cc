@@ -147,9 +147,7 @@ void ValueDecoder::AppendParsed(std::string_view scalar) {
 void ValueDecoder::AppendPrimitive(Value& value, json_type kind) {
   if (kind == json_type::string) return AppendText(value.get_string());
   if (kind == json_type::number) return AppendNumber(value);
-  if (kind == json_type::boolean && type_->id == kBoolean) {
-    return Check(As<arrow::BooleanBuilder>(*builder_).Append(value.get_bool().value()));
-  }
+  if (kind == json_type::boolean && type_->id == kBoolean) return AppendBoolean(value.get_bool());
   if (kind == json_type::object && (note_.encoding == Encoding::kVariableScale || type_->id == kDecimal)) {
     Object parts = value.get_object();
     int64_t scale = 0;

@@ -214,27 +214,19 @@ void KafkaSource::Fetch(Millis patience) {
       }
     }
   }
-  const auto has_moved = [](const Reading& one) { return one.next != one.given; };
-  if (std::ranges::any_of(readings_ | std::views::values, has_moved) && MayHold()) return;
+  if (WaitsForMore()) return;
   held_bytes_ = 0;
   for (auto& [partition, reading] : readings_) {
-    if (!has_moved(reading)) continue;
+    if (reading.next == reading.given) continue;
     GiveBlock(partition, reading);
     if (reading.next == reading.end) rd_kafka_pause_partitions(consumer_.get(), ListOf({{partition, 0}}).get());
   }
 }
 
-// For many tables, blocks grow until they are full. The first records after a commit are given at once, as the time to
-// the next commit counts from them, and the rest shortly before that. So it must be asked only if there are any.
-bool KafkaSource::MayHold() {
+bool KafkaSource::WaitsForMore() const {
   const size_t wanted = destinations_->BlockBytes();
-  const int64_t now_ms = clock_.NowMs();
-  if (now_ms >= release_ms_) {
-    release_ms_ = release_ms_ == 0 ? now_ms + options_.freshness.count() * 9 / 10 : INT64_MAX;
-    return false;
-  }
   const auto has_more = [](const Reading& one) { return one.next < one.end; };
-  return wanted > kUsualBlockBytes && held_bytes_ < wanted && options_.commits_by_time && !rebalance_ &&
+  return wanted > kUsualBlockBytes && held_bytes_ < wanted && clock_.NowMs() < release_ms_ && !rebalance_ &&
          std::ranges::any_of(readings_ | std::views::values, has_more);
 }
 
@@ -309,7 +301,6 @@ void KafkaSource::Confirm() {
 }
 
 void KafkaSource::Acknowledge(const table::Positions& least, bool is_drained) {
-  release_ms_ = 0;
   Offsets offsets;
   for (auto& [partition, reading] : readings_) {
     const auto position = least.find(reading.start.stream);

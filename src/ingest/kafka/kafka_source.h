@@ -19,8 +19,7 @@ class KafkaSource final : public Source {
     Starts::Options starts;
     bool follows = false;
     Millis freshness{};
-    bool commits_by_time = true;  // Otherwise no record is held back to make its block larger.
-    bool reads_headers = true;    // librdkafka takes a third as long to parse them as to fetch a message.
+    bool reads_headers = true;  // librdkafka takes a third as long to parse them as to fetch a message.
   };
 
   KafkaSource(const table::Environment& environment, Options options);
@@ -28,6 +27,7 @@ class KafkaSource final : public Source {
 
   void Open(Destinations& destinations) override;
   std::shared_ptr<const Block> Next(Millis patience) override;
+  void MayHoldUntil(int64_t time_ms) override { release_ms_ = time_ms; }
   bool ended() const override;
   double share_read() const override;
 
@@ -58,7 +58,7 @@ class KafkaSource final : public Source {
   void Unassign(const Offsets& partitions);
   bool is_incremental() const;
   void Fetch(Millis patience);
-  bool MayHold();
+  bool WaitsForMore() const;
   void HandleError(const rd_kafka_message_t& message, const Partition& partition);
   void Take(const rd_kafka_message_t& message, Reading& reading);
   void GiveBlock(const Partition& partition, Reading& reading);

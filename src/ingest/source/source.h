@@ -104,6 +104,8 @@ class Source {
   virtual void Open(Destinations& /*destinations*/) {}
   // Null if no record came within `patience`, or if the source has ended.
   virtual std::shared_ptr<const Block> Next(Millis patience) = 0;
+  // Until then, it may keep records back to fill a block of Destinations::BlockBytes.
+  virtual void MayHoldUntil(int64_t /*time_ms*/) {}
   virtual bool ended() const = 0;
   // From 0 to 1, if it is known.
   virtual double share_read() const { return 0; }

@@ -58,6 +58,25 @@ class MergeInput {
   size_t next_block_ = 0;
 };
 
+// Each input is at its first entry.
+void MergeInto(KeyRun& merged, std::vector<MergeInput*> heap) {
+  const auto is_later = [](const MergeInput* a, const MergeInput* b) { return b->head().key < a->head().key; };
+  std::ranges::make_heap(heap, is_later);
+  while (!heap.empty()) {
+    merged.Add(heap[0]->head());
+    if (!heap[0]->Advance()) {
+      heap[0] = heap.back();
+      heap.pop_back();
+    }
+    // It often stays on top, which the standard functions would take two passes to find.
+    for (size_t parent = 0, child = 1; child < heap.size(); parent = child, child = 2 * child + 1) {
+      if (child + 1 < heap.size() && is_later(heap[child], heap[child + 1])) ++child;
+      if (!is_later(heap[parent], heap[child])) break;
+      std::swap(heap[parent], heap[child]);
+    }
+  }
+}
+
 }  // namespace
 
 KeyIndex::KeyIndex(const Table& table, Type key)
@@ -67,12 +86,15 @@ KeyIndex::KeyIndex(const Table& table, Type key)
       membership_(table.environment().key_indexes) {}
 
 // Only small runs stay in memory, unless there is no other place.
-KeyIndex::RunPtr KeyIndex::NewRun(std::vector<std::string> files) const {
+KeyIndex::RunPtr KeyIndex::MakeRun(std::vector<std::string> files, const std::function<void(KeyRun&)>& fill) const {
   const int64_t share = table_.environment().memory_bytes / 16 / (membership_.use_count() - 1);
   std::error_code ignored;
   std::filesystem::create_directories(folder_, ignored);
   const int64_t most = stores_all_runs_ ? 0 : access(folder_.c_str(), W_OK) == 0 ? 256 * kKiB : 32 * kMiB;
-  return std::make_unique<KeyRun>(std::move(files), folder_, std::min(share, most));
+  auto run = std::make_unique<KeyRun>(std::move(files), folder_, std::min(share, most));
+  fill(*run);
+  run->Finish();
+  return run;
 }
 
 // A run that knows none of the files may be another process's, or be for a rewrite that has yet to commit. Those go
@@ -135,10 +157,7 @@ std::vector<KeyIndex::Match> KeyIndex::Find(const std::vector<FileTask>& live, s
 }
 
 void KeyIndex::Add(std::vector<std::string> files, const std::function<void(KeyRun&)>& fill) {
-  RunPtr run = NewRun(std::move(files));
-  fill(*run);
-  run->Finish();
-  runs_.emplace_back(std::move(run))->Keep();
+  runs_.emplace_back(MakeRun(std::move(files), fill))->Keep();
 }
 
 void KeyIndex::Follow(const std::vector<FileTask>& live) {
@@ -199,10 +218,9 @@ void KeyIndex::ReadKeys(const std::vector<FileTask>& unseen) {
 
 KeyIndex::RunPtr KeyIndex::RunOf(std::vector<std::string> files, std::vector<KeyEntry> entries) const {
   SortByKey(std::span(entries), &KeyEntry::key);
-  RunPtr run = NewRun(std::move(files));
-  for (const KeyEntry& entry : entries) run->Add(entry);
-  run->Finish();
-  return run;
+  return MakeRun(std::move(files), [&](KeyRun& run) {
+    for (const KeyEntry& entry : entries) run.Add(entry);
+  });
 }
 
 // Each run ends up under half the size of the one before, so a search visits a logarithmic number of them.
@@ -234,25 +252,7 @@ KeyIndex::RunPtr KeyIndex::Merge(std::span<const RunPtr> runs) const {
     }
     if (inputs.emplace_back(*run, std::move(new_files)).Advance()) heap.push_back(&inputs.back());
   }
-
-  RunPtr merged = NewRun(std::move(files));
-  const auto is_later = [](const MergeInput* a, const MergeInput* b) { return b->head().key < a->head().key; };
-  std::ranges::make_heap(heap, is_later);
-  while (!heap.empty()) {
-    merged->Add(heap[0]->head());
-    if (!heap[0]->Advance()) {
-      heap[0] = heap.back();
-      heap.pop_back();
-    }
-    // It often stays on top, which the standard functions would take two passes to find.
-    for (size_t parent = 0, child = 1; child < heap.size(); parent = child, child = 2 * child + 1) {
-      if (child + 1 < heap.size() && is_later(heap[child], heap[child + 1])) ++child;
-      if (!is_later(heap[parent], heap[child])) break;
-      std::swap(heap[parent], heap[child]);
-    }
-  }
-  merged->Finish();
-  return merged;
+  return MakeRun(std::move(files), [&](KeyRun& merged) { MergeInto(merged, std::move(heap)); });
 }
 
 std::vector<KeyIndex::Match> KeyIndex::Search(std::span<const Key> keys) const {

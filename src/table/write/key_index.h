@@ -48,7 +48,7 @@ class KeyIndex {
   void AdoptStoredRuns(std::vector<FileTask>& unseen);
   void Follow(const std::vector<FileTask>& live);
   void ReadKeys(const std::vector<FileTask>& unseen);
-  RunPtr NewRun(std::vector<std::string> files) const;
+  RunPtr MakeRun(std::vector<std::string> files, const std::function<void(KeyRun&)>& fill) const;
   RunPtr RunOf(std::vector<std::string> files, std::vector<KeyEntry> entries) const;
   RunPtr Merge(std::span<const RunPtr> runs) const;
   void MergeSimilarRuns();
