@@ -44,10 +44,15 @@ install(TARGETS meltrun RUNTIME_DEPENDENCIES DIRECTORIES ${CMAKE_PREFIX_PATH}/li
 file(GLOB_RECURSE unit_test_sources CONFIGURE_DEPENDS src/*_test.cc)
 add_executable(unit_tests EXCLUDE_FROM_ALL ${unit_test_sources})
 target_include_directories(unit_tests PRIVATE src)
-target_link_libraries(unit_tests PRIVATE meltrun_cli GTest::gmock GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE meltrun_service GTest::gmock GTest::gtest_main)
 compile_by_folder(unit_tests)
 target_precompile_headers(unit_tests PRIVATE src/precompiled.h <gmock/gmock.h>)
 target_compile_options(unit_tests PRIVATE -O0)
+target_compile_definitions(unit_tests PRIVATE MELTRUN_FINDINGS="${PROJECT_SOURCE_DIR}/src/fuzzing/findings")
+
+add_executable(fuzzer EXCLUDE_FROM_ALL src/fuzzing/fuzzer.cc)
+target_include_directories(fuzzer PRIVATE src)
+target_link_libraries(fuzzer PRIVATE meltrun_ingest GTest::gmock -fsanitize=fuzzer)
 
 add_executable(ingest_ceiling EXCLUDE_FROM_ALL bench/ingest_ceiling.cc)
 target_link_libraries(ingest_ceiling PRIVATE meltrun_ingest)

@@ -9,6 +9,9 @@ from harness import TIMEOUT_S, eventually, unordered
 from peers import plain
 
 PIPELINE = "shop.{table}"
+SHOP = """CREATE TABLE orders (id int PRIMARY KEY, n int); INSERT INTO orders VALUES (1, 1), (2, 2);
+    CREATE TABLE items (id int PRIMARY KEY, n int); INSERT INTO items VALUES (1, 1)"""
+BUMP = "UPDATE orders SET n = n + 1; UPDATE items SET n = n + 1"
 
 
 class Database:

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 
@@ -67,6 +68,53 @@ def test_a_flag_beats_a_variable_and_goes_anywhere(meltrun):
     assert meltrun.json("--warehouse", "flag", "table", "list") == ["c.d"]
     assert meltrun.json("table", "--catalog", "sqlite:///flag/catalog.db", "list") == ["c.d"]
     assert meltrun.json("table", "list", "--catalog-name", "other") == []
+
+
+def commands_under(meltrun, *words):
+    """Each with its help."""
+    text = meltrun.run(*words, "--help").stdout
+    yield words, text
+    for child in re.findall(r"^  (\w+)  ", text.partition("SUBCOMMANDS:")[2].partition("Examples:")[0], re.MULTILINE):
+        yield from commands_under(meltrun, *words, child)
+
+
+def test_every_command_has_examples_with_options_that_exist(meltrun):
+    helps = dict(commands_under(meltrun))
+    assert ("pipeline", "seek") in helps
+    for words, text in helps.items():
+        examples = [
+            line for line in text.partition("Examples:")[2].splitlines() if " ".join(["meltrun", *words]) in line
+        ]
+        assert examples, words
+        if "SUBCOMMANDS:" not in text:
+            known = helps[()] + text.partition("Examples:")[0]
+            assert all(option in known for option in re.findall(r" (--[\w-]+)", " ".join(examples))), words
+    assert re.fullmatch(r"meltrun \d+\.\d+\.\d+\n", meltrun.run("--version").stdout)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("s", "sql scan"),
+        ("--json table r", "register rollback"),
+        ("ingest a.jsonl --fr", "--freshness --framing"),
+        ("pipeline seek --wa", "--warehouse"),
+        ("ingest s", ""),
+    ],
+)
+def test_completion(meltrun, typed, offered):
+    ask = f'COMP_WORDS=(meltrun {typed}); COMP_CWORD={len(typed.split())}; _meltrun; echo "${{COMPREPLY[@]}}"'
+    script = meltrun.run("completion", "bash").stdout + ask
+    answer = subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=TIMEOUT_S, check=True)
+    assert set(answer.stdout.split()) == set(offered.split())
+
+
+def test_show_tables_follows_use(meltrun):
+    for table in ("a.x", "b.y"):
+        meltrun.ingest([{"n": 1}], table=table)
+    assert (
+        meltrun.run("sql", "SHOW TABLES; USE b; SHOW TABLES", "--format", "csv").stdout == "name\na.x\nb.y\nname\ny\n"
+    )
 
 
 def test_reading_creates_nothing(meltrun):

@@ -92,6 +92,21 @@ def test_the_packed_program_needs_nothing_of_the_toolchain_and_runs_as_the_unit_
     assert meltrun.numbers() == [7]
 
 
+def test_the_conda_package_runs_the_demo_in_a_new_environment(meltrun):
+    subprocess.run([ROOT / "dev", "package"], check=True, timeout=4 * TIMEOUT_S)
+    wanted = meltrun.folder / "environment.yml"
+    wanted.write_text(f"channels:\n  - {(ROOT / 'dist').as_uri()}\n  - conda-forge\ndependencies:\n  - meltrun\n")
+    prefix = meltrun.folder / "environment"
+    create = ["bash", "-ec", 'source tools/setup.sh; create_environment "$@"', "-", wanted, prefix]
+    subprocess.run(create, cwd=ROOT, check=True, timeout=4 * TIMEOUT_S)
+    program = prefix / "bin/meltrun"
+    libraries = re.findall(r"=> (\S+)", subprocess.check_output(["ldd", program], text=True, timeout=TIMEOUT_S))
+    assert [path for path in libraries if not path.startswith((str(prefix), "/lib", "/usr/lib"))] == []
+    demo = [program, "demo", "--events", "2000"]
+    subprocess.run(demo, cwd=meltrun.folder, env=meltrun.environment, check=True, timeout=TIMEOUT_S)
+    assert meltrun.json("table", "list") == ["demo.orders"]
+
+
 def test_spark_ships_the_packed_program(meltrun, packed):
     meltrun.environment |= {"SPARK_HOME": str(clusters.home_of("pyspark")), "SPARK_LOCAL_IP": "127.0.0.1"}
     meltrun.ingest([{"n": 1}, {"n": 2}], "--commit-rows=1")

@@ -46,6 +46,9 @@ def test_compressed_files_open_as_they_are(meltrun, compress):
         ("a,b,c,d\n1,1.5,TRUE,x\n  \n-2,2,false,7\n", [[1, 1.5, True, "x"], [-2, 2.0, False, "7"]]),
         ("\ufeffa;b\r\n007;1,5\r\n\r\n1;\r\n", [["007", "1,5"], ["1", None]]),
         ('"a"\t"b"\n"1"\t""\n"x\n""y"""\t5" nail', [["1", ""], ['x\n"y"', '5" nail']]),
+        ("\n,,\na,b,c\n1,2,3\n,,\n , ,\n", [[1, 2, 3]]),
+        ("\ufeffsep=:\r\na:b\r\n1:2\r\n", [[1, 2]]),
+        ("a\nx;y\nz\n", [["x;y"], ["z"]]),
         ("a,b\n,1\n2,2.5\n", [[None, 1.0], [2, 2.5]]),
         ("a,b\n99999999999999999999,1e5\n", [["99999999999999999999", "1e5"]]),
     ],
@@ -68,6 +71,47 @@ def test_csv_infers_only_what_is_certain(meltrun, text, rows):
 )
 def test_bad_csv_is_named_by_its_line(meltrun, text, message):
     assert message in ingest(meltrun, "rows.csv", text, status=1).stderr
+
+
+@pytest.mark.parametrize("title", ["Sales\n", "Sales\n\n", "Report,Sales\nYear,2024\n", "Sales,,\n,,\n"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_title_is_not_taken_for_the_header(meltrun, title, delimiter):
+    text = (title + "a,b,c\n1,2,3\n4,5,6\n").replace(",", delimiter)
+    error = ingest(meltrun, "rows.csv", text.encode(), status=1).stderr
+    assert "line 1" in error
+    assert "a title" in error
+    assert meltrun.json("table", "list") == []
+
+
+def test_decimal_commas_are_read_only_when_asked_for(meltrun):
+    text = b'price;note;host\n1.234,5;x;10.200.100.100\n"-0,25";1,5;10.0.0.1\n2.000;;\n'
+    assert "column price count as text; for numbers, give --decimal-comma" in ingest(meltrun, "rows.csv", text).stderr
+    assert {row["price"] for row in meltrun.rows()} == {"1.234,5", "-0,25", "2.000"}
+    meltrun.run("ingest", "rows.csv", "--table", "a.inferred", "--decimal-comma")
+    rows = [[1234.5, "x", "10.200.100.100"], [-0.25, "1,5", "10.0.0.1"], [2000, None, None]]
+    assert [[*row.values()] for row in meltrun.json("scan", "a.inferred")] == rows
+    meltrun.run("ingest", "rows.csv", "--table", "a.exact", "--decimal-comma", "--schema", "price decimal(6,2)")
+    assert [row["price"] for row in meltrun.json("scan", "a.exact")] == ["1234.50", "-0.25", "2000.00"]
+
+
+@pytest.mark.parametrize("day", ["01/02/2024", "1.2.24", "45293"])
+def test_an_ambiguous_date_is_not_guessed(meltrun, day):
+    error = ingest(meltrun, "rows.csv", f"day\n{day}\n".encode(), "--schema", "day date", status=1).stderr
+    assert f'line 2: column day is of type date and cannot hold "{day}"' in error
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        *((name, '{"n": 1}\n'.encode(code), "UTF-16") for name in ("a.csv", "a") for code in ("utf-16", "utf-16-le")),
+        ("a", b'[\n  {\n    "n": 1\n  }\n]\n', "jq -c"),
+        ("a", b'{\n  "n": 1\n}\n{\n  "n": 2\n}\n', "jq -c"),
+    ],
+    ids=str,
+)
+def test_other_ways_to_save_text_are_named(meltrun, name, text, message):
+    assert message in ingest(meltrun, name, text, status=1).stderr
+    assert meltrun.json("table", "list") == []
 
 
 def test_json_lines_under_the_name_of_csv_are_still_json(meltrun):

@@ -1,5 +1,6 @@
 """Exactly once: kills, reruns, files that change, and two processes at a time."""
 
+import json
 import random
 import shutil
 import signal
@@ -9,7 +10,7 @@ import time
 import pytest
 
 from changes import SHOP_SCHEMA, create, replay, shop_events, update
-from harness import TABLE, TIMEOUT_S, lines, unordered
+from harness import EXECUTABLE, TABLE, TIMEOUT_S, lines, unordered
 from peers import pyiceberg_catalog
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -83,6 +84,46 @@ def test_sigkill_while_optimizing(meltrun):
     meltrun.run("optimize", TABLE)
     assert meltrun.show()["delete_files"] == 0
     assert meltrun.rows() == replay(events)
+
+
+def test_two_hundred_sigkills_among_all_commands(meltrun):
+    rng, events, kills = random.Random(4), shop_events(seed=4, count=100_000, keys=2000), 0
+    ingest = ["ingest", "events.jsonl", "--table", TABLE, "--key", "id", "--schema", SHOP_SCHEMA, "--commit-rows", 50]
+    others = [["optimize", TABLE, "--mode", "full"], ["clean", TABLE, "--older-than", "0s"]]
+    for end in range(2000, len(events), 2000):
+        meltrun.write(events[:end])
+        for command in [[*ingest, "--deletes", rng.choice(["position", "equality"])], *others]:
+            kills += kill_repeatedly(meltrun, command, rng)
+        assert meltrun.rows() == replay(events[:end])
+        meltrun.run("verify", TABLE)
+        if kills >= 200:
+            break
+    assert kills >= 200
+
+
+@pytest.mark.parametrize("kib", [4, 16, 64, 256, 512])
+def test_a_full_disk_loses_nothing(meltrun, kib):
+    """Where the system lets no user mount a small disk, the size of each file is limited in its place."""
+    events = shop_events(seed=5, count=30_000, keys=20_000)
+    (meltrun.folder / "warehouse").mkdir()
+    may_mount = (
+        subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "none", meltrun.folder], **QUIET).returncode == 0
+    )
+    fill, free = f"mount -t tmpfs -o size={kib}k none warehouse", "mount -o remount,size=64m warehouse"
+    if not may_mount:
+        fill, free = f"trap '' XFSZ; ulimit -Sf {max(1, kib // 8)}", "ulimit -Sf unlimited"
+    ingest = f'"$0" ingest {meltrun.write(events)} --table {TABLE} --key id --schema "{SHOP_SCHEMA}" --commit-rows 2000'
+    script = (
+        f'{fill}; {ingest} >&2; echo $?; {free}; {ingest} >&2 && "$0" verify {TABLE} >&2 && "$0" scan {TABLE} --json'
+    )
+    command = [*(["unshare", "-rm"] if may_mount else []), "bash", "-c", script, EXECUTABLE]
+    result = subprocess.run(
+        command, cwd=meltrun.folder, env=meltrun.environment, capture_output=True, text=True, timeout=TIMEOUT_S
+    )
+    status, _, rows = result.stdout.partition("\n")
+    assert (status, result.returncode) == ("1", 0), result.stderr
+    assert "space" in result.stderr if may_mount else "error" in result.stderr
+    assert unordered(json.loads(rows)) == replay(events)
 
 
 def test_a_file_that_grew_gives_its_new_lines(meltrun):

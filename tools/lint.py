@@ -39,6 +39,7 @@ def compiler_flags(toolchain: Path) -> list[str]:
         "-Wno-missing-field-initializers",
         "-Wno-missing-designated-field-initializers",
         '-DMELTRUN_VERSION=""',
+        '-DMELTRUN_FINDINGS=""',
         # With C++23's constexpr unique_ptr, Clang rejects a DuckDB header that GCC accepts.
         "-D_GLIBCXX23_CONSTEXPR=",
         "-Isrc",

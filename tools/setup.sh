@@ -5,6 +5,7 @@ digest() { cat "$@" | sha256sum | cut -c1-12; }
 toolchain=$cache/toolchain-$(digest environment.yml tools/duckdb-source.txt deploy/launcher/pom.xml)
 peers=$cache/peers-$(digest tests/environment.yml tests/{requirements,flink,jars}.txt tests/*/pom.xml)
 rivals=$cache/rivals-$(digest bench/race/{flink.txt,jars.txt,pom.xml})
+packaging=$cache/packaging-$(digest tools/packaging.yml)
 
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 install_timeout_s=1800
@@ -85,6 +86,8 @@ install_rivals() {
   maven copy-dependencies --file bench/race/pom.xml -DoutputDirectory="$rivals/connect"
 }
 
+install_packaging() { create_environment tools/packaging.yml "$packaging"; }
+
 # The dashboard's packages, again whenever their list has changed.
 ensure_web() {
   [[ web/node_modules/.package-lock.json -nt web/package-lock.json ]] && return
@@ -105,7 +108,7 @@ ensure_browser() {
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium' >/dev/null
 }
 
-# ensure toolchain|peers|rivals. The stamp comes last, so an interrupted installation starts over.
+# ensure toolchain|peers|rivals|packaging. The stamp comes last, so an interrupted installation starts over.
 ensure() {
   local prefix=${!1}
   [[ -e $prefix/.installed ]] && return

@@ -52,8 +52,9 @@ std::string Inflate(std::string_view bytes) {
   const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> decompressor(
       libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
   if (!decompressor) throw std::bad_alloc();
-  std::string out(bytes.size() * 4 + 64 * kKiB, '\0');
-  for (size_t size = 0;; Resize(out, out.size() * 2)) {
+  for (size_t room = bytes.size() * 4 + 64 * kKiB, size = 0;; room *= 2) {
+    std::string out;
+    Resize(out, room);
     const libdeflate_result result =
         libdeflate_deflate_decompress(decompressor.get(), bytes.data(), bytes.size(), out.data(), out.size(), &size);
     if (result == LIBDEFLATE_INSUFFICIENT_SPACE) continue;

@@ -13,6 +13,7 @@ enum class ErrorKind {
   kFailed,
   kUsage,      // The command line is wrong.
   kNotFound,   // A file or a table is absent.
+  kDenied,     // A server does not let this identity do it.
   kUncertain,  // A commit may have landed, or may yet.
   kOutage,     // A server is down or busy, and may come back.
   kOvertaken,  // Another process has changed what this one built on.

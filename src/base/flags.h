@@ -1,5 +1,6 @@
 #pragma once
 
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -8,6 +9,9 @@
 // A byte for each row, 1 or 0.
 namespace meltrun {
 
+inline int64_t CountFlagged(std::span<const uint8_t> flags) {
+  return std::reduce(flags.begin(), flags.end(), uint32_t{0});
+}
 // As an Arrow bitmap.
 BufferPtr PackFlags(std::span<const uint8_t> flags);
 // Writes the rows whose flag is set to `rows`, which has room for all, and returns their number.

@@ -1,5 +1,12 @@
 #pragma once
 
+// The library's own way to compile its AVX2 loops beside the usual ones.
+#ifdef __x86_64__
+#include <immintrin.h>
+#define XXH_X86DISPATCH
+#define XXH_DISPATCH_AVX2 1
+#define XXH_TARGET_AVX2 __attribute__((target("avx2")))
+#endif
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 #include <zlib.h>
@@ -19,7 +26,7 @@ inline uint32_t Crc32(std::string_view bytes) { return crc32_z(0, Unsigned(bytes
 class RunningHash {
  public:
   RunningHash() { XXH3_64bits_reset(&state_); }
-  void Add(std::string_view bytes) { XXH3_64bits_update(&state_, bytes.data(), bytes.size()); }
+  void Add(std::string_view bytes);
   uint64_t value() const { return XXH3_64bits_digest(&state_); }
 
  private:

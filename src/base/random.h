@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 namespace meltrun {
@@ -9,5 +10,8 @@ namespace meltrun {
 int64_t RandomPositiveInt64();
 std::string RandomBytes(size_t count);
 std::string RandomUuid();
+
+// For a simulation, which must be repeatable. Null goes back to the system's.
+void ReplaceRandomness(std::function<char()> next_byte);
 
 }  // namespace meltrun

@@ -56,6 +56,7 @@ void ThreadPool::ForEach(size_t count, const std::function<void(size_t)>& work) 
 }
 
 void ThreadPool::Enqueue(std::move_only_function<void()> task) {
+  if (runs_inline_) return task();
   const std::scoped_lock lock(mutex_);
   tasks_.emplace_back([task = std::move(task), meter = CurrentMeter()] mutable {
     const Charging charging(std::move(meter));

@@ -17,6 +17,9 @@ class ThreadPool {
   explicit ThreadPool(int size) : size_(size) {}
   ~ThreadPool();
 
+  // While set, every pool runs each task at once on the thread that gives it, which makes a simulation repeatable.
+  static void RunTasksInline(bool is_inline) { runs_inline_ = is_inline; }
+
   int size() const { return size_; }
 
   // Dropping the future does not wait for the task, so the task must own what it uses.
@@ -35,6 +38,8 @@ class ThreadPool {
  private:
   void Enqueue(std::move_only_function<void()> task);
   void Work();
+
+  static inline bool runs_inline_ = false;
 
   const int size_;
   std::mutex mutex_;

@@ -35,7 +35,9 @@ void Declare(CLI::App& app, const Option& option) {
 
 void Declare(CLI::App& app, const Command& command) {
   app.fallthrough()->allow_extras();
-  if (!command.examples.empty()) app.footer("Examples:\n" + command.examples);
+  const std::string of_children =
+      fmt::to_string(fmt::join(command.subcommands | std::views::transform(&Command::examples), "\n"));
+  app.footer("Examples:\n" + (command.examples.empty() ? of_children : command.examples));
   for (const Option& option : command.options) Declare(app, option);
   for (const Option& option : command.settings) Declare(app, option);
   for (const Command& child : command.subcommands) Declare(*app.add_subcommand(child.name, child.summary), child);
@@ -68,11 +70,8 @@ void RefuseExtras(const CLI::App& root, const Command& program, const Command& c
     throw Error::Usage(fmt::format("{} has no option {}", command.name, word), SuggestAmong(word, known, "options"));
   }
   // A property that was written with a space leaves its value over, and that may be a secret.
-  for (const char* option : {"--catalog-property", "--storage-property"}) {
-    const auto lacks_value = [](const std::string& pair) { return !pair.contains('='); };
-    if (std::ranges::any_of(root.get_option(option)->results(), lacks_value))
-      throw Error::Usage(fmt::format("{} takes NAME=VALUE", option));
-  }
+  const Arguments global = Collect(root, program.options, /*from_environment=*/false);
+  for (const char* option : {"--catalog-property", "--storage-property"}) global.Pairs(option);
   for (const Command& child : command.subcommands) known.push_back(child.name);
   if (known.empty())
     throw Error::Usage(fmt::format("\"{}\" is one argument too many", word),
@@ -82,18 +81,7 @@ void RefuseExtras(const CLI::App& root, const Command& program, const Command& c
 }
 
 int Run(int argc, char** argv, const std::string& version) {
-  const Command program{
-      .name = "meltrun",
-      .summary = "meltrun streams changes into Apache Iceberg tables exactly once, and queries them with SQL.",
-      .examples =
-          "  meltrun demo\n"
-          "  meltrun ingest changes.jsonl --table shop.orders --key id\n"
-          "  meltrun sql \"select status, count(*) from shop.orders group by 1\"\n"
-          "  meltrun optimize shop.orders --mode full",
-      .options = Session::Options(),
-      .subcommands = {DemoCommand(), IngestCommand(), RunCommand(), PipelineCommand(), CostCommand(), SqlCommand(),
-                      ScanCommand(), OptimizeCommand(), CleanCommand(), IndexCommand(), TableCommand(), VerifyCommand(),
-                      TaskCommand()}};
+  const Command program = Program();
   CLI::App root(program.summary, program.name);
   root.get_formatter()->enable_footer_formatting(false);
   root.set_version_flag("--version", "meltrun " + version);
@@ -141,6 +129,20 @@ int Run(int argc, char** argv, const std::string& version) {
 }
 
 }  // namespace
+
+Command Program() {
+  return {.name = "meltrun",
+          .summary = "meltrun streams changes into Apache Iceberg tables exactly once, and queries them with SQL.",
+          .examples =
+              "  meltrun demo\n"
+              "  meltrun ingest changes.jsonl --table shop.orders --key id\n"
+              "  meltrun sql \"select status, count(*) from shop.orders group by 1\"\n"
+              "  meltrun optimize shop.orders --mode full",
+          .options = Session::Options(),
+          .subcommands = {DemoCommand(), IngestCommand(), RunCommand(), PipelineCommand(), CostCommand(), SqlCommand(),
+                          ScanCommand(), OptimizeCommand(), CleanCommand(), IndexCommand(), TableCommand(),
+                          VerifyCommand(), TaskCommand(), CompletionCommand()}};
+}
 
 void Arguments::AddWeaker(const std::string& name, const std::vector<std::string>& values, const std::string& label) {
   std::vector<std::string>& own = values_[name];

@@ -74,14 +74,18 @@ class Arguments {
 struct Command {
   std::string name;
   std::string summary;
-  std::string examples;
+  std::string examples;  // Without any, those of its subcommands.
   std::vector<Option> options;
   std::vector<Option> settings;  // Options that may also come from a variable or meltrun.toml, as global ones do.
   std::function<void(Session&, const Arguments&)> run;
   std::vector<Command> subcommands;
 };
 
+// All of them, with the global options.
+Command Program();
+
 Command CleanCommand();
+Command CompletionCommand();
 Command CostCommand();
 Command DemoCommand();
 Command IndexCommand();

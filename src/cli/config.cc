@@ -48,7 +48,10 @@ class Config::Document {
     auto parsed = toml::try_parse_str<toml::ordered_type_config>(ConfigText(path));
     if (parsed.is_ok()) {
       root = std::move(parsed.as_ok());
-      return;
+      if (!root.contains("version") || (root.at("version").is_integer() && root.at("version").as_integer() == 1))
+        return;
+      throw Error::Usage(fmt::format("{}: this meltrun knows only version = 1", PlaceOf(root.at("version"))),
+                         "Upgrade meltrun.");
     }
     // The library's own message quotes the line, which may hold a secret.
     const toml::error_info& error = parsed.as_err().at(0);
@@ -181,12 +184,12 @@ void Config::AddGlobalOptions(Arguments& given) const {
     document_->Read(Toml(Toml::table_type{{"catalog", root.at("catalog")}}), Session::Options(), {}, given);
   std::vector<Option> options = Session::Options();
   options.append_range(ListeningOptionList());
-  document_->Read(root, options, {"pipeline", "optimizer"}, given);
+  document_->Read(root, options, {"version", "pipeline", "optimizer"}, given);
 }
 
 Arguments Config::Keys(const std::vector<Option>& options) const {
   Arguments arguments;
-  document_->Read(document_->root, options, {}, arguments);
+  document_->Read(document_->root, options, {"version"}, arguments);
   return arguments;
 }
 

@@ -33,6 +33,7 @@ FileSource::Options FilesOf(const Session& session, const Arguments& arguments, 
                   : format == InputFormat::kAuto    ? Kind::kByName
                                                     : Kind::kLines,
           .delimiter = DelimiterIn(arguments),
+          .has_decimal_commas = arguments.Flag("--decimal-comma"),
           .wants_column = [routes = std::move(routes)](std::string_view name) {
             return std::ranges::any_of(routes, [&](const Route& route) { return ReadsColumn(route, name); });
           }};
@@ -151,6 +152,7 @@ std::vector<Option> PipelineOptionList() {
        "auto (default), debezium, canal, maxwell, json, csv, avro, protobuf, parquet or raw"},
       {"--with-keys", "", R"(Each line is a Kafka record: {"key": ..., "value": ...})"},
       {"--delimiter", "CHARACTER", "Of CSV (default: as the header row has it, or a comma)"},
+      {"--decimal-comma", "", "Numbers in CSV are written like 1234,5 or 1.234,5"},
       {"--schema", "COLUMNS", "Types for some columns, like \"id long, price decimal(10,2), at timestamp millis\""},
       {"--schema-changes", "POLICY", "On a new or wider column: evolve (default), stop or ignore"},
       {"--deletes", "KIND", "position (default: fast to read) or equality (needs no key index)"},
@@ -189,9 +191,9 @@ std::vector<Option> PipelineOptionList() {
 }
 
 bool IsPipelineWide(const Option& option) {
-  constexpr std::array kNames = {"SOURCE",      "--follow",        "--freshness",   "--commit-rows",
-                                 "--kafka",     "--topic-pattern", "--start-from",  "--on-gap",
-                                 "--delimiter", "--slot",          "--publication", "--owner"};
+  constexpr std::array kNames = {"SOURCE",          "--follow",      "--freshness", "--commit-rows", "--kafka",
+                                 "--topic-pattern", "--start-from",  "--on-gap",    "--delimiter",   "--decimal-comma",
+                                 "--slot",          "--publication", "--owner"};
   return std::ranges::contains(kNames, option.name);
 }
 

@@ -159,6 +159,7 @@ Route RouteOf(const Arguments& arguments, Clock& clock) {
                                                                                   {"ignore", SchemaChanges::kIgnore}}),
                          .selection = SelectionIn(arguments),
                          .delimiter = arguments.Has("--delimiter") ? DelimiterIn(arguments) : ',',
+                         .has_decimal_commas = arguments.Flag("--decimal-comma"),
                          .schemas = SchemasIn(arguments, clock)},
               .write = {.deletes = arguments.Choice<table::DeleteMode>(
                             "--deletes",

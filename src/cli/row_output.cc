@@ -3,6 +3,7 @@
 #include <absl/strings/str_replace.h>
 #include <arrow/io/stdio.h>
 #include <arrow/ipc/writer.h>
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <deque>
@@ -76,14 +77,24 @@ std::string CsvField(std::string text) {
   return '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
 }
 
-void PrintCsv(const Type& row, ThreadPool& pool, const Next& next) {
-  Print(fmt::format("{}\n", fmt::join(row.ChildNames() | std::views::transform(CsvField), ",")));
+// A spreadsheet would run it as a formula, even within quotes. One that parts cells by semicolons or tabs must not find
+// the start of a cell in it either.
+std::string SafeCsvField(std::string text) {
+  static const RE2 kFormulaStart(R"((^|[;\t\r\n])([ "]*[=+\-@]))");
+  RE2::GlobalReplace(&text, kFormulaStart, R"(\1'\2)");
+  return CsvField(std::move(text));
+}
+
+void PrintCsv(const Type& row, ThreadPool& pool, const Next& next, std::string (*text_field)(std::string)) {
+  Print(fmt::format("{}\n", fmt::join(row.ChildNames() | std::views::transform(text_field), ",")));
   PrintInOrder(next, pool, [&](const arrow::RecordBatch& batch, bool) {
     const arrow::ArrayVector& arrays = batch.columns();
     std::string out;
     for (int64_t i = 0; i < batch.num_rows(); ++i) {
       for (size_t c = 0; c < arrays.size(); ++c) {
-        if (arrays[c]->IsValid(i)) out += CsvField(CellText(row.fields[c].type, *arrays[c], i));
+        const Type& type = row.fields[c].type;
+        const auto field = type.id == TypeId::kString || type.is_nested() ? text_field : CsvField;
+        if (arrays[c]->IsValid(i)) out += field(CellText(type, *arrays[c], i));
         out += c + 1 < arrays.size() ? ',' : '\n';
       }
     }
@@ -148,13 +159,17 @@ std::string CellText(const Type& type, const arrow::Array& column, int64_t row) 
   return json;
 }
 
-Option FormatOption() { return {"--format", "FORMAT", "table (default), csv, jsonl, parquet or arrow"}; }
+Option FormatOption() { return {"--format", "FORMAT", "table (default), csv, csv-safe, jsonl, parquet or arrow"}; }
 
 RowFormat ChooseFormat(const Arguments& arguments, bool wants_json) {
   using enum RowFormat;
   if (wants_json && !arguments.Has("--format")) return kJsonArray;
-  const auto format = arguments.Choice<RowFormat>(
-      "--format", {{"table", kTable}, {"csv", kCsv}, {"jsonl", kJsonLines}, {"parquet", kParquet}, {"arrow", kArrow}});
+  const auto format = arguments.Choice<RowFormat>("--format", {{"table", kTable},
+                                                               {"csv", kCsv},
+                                                               {"csv-safe", kSafeCsv},
+                                                               {"jsonl", kJsonLines},
+                                                               {"parquet", kParquet},
+                                                               {"arrow", kArrow}});
   if ((format == kParquet || format == kArrow) && isatty(STDOUT_FILENO) == 1) {
     throw Error::Usage("that format is not for a terminal",
                        fmt::format("Send it to a file: > rows.{}", arguments.Text("--format")));
@@ -165,7 +180,8 @@ RowFormat ChooseFormat(const Arguments& arguments, bool wants_json) {
 void PrintRows(RowFormat format, const Type& row, ThreadPool& pool, const Next& next) {
   switch (format) {
     case RowFormat::kTable: return PrintTable(row, next);
-    case RowFormat::kCsv: return PrintCsv(row, pool, next);
+    case RowFormat::kCsv: return PrintCsv(row, pool, next, CsvField);
+    case RowFormat::kSafeCsv: return PrintCsv(row, pool, next, SafeCsvField);
     case RowFormat::kJsonLines: return PrintJsonRows(row, pool, next, false);
     case RowFormat::kJsonArray: return PrintJsonRows(row, pool, next, true);
     case RowFormat::kParquet: return PrintParquet(row, next);

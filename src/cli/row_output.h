@@ -9,7 +9,7 @@
 
 namespace meltrun::cli {
 
-enum class RowFormat { kTable, kCsv, kJsonLines, kParquet, kArrow, kJsonArray };
+enum class RowFormat { kTable, kCsv, kSafeCsv, kJsonLines, kParquet, kArrow, kJsonArray };
 
 Option FormatOption();
 // By --format, or else by --json. Refuses to send a binary format to a terminal.

@@ -40,11 +40,6 @@ bool IsNan(const Literal& value) {
   return number != nullptr && std::isnan(*number);
 }
 
-std::weak_ordering Compare(double a, double b) {
-  if (std::isnan(a) || std::isnan(b)) return std::isnan(a) <=> std::isnan(b);
-  return a < b ? std::weak_ordering::less : a > b ? std::weak_ordering::greater : std::weak_ordering::equivalent;
-}
-
 std::weak_ordering Compare(const Literal& a, const Literal& b) {
   if (a.index() != b.index()) return a.index() <=> b.index();
   return std::visit(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <compare>
 #include <optional>
 #include <string>
@@ -20,7 +21,10 @@ inline bool IsNull(const Literal& value) { return value.index() == 0; }
 bool IsNan(const Literal& value);
 // As SQL engines order values: NaN equals itself and is above every number, and -0.0 equals 0.0.
 std::weak_ordering Compare(const Literal& a, const Literal& b);
-std::weak_ordering Compare(double a, double b);
+inline std::weak_ordering Compare(double a, double b) {
+  if (a < b) return std::weak_ordering::less;
+  return a > b ? std::weak_ordering::greater : std::isnan(a) <=> std::isnan(b);
+}
 
 // Iceberg's binary form, used for bounds. Bytes that cannot be a value of `type` give null.
 std::string ToBytes(const Type& type, const Literal& value);

@@ -71,8 +71,7 @@ std::map<int, MetricsMode> MetricsModes(const TableMetadata& table, const std::v
   const std::string prefix = "write.metadata.metrics.";
   const int64_t inferred_max = table.IntegerProperty(prefix + "max-inferred-column-defaults", 100);
   std::map<int, MetricsMode> modes;
-  for (const FieldPath& path : AllPaths(table.schema().row)) {
-    if (path.field->type.is_nested()) continue;
+  for (const FieldPath& path : PrimitivePaths(table.schema().row)) {
     const std::string own = prefix + "column." + path.name;
     const bool inferred = std::ssize(modes) < inferred_max;
     const std::string property = table.properties.contains(own) ? own : prefix + "default";

@@ -119,4 +119,10 @@ bool CanPromote(const Type& from, const Type& to) {
   }
 }
 
+std::vector<FieldPath> PrimitivePaths(const Type& row) {
+  std::vector<FieldPath> paths = AllPaths(row);
+  std::erase_if(paths, [](const FieldPath& path) { return path.field->type.is_nested(); });
+  return paths;
+}
+
 }  // namespace meltrun::iceberg

@@ -89,6 +89,7 @@ struct FieldPath {
 };
 
 std::vector<FieldPath> AllPaths(const Type& row);
+std::vector<FieldPath> PrimitivePaths(const Type& row);
 std::optional<FieldPath> FindPath(const Type& row, int field_id);
 // Throws if there is no such field.
 FieldPath PathOf(const Type& row, int field_id);

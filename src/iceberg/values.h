@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cmath>
-
 #include "iceberg/literal.h"
 
 // Loops over a column's values that are compiled for each type.
@@ -9,7 +7,7 @@ namespace meltrun::iceberg {
 
 // The order of Compare.
 struct ValueLess {
-  bool operator()(double a, double b) const { return a < b || (std::isnan(b) && !std::isnan(a)); }
+  bool operator()(double a, double b) const { return Compare(a, b) < 0; }
   template <class T>
   bool operator()(T a, T b) const {
     return a < b;

@@ -7,7 +7,6 @@
 #include "base/row_cursor.h"
 
 namespace parquet {
-class ColumnChunkMetaData;
 class ColumnDescriptor;
 class FileMetaData;
 }  // namespace parquet

@@ -65,11 +65,10 @@ BufferPtr WrittenAnyhow(test::Dice& dice, const BatchPtr& rows) {
   return Unwrap(out->Finish());
 }
 
-Reader Opened(const BufferPtr& file, int64_t& bytes_fetched) {
+Reader Opened(const BufferPtr& file) {
   return {arrow::SliceBuffer(file, file->size() - 8), file->size(), [&](const std::vector<Extent>& extents) {
             std::vector<LazyBytes> results;
             for (const Extent extent : extents) {
-              bytes_fetched += extent.length;
               results.emplace_back([&file, extent] { return arrow::SliceBuffer(file, extent.offset, extent.length); });
             }
             return results;
@@ -91,8 +90,7 @@ TEST(Parquet, AnyRowsOfAnyEncodingComeBack) {
     test::Dice dice(seed);
     const BatchPtr rows = RandomRows(dice, 1500);
     const BufferPtr file = WrittenAnyhow(dice, rows);
-    int64_t bytes = 0;
-    const Reader reader = Opened(file, bytes);
+    const Reader reader = Opened(file);
     std::vector<int64_t> unseen = {dice.Below(1500), dice.Below(1500), dice.Below(1500), dice.Below(1500)};
     const auto cursor = reader.Read({.columns = {std::from_range, std::views::iota(0, rows->num_columns())},
                                      .pruning = seed % 3 == 0 ? Pruning() : ToPositions(unseen),

@@ -6,8 +6,10 @@
 #include <fmt/format.h>
 
 #include <duckdb.hpp>
+#include <duckdb/catalog/catalog_search_path.hpp>
 #include <duckdb/common/arrow/arrow_converter.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
+#include <duckdb/main/client_data.hpp>
 #include <duckdb/parser/parser.hpp>
 #include <duckdb/parser/query_node/select_node.hpp>
 #include <duckdb/parser/statement/select_statement.hpp>
@@ -83,13 +85,17 @@ const duckdb::ShowRef* AsShow(const duckdb::SQLStatement& statement) {
   return select ? dynamic_cast<const duckdb::ShowRef*>(select->from_table.get()) : nullptr;
 }
 
-// The answer to SHOW TABLES [FROM namespace]. DuckDB would load every table, and list only the current schema.
-std::optional<Result> ListTables(const duckdb::SQLStatement& statement, catalog::Catalog& catalog) {
+// The answer to SHOW TABLES [FROM namespace]. DuckDB would load every table, and list none before a USE.
+std::optional<Result> ListTables(const duckdb::SQLStatement& statement, duckdb::ClientContext& context,
+                                 catalog::Catalog& catalog) {
   const duckdb::ShowRef* show = AsShow(statement);
-  const bool of_one = show != nullptr && show->show_type == duckdb::ShowType::SHOW_FROM;
-  if (show == nullptr || (!of_one && !absl::EqualsIgnoreCase(show->table_name, "\"tables\""))) return std::nullopt;
+  const bool names_one = show != nullptr && show->show_type == duckdb::ShowType::SHOW_FROM;
+  if (show == nullptr || (!names_one && !absl::EqualsIgnoreCase(show->table_name, "\"tables\""))) return std::nullopt;
+  const std::string space =
+      names_one ? show->schema_name : duckdb::ClientData::Get(context).catalog_search_path->GetDefault().schema;
+  const bool of_one = names_one || space != DEFAULT_SCHEMA;
   arrow::StringBuilder names;
-  for (const catalog::TableName& name : of_one ? catalog.ListTables(show->schema_name) : catalog.AllTables()) {
+  for (const catalog::TableName& name : of_one ? catalog.ListTables(space) : catalog.AllTables()) {
     Check(names.Append(of_one ? name.table : name.ToString()));
   }
   if (of_one && names.length() == 0) return std::nullopt;  // It may be spelled otherwise.
@@ -197,7 +203,7 @@ void Engine::Run(const std::string& statements, const std::function<void(const R
   try {
     for (auto& statement : connection.ExtractStatements(statements)) {
       if (is_confined_) RequireQuery(*statement);
-      if (const auto tables = ListTables(*statement, catalog_)) {
+      if (const auto tables = ListTables(*statement, *connection.context, catalog_)) {
         consume(*tables);
         continue;
       }

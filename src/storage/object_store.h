@@ -72,6 +72,11 @@ inline Error CutOff(std::string_view location, int64_t offset, int64_t length) {
   return Error(fmt::format("{} is cut off: it lacks the {} bytes at offset {}", location, length, offset));
 }
 
+// For an extent that a file's own metadata gave.
+inline void RequirePossible(std::string_view location, int64_t offset, int64_t length) {
+  if (offset < 0 || length < 0 || length > INT64_MAX - offset) throw CutOff(location, offset, length);
+}
+
 // Passes every call on. Wrappers override what they change.
 class ForwardingStore : public ObjectStore {
  public:

@@ -17,9 +17,7 @@ constexpr int64_t kJoinedMax = 8 * kMiB;
 
 std::vector<LazyBytes> FetchRanges(ObjectStore& store, const std::string& location,
                                    const std::vector<Extent>& extents) {
-  for (const auto& [offset, length] : extents) {
-    if (offset < 0 || length < 0 || length > INT64_MAX - offset) throw CutOff(location, offset, length);
-  }
+  for (const auto& [offset, length] : extents) RequirePossible(location, offset, length);
   std::vector<size_t> order(extents.size());
   std::ranges::iota(order, 0);
   std::ranges::sort(order, {}, [&](size_t i) { return extents[i].offset; });

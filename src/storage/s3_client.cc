@@ -171,11 +171,14 @@ Error S3Client::Failure(std::string_view action, const std::string& location, co
   if (response.status == 403 || code.contains("Token"))
     hint = "Check the AWS credentials, and what they may do in that bucket.";
   return Error(fmt::format("cannot {} {}: {}", action, location, reason), hint,
-               code == "NoSuchKey" ? ErrorKind::kNotFound : response.error_kind());
+               code == "NoSuchKey"      ? ErrorKind::kNotFound
+               : code == "AccessDenied" ? ErrorKind::kDenied
+                                        : response.error_kind());
 }
 
 std::vector<std::string> XmlTexts(const std::string& document, const std::vector<const char*>& path) {
   std::vector<std::string> texts;
+  if (document.empty()) return texts;
   const auto parsed = Aws::Utils::Xml::XmlDocument::CreateFromXmlString(document);
   if (parsed.WasParseSuccessful() && !parsed.GetRootElement().IsNull())
     CollectTexts(parsed.GetRootElement(), path, texts);

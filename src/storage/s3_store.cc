@@ -115,7 +115,7 @@ class S3Output final : public OutputFile {
 
 BufferPtr S3Store::ReadRange(const std::string& location, int64_t offset, int64_t length) {
   if (length == 0) return arrow::Buffer::FromString("");
-  if (offset < 0 || length < 0 || length > INT64_MAX - offset) throw CutOff(location, offset, length);
+  RequirePossible(location, offset, length);
   net::Response response =
       client_.Send(location, {.headers = {{"Range", fmt::format("bytes={}-{}", offset, offset + length - 1)}}});
   if (response.status == 416) throw CutOff(location, offset, length);

@@ -18,16 +18,22 @@ namespace meltrun::test {
 
 inline auto FailsWith(const std::string& part) { return testing::ThrowsMessage<Error>(testing::HasSubstr(part)); }
 
-// MELTRUN_SEEDS asks for a longer run.
-inline int SeedCount(int usual) {
-  const std::string given = FirstVariable({"MELTRUN_SEEDS"});
+inline int NumberIn(const char* variable, int usual) {
+  const std::string given = FirstVariable({variable});
   return given.empty() ? usual : std::stoi(given);
 }
+// These ask for a longer run, or for one seed again.
+inline int SeedCount(int usual) { return NumberIn("MELTRUN_SEEDS", usual); }
+inline int FirstSeed() { return NumberIn("MELTRUN_FIRST_SEED", 0); }
 
 class Dice {
  public:
   explicit Dice(uint64_t seed) : engine_(seed) {}
   int64_t Below(int64_t limit) { return static_cast<int64_t>(engine_() % limit); }
+  template <class T>
+  T Among(std::initializer_list<T> choices) {
+    return choices.begin()[Below(std::ssize(choices))];
+  }
   // Of any magnitude, small ones as likely as large.
   int64_t AnyInteger() { return static_cast<int64_t>(engine_()) >> Below(64); }
 

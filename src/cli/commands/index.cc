@@ -77,20 +77,21 @@ Command IndexCommand() {
   return {
       .name = "index",
       .summary = "Manage indexes, which take = and IN on a column to the few files and rows that can match.",
-      .examples =
-          "  meltrun index create shop.orders email\n  meltrun optimize shop.orders\n  meltrun index list shop.orders",
       .subcommands =
           {
               {.name = "create",
                .summary = "Declare an index. The next optimizing pass builds it.",
+               .examples = "  meltrun index create shop.orders email\n  meltrun optimize shop.orders",
                .options = {TableArgument(), column},
                .run = CreateIndex},
               {.name = "list",
                .summary = "List a table's indexes, with how much of it they cover.",
+               .examples = "  meltrun index list shop.orders",
                .options = {TableArgument()},
                .run = ListIndexes},
               {.name = "drop",
                .summary = "Remove an index, and delete its sidecars.",
+               .examples = "  meltrun index drop shop.orders email",
                .options = {TableArgument(), column},
                .run = DropIndex},
           },

@@ -217,24 +217,26 @@ Command PipelineCommand() {
   };
   return {.name = "pipeline",
           .summary = "Show and steer pipelines, whether or not they are running.",
-          .examples =
-              "  meltrun pipeline status\n  meltrun pipeline pause shop\n  meltrun pipeline seek shop --topic orders "
-              "--partition 3 --to 813",
           .subcommands = {
               {.name = "status",
                .summary = "Show each one's state, lag by partition and last error.",
+               .examples = "  meltrun pipeline status\n  meltrun pipeline status shop --json",
                .options = options(),
                .run = ShowStatus},
               {.name = "pause",
                .summary = "Stop reading until it is resumed.",
+               .examples = "  meltrun pipeline pause shop",
                .options = options(),
                .run = std::bind_front(SetPaused, true)},
               {.name = "resume",
                .summary = "Go on after a pause or a failure.",
+               .examples = "  meltrun pipeline resume shop",
                .options = options(),
                .run = std::bind_front(SetPaused, false)},
               {.name = "seek",
                .summary = "Go on from another place in the topic. Records are skipped, or applied again.",
+               .examples = "  meltrun pipeline seek shop --to earliest\n  meltrun pipeline seek shop --topic orders "
+                           "--partition 3 --to 813",
                .options = options({{"--to", "PLACE", "An offset, earliest, latest, TIME, group:NAME or offsets:FILE",
                                     Option::kRequired},
                                    {"--topic", "NAME", "Only in this topic"},
@@ -243,15 +245,18 @@ Command PipelineCommand() {
                .run = Seek},
               {.name = "sample",
                .summary = "Change the rate of its routes that sample.",
+               .examples = "  meltrun pipeline sample clicks --rate 0.01",
                .options =
                    options({{"--rate", "RATE", "From 0 to 1, or default for the configured one", Option::kRequired}}),
                .run = SetSampleRate},
               {.name = "resnapshot",
                .summary = "Have tables copied from PostgreSQL again. Each keeps its rows until the copy replaces them.",
+               .examples = "  meltrun pipeline resnapshot shop --table shop.orders",
                .options = options({{"--table", "NAME", "Only these (default: all)", Option::kRepeated}}),
                .run = Resnapshot},
               {.name = "drop",
                .summary = "End it, and forget its place in Kafka or remove its slot. Its tables remain.",
+               .examples = "  meltrun pipeline drop shop",
                .options = options({{"--force", "", "Even if its slot cannot be reached"}}),
                .run = DropPipeline}}};
 }

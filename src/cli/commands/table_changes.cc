@@ -163,6 +163,7 @@ void Drop(Session& session, const Arguments& arguments) {
 Command TableRegisterCommand() {
   return {.name = "register",
           .summary = "Put a table that exists already into the catalog.",
+          .examples = "  meltrun table register shop.copy s3://lake/warehouse/shop/orders",
           .options = {TableArgument(), {"METADATA", "", "Its metadata file, or its folder", Option::kRequired}},
           .run = Register};
 }
@@ -170,6 +171,7 @@ Command TableRegisterCommand() {
 Command TableSetCommand() {
   return {.name = "set",
           .summary = "Change a table's properties, its sort-order, partition-by or format-version.",
+          .examples = "  meltrun table set shop.orders write.parquet.compression-codec=snappy",
           .options = {TableArgument(),
                       {"PROPERTY", "", "NAME=VALUE", Option::kRepeated},
                       {"--unset", "NAME", "A property to remove; may be repeated", Option::kRepeated}},
@@ -179,6 +181,7 @@ Command TableSetCommand() {
 Command TableRollbackCommand() {
   return {.name = "rollback",
           .summary = "Make an earlier snapshot the current one. The next ingest continues from there.",
+          .examples = "  meltrun table rollback shop.orders --to 2024-03-01T12:00:00Z",
           .options = WithClusterOptions(
               {TableArgument(),
                {"--to", "ID|TIME", "A snapshot's id, or a time like 2024-03-01T12:30:00Z", Option::kRequired},
@@ -189,6 +192,7 @@ Command TableRollbackCommand() {
 Command TableDropCommand() {
   return {.name = "drop",
           .summary = "Remove a table from the catalog.",
+          .examples = "  meltrun table drop shop.orders --purge",
           .options = {TableArgument(), {"--purge", "", "Delete its files too"}},
           .run = Drop};
 }

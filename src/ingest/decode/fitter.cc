@@ -82,7 +82,7 @@ Layout Fitter::Start() const {
   Layout layout{.format = options_.format,
                 .with_keys = options_.with_keys,
                 .schemas = options_.schemas,
-                .csv = {options_.delimiter, options_.declared.row.ChildNames()},
+                .csv = {options_.delimiter, options_.declared.row.ChildNames(), options_.has_decimal_commas},
                 .is_partial = target_.owned.has_value(),
                 .columns = target_.columns,
                 .selection = Selection(options_.selection)};

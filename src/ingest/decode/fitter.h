@@ -20,6 +20,7 @@ struct DecodeOptions {
   SchemaChanges schema_changes = SchemaChanges::kEvolve;
   Selection::Options selection;
   char delimiter = ',';  // Of CSV in messages.
+  bool has_decimal_commas = false;
   std::shared_ptr<Schemas> schemas;
 };
 

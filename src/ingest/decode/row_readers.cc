@@ -149,7 +149,14 @@ RowReader CsvReader(const Block& block, const CsvHeader& header, ChangeBuilder& 
       ValueDecoder& column = row.TurnOf(*columns[count]);
       // Some writers quote everything, so only a string can tell empty from null.
       const bool is_null = cells.text().empty() && (!cells.is_quoted() || column.type().id != TypeId::kString);
-      is_null ? column.AppendNull() : column.AppendLoose(cells.text(), /*may_infer=*/!cells.is_quoted());
+      if (is_null) {
+        column.AppendNull();
+      } else if (const auto number = header.has_decimal_commas && !column.holds_text() ? WithDecimalPoint(cells.text())
+                                                                                       : std::nullopt) {
+        column.AppendLoose(*number, /*may_infer=*/true);
+      } else {
+        column.AppendLoose(cells.text(), /*may_infer=*/!cells.is_quoted());
+      }
     }
     if (count != columns.size()) {
       throw Error(fmt::format("the row has {}, and there are {}", Counted(static_cast<int64_t>(count), "value"),

@@ -28,6 +28,7 @@ class ValueDecoder {
                table::ChangeBatch* changes);
 
   const iceberg::Type& type() const { return *type_; }
+  bool holds_text() const { return type_->id == iceberg::TypeId::kString && note_.origin != Note::Origin::kUntyped; }
   // A list's element, or a map's key and value.
   ValueDecoder& child(size_t index) { return children_[index]; }
   // Null for a member that is to be skipped.

@@ -1,6 +1,7 @@
 #include "ingest/source/csv.h"
 
 #include <absl/strings/str_replace.h>
+#include <re2/re2.h>
 
 #include "base/error.h"
 
@@ -26,6 +27,13 @@ size_t EndOfCsvRow(std::string_view text, char delimiter) {
     if (length == std::string_view::npos) return length;
     from = quote + length + 1;
   }
+}
+
+std::optional<std::string> WithDecimalPoint(std::string_view cell) {
+  // Three points without a comma may be an IP address.
+  static const RE2 kNumber(R"(-?((0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+),\d+|[1-9]\d{0,2}(\.\d{3}){1,2}))");
+  if (!RE2::FullMatch(cell, kNumber)) return std::nullopt;
+  return absl::StrReplaceAll(cell, {{".", ""}, {",", "."}});
 }
 
 bool CsvCells::Next() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -8,6 +9,9 @@ namespace meltrun::ingest {
 
 // The newline that ends the first row of `text`, which is the first one outside quotes. npos if there is none.
 size_t EndOfCsvRow(std::string_view text, char delimiter);
+
+// "1234.5" for "1234,5" or "1.234,5". Nothing unless it is such a number, with a comma or points.
+std::optional<std::string> WithDecimalPoint(std::string_view cell);
 
 class CsvCells {
  public:

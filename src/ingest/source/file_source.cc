@@ -153,6 +153,8 @@ bool FileSource::OpenLines(const Queued& next, const Resumption& from, const std
                                                       (options_.kind == Kind::kByName && IsNamedAsCsv(next.path)),
                                             .may_be_json = options_.kind == Kind::kByName,
                                             .delimiter = options_.delimiter,
+                                            .has_decimal_commas = options_.has_decimal_commas,
+                                            .notify = options_.notify,
                                             .stamp = is_read_whole_ ? stamp : ""});
   lines_ = lines.get();
   reader_ = std::move(lines);

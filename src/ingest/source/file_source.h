@@ -25,6 +25,7 @@ class FileSource final : public Source {
     Millis list_interval = std::chrono::seconds(5);
     Kind kind = Kind::kByName;
     char delimiter = 0;
+    bool has_decimal_commas = false;
     std::function<bool(std::string_view)> wants_column;
 
     bool has_pipe() const;

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "ingest/source/csv.h"
+#include "ingest/source/csv_header.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -66,8 +67,9 @@ class Lines final : public Block {
       // Joining files leaves byte-order marks at the start of any line.
       std::string_view line = absl::StripPrefix(rest.substr(0, newline), kByteOrderMark);
       line = csv ? absl::StripSuffix(line, "\r") : absl::StripAsciiWhitespace(line);
-      const bool is_blank =
-          csv && csv->names.size() > 1 ? line.find_first_not_of(' ') == std::string::npos : line.empty();
+      // A spreadsheet saves an empty row as its delimiters.
+      const auto is_filler = [&](char c) { return c == ' ' || c == csv->delimiter; };
+      const bool is_blank = csv && csv->names.size() > 1 ? std::ranges::all_of(line, is_filler) : line.empty();
       if (!is_blank) records.push_back({line, start_.offset + (rest.begin() - text_.begin())});
       if (csv) newlines += Newlines(line);
       if (newline == std::string_view::npos) break;
@@ -209,57 +211,38 @@ void LineReader::NoteStart(std::string_view start) {
   if (options_.may_be_json && absl::StripPrefix(start, kByteOrderMark).starts_with('{')) options_.is_csv = false;
 }
 
-char LineReader::DelimiterFor(std::string_view start) const {
-  if (progress_.csv) return progress_.csv->delimiter;
-  if (options_.delimiter != 0) return options_.delimiter;
-  std::array<int, 256> counts{};
-  bool is_quoted = false;
-  for (const char c : start.substr(0, start.find('\n'))) {
-    is_quoted ^= c == '"';
-    counts[static_cast<uint8_t>(c)] += is_quoted ? 0 : 1;
-  }
-  return *std::ranges::max_element(std::string_view(",\t;|"), {}, [&](char c) { return counts[c]; });
-}
-
-// Returns its length.
+// Returns where it ends.
 size_t LineReader::ReadCsvHeader(std::string_view start) {
-  const std::string_view text = absl::StripPrefix(start, kByteOrderMark);
-  CsvHeader header{DelimiterFor(text)};
+  const std::string_view text = FromHeaderRow(start);
+  CsvHeader header{.delimiter = CsvDelimiterOf(start, options_.delimiter),
+                   .has_decimal_commas = options_.has_decimal_commas};
   const std::string_view row = text.substr(0, EndOfCsvRow(text, header.delimiter));
-  At(options_.name + " line 1", [&] {
-    if (row.starts_with('{') || AsUtf8(row) != row)
-      throw Error("this is not a header row of CSV in UTF-8",
-                  "Convert the file, or say what it is with --input-format.");
-    if (absl::StripSuffix(row, "\r").contains('\r')) {
-      throw Error("the lines end in a carriage return alone",
-                  "Convert them on the way in: tr '\\r' '\\n' < FILE | meltrun ingest - --input-format csv ...");
-    }
-    for (CsvCells cells(absl::StripSuffix(row, "\r"), header.delimiter); cells.Next();) {
-      const std::string name(absl::StripAsciiWhitespace(cells.text()));
-      if (name.empty() || FindNamed(header.names, name) != header.names.end()) {
-        throw Error(name.empty() ? fmt::format("column {} of the header row has no name", header.names.size() + 1)
-                                 : fmt::format("the header row has {} twice", name),
-                    "The first row of a CSV file must give each column a name of its own.");
-      }
-      header.names.push_back(name);
-    }
+  At(fmt::format("{} line {}", options_.name, 1 + Newlines({start.begin(), text.begin()})), [&] {
+    header.names = CsvNamesIn(row, header.delimiter);
+    if (!resumed_) RefuseTitleRows(text, header.delimiter, options_.delimiter != 0);
   });
+  const bool may_have_commas = !resumed_ && !header.has_decimal_commas && header.delimiter != ',';
+  if (const auto column = may_have_commas ? ColumnWithDecimalComma(text.substr(row.size()), header) : std::nullopt) {
+    options_.notify(fmt::format("{}: values like 1,5 in column {} count as text; for numbers, give --decimal-comma",
+                                options_.name, *column));
+  }
   progress_.csv = std::make_shared<const CsvHeader>(std::move(header));
   return row.end() - start.begin();
 }
 
 std::string_view LineReader::WholeRecords(std::string_view read) const {
+  std::string_view rest = options_.is_csv && !progress_.csv ? FromHeaderRow(read) : read;
+  if (rest.empty()) return read.substr(0, 0);
   if (ended_ && !options_.may_grow) return read;
   if (options_.is_csv) {
-    const char delimiter = DelimiterFor(read);
-    std::string_view rest = progress_.offset == 0 ? absl::StripPrefix(read, kByteOrderMark) : read;
+    const char delimiter = progress_.csv ? progress_.csv->delimiter : CsvDelimiterOf(read, options_.delimiter);
     const size_t size = rest.size();
     for (size_t end = 0; (end = EndOfCsvRow(rest, delimiter)) != std::string_view::npos;) rest.remove_prefix(end + 1);
     return read.substr(0, rest.size() == size ? 0 : read.size() - rest.size());
   }
   const std::string_view lines = read.substr(0, read.rfind('\n') + 1);
   // Nothing can be added to an object that is closed.
-  const std::string_view rest = absl::StripAsciiWhitespace(read.substr(lines.size()));
+  rest = absl::StripAsciiWhitespace(read.substr(lines.size()));
   return ended_ && rest.ends_with('}') && Json::accept(rest) ? read : lines;
 }
 

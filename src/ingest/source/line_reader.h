@@ -36,6 +36,8 @@ class LineReader final : public Source {
     bool is_csv = false;
     bool may_be_json = false;  // Whether only its name says that it is CSV.
     char delimiter = 0;        // With 0, the header row tells.
+    bool has_decimal_commas = false;
+    std::function<void(const std::string&)> notify = [](const std::string&) {};
     std::string stamp;  // Goes into the position at its end, by which it can be passed over unread the next time.
   };
 
@@ -57,7 +59,6 @@ class LineReader final : public Source {
   size_t Fill(std::span<char> room, Millis patience);
   std::string_view WholeRecords(std::string_view read) const;
   void NoteStart(std::string_view start);
-  char DelimiterFor(std::string_view start) const;
   size_t ReadCsvHeader(std::string_view start);
 
   std::unique_ptr<Input> input_;

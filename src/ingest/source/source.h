@@ -41,6 +41,7 @@ struct Record {
 struct CsvHeader {
   char delimiter = ',';
   std::vector<std::string> names;
+  bool has_decimal_commas = false;
 };
 
 // Consecutive records of one stream, such as a file or a partition. It owns their bytes, and the padding after each.

@@ -1,5 +1,7 @@
 #include "table/read/deleted_keys.h"
 
+#include <array>
+
 #include "base/flags.h"
 
 namespace meltrun::table {
@@ -18,6 +20,7 @@ uint64_t Folded(uint64_t a, uint64_t b) {
 // Twice, or ids at even steps would fall into a few runs.
 uint64_t Mixed(const Key& key) { return Folded(Folded(key.low, 0x9e3779b97f4a7c15) ^ key.high, 0xc2b2ae3d27d4eb4f); }
 size_t PlaceAmong(size_t count, uint64_t hash) { return __uint128_t{hash} * count >> 64U; }
+size_t WordAmong(size_t count, uint64_t hash) { return (hash >> 32U) * count >> 32U; }
 uint64_t FilterBits(uint64_t hash) {
   return 1ULL << (hash & 63U) | 1ULL << (hash >> 6U & 63U) | 1ULL << (hash >> 12U & 63U);
 }
@@ -38,14 +41,14 @@ void DeletedKeys::MakeRoomFor(int64_t keys) {
   filter_.assign(FilterWordsFor(keys), 0);
   slots_used_ = 0;
   for (const Slot& slot : old) {
-    if (slot.rank != 0) Add(slot.key, slot.rank);
+    if (slot.rank != 0) Add(slot.key(), slot.rank);
   }
 }
 
 // The key's slot, or the free one that it would take.
 size_t DeletedKeys::SlotOf(const Key& key) const {
   size_t place = PlaceAmong(slots_.size(), Mixed(key));
-  while (slots_[place].rank != 0 && slots_[place].key != key) place = place + 1 == slots_.size() ? 0 : place + 1;
+  while (slots_[place].rank != 0 && slots_[place].key() != key) place = place + 1 == slots_.size() ? 0 : place + 1;
   return place;
 }
 
@@ -59,8 +62,8 @@ void DeletedKeys::Add(const Key& key, uint32_t rank) {
   if (slots_used_ > slots_.size() / 4 * 3) MakeRoomFor(std::ssize(slots_));
   Slot& slot = slots_[SlotOf(key)];
   slots_used_ += slot.rank == 0 ? 1 : 0;
-  slot = {key, std::max(slot.rank, rank)};
-  filter_[PlaceAmong(filter_.size(), Mixed(key))] |= FilterBits(Mixed(key));
+  slot = {key.high, key.low, std::max(slot.rank, rank)};
+  filter_[WordAmong(filter_.size(), Mixed(key))] |= FilterBits(Mixed(key));
 }
 
 void DeletedKeys::Add(const arrow::ArrayVector& columns, uint32_t rank) {
@@ -87,9 +90,18 @@ void DeletedKeys::ClearDeleted(const arrow::ArrayVector& columns, uint32_t rank,
   const std::span filter = filter_;
   std::vector<uint8_t> suspected(keys.size());
   uint8_t* marks = suspected.data();
-  for (size_t i = 0; i < keys.size(); ++i) {
-    const uint64_t hash = Mixed(keys[i]);
-    marks[i] = live[i] & ((FilterBits(hash) & ~filter[PlaceAmong(filter.size(), hash)]) == 0 ? 1 : 0);
+  // The filter outgrows the nearest caches, so a lot's words are all asked for before the first is needed.
+  std::array<uint64_t, 128> hashes{};
+  for (size_t first = 0; first < keys.size(); first += hashes.size()) {
+    const size_t count = std::min(hashes.size(), keys.size() - first);
+    for (size_t i = 0; i < count; ++i) {
+      hashes[i] = Mixed(keys[first + i]);
+      __builtin_prefetch(&filter[WordAmong(filter.size(), hashes[i])]);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t missing = FilterBits(hashes[i]) & ~filter[WordAmong(filter.size(), hashes[i])];
+      marks[first + i] = live[first + i] & (missing == 0 ? 1 : 0);
+    }
   }
   const std::vector<int32_t> suspects = FlaggedRows(suspected);
   for (size_t i = 0; i < suspects.size(); ++i) {

@@ -36,10 +36,15 @@ class DeletedKeys {
   using Array = std::vector<T, HugePageAllocator<T>>;
 
   // Unlike a general hash map's, a probe of these costs one trip to memory. Rank 0 marks a free one.
+#pragma pack(push, 4)
   struct Slot {
-    Key key;
+    uint64_t high = 0;
+    uint64_t low = 0;
     uint32_t rank = 0;
+
+    Key key() const { return {high, low}; }
   };
+#pragma pack(pop)
 
   void MakeRoomFor(int64_t keys);
   size_t SlotOf(const Key& key) const;

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "base/error.h"
 #include "base/flags.h"
 #include "iceberg/arrow_types.h"
@@ -43,8 +41,6 @@ bool Seeks(const Predicate& predicate, int field_id) {
   return (predicate.op == Predicate::Op::kIn && predicate.field_id == field_id) ||
          std::ranges::any_of(predicate.operands, [&](const Predicate& operand) { return Seeks(operand, field_id); });
 }
-
-int64_t CountLive(std::span<const uint8_t> live) { return std::reduce(live.begin(), live.end(), uint32_t{0}); }
 
 }  // namespace
 
@@ -157,7 +153,7 @@ class FileReader::Stream {
 
   // Counts the live rows, and drops the dead ones at both ends if they are many.
   int64_t Narrow() {
-    const int64_t left = CountLive(live_);
+    const int64_t left = CountFlagged(live_);
     if (left == 0 || left > rows_.size() / 2) return left;
     live_.erase(std::ranges::find_last(live_, 1).begin() + 1, live_.end());
     const int64_t skipped = std::ranges::find(live_, 1) - live_.begin();

@@ -36,7 +36,7 @@ DataFile WritePositionFile(const Environment& environment, const TableMetadata& 
 void PutVectors(storage::ObjectStore& store, const std::string& location, std::string_view file) try {
   store.Put(location, file);
 } catch (const Error& error) {
-  if (!std::string_view(error.what()).contains("AccessDenied")) throw;
+  if (error.kind() != ErrorKind::kDenied) throw;
   throw Error(error.what(), error.hint() +
                                 "\nSome table buckets take no Puffin files. There, use --deletes equality, or a table "
                                 "with --format-version 2.");

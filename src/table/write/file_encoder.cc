@@ -14,12 +14,6 @@ namespace {
 
 using namespace iceberg;
 
-std::vector<FieldPath> PrimitivePaths(const Type& row) {
-  std::vector<FieldPath> paths = AllPaths(row);
-  std::erase_if(paths, [](const FieldPath& path) { return path.field->type.is_nested(); });
-  return paths;
-}
-
 class ParquetEncoder final : public FileEncoder {
  public:
   ParquetEncoder(Type row, const parquet::WriteOptions& options, FileFormat::Sink sink)

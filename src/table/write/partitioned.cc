@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/bytes.h"
+#include "base/units.h"
 #include "iceberg/arrow_types.h"
 #include "table/write/file_writer.h"
 
@@ -10,6 +11,9 @@ namespace meltrun::table {
 namespace {
 
 using namespace iceberg;
+
+// Each takes a file, so this many are nearly always a mistake in the partitioning.
+constexpr int64_t kPartitionsMax = 100'000;
 
 // Divides the groups further by one more partition field.
 std::vector<PartitionRows> Refine(const std::vector<PartitionRows>& groups, const Transform& transform,
@@ -24,6 +28,9 @@ std::vector<PartitionRows> Refine(const std::vector<PartitionRows>& groups, cons
       const auto [index, is_new] = index_of_value.try_emplace(name, refined.size());
       if (is_new) refined.emplace_back(group.partition).partition.values.push_back(value);
       refined[index->second].rows.push_back(row);
+      if (std::ssize(refined) <= kPartitionsMax) continue;
+      throw Error(fmt::format("the rows of one commit fall into over {} partitions", FormatCount(kPartitionsMax)),
+                  "Partition more coarsely, as by bucket(16, id) or day(ts), or lower --commit-rows.");
     }
   }
   return refined;

@@ -1,0 +1,26 @@
+// libFuzzer's way in. MELTRUN_FUZZ names the target, and the last argument its corpus. Without that, it lists them.
+#include "fuzzing/targets.h"
+
+namespace {
+
+meltrun::fuzzing::Target chosen;
+
+}  // namespace
+
+extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
+  const std::string name = meltrun::FirstVariable({"MELTRUN_FUZZ"});
+  for (const meltrun::fuzzing::Target& target : meltrun::fuzzing::AllTargets()) {
+    if (name.empty()) fmt::print("{}\n", target.name);
+    if (name == target.name) chosen = target;
+  }
+  if (!chosen.read) std::exit(name.empty() ? 0 : 2);
+  const std::filesystem::path corpus = (*arguments)[*count - 1];
+  for (const auto& [number, seed] : std::views::enumerate(chosen.seeds))
+    std::ofstream(corpus / fmt::format("seed-{}", number)) << seed;
+  return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
+  meltrun::fuzzing::Takes([&] { chosen.read({bytes, size}); });
+  return 0;
+}

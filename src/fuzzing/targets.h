@@ -1,0 +1,14 @@
+#pragma once
+
+#include "fuzzing/record_targets.h"
+#include "fuzzing/table_targets.h"
+
+namespace meltrun::fuzzing {
+
+inline std::vector<Target> AllTargets() {
+  return {AvroTarget(),     ManifestTarget(),     PuffinTarget(),           ParquetTarget(),
+          MetadataTarget(), PredicateTarget(),    DeclarationTarget(),      EventsTarget(),
+          CsvTarget(),      AvroMessagesTarget(), ProtobufMessagesTarget(), PgoutputTarget()};
+}
+
+}  // namespace meltrun::fuzzing

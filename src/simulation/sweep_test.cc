@@ -1,0 +1,65 @@
+#include <gmock/gmock.h>
+
+#include "simulation/scenario.h"
+
+namespace meltrun::simulation {
+namespace {
+
+struct Command {
+  const char* name;
+  void (*run)(Scenario&, Process&);
+};
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"ingest", [](Scenario& scenario, Process& process) { scenario.Ingest(process); }},
+    {"optimize",
+     [](Scenario&, Process& process) {
+       Scenario::OnTables(process, [](table::Table& table) { Scenario::Optimize(table, optimize::Mode::kMinor); });
+     }},
+    {"clean",
+     [](Scenario&, Process& process) {
+       Scenario::OnTables(process, [](table::Table& table) {
+         optimize::Cleaner cleaner;
+         Scenario::Clean(table, cleaner, /*kept_count=*/1);
+       });
+     }},
+});
+
+// False if the command makes fewer calls than that.
+bool FailCall(int seed, const Command& command, int64_t number, Fault fault) {
+  Scenario scenario(seed);
+  Process earlier(scenario.world, "earlier");
+  scenario.Produce(12);
+  scenario.Ingest(earlier);
+  scenario.Produce(6);
+
+  int64_t calls = 0;
+  scenario.world.next_fault = [&] { return calls++ == number ? fault : Fault::kNone; };
+  try {
+    Process process(scenario.world, command.name);
+    command.run(scenario, process);
+  } catch (const Error& error) {
+    EXPECT_THAT(error.what(), testing::HasSubstr(kInjected));
+  }
+  scenario.RequireProgress();
+  EXPECT_EQ(scenario.world.violation, "") << "seed " << seed << ", " << command.name << ", call " << number;
+  return calls > number;
+}
+
+class Sweep : public testing::TestWithParam<Fault> {};
+
+TEST_P(Sweep, AnyOneCallMayFail) {
+  for (int seed = test::FirstSeed(); seed < test::FirstSeed() + test::SeedCount(2); ++seed) {
+    for (const Command& command : kCommands) {
+      int64_t calls = 0;
+      while (FailCall(seed, command, calls, GetParam()) && !HasFailure()) ++calls;
+      EXPECT_GE(calls, 8) << command.name;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Faults, Sweep,
+                         testing::Values(Fault::kRefused, Fault::kUnanswered, Fault::kLate, Fault::kCrash));
+
+}  // namespace
+}  // namespace meltrun::simulation
