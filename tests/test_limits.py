@@ -43,11 +43,11 @@ CASES = {
         400,
     ),
     "nesting": (lambda: b'{"a":' * 100_000 + b"1" + b"}" * 100_000, [], "64 levels", 200),
-    "columns": (lambda: json.dumps({f"c{n}": n for n in range(100_000)}).encode(), [], "2,000", 200),
+    "columns": (lambda: json.dumps({f"c{n}": n for n in range(100_000)}).encode(), [], "past 2000", 200),
     "columns of CSV": (
         lambda: (",".join(f"c{n}" for n in range(100_000)) + "\n" + "1," * 99_999 + "1\n").encode(),
         ["--input-format", "csv"],
-        "2,000",
+        "past 2000",
         200,
     ),
     "partitions": (

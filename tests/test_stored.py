@@ -90,7 +90,7 @@ def test_it_opens_and_goes_on(meltrun, bucket, name):
         bucket.put(str(path.relative_to(meltrun.folder / "bucket")), path.read_bytes())
     assert any("/_meltrun/positions/" in key for key in bucket.list())
 
-    assert [(one["kind"], one["rows_written"]) for one in meltrun.passes()] == [("full", 30)]
+    assert [(one["mode"], one["rows_written"]) for one in meltrun.passes()] == [("full", 30)]
     stats = meltrun.run("scan", "shop.orders", "--where", "token = 'token 15x'", "--stats").stderr
     assert '"data_files_read":0' in stats
     query = "SELECT name, sum(records)::INT AS n FROM meltrun.ledger WHERE records > 0 GROUP BY 1 ORDER BY 1"

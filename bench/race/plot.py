@@ -17,13 +17,14 @@ TITLES = {
     "Spark query s": "Spark's query of the result, s",
     "$/billion": "Dollars per billion changes",
 }
+LOGARITHMIC = {"records/CPU s", "store/GiB", "$/billion"}
 WIDTH = 0.2
 
 
 def main(results: str, path: str) -> None:
     workloads = json.loads(Path(results).read_text())["workloads"]
     matplotlib.rcParams.update({"svg.fonttype": "none", "font.size": 9})
-    figure = Figure(figsize=(11, 5.5), layout="constrained")
+    figure = Figure(figsize=(12, 5.5), layout="constrained")
     panels = figure.subplots(2, 3).flat
     for panel, (name, title) in zip(panels, TITLES.items(), strict=True):
         for number, contender in enumerate(CONTENDERS):
@@ -34,7 +35,9 @@ def main(results: str, path: str) -> None:
             }
             if bars:
                 panel.bar([*bars], [*bars.values()], WIDTH, label=contender, color=f"C{number}")
-        panel.set(title=title, xticks=range(len(workloads)), xticklabels=workloads)
+        if name in LOGARITHMIC:
+            panel.set_yscale("log")
+        panel.set(title=title + (" (log scale)" if name in LOGARITHMIC else ""), xticks=range(len(workloads)), xticklabels=workloads)
         panel.spines[["top", "right"]].set_visible(False)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))

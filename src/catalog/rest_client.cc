@@ -10,6 +10,11 @@
 namespace meltrun::catalog {
 namespace {
 
+constexpr const char* kCheckAddress = "Check --catalog, which is the address before /v1, and --warehouse.";
+constexpr const char* kCheckIdentity =
+    "Check --catalog-property credential=ID:SECRET, token=TOKEN or rest.sigv4-enabled=true, and what that identity may "
+    "do.";
+
 std::string ApiRoot(const Properties& settings) {
   return fmt::format("{}/v1/", absl::StripSuffix(TextProperty(settings, "uri"), "/"));
 }
@@ -46,7 +51,7 @@ const Properties& RestClient::properties() {
 Properties RestClient::FetchProperties() {
   net::Request request{.url = ApiRoot(given_) + "config"};
   if (given_.contains("warehouse")) request.query["warehouse"] = given_.at("warehouse");
-  const Json config = Require("get its configuration", Exchange(given_, request));
+  const Json config = Require("get its configuration", Exchange(given_, request), kCheckAddress);
   endpoints_ = config.value("endpoints", Json());
   return Overlaid(Overlaid(PropertiesIn(config, "defaults"), given_), PropertiesIn(config, "overrides"));
 }
@@ -117,28 +122,24 @@ std::string RestClient::Token(const Properties& settings, const std::string& ref
                              .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
                              .body = body};
   const net::Response response = WithRetries(settings, request, /*is_repeatable=*/true);
-  const Json answer = Require("get a token", response);
-  if (!answer.contains("access_token")) throw Failure("get a token", response);
+  const Json answer = Require("get a token", response, kCheckIdentity);
+  if (!answer.contains("access_token")) throw Failure("get a token", response, kCheckIdentity);
   const Json lifetime_s = answer.value("expires_in", Json());
   token_due_ms_ = clock_.NowMs() + 900 * (lifetime_s.is_number() ? lifetime_s.get<int64_t>() : 3600);
   return token_ = answer["access_token"];
 }
 
-Json RestClient::Require(std::string_view action, const net::Response& response) const {
+Json RestClient::Require(std::string_view action, const net::Response& response, const char* hint) const {
   Json body = Json::parse(response.body, nullptr, /*allow_exceptions=*/false);
-  if (!response.ok() || !body.is_object()) throw Failure(action, response);
+  if (!response.ok() || !body.is_object()) throw Failure(action, response, hint);
   return body;
 }
 
-Error RestClient::Failure(std::string_view action, const net::Response& response) const {
-  const bool refused = response.status == 401 || response.status == 403 || action == "get a token";
-  const bool astray = response.status == 0 || action == "get its configuration";
+Error RestClient::Failure(std::string_view action, const net::Response& response, const char* hint) const {
+  if (response.status == 0) hint = kCheckAddress;
+  if (response.status == 401 || response.status == 403) hint = kCheckIdentity;
   return Error(fmt::format("catalog {}: cannot {}: {}", net::Redacted(given_.at("uri")), action, ReasonIn(response)),
-               refused && response.status != 0 ? "Check --catalog-property credential=ID:SECRET, token=TOKEN or "
-                                                 "rest.sigv4-enabled=true, and what that identity may do."
-               : astray                        ? "Check --catalog, which is the address before /v1, and --warehouse."
-                                               : "",
-               response.error_kind());
+               hint, response.error_kind());
 }
 
 }  // namespace meltrun::catalog

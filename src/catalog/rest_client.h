@@ -30,8 +30,9 @@ class RestClient {
   // Only a GET is repeated once the server may have acted on it.
   net::Response Send(const Call& call);
   // The JSON of an answer. Throws Failure for any other than a success.
-  Json Require(std::string_view action, const net::Response& response) const;
-  Error Failure(std::string_view action, const net::Response& response) const;
+  Json Require(std::string_view action, const net::Response& response, const char* hint = "") const;
+  // `hint` is for when the status suggests none.
+  Error Failure(std::string_view action, const net::Response& response, const char* hint = "") const;
 
  private:
   Properties FetchProperties();

@@ -64,10 +64,19 @@ std::vector<TableName> SqlCatalog::ListTables(const std::optional<std::string>& 
 }
 
 std::optional<TableVersion> SqlCatalog::Load(const TableName& name, const std::optional<TableVersion>& known) {
-  const auto rows =
-      SelectTables("metadata_location", "AND table_namespace = $2 AND table_name = $3", {name.space, name.table});
-  if (rows.empty()) return std::nullopt;
-  return VersionAt(rows[0][0].value_or(""), known);
+  const auto look_up = [&] {
+    return SelectTables("metadata_location", "AND table_namespace = $2 AND table_name = $3", {name.space, name.table});
+  };
+  for (auto rows = look_up(); !rows.empty();) {
+    try {
+      return VersionAt(rows[0][0].value_or(""), known);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kNotFound) throw;
+      // Later commits may have deleted the file since.
+      if (const auto before = std::exchange(rows, look_up()); before == rows) throw;
+    }
+  }
+  return std::nullopt;
 }
 
 TableVersion SqlCatalog::VersionAt(const std::string& location, const std::optional<TableVersion>& known) {

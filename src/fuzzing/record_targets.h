@@ -87,7 +87,7 @@ inline Target FileTarget(std::string name, std::vector<std::string> seeds, bool 
 inline Target EventsTarget() {
   const std::vector<std::string> events = {
       R"({"before":{"id":1},"after":{"id":2,"s":"a\u00e9","x":1.5,"l":[1,null],"o":{"b":true}},"op":"u"})",
-      R"({"id":1,"v":"__debezium_unavailable_value","n":99999999999999999999,"__op":"c","__deleted":"false"})",
+      R"({"id":1,"v":"__debezium_unavailable","n":99999999999999999999,"__op":"c","__deleted":"false"})",
       R"({"schema":{"type":"struct","fields":[{"field":"id","type":"int32"},{"field":"p","type":"bytes","name":)"
       R"("org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}},{"field":"t","type":"int64","name":)"
       R"("io.debezium.time.MicroTimestamp"}]},"payload":{"id":1,"p":"BNI=","t":1}})",

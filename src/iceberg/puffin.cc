@@ -9,6 +9,21 @@ namespace {
 
 constexpr std::string_view kVectorMagic = "\xD1\xD3\x39\x64";
 
+// The library checks only the lengths, which must be right by now, and trusts the order of what it has read.
+bool IsWellFormed(std::string_view bitmap) {
+  auto buckets = LoadLittle<uint64_t>(bitmap);
+  bitmap.remove_prefix(sizeof buckets);
+  for (int64_t last_key = -1; buckets > 0; --buckets) {
+    const auto key = LoadLittle<uint32_t>(bitmap);
+    bitmap.remove_prefix(sizeof key);
+    const auto bucket = roaring::Roaring::readSafe(bitmap.data(), bitmap.size());
+    if (key <= std::exchange(last_key, key) || !roaring_bitmap_internal_validate(&bucket.roaring, nullptr))
+      return false;
+    bitmap.remove_prefix(roaring::Roaring::serializedSizeInBytesSafe(bitmap.data(), bitmap.size()));
+  }
+  return true;
+}
+
 }  // namespace
 
 std::string EncodeVector(Bitmap positions) {
@@ -33,7 +48,9 @@ Bitmap DecodeVector(std::string_view blob) {
     throw Error("a deletion vector is damaged");
   }
   const std::string_view bitmap = body.substr(kVectorMagic.size());
-  return Bitmap::readSafe(bitmap.data(), bitmap.size());
+  Bitmap positions = Bitmap::readSafe(bitmap.data(), bitmap.size());
+  if (!IsWellFormed(bitmap)) throw Error("a deletion vector is malformed");
+  return positions;
 }
 
 PuffinWriter::Extent PuffinWriter::AddVector(const std::string& data_file, const Bitmap& positions) {

@@ -13,6 +13,15 @@ auto KeysOfStream(table::Positions& positions, const std::string& stream) {
 
 }  // namespace
 
+void Bookmarks::Refresh(table::Table& table) {
+  try {
+    latest_ = StoredPositions(table);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound || !table.Refresh()) throw;
+    Refresh(table);
+  }
+}
+
 void Bookmarks::TakeUp(const std::string& stream) {
   for (table::Positions* positions : {&stored_, &reached_}) {
     const auto own = KeysOfStream(*positions, stream);

@@ -13,9 +13,13 @@ namespace meltrun::ingest {
 // slower starts from a position that the table has left, and is refused.
 class Bookmarks {
  public:
-  explicit Bookmarks(const table::Table& table) : latest_(StoredPositions(table)), stored_(latest_) {}
+  explicit Bookmarks(table::Table& table) {
+    Refresh(table);
+    stored_ = latest_;
+  }
 
-  void Refresh(const table::Table& table) { latest_ = StoredPositions(table); }
+  // It moves the table on if cleaning has taken the positions of its version.
+  void Refresh(table::Table& table);
   void TakeUp(const std::string& stream);
   const table::Positions& latest() const { return latest_; }
 

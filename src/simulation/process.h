@@ -35,7 +35,7 @@ class Link final : public Clock {
   int64_t NowMs() override { return world_.clock.NowMs() + skew_ms_; }
   void Sleep(Millis duration) override {
     world_.clock.Sleep(duration);
-    world_.scheduler.Rest(std::min<int64_t>(duration.count(), 100));
+    world_.scheduler.Rest(std::min<int64_t>(duration.count(), 300));
   }
 
  private:

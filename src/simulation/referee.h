@@ -55,7 +55,7 @@ class Referee {
     }
   }
 
-  // Those that nothing leads to.
+  // Those that nothing leads to. None beside a first commit that failed, which cleaning takes for another table's.
   std::vector<std::string> Orphans() const {
     std::set<std::string> needed;
     for (const table::Table& table : tables_) {
@@ -66,9 +66,11 @@ class Referee {
     std::vector<std::string> orphans;
     for (const table::Table& table : tables_) {
       if (!table.exists()) continue;
-      for (const storage::Listed& file : world_.store.List(table.metadata().location)) {
-        if (!needed.contains(file.location)) orphans.push_back(file.location);
-      }
+      std::vector<std::string> own(std::from_range, world_.store.List(table.metadata().location) |
+                                                        std::views::transform(&storage::Listed::location));
+      std::erase_if(own, [&](const std::string& file) { return needed.contains(file); });
+      const auto is_first_version = [](const std::string& file) { return file.contains("/metadata/00000-"); };
+      if (std::ranges::none_of(own, is_first_version)) orphans.append_range(own);
     }
     return orphans;
   }

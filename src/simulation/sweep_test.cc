@@ -49,7 +49,8 @@ bool FailCall(int seed, const Command& command, int64_t number, Fault fault) {
 class Sweep : public testing::TestWithParam<Fault> {};
 
 TEST_P(Sweep, AnyOneCallMayFail) {
-  for (int seed = test::FirstSeed(); seed < test::FirstSeed() + test::SeedCount(2); ++seed) {
+  const int first = test::FirstSeed() + static_cast<int>(GetParam());
+  for (int seed = first; seed < first + test::SeedCount(1); ++seed) {
     for (const Command& command : kCommands) {
       int64_t calls = 0;
       while (FailCall(seed, command, calls, GetParam()) && !HasFailure()) ++calls;

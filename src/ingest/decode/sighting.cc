@@ -3,6 +3,8 @@
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
 
+#include <array>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "iceberg/arrow_types.h"
@@ -45,12 +47,30 @@ constexpr int kDepthMax = 64;
               "Each line must be one JSON object. Mend or remove this one.");
 }
 
+// The library takes quadratic time for an object's members, and with a callback also for an array's objects. Members
+// that are left out here are still met when the record is decoded.
+Json ParseInBoundedTime(std::string_view record) {
+  constexpr int kMembersMax = 10'000;
+  std::array<int, kDepthMax + 2> members{};
+  bool is_too_wide = false;
+  const auto keeps = [&](int depth, Json::parse_event_t event, const Json&) {
+    if (depth > kDepthMax)
+      throw Error(fmt::format("the record is nested over {} levels deep", kDepthMax), "Mend or remove the line.");
+    if (event == Json::parse_event_t::object_start) members.at(depth + 1) = 0;
+    const bool is_surplus = event == Json::parse_event_t::key && ++members.at(depth) > kMembersMax;
+    is_too_wide |= is_surplus;
+    return !is_surplus;
+  };
+  std::ignore = Json::parse(record, [&](int depth, Json::parse_event_t event, Json& value) {
+    keeps(depth, event, value);
+    return false;
+  });
+  return is_too_wide ? Json::parse(record, keeps) : Json::parse(record);
+}
+
 Json Parse(std::string_view record) {
   try {
-    Json json = Json::parse(record, [](int depth, Json::parse_event_t, Json&) {
-      if (depth <= kDepthMax) return true;
-      throw Error(fmt::format("the record is nested over {} levels deep", kDepthMax), "Mend or remove the line.");
-    });
+    Json json = ParseInBoundedTime(record);
     if (json.is_object() || json.is_null()) return json;
   } catch (const Json::exception& error) {
     FailToParse(record, error);

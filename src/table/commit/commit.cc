@@ -116,6 +116,8 @@ catalog::TableUpdate Apply(const Table& table, Change& change) {
 
 }  // namespace
 
+void RequireUnmoved(const Table& table, const std::vector<Advance>& advances) { Advanced(table, advances); }
+
 void RequireWritable(const iceberg::TableMetadata& table) {
   if (table.format_version < 2) {
     throw Error("the table has format version 1, which meltrun reads but does not write",

@@ -33,6 +33,9 @@ struct Proposal {
 // otherwise one by one.
 bool Commit(std::span<const Proposal> proposals);
 
+// Throws what a commit with these advances would, if the fence stops it.
+void RequireUnmoved(const Table& table, const std::vector<Advance>& advances);
+
 // Throws unless meltrun can write to a table like this.
 void RequireWritable(const iceberg::TableMetadata& table);
 

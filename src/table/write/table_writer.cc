@@ -185,9 +185,14 @@ void TableWriter::CommitTogether(const std::vector<Move>& moves) {
                                                    [](const ChangeBatch& batch) { return batch.old_keys != nullptr; });
     if (removes_rows || !writer.spilled_.empty()) writer.Spill();
     proposals.emplace_back(&writer.table_, [&] {
-      Change change = writer.Prepare();
-      change.advances = move.advances;
-      return change;
+      try {
+        Change change = writer.Prepare();
+        change.advances = move.advances;
+        return change;
+      } catch (const LostValue&) {
+        RequireUnmoved(writer.table_, move.advances);  // A stale writer's records need not fit the table's rows.
+        throw;
+      }
     });
   }
   table::Commit(proposals);
