@@ -70,9 +70,11 @@ class Scenario {
     Process process(world, "the last process");
     Ingest(process);
     for (const auto& [number, name] : std::views::enumerate(Model::Tables())) {
-      const bool has_rows = number == 0 || !model.RowsAt(name, model.end()).empty();
-      world.Require(!has_rows || referee.OffsetsOf(number) == model.end(),
-                    [&] { return name.ToString() + " has not caught up"; });
+      // Where a table has no position, another may vouch that there was nothing for it.
+      const Model::Offsets offsets = referee.OffsetsOf(number);
+      const auto is_done = [&](size_t partition) { return offsets.at(partition) == model.end().at(partition) || offsets.at(partition) == 0; };
+      world.Require(is_done(0) && is_done(1) && model.RowsAt(name, offsets) == model.RowsAt(name, model.end()),
+                    [&] { return fmt::format("{} is at {}, not {}", name.ToString(), offsets, model.end()); });
     }
     OnTables(process, [&](table::Table& table) {
       Optimize(table, optimize::Mode::kFull);
