@@ -8,6 +8,12 @@
 
 namespace meltrun::ingest {
 
+// Of a flattened event, from the text of its __op and __deleted. Either may be empty.
+inline std::string_view FlattenedOperation(std::string_view operation, std::string_view deleted) {
+  if (deleted == "true") return "d";
+  return operation.empty() ? "u" : operation;
+}
+
 // Makes changes to rows out of what the reader of some format finds in each record.
 class ChangeBuilder {
  public:
@@ -17,6 +23,10 @@ class ChangeBuilder {
   bool upserts() const { return !layout_.key.empty(); }
   ValueDecoder& rows() { return rows_; }
   ValueDecoder& keys() { return keys_; }
+
+  // A delete's old row goes to keys() if changes are upserted, and whole to rows() if they are appended.
+  bool TakesOnlyKey(std::string_view operation) const { return upserts() && operation == "d"; }
+  bool AppendsOldRow(std::string_view operation) const { return !upserts() && operation == "d"; }
 
   // A change is some of the calls below, and then EndChange. A record may hold several.
   void StartRecord(const Record& record) { offset_ = record.offset; }

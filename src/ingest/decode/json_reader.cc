@@ -99,7 +99,7 @@ class JsonReader {
   void ReadEnvelope(Object envelope) {
     // An appended delete keeps its old row, so then the operation, which comes last, has to be known first.
     std::string_view operation = changes_.upserts() ? "" : Peek(envelope, "op");
-    const std::string_view image = operation == "d" ? "before" : "after";
+    const std::string_view image = changes_.AppendsOldRow(operation) ? "before" : "after";
     Members(envelope).ForEach([&](std::string_view name, Value& value) {
       if (name == image && !value.is_null()) {
         if (changes_.has_row())
@@ -115,10 +115,10 @@ class JsonReader {
   }
 
   void ReadFlattened(Object row) {
-    std::string_view operation = Peek(row, "__op");
-    if (Peek(row, "__deleted") == "true") operation = "d";
-    operation == "d" && changes_.upserts() ? ReadOldKey(row) : ReadRow(row);
-    changes_.Apply(operation.empty() ? "u" : operation);
+    const std::string_view stated = Peek(row, "__op");
+    const std::string_view operation = FlattenedOperation(stated, Peek(row, "__deleted"));
+    changes_.TakesOnlyKey(operation) ? ReadOldKey(row) : ReadRow(row);
+    changes_.Apply(operation);
   }
 
   void ReadRow(const Object& row) {

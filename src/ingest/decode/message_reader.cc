@@ -40,16 +40,15 @@ void MessageReader::ReadValue(const Record& record) {
   if (shape == Shape::kEnvelope) return ReadEnvelope(body, plan);
   if (shape != Shape::kPlain) type->Split(body, plan.parts, nullptr);
 
-  std::string_view operation = plan.operation < 0 ? "" : plan.parts[plan.operation];
-  if (plan.deleted >= 0 && plan.parts[plan.deleted] == "true") operation = "d";
-  if (operation == "d" && changes_.upserts()) {
+  const std::string_view operation = FlattenedOperation(plan.PartOf(plan.operation), plan.PartOf(plan.deleted));
+  if (changes_.TakesOnlyKey(operation)) {
     ReadWith(plan.read_old_key, *type, changes_.keys(), body);
     changes_.NoteOldKey();
   } else {
     ReadWith(plan.read_row, *type, changes_.rows(), body);
     changes_.NoteRow();
   }
-  if (shape != Shape::kPlain) changes_.Apply(operation.empty() ? "u" : operation);
+  if (shape != Shape::kPlain) changes_.Apply(operation);
 }
 
 // False for a member that is not wanted.
@@ -72,10 +71,10 @@ void MessageReader::ReadEnvelope(std::string_view message, Plan& plan) {
     return changes_.upserts() && ReadImage(plan, member, input);
   };
   plan.type->Split(message, plan.parts, take);
-  const std::string_view operation = plan.operation < 0 ? "" : plan.parts[plan.operation];
+  const std::string_view operation = plan.PartOf(plan.operation);
   for (const int member : {plan.before, plan.after}) {
-    const bool is_wanted = changes_.upserts() || (operation == "d") == (member == plan.before);
-    if (member >= 0 && is_wanted && !IsAbsent(plan.parts[member])) ReadImage(plan, member, plan.parts[member]);
+    const bool is_wanted = changes_.upserts() || changes_.AppendsOldRow(operation) == (member == plan.before);
+    if (is_wanted && !IsAbsent(plan.PartOf(member))) ReadImage(plan, member, plan.parts[member]);
   }
   changes_.Apply(operation);
 }

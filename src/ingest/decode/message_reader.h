@@ -24,6 +24,8 @@ class MessageReader {
     int before, after, operation, deleted;
     MessageType::Reader read_row, read_old_row, read_old_key;
     std::vector<std::string_view> parts;
+
+    std::string_view PartOf(int member) const { return member < 0 ? std::string_view() : parts[member]; }
   };
 
   Plan& PlanFor(const MessageType& type);

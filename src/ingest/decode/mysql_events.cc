@@ -99,7 +99,7 @@ void ReadMysqlEvent(const simdjson::ondemand::object& object, ChangeBuilder& cha
       changes.keys().EndStruct();
       changes.NoteOldKey();
     }
-    if (!changes.upserts() || operation != "d") {
+    if (!changes.TakesOnlyKey(operation)) {
       changes.rows().BeginStruct();
       AppendMembersOf(event.rows[i], changes.rows());
       changes.rows().EndStruct();

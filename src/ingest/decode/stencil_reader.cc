@@ -101,14 +101,15 @@ bool StencilReader::Apply(const Pattern& pattern) {
   if (!operation) return false;
   if (shape == Shape::kFlattened) {
     const std::optional<std::string_view> deleted = WordIn(pattern.stencil, pattern.deleted);
-    operation = deleted == "true" ? "d" : operation->empty() ? "u" : operation;
-    if (!deleted || (operation == "d" && changes_.upserts())) return false;
+    if (!deleted) return false;
+    operation = FlattenedOperation(*operation, *deleted);
+    if (changes_.TakesOnlyKey(*operation)) return false;
   }
   if (pattern.old_key) {
     Append(*pattern.old_key, pattern.stencil);
     changes_.NoteOldKey();
   }
-  const bool keeps_old_row = shape == Shape::kEnvelope && !changes_.upserts() && operation == "d";
+  const bool keeps_old_row = shape == Shape::kEnvelope && changes_.AppendsOldRow(*operation);
   if (const std::optional<Cell>& row = keeps_old_row ? pattern.old_row : pattern.row) {
     Append(*row, pattern.stencil);
     changes_.NoteRow();
