@@ -1,5 +1,4 @@
 #include "avro/datum.h"
-#include "base/datetime.h"
 #include "iceberg/arrow_types.h"
 #include "ingest/decode/connect_schema.h"
 #include "ingest/decode/message_type.h"
@@ -39,9 +38,7 @@ class AvroPlan {
         is_text_(node.field->type()->id() == arrow::Type::STRING),
         has_variable_scale_(HasVariableScale(node)) {
     const auto logical = LogicalTypeNamed(node.meaning);
-    unit_ = !logical                       ? TimeUnitOf(*node.field->type())
-            : logical->id == TypeId::kDate ? kDay
-                                           : UnitOf(logical->encoding);
+    unit_ = logical ? logical->unit() : TimeUnitOf(*node.field->type());
     if (target == nullptr || node.children.empty() || has_variable_scale_) return;
     const TypeId id = node.kind == AvroKind::kArray ? TypeId::kList
                       : node.kind == AvroKind::kMap ? TypeId::kMap
@@ -64,9 +61,7 @@ class AvroPlan {
       case AvroKind::kNull: return target_->AppendNull();
       case AvroKind::kBoolean: return target_->AppendBoolean(avro::TakeFixed(input, 1)[0] != 0);
       case AvroKind::kInt:
-      case AvroKind::kLong:
-        return unit_ == 0 ? target_->AppendWhole(avro::TakeLong(input))
-                          : target_->AppendTime(avro::TakeLong(input), unit_);
+      case AvroKind::kLong: return target_->AppendCount(avro::TakeLong(input), unit_);
       case AvroKind::kFloat: return target_->AppendReal(LoadLittle<float>(avro::TakeFixed(input, 4)));
       case AvroKind::kDouble: return target_->AppendReal(LoadLittle<double>(avro::TakeFixed(input, 8)));
       case AvroKind::kBytes:

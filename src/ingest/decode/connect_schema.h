@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/datetime.h"
 #include "ingest/decode/columns.h"
 
 namespace meltrun::ingest {
@@ -13,6 +14,9 @@ Columns ColumnsOfConnectSchema(const Json& schema);
 struct LogicalType {
   iceberg::TypeId id;
   Note::Encoding encoding;
+
+  // Of its integers, in nanoseconds; 0 if they are no dates or times.
+  int64_t unit() const { return id == iceberg::TypeId::kDate ? kDay : UnitOf(encoding); }
 };
 std::optional<LogicalType> LogicalTypeNamed(const std::string& name);
 

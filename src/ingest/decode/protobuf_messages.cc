@@ -116,7 +116,7 @@ class ProtobufPlan {
       : field_(&field), target_(&target), item_(&target), wire_kind_(WireKindOf(field)) {
     if (field.is_repeated()) target.Expect(field.is_map() ? kMap : kList);
     if (field.is_repeated() && !field.is_map()) item_ = &target.child(0);
-    if (const auto logical = LogicalTypeOf(field)) unit_ = logical->id == kDate ? kDay : UnitOf(logical->encoding);
+    if (const auto logical = LogicalTypeOf(field)) unit_ = logical->unit();
     const Descriptor* message = field.message_type();
     if (message == nullptr) return;
     meaning_ = MeaningOf(*message, enclosing);
@@ -214,7 +214,7 @@ class ProtobufPlan {
     }
   }
 
-  void AppendInteger(int64_t number) { unit_ == 0 ? item_->AppendWhole(number) : item_->AppendTime(number, unit_); }
+  void AppendInteger(int64_t number) { item_->AppendCount(number, unit_); }
 
   void AppendItem(const WireValue& value) {
     const auto low = static_cast<uint32_t>(value.number);

@@ -74,7 +74,7 @@ CellReader BindArray(const ArrayPtr& given, ValueDecoder& target, bool is_uuid) 
   const auto values = [&]<class T>(T) { return array->data()->GetValues<T>(1); };
   const auto integers = [&](auto* numbers) {
     return unless_null([numbers, unit = TimeUnitOf(*array->type()), &target](int64_t row) {
-      unit == 0 ? target.AppendWhole(numbers[row]) : target.AppendTime(numbers[row], unit);
+      target.AppendCount(numbers[row], unit);
     });
   };
   const auto reals = [&](auto* numbers) {

@@ -51,6 +51,8 @@ class ValueDecoder {
   void AppendExact(const Decimal& number);
   // `unit` is in nanoseconds.
   void AppendTime(int64_t count, int64_t unit);
+  // An integer whose schema may say that it is a time. Otherwise `unit` is 0.
+  void AppendCount(int64_t count, int64_t unit) { unit == 0 ? AppendWhole(count) : AppendTime(count, unit); }
   // Since 1970, or since midnight.
   void AppendNanos(Int128 nanos, std::string_view shown);
   void AppendString(std::string_view unchecked_text);
