@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "base/compression.h"
 #include "base/meter.h"
 #include "base/units.h"
@@ -17,30 +18,14 @@ int64_t RecordBytes(const Record& record) {
   return bytes;
 }
 
-void AppendZigZag(std::string& out, int64_t value) {
-  auto rest = static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63);
-  for (; rest >= 0x80; rest >>= 7) out.push_back(static_cast<char>(rest | 0x80));
-  out.push_back(static_cast<char>(rest));
-}
+void AppendZigZag(std::string& out, int64_t value) { AppendVarint(out, ToZigzag(value)); }
 
 void AppendSized(std::string& out, std::string_view bytes) {
   AppendZigZag(out, std::ssize(bytes));
   out.append(bytes);
 }
 
-// Compressing a byte takes several times as long as ingesting it, so few are sampled.
-void SampleIfDue(std::span<const Record> records) {
-  const Usage so_far = UsageOf(CurrentMeter());
-  if (so_far[Counter::kSampledBytes] >= kSampleBytes + so_far[Counter::kRecordBytes] / 4000) return;
-  int64_t bytes = 0;
-  const auto is_past = [&](const Record& record) { return (bytes += RecordBytes(record)) >= kSampleBytes; };
-  const auto last = std::ranges::find_if(records, is_past);
-  Count(Counter::kSampledBytes, bytes);
-  Count(Counter::kRebatchedBytes, RebatchedBytes({records.begin(), last == records.end() ? last : last + 1}));
-}
-
-}  // namespace
-
+// The size of messages as Kafka's record batches, from a producer that lingers for 250 ms and compresses with zstd.
 int64_t RebatchedBytes(std::span<const Record> records) {
   constexpr int64_t kLingerMs = 250;
   constexpr int64_t kBatchHeaderBytes = 61;
@@ -65,6 +50,19 @@ int64_t RebatchedBytes(std::span<const Record> records) {
   }
   return bytes;
 }
+
+// Compressing a byte takes several times as long as ingesting it, so few are sampled.
+void SampleIfDue(std::span<const Record> records) {
+  const Usage so_far = UsageOf(CurrentMeter());
+  if (so_far[Counter::kSampledBytes] >= kSampleBytes + so_far[Counter::kRecordBytes] / 4000) return;
+  int64_t bytes = 0;
+  const auto is_past = [&](const Record& record) { return (bytes += RecordBytes(record)) >= kSampleBytes; };
+  const auto last = std::ranges::find_if(records, is_past);
+  Count(Counter::kSampledBytes, bytes);
+  Count(Counter::kRebatchedBytes, RebatchedBytes({records.begin(), last == records.end() ? last : last + 1}));
+}
+
+}  // namespace
 
 void CountTraffic(const Block& block, std::span<const Record> records, int64_t decode_ns) {
   int64_t bytes = 0;

@@ -10,7 +10,4 @@ namespace meltrun::ingest {
 // Counts their bytes, and now and then what a producer could have made of some of them.
 void CountTraffic(const Block& block, std::span<const Record> records, int64_t decode_ns);
 
-// The size of messages as Kafka's record batches, from a producer that lingers for 250 ms and compresses with zstd.
-int64_t RebatchedBytes(std::span<const Record> records);
-
 }  // namespace meltrun::ingest
