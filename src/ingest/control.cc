@@ -20,6 +20,9 @@ std::map<std::string, Partition> PartitionsByStream(Cluster& cluster, const Topi
   return partitions;
 }
 
+// What follows the stream: an owner, a route, both or nothing.
+std::string SuffixOfKey(const std::string& key) { return key.substr(StreamOfKey(key).size()); }
+
 }  // namespace
 
 std::map<std::string, StoredPipeline> StoredPipeline::FindAll(const table::Environment& environment) {
@@ -89,7 +92,7 @@ void StoredPipeline::SetPaused(bool is_paused) {
 
 // Another pipeline may write other columns of the table from the same topic.
 bool StoredPipeline::Owns(const std::string& key) const {
-  const std::string suffix = key.substr(StreamOfKey(key).size());
+  const std::string suffix = SuffixOfKey(key);
   return std::ranges::any_of(
       state_.routes, [&](const std::string& route) { return suffix == route || suffix == PositionKeyOf(route); });
 }
@@ -115,7 +118,7 @@ void StoredPipeline::Seek(Cluster& cluster, const Topics& topics, const Offsets&
     std::map<std::string, std::set<std::string>> suffixes_of_topic;
     for (const auto& [key, position] : stored) {
       if (const auto partition = PartitionAt(position); partition && Owns(key))
-        suffixes_of_topic[partition->topic].insert(key.substr(StreamOfKey(key).size()));
+        suffixes_of_topic[partition->topic].insert(SuffixOfKey(key));
     }
     for (const auto& [partition, offset] : offsets) {
       std::set<std::string>& suffixes = suffixes_of_topic[partition.topic];
@@ -186,7 +189,7 @@ std::optional<std::string> WhyNotReplayable(const table::Table& table, const tab
   const auto partition = PartitionAt(rewound.from);
   const std::string name = partition ? partition->ToString() : stream;
   if (IsVoucherKey(rewound.source)) {
-    if (!rewound.to.is_null() || !rewound.source.substr(stream.size()).contains('{')) return std::nullopt;
+    if (!rewound.to.is_null() || !SuffixOfKey(rewound.source).contains('{')) return std::nullopt;
     return fmt::format("{}, which its pipeline would not read again for this table alone", name);
   }
   std::string gone = fmt::format("{}, which cannot give them again", name);

@@ -54,7 +54,7 @@ void Rejects::Add(const Block& block, uint32_t record, const std::string& reason
   add_number(table_.environment().clock.NowMs() * 1000);
   add_bytes(AsUtf8(reason));
   add_bytes(AsUtf8(block.PlaceOf(record)));
-  add_bytes(AsUtf8(block.has_messages() ? block.topic : block.stream));
+  add_bytes(AsUtf8(block.topic_or_stream()));
   add_number(block.partition);
   add_number(bad.offset);
   add_number(bad.timestamp_ms < 0 || bad.timestamp_ms > INT64_MAX / 1000 ? std::nullopt

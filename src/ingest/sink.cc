@@ -28,8 +28,6 @@ Fitter::Target TargetOf(const table::Table& table, const Columns& columns, const
   return target;
 }
 
-const std::string& FamilyOf(const Block& block) { return block.has_messages() ? block.topic : block.stream; }
-
 // Decoding speaks of lines and how to mend them, which no one can do to a message.
 Error InTermsOf(const Block& block, const Error& error) {
   if (!block.has_messages()) return error;
@@ -58,7 +56,7 @@ Sink::Sink(const Route& route, std::unique_ptr<table::Table> table, table::Annot
 }
 
 LayoutPtr Sink::LayoutFor(const Block& block) {
-  const auto [known, is_new] = dialects_.try_emplace(FamilyOf(block));
+  const auto [known, is_new] = dialects_.try_emplace(block.topic_or_stream());
   if (is_new && block.resumes && route_.decode.format == InputFormat::kAuto) {
     const Json& position = bookmarks_.Stored(route_.PositionKey(block.stream));
     const auto* name = std::ranges::find(kShapeNames, OptionalMember<std::string>(position, kShapeKey).value_or(""));
@@ -131,7 +129,7 @@ std::optional<BadRecord> Sink::Apply(const Block& block, Plan plan) {
       } catch (const Error& error) {
         return BadRecord{record, error};
       }
-      dialects_[FamilyOf(block)] = layout->dialect;
+      dialects_[block.topic_or_stream()] = layout->dialect;
     }
   }
   return std::nullopt;

@@ -183,8 +183,7 @@ RowReader RawReader(const Block& block, ChangeBuilder& changes) {
   const auto add = [&](std::string_view name, auto append) {
     if (ValueDecoder* column = row.FindMember(name)) columns.emplace_back(column, append);
   };
-  add("topic",
-      [&](ValueDecoder& to, const Record&) { to.AppendString(block.has_messages() ? block.topic : block.stream); });
+  add("topic", [&](ValueDecoder& to, const Record&) { to.AppendString(block.topic_or_stream()); });
   add("partition", [&](ValueDecoder& to, const Record&) { to.AppendWhole(block.partition); });
   add("offset", [](ValueDecoder& to, const Record& record) { to.AppendWhole(record.offset); });
   add("timestamp", [](ValueDecoder& to, const Record& record) {

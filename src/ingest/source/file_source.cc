@@ -119,9 +119,8 @@ void FileSource::OpenReader(const Queued& next) {
   } else if (!storage::IsOnS3(next.path)) {
     file_ = std::make_shared<File>(next.path == "-" ? File::StandardInput() : File(next.path, O_RDONLY));
   }
-  const std::string format = options_.kind == Kind::kParquet && !next.stream.starts_with("pipe:")
-                                 ? "PARQUET"
-                                 : RowFormatOf(next.path, file_.get());
+  const std::string format =
+      options_.kind == Kind::kParquet && !next.is_pipe() ? "PARQUET" : RowFormatOf(next.path, file_.get());
   bool holds = true;
   if (format.empty()) {
     holds = OpenLines(next, from, stamp);
@@ -136,13 +135,13 @@ void FileSource::OpenReader(const Queued& next) {
     reader_ = std::move(rows);
   }
   // Growth is what is expected of a file, and other data of a pipe.
-  if (!holds && !next.stream.starts_with("pipe:"))
+  if (!holds && !next.is_pipe())
     options_.notify(fmt::format("{} is not as it was when last read, so it is read from the start", next.path));
 }
 
 bool FileSource::OpenLines(const Queued& next, const Resumption& from, const std::string& stamp) {
   const std::string name = next.path == "-" ? "standard input" : next.path;
-  const bool is_pipe = next.stream.starts_with("pipe:");
+  const bool is_pipe = next.is_pipe();
   auto input = file_ ? Input::Of(file_, name) : Input::Of(environment_.store, next.stream, next.stamp.size);
   is_read_whole_ = !is_pipe && input->seekable() == nullptr;
   auto lines = std::make_unique<LineReader>(

@@ -49,6 +49,8 @@ class FileSource final : public Source {
     std::string stream;
     Stamp stamp;
     bool was_moved = false;
+
+    bool is_pipe() const { return stream.starts_with("pipe:"); }
   };
   struct Followed {
     Stamp stamp;

@@ -59,6 +59,7 @@ class Block {
   virtual std::string PlaceOf(size_t record) const = 0;
 
   bool has_messages() const { return !topic.empty(); }
+  const std::string& topic_or_stream() const { return has_messages() ? topic : stream; }
 
   std::string stream;     // The identity that its position is stored under.
   bool resumes = false;   // Whether the stream was picked up where it was left, and not at its start.
