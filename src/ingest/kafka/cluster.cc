@@ -23,14 +23,6 @@ Properties SettingsForQuestions(const KafkaAddress& address) {
   return settings;
 }
 
-Offsets Each(const Topics& topics, int64_t offset) {
-  Offsets offsets;
-  for (const auto& [name, topic] : topics) {
-    for (int number = 0; number < topic.partitions; ++number) offsets[{name, number}] = offset;
-  }
-  return offsets;
-}
-
 rd_kafka_resp_err_t CodeOf(const rd_kafka_error_t* error) {
   return error ? rd_kafka_error_code(error) : RD_KAFKA_RESP_ERR_NO_ERROR;
 }
@@ -71,6 +63,14 @@ Racks RacksOf(std::span<const rd_kafka_TopicPartitionInfo_t*> partitions) {
 }
 
 }  // namespace
+
+Offsets EachPartition(const Topics& topics, int64_t offset) {
+  Offsets offsets;
+  for (const auto& [name, topic] : topics) {
+    for (int number = 0; number < topic.partitions; ++number) offsets[{name, number}] = offset;
+  }
+  return offsets;
+}
 
 Cluster::Cluster(KafkaAddress address) : address_(std::move(address)), client_(SettingsForQuestions(address_)) {}
 
@@ -167,7 +167,7 @@ Offsets Cluster::ListOffsets(const Topics& topics, int64_t time_ms) {
     const Event event = Ask("list its offsets", RD_KAFKA_ADMIN_OP_LISTOFFSETS, [&](auto* options, auto* queue) {
       rd_kafka_AdminOptions_set_isolation_level(
           options, sees_open ? RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED : RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED);
-      rd_kafka_ListOffsets(client_.get(), ListOf(Each(topics, time_ms)).get(), options, queue);
+      rd_kafka_ListOffsets(client_.get(), ListOf(EachPartition(topics, time_ms)).get(), options, queue);
     });
     size_t count = 0;
     const auto** answers = rd_kafka_ListOffsets_result_infos(rd_kafka_event_ListOffsets_result(event.get()), &count);
@@ -189,7 +189,7 @@ Offsets Cluster::OffsetsOfGroup(const std::string& group, const Topics& topics, 
   if (topics.empty()) return {};
   const std::string action = "get the offsets of group " + group;
   const Event event = Ask(action, RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, [&](auto* options, auto* queue) {
-    auto* request = rd_kafka_ListConsumerGroupOffsets_new(group.c_str(), ListOf(Each(topics, 0)).get());
+    auto* request = rd_kafka_ListConsumerGroupOffsets_new(group.c_str(), ListOf(EachPartition(topics, 0)).get());
     rd_kafka_ListConsumerGroupOffsets(client_.get(), &request, 1, options, queue);
     rd_kafka_ListConsumerGroupOffsets_destroy(request);
   });

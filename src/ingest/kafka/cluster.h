@@ -18,6 +18,9 @@ struct Topic {
 };
 using Topics = std::map<std::string, Topic>;
 
+// Every partition of `topics`, at the same offset.
+Offsets EachPartition(const Topics& topics, int64_t offset);
+
 // Questions to a cluster. It has connections of its own, since a consumer's are busy with fetches that wait.
 class Cluster {
  public:

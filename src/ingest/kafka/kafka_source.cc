@@ -80,10 +80,10 @@ KafkaSource::KafkaSource(const table::Environment& environment, Options options)
 KafkaSource::~KafkaSource() {
   is_closing_ = true;
   readings_.clear();
-  if (rebalance_) {
-    rebalance_->kind == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS&& is_incremental()
-        ? void(TakeCode(rd_kafka_incremental_assign(consumer_.get(), ListOf({}).get())))
-        : Unassign(rebalance_ -> partitions);
+  if (rebalance_ && rebalance_->kind == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS && is_incremental()) {
+    TakeCode(rd_kafka_incremental_assign(consumer_.get(), ListOf({}).get()));
+  } else if (rebalance_) {
+    Unassign(rebalance_->partitions);
   }
   rd_kafka_consumer_close(consumer_.get());
 }
@@ -106,11 +106,7 @@ void KafkaSource::Open(Destinations& destinations) {
   if (options_.follows) return Subscribe(topics);
   // Unless it is connected when it gets its partitions, librdkafka waits a second before it looks for their leaders.
   consumer_.Require("connect", consumer_.Connect(Millis(10'000)));
-  Offsets all;
-  for (const auto& [name, topic] : topics) {
-    for (int number = 0; number < topic.partitions; ++number) all[{name, number}];
-  }
-  Assign(all);
+  Assign(EachPartition(topics, 0));
 }
 
 void KafkaSource::Subscribe(const Topics& topics) {
