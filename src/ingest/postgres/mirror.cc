@@ -5,7 +5,7 @@
 #include <absl/strings/str_split.h>
 
 #include "base/hash.h"
-#include "ingest/postgres/copy.h"
+#include "ingest/postgres/snapshot.h"
 #include "table/commit/commit.h"
 
 namespace meltrun::ingest::postgres {
