@@ -72,3 +72,10 @@ def test_another_streams_row_does_not_stand_in_for_a_large_value(meltrun):
     assert "a line 1: column big" in meltrun.fail(
         "ingest", meltrun.write([{"id": 1, "big": PLACEHOLDER}], "a"), *options
     )
+
+
+def test_ignoring_new_columns_passes_over_only_those_that_the_table_lacks(meltrun):
+    meltrun.run("table", "create", TABLE, "--schema", "id long, a long, b long", "--key", "id")
+    records = [{"id": 1, "a": 1, "c": 3}, {"id": 1, "b": 2}]
+    meltrun.run("ingest", meltrun.write(records), "--table", TABLE, "--partial-updates", "--schema-changes", "ignore")
+    assert meltrun.rows() == [{"id": 1, "a": 1, "b": 2}]

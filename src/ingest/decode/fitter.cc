@@ -83,11 +83,12 @@ Layout Fitter::Start() const {
                 .with_keys = options_.with_keys,
                 .schemas = options_.schemas,
                 .csv = {options_.delimiter, options_.declared.row.ChildNames(), options_.has_decimal_commas},
+                .table_columns = target_.columns.row.ChildNames(),
                 .is_partial = target_.owned.has_value(),
                 .columns = target_.columns,
                 .selection = Selection(options_.selection)};
   if (!layout.columns.row.fields.empty()) {
-    layout.skips_unknown_members = options_.schema_changes == SchemaChanges::kIgnore && !layout.is_partial;
+    layout.skips_unknown_members = options_.schema_changes == SchemaChanges::kIgnore;
     for (const std::string& name : options_.key) layout.key.push_back(PathNamed(layout.columns.row, name).name);
     if (layout.key.empty() && options_.write_mode != WriteMode::kAppend) layout.key = target_.key;
     if (target_.is_key_fixed && !layout.key.empty() && !std::ranges::is_permutation(target_.key, layout.key)) {

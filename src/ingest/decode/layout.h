@@ -49,6 +49,7 @@ struct Layout {
   Dialect dialect;
 
   bool skips_unknown_members = false;
+  std::vector<std::string> table_columns;  // Known, even those that this stream has not written yet.
   bool is_partial = false;       // Whether a column that a record lacks stays as it was.
   std::vector<std::string> key;  // With none, rows are appended.
   Columns columns;

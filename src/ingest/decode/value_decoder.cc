@@ -178,7 +178,8 @@ ValueDecoder* ValueDecoder::FindMember(std::string_view name) {
   if (const iceberg::Field* field = type_->Child(name)) return &children_[field - type_->fields.data()];
   const bool is_metadata = layout_->dialect.shape == Shape::kFlattened && name.starts_with("__");
   if (field_ == nullptr && (is_metadata || !layout_->selection.Reads(name))) return nullptr;
-  if (key_only() || layout_->skips_unknown_members) return nullptr;
+  const bool is_in_table = field_ == nullptr && FindNamed(layout_->table_columns, name) != layout_->table_columns.end();
+  if (key_only() || (layout_->skips_unknown_members && !is_in_table)) return nullptr;
   std::vector<std::string> names = names_;
   names.emplace_back(name);
   throw Misfit(Misfit::NewType{names});

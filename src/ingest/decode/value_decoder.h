@@ -89,6 +89,7 @@ class ValueDecoder {
   void AppendFloating(double number, std::string_view shown);
   void AppendBytes(std::string_view bytes);
   Decimal DecimalIn(std::string_view text) const;
+  void RequireUnrounded(double number, std::string_view token) const;
   void RequireUtf8(std::string_view text) const;
 
   // If it is Debezium's word for a large value that did not change, notes that and appends anything in its place.

@@ -163,18 +163,18 @@ void ValueDecoder::AppendPrimitive(Value& value, json_type kind) {
   AppendBytes(json);
 }
 
+void ValueDecoder::RequireUnrounded(double number, std::string_view token) const {
+  if (note_.origin != Origin::kInferred || !IsWhole(token) || fmt::format("{:.0f}", number) == token) return;
+  Refuse(token, fmt::format("Ingest into a new table with --schema \"{0} decimal(38,9)\" to keep every digit, or "
+                            "go on with --schema \"{0} double\" to round.",
+                            name()));
+}
+
 void ValueDecoder::AppendNumber(Value& value) {
   int64_t integer = 0;
   if (type_->is_floating()) {
     const double number = value.get_double();
-    const bool may_have_rounded = std::abs(number) >= 0x1p53 && std::abs(number) <= 0x1p64;
-    if (note_.origin == Origin::kInferred && may_have_rounded && IsWhole(NumberToken(value)) &&
-        fmt::format("{:.0f}", number) != NumberToken(value)) {
-      Refuse(NumberToken(value),
-             fmt::format("Ingest into a new table with --schema \"{0} decimal(38,9)\" to keep every digit, or "
-                         "go on with --schema \"{0} double\" to round.",
-                         name()));
-    }
+    if (std::abs(number) >= 0x1p53 && std::abs(number) <= 0x1p64) RequireUnrounded(number, NumberToken(value));
     return AppendFloating(number, value.raw_json_token());
   }
   switch (type_->id) {
@@ -228,6 +228,8 @@ void ValueDecoder::AppendWhole(int64_t number) {
   if (type_->id == kInt && std::in_range<int32_t>(number)) return iceberg::AppendInteger(kInt, number, *builder_);
   if (IsTemporal(*type_)) return AppendTime(number, UnitOf(note_.encoding));
   if (type_->id == kBoolean && (number == 0 || number == 1)) return AppendBoolean(number == 1);
+  if (const auto real = static_cast<double>(number); type_->is_floating() && std::abs(real) >= 0x1p53)
+    RequireUnrounded(real, std::to_string(number));
   type_->id == kInt ? AppendOddInteger(std::to_string(number)) : AppendExact({number, 0});
 }
 

@@ -290,8 +290,13 @@ void KafkaSource::Confirm() {
   heard_ms_ = clock_.NowMs();
   for (const auto& [partition, reading] : readings_) {
     const auto topic = topics.find(partition.topic);
-    if (topic == topics.end() || topic->second.id == reading.topic_id) continue;
-    throw Error(fmt::format("topic {} has been deleted and created again while it was read", partition.topic),
+    if (topic == topics.end()) continue;
+    const bool is_same = topic->second.id == reading.topic_id;
+    // A TRUNCATE that was read as from a lone partition has no order any more.
+    const bool has_grown = options_.follows && !reading.start.has_siblings && topic->second.partitions > 1;
+    if (is_same && !has_grown) continue;
+    throw Error(fmt::format("topic {} has {} while it was read", partition.topic,
+                            is_same ? "been given more partitions" : "been deleted and created again"),
                 "Run the command again.", ErrorKind::kOvertaken);
   }
 }
