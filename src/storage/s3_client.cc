@@ -1,7 +1,6 @@
 #include "storage/s3_client.h"
 
 #include <absl/strings/strip.h>
-#include <aws/core/utils/xml/XmlSerializer.h>
 #include <fmt/format.h>
 
 #include <ranges>
@@ -9,6 +8,7 @@
 #include "base/machine.h"
 #include "base/meter.h"
 #include "base/text.h"
+#include "storage/xml.h"
 
 namespace meltrun::storage {
 namespace {
@@ -29,14 +29,6 @@ std::string BucketUrl(const Properties& properties, const std::string& bucket, c
   const bool in_path = BooleanProperty(properties, "s3.path-style-access", !url.empty() || bucket.contains('.'));
   if (url.empty()) url = fmt::format("https://s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
   return in_path ? url + "/" + net::Escaped(bucket) : url.insert(url.find("://") + 3, net::Escaped(bucket) + ".");
-}
-
-void CollectTexts(const Aws::Utils::Xml::XmlNode& node, std::span<const char* const> path,
-                  std::vector<std::string>& texts) {
-  if (path.empty()) return texts.push_back(Aws::Utils::Xml::DecodeEscapedXmlText(node.GetText()));
-  for (auto child = node.FirstChild(path[0]); !child.IsNull(); child = child.NextNode(path[0])) {
-    CollectTexts(child, path.subspan(1), texts);
-  }
 }
 
 }  // namespace
@@ -136,15 +128,16 @@ net::Response S3Client::SendOnce(const std::string& location, net::Request reque
     Count(kBytesWritten, std::ssize(request.body));
   }
   // S3 may find that it has failed only after it has sent the status.
-  if (!reads && response.ok() && XmlText(response.body, {"Code"}) == "InternalError") response.status = 500;
-  if (response.status == 400 && XmlText(response.body, {"Code"}) == "RequestTimeout") response.status = 408;
+  if (!reads && response.ok() && XmlBody(response.body).Text("Code") == "InternalError") response.status = 500;
+  if (response.status == 400 && XmlBody(response.body).Text("Code") == "RequestTimeout") response.status = 408;
   return response;
 }
 
 // A request that went to the wrong region is answered with the right one.
 bool S3Client::LearnRegion(const std::string& bucket, const net::Response& response) {
   if (response.status != 301 && response.status != 307 && response.status != 400) return false;
-  const std::string region = TextProperty(response.headers, "x-amz-bucket-region", XmlText(response.body, {"Region"}));
+  const std::string region =
+      TextProperty(response.headers, "x-amz-bucket-region", XmlBody(response.body).Text("Region"));
   if (region.empty() || net::Escaped(region) != region) return false;
   const std::scoped_lock lock(mutex_);
   region_of_bucket_[bucket] = region;
@@ -159,12 +152,13 @@ bool S3Client::Renew(const std::string& location, const GrantPtr& refused) {
 }
 
 Error S3Client::Failure(std::string_view action, const std::string& location, const net::Response& response) const {
-  const std::string code = XmlText(response.body, {"Code"});
+  const XmlBody answer(response.body);
+  const std::string code = answer.Text("Code");
   const std::string endpoint = Endpoint(PropertiesFor(location));
   const std::string server = endpoint.empty() ? "S3" : net::Redacted(endpoint);
   const std::string reason = response.status == 0 ? fmt::format("no answer from {}: {}", server, response.failure)
                              : code.empty()       ? fmt::format("{} answered with status {}", server, response.status)
-                                                  : fmt::format("{} ({})", XmlText(response.body, {"Message"}), code);
+                                                  : fmt::format("{} ({})", answer.Text("Message"), code);
   std::string hint = "Check the network, and --storage-property s3.endpoint=URL.";
   if (!code.empty()) hint = response.is_transient() ? "The store is busy or failing. Run the command again later." : "";
   if (code == "NoSuchBucket") hint = "Check the bucket's name, or create it.";
@@ -174,20 +168,6 @@ Error S3Client::Failure(std::string_view action, const std::string& location, co
                code == "NoSuchKey"      ? ErrorKind::kNotFound
                : code == "AccessDenied" ? ErrorKind::kDenied
                                         : response.error_kind());
-}
-
-std::vector<std::string> XmlTexts(const std::string& document, const std::vector<const char*>& path) {
-  std::vector<std::string> texts;
-  if (document.empty()) return texts;
-  const auto parsed = Aws::Utils::Xml::XmlDocument::CreateFromXmlString(document);
-  if (parsed.WasParseSuccessful() && !parsed.GetRootElement().IsNull())
-    CollectTexts(parsed.GetRootElement(), path, texts);
-  return texts;
-}
-
-std::string XmlText(const std::string& document, const std::vector<const char*>& path) {
-  const std::vector<std::string> texts = XmlTexts(document, path);
-  return texts.empty() ? "" : texts[0];
 }
 
 }  // namespace meltrun::storage

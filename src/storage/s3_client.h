@@ -64,8 +64,4 @@ class S3Client {
   std::mutex renewal_mutex_;
 };
 
-// The texts of the elements at `path` below the root of an XML document. None if it is no such document.
-std::vector<std::string> XmlTexts(const std::string& document, const std::vector<const char*>& path);
-std::string XmlText(const std::string& document, const std::vector<const char*>& path);
-
 }  // namespace meltrun::storage

@@ -12,6 +12,7 @@
 #include "base/bytes.h"
 #include "base/datetime.h"
 #include "base/units.h"
+#include "storage/xml.h"
 
 namespace meltrun::storage {
 namespace {
@@ -69,7 +70,7 @@ class S3Output final : public OutputFile {
     const std::string body = "<CompleteMultipartUpload>" + manifest_ + "</CompleteMultipartUpload>";
     const net::Response response =
         client_.Send(location_, {.method = "POST", .query = {{"uploadId", upload_id_}}, .body = body});
-    const std::string code = XmlText(response.body, {"Code"});
+    const std::string code = XmlBody(response.body).Text("Code");
     // If the answer to a first attempt was lost, the second finds the upload gone.
     if (code == "NoSuchUpload" ? !IsStored() : !response.ok() || !code.empty()) {
       throw client_.Failure("write", location_, response);
@@ -86,7 +87,7 @@ class S3Output final : public OutputFile {
 
   void UploadPart() {
     if (upload_id_.empty())
-      upload_id_ = XmlText(Send({.method = "POST", .query = {{"uploads", ""}}}).body, {"UploadId"});
+      upload_id_ = XmlBody(Send({.method = "POST", .query = {{"uploads", ""}}}).body).Text("UploadId");
     if (upload_id_.empty()) throw Error(fmt::format("cannot write {}: the store began no multipart upload", location_));
     const std::string number = std::to_string(++parts_);
     const net::Response response =
@@ -147,13 +148,14 @@ std::vector<Listed> S3Store::ListSome(const std::string& folder, const ListRange
   if (!range.after.empty()) request.query["start-after"] = prefix + range.after.substr(folder.size() + 1);
   for (bool more = true; more && files.size() < range.count;) {
     const net::Response page = client_.Send(folder + "/", request, S3Client::Scope::kBucket);
-    const std::string truncated = XmlText(page.body, {"IsTruncated"});
-    const std::string token = XmlText(page.body, {"NextContinuationToken"});
+    const XmlBody listing(page.body);
+    const std::string truncated = listing.Text("IsTruncated");
+    const std::string token = listing.Text("NextContinuationToken");
     more = truncated == "true";
     if (!page.ok() || truncated.empty() || (more && token.empty())) throw client_.Failure("list", folder, page);
-    const std::vector<std::string> keys = XmlTexts(page.body, {"Contents", "Key"});
-    const std::vector<std::string> times = XmlTexts(page.body, {"Contents", "LastModified"});
-    const std::vector<std::string> sizes = XmlTexts(page.body, {"Contents", "Size"});
+    const std::vector<std::string> keys = listing.Texts({"Contents", "Key"});
+    const std::vector<std::string> times = listing.Texts({"Contents", "LastModified"});
+    const std::vector<std::string> sizes = listing.Texts({"Contents", "Size"});
     for (size_t i = 0; i < keys.size(); ++i) {
       if (!keys[i].starts_with(prefix) || keys[i].ends_with('/')) continue;  // Hadoop marks folders with empty objects.
       // A file of unknown age is never old enough to be cleaned up.
@@ -181,7 +183,7 @@ void S3Store::DeleteAll(const std::vector<std::string>& locations) {
 
 void S3Store::DeleteOne(const std::string& location) {
   const net::Response response = client_.Send(location, {.method = "DELETE"});
-  if (!response.ok() && XmlText(response.body, {"Code"}) != "NoSuchKey")
+  if (!response.ok() && XmlBody(response.body).Text("Code") != "NoSuchKey")
     throw client_.Failure("delete", location, response);
 }
 
@@ -195,7 +197,7 @@ void S3Store::DeleteBatch(std::span<const std::string> locations) {
       locations[0],
       {.method = "POST", .query = {{"delete", ""}}, .headers = {{"Content-MD5", Md5InBase64(body)}}, .body = body},
       S3Client::Scope::kBucket);
-  if (response.ok() && XmlTexts(response.body, {"Error"}).empty()) return;
+  if (response.ok() && XmlBody(response.body).Texts({"Error"}).empty()) return;
   // Some stores have no batches, and a batch may fail in part. One at a time, each gets its own retries and error.
   requests_.ForEach(locations.size(), [&](size_t i) { DeleteOne(locations[i]); });
 }
