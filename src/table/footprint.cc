@@ -1,7 +1,7 @@
 #include "table/footprint.h"
 
 #include "table/index/definition.h"
-#include "table/write/table_writer.h"
+#include "table/write/key_columns.h"
 
 namespace meltrun::table {
 

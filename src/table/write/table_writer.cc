@@ -8,8 +8,6 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "base/text.h"
-#include "base/units.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/evolution.h"
 #include "table/commit/commit.h"
@@ -19,9 +17,6 @@ namespace meltrun::table {
 namespace {
 
 using namespace iceberg;
-
-// Identifier fields must be required, which the columns of an existing table cannot be made.
-constexpr const char* kKeyProperty = "meltrun.key-field-ids";
 
 // Whatever a data file's contents and place depend on.
 Json LayoutOf(const TableMetadata& table) {
@@ -64,42 +59,7 @@ Batches WithRowIds(const FoldedChanges& folded, const std::vector<int64_t>& id_o
   return rows;
 }
 
-Type KeyNamed(const TableMetadata& table, const std::vector<std::string>& names) {
-  Type key = Type::Struct({});
-  for (const std::string& name : names) key.fields.push_back(*PathNamed(table.schema().row, name).field);
-  return key;
-}
-
 }  // namespace
-
-std::vector<std::string> KeyColumns(const TableMetadata& table) {
-  std::vector<int> ids = table.schema().identifier_ids;
-  if (ids.empty()) {
-    for (const std::string& id : SplitList(table.Property(kKeyProperty)))
-      ids.push_back(static_cast<int>(ParseInteger(id)));
-  }
-  std::vector<std::string> names;
-  for (const int id : ids) {
-    const auto path = FindPath(table.schema().row, id);
-    if (!path) return {};  // It has been dropped.
-    names.push_back(path->name);
-  }
-  return names;
-}
-
-int64_t KeyIndexBytes(const Table& table) {
-  const std::vector<std::string> key = KeyColumns(table.metadata());
-  return key.empty() ? 0 : KeyIndex(table, KeyNamed(table.metadata(), key)).StoredBytes();
-}
-
-void IndexAhead(const Table& table, const std::vector<DataFile>& files) {
-  constexpr int64_t kRowsMin = 50'000;  // A writer reads fewer in milliseconds.
-  int64_t rows = 0;
-  for (const DataFile& file : files) rows += file.record_count;
-  const std::vector<std::string> key = KeyColumns(table.metadata());
-  if (rows < kRowsMin || key.empty() || Claim::Held(table, Claim::Kind::kKeyIndex).empty()) return;
-  KeyIndex(table, KeyNamed(table.metadata(), key)).Prepare(files);
-}
 
 TableWriter::TableWriter(Table& table, Options options)
     : table_(table),

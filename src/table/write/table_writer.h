@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "table/commit/change.h"
+#include "table/write/key_columns.h"
 #include "table/write/load.h"
 #include "table/write/partitioned.h"
 #include "table/write/pending.h"
@@ -26,15 +27,6 @@ struct NewTable {
   std::string partition_by;
   Properties properties;
 };
-
-// The table's identifier fields, or else the key that it was last upserted by. None if it has neither.
-std::vector<std::string> KeyColumns(const iceberg::TableMetadata& table);
-
-// What the index of those columns has on this machine's disk.
-int64_t KeyIndexBytes(const Table& table);
-
-// Spares a running writer from reading the keys of `files` after they are committed. Without one, it does nothing.
-void IndexAhead(const Table& table, const std::vector<iceberg::DataFile>& files);
 
 // Gathers changes to rows, and commits them with the source positions they came from.
 class TableWriter {
