@@ -20,8 +20,7 @@ Footprint Footprint::Of(const Table& table) {
   for (const iceberg::Manifest& manifest : table.Manifests(table.current_snapshot()))
     footprint.metadata_bytes += manifest.length;
   if (IndexedColumns(metadata, metadata.schema().row).empty()) return footprint;
-  for (const storage::Listed& file : store.List(metadata.location + "/_meltrun/indexes"))
-    footprint.index_bytes += file.size_bytes;
+  for (const storage::Listed& file : store.List(IndexesFolder(metadata))) footprint.index_bytes += file.size_bytes;
   return footprint;
 }
 

@@ -24,11 +24,6 @@ void FillWord(const arrow::Array& column, uint64_t Key::* word, std::vector<Key>
   });
 }
 
-Key HashOf(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return {hash.high64, hash.low64};
-}
-
 void AppendValue(const arrow::Array& column, int64_t row, std::string& bytes) {
   bytes += column.IsNull(row) ? '\0' : '\1';
   if (column.IsNull(row)) return;
@@ -49,7 +44,7 @@ void AppendValue(const arrow::Array& column, int64_t row, std::string& bytes) {
 Key HashRow(const arrow::ArrayVector& columns, int64_t row, std::string& scratch) {
   scratch.clear();
   for (const ArrayPtr& column : columns) AppendValue(*column, row, scratch);
-  return HashOf(scratch);
+  return HashedKey(scratch);
 }
 
 // What HashRow gives for one string without nulls, with less work for each.
@@ -66,7 +61,7 @@ void HashStrings(const arrow::BinaryArray& column, std::vector<Key>& keys) {
   next = framed.data();
   for (int64_t row = 0; row < column.length(); ++row) {
     const size_t size = kHeadBytes + column.value_length(row);
-    keys[row] = HashOf({std::exchange(next, next + size), size});
+    keys[row] = HashedKey({std::exchange(next, next + size), size});
   }
 }
 
@@ -86,11 +81,16 @@ void HashIntegers(const arrow::ArrayVector& columns, std::vector<Key>& keys) {
         }
       });
     }
-    for (size_t row = 0; row < count; ++row) keys[first + row] = HashOf({&framed[row * row_bytes], row_bytes});
+    for (size_t row = 0; row < count; ++row) keys[first + row] = HashedKey({&framed[row * row_bytes], row_bytes});
   }
 }
 
 }  // namespace
+
+Key HashedKey(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return {hash.high64, hash.low64};
+}
 
 std::vector<Key> KeysOf(const arrow::ArrayVector& columns) {
   const int64_t rows = columns.at(0)->length();

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -28,6 +29,9 @@ struct Key {
 // An integer as a word of a key. With the sign bit flipped, keys sort as their numbers do, and a run of new ids stays
 // together in the index. A lone integer is the low word.
 inline uint64_t KeyWord(int64_t value) { return static_cast<uint64_t>(value) ^ 1ULL << 63U; }
+
+// Their 128-bit XXH3 hash.
+Key HashedKey(std::string_view bytes);
 
 // `columns` are primitives or lists of them, and at least one.
 std::vector<Key> KeysOf(const arrow::ArrayVector& columns);

@@ -65,8 +65,8 @@ std::vector<Table::Entries> Table::EntriesOf(const std::vector<Manifest>& manife
     entries.push_back(entries_[{manifest.path, manifest.first_row_id}]);
     if (!entries.back()) unread.push_back(entries.size() - 1);
   }
-  ThreadPool* requests = unread.empty() ? nullptr : environment_.store.RequestPool(manifests[0].path);
-  (requests ? *requests : environment_.pool).ForEach(unread.size(), [&](size_t i) {
+  if (unread.empty()) return entries;
+  environment_.PoolFor(manifests[0].path).ForEach(unread.size(), [&](size_t i) {
     entries[unread[i]] = ReadEntries(manifests[unread[i]]);
   });
   for (const size_t i : unread) entries_[{manifests[i].path, manifests[i].first_row_id}] = entries[i];

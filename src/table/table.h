@@ -35,6 +35,12 @@ struct Environment {
   // Each key index holds a copy, by which they know how many share their memory.
   std::shared_ptr<const int> key_indexes = std::make_shared<const int>();
 
+  // The threads on which to wait for several files beside this one.
+  ThreadPool& PoolFor(const std::string& location) const {
+    ThreadPool* requests = store.RequestPool(location);
+    return requests != nullptr ? *requests : pool;
+  }
+
   Environment WithStore(storage::ObjectStore& other) const {
     return {other, catalog, clock, pool, memory_bytes, cache_folder, spill_folder, relocation, delete_memory, spill};
   }

@@ -177,9 +177,8 @@ class SnapshotWriter {
   // Together, as each waits for the disk or the network. Nothing points at them yet, so their order does not matter.
   void PutStaged() {
     const Environment& environment = table_.environment();
-    ThreadPool* requests = environment.store.RequestPool(snapshot_.manifest_list);
     const std::vector<std::pair<std::string, BufferPtr>> files(staged_.begin(), staged_.end());
-    (requests ? *requests : environment.pool).ForEach(files.size(), [&](size_t i) {
+    environment.PoolFor(snapshot_.manifest_list).ForEach(files.size(), [&](size_t i) {
       environment.store.Put(files[i].first, std::string_view(*files[i].second));
     });
     table_.RememberWritten(std::move(staged_));

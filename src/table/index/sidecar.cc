@@ -82,8 +82,7 @@ Key IndexedFileId(const iceberg::TableMetadata& table, const iceberg::Field& col
   const std::string facts =
       fmt::format("{} {} {} {} {} {}", column.id, ToString(column.type), file.size_bytes, file.record_count,
                   mapping == table.properties.end() ? 0 : Hash64(mapping->second), file.path);
-  const XXH128_hash_t hash = XXH3_128bits(facts.data(), facts.size());
-  return {hash.high64, hash.low64};
+  return HashedKey(facts);
 }
 
 SidecarWriter::SidecarWriter(storage::ObjectStore& store, const std::string& location, std::vector<IndexedFile> files)
