@@ -53,7 +53,7 @@ Bitmap DecodeVector(std::string_view blob) {
   return positions;
 }
 
-PuffinWriter::Extent PuffinWriter::AddVector(const std::string& data_file, const Bitmap& positions) {
+Extent PuffinWriter::AddVector(const std::string& data_file, const Bitmap& positions) {
   const std::string blob = EncodeVector(positions);
   const Extent extent{std::ssize(file_), std::ssize(blob)};
   file_ += blob;

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/extent.h"
 #include "base/json.h"
 
 namespace meltrun::iceberg {
@@ -18,11 +19,6 @@ Bitmap DecodeVector(std::string_view blob);
 // Builds a Puffin file of deletion vectors in memory.
 class PuffinWriter {
  public:
-  struct Extent {
-    int64_t offset;
-    int64_t length;
-  };
-
   Extent AddVector(const std::string& data_file, const Bitmap& positions);
   std::string Finish() &&;
 

@@ -2,6 +2,7 @@
 
 #include <arrow/io/memory.h>
 
+#include "base/bytes.h"
 #include "base/error.h"
 
 namespace meltrun::parquet {
@@ -13,12 +14,8 @@ namespace pq = ::parquet;
 
 // Most pages have no null, and then their levels are one run: its length doubled as a varint, and a 1.
 bool IsOneRunOfValues(std::span<const uint8_t> levels, int64_t rows) {
-  uint64_t header = 0;
-  for (size_t i = 0; i < 5 && i + 1 < levels.size(); ++i) {
-    header |= uint64_t{levels[i] & 0x7fU} << (7 * i);
-    if (levels[i] < 0x80) return header == 2 * static_cast<uint64_t>(rows) && levels[i + 1] == 1;
-  }
-  return false;
+  std::string_view rest = BytesOf<uint8_t>(levels);
+  return TakeVarint(rest) == 2 * static_cast<uint64_t>(rows) && rest.starts_with('\1');
 }
 
 }  // namespace
