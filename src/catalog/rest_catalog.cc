@@ -20,14 +20,13 @@ std::string Dotted(const Json& levels) {
 
 }  // namespace
 
-// Between the levels of a namespace.
-std::string RestCatalog::Separator() {
-  return net::Unescaped(TextProperty(client_.properties(), "namespace-separator", "%1F"));
+// With the server's separator between its levels.
+std::string RestCatalog::AsSent(const std::string& space) {
+  const std::string separator = net::Unescaped(TextProperty(client_.properties(), "namespace-separator", "%1F"));
+  return absl::StrReplaceAll(space, {{".", separator}});
 }
 
-std::string RestCatalog::PathOf(const std::string& space) {
-  return "namespaces/" + net::Escaped(absl::StrReplaceAll(space, {{".", Separator()}}));
-}
+std::string RestCatalog::PathOf(const std::string& space) { return "namespaces/" + net::Escaped(AsSent(space)); }
 
 std::string RestCatalog::PathOf(const TableName& name) {
   return PathOf(name.space) + "/tables/" + net::Escaped(name.table);
@@ -57,7 +56,7 @@ std::set<std::string> RestCatalog::AllNamespaces() {
     const std::string space = Dotted(unvisited.back());
     unvisited.pop_back();
     if (!found.insert(space).second) continue;  // A server without nesting may ignore the parent.
-    const std::string parent = absl::StrReplaceAll(space, {{".", Separator()}});
+    const std::string parent = AsSent(space);
     unvisited.append_range(ListAll({"GET", "namespaces", {{"parent", parent}}}, "namespaces", true));
   }
   return found;

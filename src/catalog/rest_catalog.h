@@ -25,7 +25,7 @@ class RestCatalog final : public Catalog {
   bool Drop(const TableName& name) override;
 
  private:
-  std::string Separator();
+  std::string AsSent(const std::string& space);
   std::string PathOf(const std::string& space);
   std::string PathOf(const TableName& name);
   std::vector<Json> ListAll(RestClient::Call call, const char* member, bool may_be_refused);

@@ -105,19 +105,19 @@ std::string SqlCatalog::NewTableLocation(const TableName& name) {
 }
 
 bool SqlCatalog::Point(const TableUpdate& update, const std::string& metadata_location) {
-  SqlDatabase::Values values = {name_, update.name.space, update.name.table, metadata_location};
+  SqlDatabase::Values values = {update.name.space, update.name.table, metadata_location};
   if (update.base) {
     values.emplace_back(update.base->metadata_location);
     const std::string swap = R"(UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5
         WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3 AND metadata_location = $5)";
-    return database_->Execute(swap, values).changed_rows == 1;
+    return Execute(swap, values).changed_rows == 1;
   }
   MarkNamespace(update.name.space);
   const bool typed = std::ranges::contains(layout_, kTypeColumn);
   const std::string insert = fmt::format(R"(INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name,
       metadata_location {}) VALUES ($1, $2, $3, $4 {}) ON CONFLICT DO NOTHING)",
                                          typed ? ", iceberg_type" : "", typed ? ", 'TABLE'" : "");
-  return database_->Execute(insert, values).changed_rows == 1;
+  return Execute(insert, values).changed_rows == 1;
 }
 
 CommitResult SqlCatalog::Transact(const std::function<bool()>& work) {
@@ -193,7 +193,7 @@ bool SqlCatalog::Drop(const TableName& name) {
   Count(Counter::kCatalogRequests);
   const std::string statement =
       "DELETE FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
-  return FindLayout() && database_->Execute(statement, {name_, name.space, name.table}).changed_rows == 1;
+  return FindLayout() && Execute(statement, {name.space, name.table}).changed_rows == 1;
 }
 
 }  // namespace meltrun::catalog
