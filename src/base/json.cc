@@ -40,6 +40,10 @@ Json ParseJson(std::string_view text) {
   return document.error() == simdjson::SUCCESS ? JsonOf(document.value_unsafe()) : Json::parse(text);
 }
 
+std::string JsonText(const Json& json, int indent) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
 Json VersionedProperty(const Properties& properties, const std::string& name) {
   return At("the table property " + name, [&] {
     Json stored = Json::parse(properties.at(name));

@@ -13,6 +13,8 @@ using Json = nlohmann::ordered_json;
 
 // As Json::parse, and several times faster on a large document.
 Json ParseJson(std::string_view text);
+// On one line, unless there is an `indent`. It writes U+FFFD for what is not UTF-8, where Json::dump would throw.
+std::string JsonText(const Json& json, int indent = -1);
 
 // One of meltrun's own, which is an object with the "version" 1. Throws, naming it, for any other.
 Json VersionedProperty(const Properties& properties, const std::string& name);

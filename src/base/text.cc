@@ -65,9 +65,7 @@ std::string_view FirstCodePoints(std::string_view text, size_t count) {
 
 size_t CountCodePoints(std::string_view text) { return std::ranges::count_if(text, StartsCodePoint); }
 
-std::string AsUtf8(std::string_view bytes) {
-  return Json::parse(Json(bytes).dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace));
-}
+std::string AsUtf8(std::string_view bytes) { return Json::parse(JsonText(Json(bytes))); }
 
 std::string Excerpt(std::string_view text) {
   const std::string_view start = FirstCodePoints(text, 60);

@@ -104,7 +104,7 @@ void BeConsole() {
     return;
   }
   answer["usage"] = UsageOfLifetime(stopwatch.seconds()).counts;
-  Print(answer.dump(-1, ' ', false, Json::error_handler_t::replace));
+  Print(JsonText(answer));
 }
 
 }  // namespace meltrun::cli

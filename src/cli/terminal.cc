@@ -45,7 +45,7 @@ void Print(std::string_view text) {
   }
 }
 
-void PrintJson(const Json& document) { Print(document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"); }
+void PrintJson(const Json& document) { Print(JsonText(document, 2) + "\n"); }
 
 void PrintToStandardError(std::string_view text) {
   ClearProgress();

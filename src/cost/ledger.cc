@@ -34,11 +34,13 @@ Literal Stored(TypeId type, int64_t value) { return type == TypeId::kTimestampTz
 Literal Stored(TypeId, const std::string& text) { return text.empty() ? Literal() : AsUtf8(text); }
 Literal Stored(TypeId, const Settings& settings) {
   if (settings == Settings()) return {};
-  return Json{{"follows", settings.follows}, {"freshness_ms", settings.freshness_ms},
-              {"brokers", settings.brokers}, {"topics", settings.topics},
-              {"rack", settings.rack},       {"process", settings.process},
-              {"digest", settings.digest}}
-      .dump(-1, ' ', false, Json::error_handler_t::replace);
+  return JsonText(Json{{"follows", settings.follows},
+                       {"freshness_ms", settings.freshness_ms},
+                       {"brokers", settings.brokers},
+                       {"topics", settings.topics},
+                       {"rack", settings.rack},
+                       {"process", settings.process},
+                       {"digest", settings.digest}});
 }
 
 void Load(TypeId type, const Literal& stored, int64_t& value) {

@@ -108,7 +108,7 @@ void History::StoreIn(iceberg::TableMetadata& table) const {
     stored["entries"].emplace_back(Json{{"time_ms", time_ms}, {"mode", mode}}).update(work.ToJson());
   if (failure) stored["failure"] = {{"time_ms", failure->time_ms}, {"message", failure->message}};
   if (last_order) stored["last_order"] = last_order->ToJson();
-  table.properties[kHistoryProperty] = stored.dump(-1, ' ', false, Json::error_handler_t::replace);
+  table.properties[kHistoryProperty] = JsonText(stored);
 }
 
 void History::Add(Entry entry, const std::vector<iceberg::FilePtr>& rewritten) {

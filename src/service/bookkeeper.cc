@@ -87,7 +87,7 @@ void Bookkeeper::Describe(const ingest::PipelineDefinition& pipeline) {
   for (const ingest::Route& route : pipeline.routes)
     others.push_back({route.decode.selection.columns, route.decode.format, route.decode.write_mode, route.write.deletes,
                       route.write.new_table.partition_by});
-  label.settings.digest = fmt::format("{:x}", Hash64(others.dump(-1, ' ', false, Json::error_handler_t::replace)));
+  label.settings.digest = fmt::format("{:x}", Hash64(JsonText(others)));
   const std::scoped_lock lock(mutex_);
   label.running_ms = labels_[pipeline.name].running_ms;
   labels_[pipeline.name] = std::move(label);

@@ -35,8 +35,6 @@ net::Reply Refusal::ToReply() const {
   return reply;
 }
 
-net::Reply JsonReply(const Json& body, int status) {
-  return {status, body.dump(-1, ' ', false, Json::error_handler_t::replace)};
-}
+net::Reply JsonReply(const Json& body, int status) { return {status, JsonText(body)}; }
 
 }  // namespace meltrun::service
