@@ -18,6 +18,10 @@ Error Error::System(std::string_view action, std::string_view path) {
 
 Error Error::At(std::string_view place) const { return Error(fmt::format("{}: {}", place, what()), hint_, kind_); }
 
+std::string Error::Explanation(std::string_view separator) const {
+  return fmt::format("{}{}{}", what(), hint_.empty() ? std::string_view() : separator, hint_);
+}
+
 void FailInvariant(std::source_location where) {
   throw Error(fmt::format("internal check failed at {}:{}", where.file_name(), where.line()),
               "This is a bug in meltrun. Please report it with the command that you ran.");

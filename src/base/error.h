@@ -36,6 +36,8 @@ class Error : public std::runtime_error {
   Error As(ErrorKind kind) const { return Error(what(), hint_, kind); }
   const std::string& hint() const { return hint_; }
   ErrorKind kind() const { return kind_; }
+  // The message and any hint, for where only one text can go.
+  std::string Explanation(std::string_view separator = "\n") const;
 
  private:
   std::string hint_;

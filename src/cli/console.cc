@@ -99,7 +99,7 @@ void BeConsole() {
   } catch (const Error& error) {
     // DuckDB would advise settings that the console refuses.
     if (std::string_view(error.what()).starts_with("Out of Memory")) return;
-    answer = {{"error", error.hint().empty() ? error.what() : error.what() + ("\n" + error.hint())}};
+    answer = {{"error", error.Explanation()}};
   } catch (const std::bad_alloc&) {
     return;
   }

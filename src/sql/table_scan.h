@@ -27,7 +27,7 @@ auto WithHints(Work work) {
   try {
     return work();
   } catch (const Error& error) {
-    throw duckdb::IOException(error.hint().empty() ? std::string(error.what()) : error.what() + ("\n" + error.hint()));
+    throw duckdb::IOException(error.Explanation());
   }
 }
 

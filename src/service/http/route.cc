@@ -29,7 +29,7 @@ Refusal Refusal::For(const Error& error) {
 }
 
 net::Reply Refusal::ToReply() const {
-  const std::string message = hint().empty() ? what() : what() + (". " + hint());
+  const std::string message = Explanation(". ");
   net::Reply reply = JsonReply({{"error", {{"message", message}, {"type", type_}, {"code", status_}}}}, status_);
   if (status_ == 401) reply.headers["WWW-Authenticate"] = "Bearer";
   return reply;
