@@ -4,18 +4,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
 
 namespace meltrun {
-namespace {
 
 Error WrongProperty(const Properties& properties, std::string_view name, std::string hint) {
   return Error(fmt::format("the property {} is \"{}\"", name, TextProperty(properties, name)), std::move(hint));
 }
-
-}  // namespace
 
 std::string TextProperty(const Properties& properties, std::string_view name, std::string_view fallback) {
   const auto found = properties.find(name);

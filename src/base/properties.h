@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/error.h"
 
 namespace meltrun {
 
@@ -14,6 +15,8 @@ namespace meltrun {
 using Properties = std::map<std::string, std::string, std::less<>>;
 
 std::string TextProperty(const Properties& properties, std::string_view name, std::string_view fallback = "");
+// Names the property and its value. The `hint` says what it takes.
+Error WrongProperty(const Properties& properties, std::string_view name, std::string hint);
 // These throw, naming the property, if its value has another form.
 int64_t IntegerProperty(const Properties& properties, std::string_view name, int64_t fallback);
 bool BooleanProperty(const Properties& properties, std::string_view name, bool fallback);

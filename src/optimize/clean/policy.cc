@@ -47,9 +47,9 @@ std::string TimeFormat(const Properties& properties, std::string_view name, std:
     rest.remove_prefix(length);
   }
   if (fields > 0 && !is_quoted) return format;
-  throw Error(fmt::format("the property {} is \"{}\"", name, pattern),
-              fmt::format("It takes yyyy, MM, dd, HH, mm, ss and SSS{}, with other letters in single quotes.",
-                          must_sort ? " in that order" : ""));
+  throw WrongProperty(properties, name,
+                      fmt::format("It takes yyyy, MM, dd, HH, mm, ss and SSS{}, with other letters in single quotes.",
+                                  must_sort ? " in that order" : ""));
 }
 
 Millis MinutesProperty(const Properties& properties, std::string_view name, int64_t fallback, int64_t least) {
@@ -89,8 +89,7 @@ std::optional<DataExpiry> DataExpiryOf(const Properties& properties) {
   // Taking a bare 30 for milliseconds would empty the table.
   if (const std::string time = TextProperty(properties, "data-expire.retention-time");
       !time.empty() && !absl::ascii_isalpha(time.back())) {
-    throw Error(fmt::format("the property data-expire.retention-time is \"{}\"", time),
-                "Give its unit, like 30d or 12h.");
+    throw WrongProperty(properties, "data-expire.retention-time", "Give its unit, like 30d or 12h.");
   }
   if (!BooleanProperty(properties, "data-expire.enabled", false)) return std::nullopt;
   if (expiry.field.empty() || expiry.retention == 0ms) {
