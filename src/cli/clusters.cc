@@ -13,7 +13,7 @@ std::vector<Option> WithClusterOptions(std::vector<Option> options) {
 std::optional<ingest::KafkaAddress> AddressOf(const std::string& pipeline, const ingest::PipelineState& state,
                                               const Session& session, const Arguments& arguments) {
   std::optional<ingest::KafkaAddress> address = state.kafka;
-  for (const PipelineArguments& given : session.config().Pipelines(PipelineOptionList(), IsPipelineWide)) {
+  for (const PipelineArguments& given : session.config().Pipelines()) {
     if (PipelineNameIn(given) == pipeline) address = KafkaAddressIn(given);
   }
   if (address) address->settings = Overlaid(address->settings, arguments.Pairs("--kafka"));
@@ -24,7 +24,7 @@ std::optional<ingest::postgres::Address> DatabaseOf(const std::string& pipeline,
                                                     const Session& session, const Arguments& arguments) {
   std::optional<ingest::postgres::Address> address = state.postgres;
   if (!address) return std::nullopt;
-  for (const PipelineArguments& given : session.config().Pipelines(PipelineOptionList(), IsPipelineWide)) {
+  for (const PipelineArguments& given : session.config().Pipelines()) {
     if (PipelineNameIn(given) == pipeline) address->url = PostgresAddressIn(given).value_or(*address).url;
   }
   address->url = arguments.Text("--source", address->url);

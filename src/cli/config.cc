@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/listening.h"
+#include "cli/pipeline_options.h"
 
 namespace meltrun::cli {
 namespace {
@@ -193,10 +194,10 @@ Arguments Config::Keys(const std::vector<Option>& options) const {
   return arguments;
 }
 
-std::vector<PipelineArguments> Config::Pipelines(const std::vector<Option>& options,
-                                                 bool (*is_pipeline_wide)(const Option&)) const {
+std::vector<PipelineArguments> Config::Pipelines() const {
   std::vector<PipelineArguments> pipelines;
   if (!document_) return pipelines;
+  const std::vector<Option> options = PipelineOptionList();
   for (const Toml* pipeline : document_->Sections(document_->root, "pipeline")) {
     const std::vector<const Toml*> routes = document_->Sections(*pipeline, "route");
     PipelineArguments& given = pipelines.emplace_back();
@@ -204,7 +205,7 @@ std::vector<PipelineArguments> Config::Pipelines(const std::vector<Option>& opti
       Arguments& arguments = given.routes.emplace_back();
       if (!routes.empty()) document_->Read(*routes[i], options, {}, arguments);
       for (const Option& option : options) {
-        if (routes.size() > 1 && is_pipeline_wide(option) && arguments.Has(option.name))
+        if (routes.size() > 1 && IsPipelineWide(option) && arguments.Has(option.name))
           throw Error::Usage(arguments.LabelOf(option.name) + " is the same for all routes",
                              "Move it up to the [[pipeline]].");
       }
@@ -212,7 +213,7 @@ std::vector<PipelineArguments> Config::Pipelines(const std::vector<Option>& opti
       for (const Option& option : options) {
         if ((option.count != Option::kRequired && option.count != Option::kOneOrMore) || arguments.Has(option.name))
           continue;
-        const bool is_of_route = routes.size() > 1 && !is_pipeline_wide(option);
+        const bool is_of_route = routes.size() > 1 && !IsPipelineWide(option);
         throw Error::Usage(fmt::format("{}: the {} has no {}", document_->PlaceOf(is_of_route ? *routes[i] : *pipeline),
                                        is_of_route ? "route" : "pipeline", KeyFor(option)));
       }

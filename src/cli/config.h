@@ -31,10 +31,9 @@ class Config {
   // Of a file that has nothing but these.
   Arguments Keys(const std::vector<Option>& options) const;
 
+  // With the options of `ingest`. Of several routes, none may have one that is pipeline-wide.
+  std::vector<PipelineArguments> Pipelines() const;
   // Each of these has every one of `options`, with or without values.
-  // Of several routes, none may have an option that `is_pipeline_wide`.
-  std::vector<PipelineArguments> Pipelines(const std::vector<Option>& options,
-                                           bool (*is_pipeline_wide)(const Option&)) const;
   Arguments Optimizer(const std::vector<Option>& options) const;
   std::vector<Arguments> Groups(const std::vector<Option>& options) const;
   // Whether the optimizer has this key, if only with an empty list.

@@ -19,7 +19,7 @@ using ingest::StoredPipeline;
 // Those in meltrun.toml too, which may have no table yet. With a NAME, only that one.
 std::map<std::string, StoredPipeline> PipelinesNamed(const Session& session, const Arguments& arguments) {
   std::map<std::string, StoredPipeline> pipelines = StoredPipeline::FindAll(session.environment());
-  for (const PipelineArguments& given : session.config().Pipelines(PipelineOptionList(), IsPipelineWide))
+  for (const PipelineArguments& given : session.config().Pipelines())
     pipelines.try_emplace(PipelineNameIn(given), PipelineNameIn(given));
   if (!arguments.Has("NAME")) return pipelines;
   const std::string name = arguments.Text("NAME");

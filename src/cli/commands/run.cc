@@ -66,7 +66,7 @@ Upkeep::Options UpkeepIn(Session& session, const Config& config, const service::
 
 std::vector<PipelineDefinition> PipelinesIn(const Session& session, const Config& config, bool may_follow) {
   std::vector<PipelineDefinition> pipelines;
-  for (const PipelineArguments& given : config.Pipelines(PipelineOptionList(), IsPipelineWide)) {
+  for (const PipelineArguments& given : config.Pipelines()) {
     PipelineDefinition pipeline = DefinePipeline(session, given, may_follow && given.own.Flag("--follow", true));
     if (std::ranges::contains(pipelines, pipeline.name, &PipelineDefinition::name))
       throw Error::Usage(fmt::format("two pipelines are called {}", pipeline.name), "Give each a name of its own.");
