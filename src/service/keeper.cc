@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/sleep.h"
+#include "service/reports/table_report.h"
 #include "table/commit/commit.h"
 
 namespace meltrun::service {
@@ -58,8 +59,7 @@ void Keeper::Load(const std::optional<catalog::TableVersion>& known) {
   const bool is_first = !version_;
   version_ = environment_.catalog.Load(name_, known ? known : version_);
   if (!version_) return table_.reset();
-  Properties settings = version_->metadata->properties;
-  std::erase_if(settings, [](const auto& property) { return property.first.starts_with("meltrun."); });
+  Properties settings = SettingsOf(*version_->metadata);
   if (settings != settings_) {
     policy_ = optimize::Policy::Of(settings);
     settings_ = std::move(settings);

@@ -55,13 +55,12 @@ void Show(Session& session, const Arguments& arguments) {
   const table::Table table = Load(session, arguments);
   Json facts = service::FactsOf(table);
   const Json columns = service::ColumnsOf(table.metadata());
-  Properties properties = table.metadata().properties;
   const table::Positions positions = table::StoredPositions(table);
   const auto history = optimize::History::Of(table.metadata());
   const Json condition = service::ConditionOf(table, PrintNotice);
   if (session.wants_json()) {
     facts.update(condition);
-    facts.update({{"columns", columns}, {"properties", properties}, {"positions", positions}});
+    facts.update({{"columns", columns}, {"properties", table.metadata().properties}, {"positions", positions}});
     return PrintJson(facts);
   }
   for (const auto& [name, value] : facts.items()) {
@@ -70,7 +69,7 @@ void Show(Session& session, const Arguments& arguments) {
   PrintCondition(condition, history);
   Print("\n");
   PrintItems(session, columns, {"name", "type", "required"});
-  std::erase_if(properties, [](const auto& property) { return property.first.starts_with("meltrun."); });
+  const Properties properties = service::SettingsOf(table.metadata());
   if (!properties.empty()) Print("\nproperties\n");
   for (const auto& [name, value] : properties) Print(fmt::format("  {} = {}\n", name, value));
   if (!positions.empty()) Print("\nsources\n");

@@ -94,6 +94,12 @@ Json ConditionOf(const table::Table& table, const Notify& notify) {
   return condition;
 }
 
+Properties SettingsOf(const TableMetadata& table) {
+  Properties settings = table.properties;
+  std::erase_if(settings, [](const auto& property) { return property.first.starts_with("meltrun."); });
+  return settings;
+}
+
 Json ColumnsOf(const TableMetadata& table) {
   Json columns = Json::array();
   for (const Field& field : table.schema().row.fields) {

@@ -19,6 +19,8 @@ std::optional<table::RowOrder> StandingOrderOf(const iceberg::TableMetadata& tab
 Json FactsOf(const table::Table& table);
 // Its health, its order and what optimizing has done.
 Json ConditionOf(const table::Table& table, const Notify& notify);
+// Its properties, without those in which meltrun keeps its state.
+Properties SettingsOf(const iceberg::TableMetadata& table);
 Json ColumnsOf(const iceberg::TableMetadata& table);
 // Oldest first.
 Json SnapshotsOf(const iceberg::TableMetadata& table);

@@ -78,12 +78,10 @@ Json TableWatch::Details(const catalog::TableName& name) {
   const auto describe = [&](Watched& one) {
     details = SummaryOf(one);
     const iceberg::TableMetadata& metadata = one.table.metadata();
-    Properties properties = metadata.properties;
-    std::erase_if(properties, [](const auto& property) { return property.first.starts_with("meltrun."); });
     const Json partitions = PartitionsOf(one.table);
     const Json snapshots = SnapshotsOf(metadata);
     details.update({{"columns", ColumnsOf(metadata)},
-                    {"properties", properties},
+                    {"properties", SettingsOf(metadata)},
                     {"partition_count", partitions.size()},
                     {"partitions", Json::array()},
                     {"latest_snapshots", Json::array()}});
