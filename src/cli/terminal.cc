@@ -8,7 +8,6 @@
 #include <atomic>
 #include <cstdio>
 
-#include "base/machine.h"
 #include "base/text.h"
 
 namespace meltrun::cli {
@@ -73,11 +72,7 @@ void Progress::Update(const std::function<std::string()>& describe) {
   progress_is_shown = true;
 }
 
-Stopwatch::Stopwatch() : start_(steady_clock::now()), start_cpu_seconds_(CpuSeconds()) {}
-
 double Stopwatch::seconds() const { return std::chrono::duration<double>(steady_clock::now() - start_).count(); }
-
-double Stopwatch::cpu_seconds() const { return CpuSeconds() - start_cpu_seconds_; }
 
 void TextTable::Add(std::vector<std::string> cells) {
   for (std::string& cell : cells) cell = Printable(cell, false);

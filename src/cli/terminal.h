@@ -36,16 +36,13 @@ class Progress {
   std::chrono::steady_clock::time_point due_;
 };
 
-// The time and CPU that the process spends from now on.
+// The time that passes from now on.
 class Stopwatch {
  public:
-  Stopwatch();
   double seconds() const;
-  double cpu_seconds() const;
 
  private:
-  std::chrono::steady_clock::time_point start_;
-  double start_cpu_seconds_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 // Aligned columns under a heading. Their widths follow the rows added before the first Flush.

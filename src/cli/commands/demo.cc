@@ -71,7 +71,7 @@ class Demo {
     const std::string outcome = work();
     const Usage used = ProcessUsage() - before;
     const Json& step = steps_[name] = {{"seconds", stopwatch.seconds()},
-                                       {"cpu_seconds", stopwatch.cpu_seconds()},
+                                       {"cpu_seconds", static_cast<double>(used[Counter::kCpuNs]) / 1e9},
                                        {"requests", used.store_requests()},
                                        {"bytes_read", used[Counter::kBytesRead]},
                                        {"bytes_written", used[Counter::kBytesWritten]}};
