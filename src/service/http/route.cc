@@ -29,14 +29,12 @@ Refusal Refusal::For(const Error& error) {
 }
 
 net::Reply Refusal::ToReply() const {
-  const std::string message = hint().empty() ? what() : what() + (". " + hint());
+  const std::string message = Explanation(". ");
   net::Reply reply = JsonReply({{"error", {{"message", message}, {"type", type_}, {"code", status_}}}}, status_);
   if (status_ == 401) reply.headers["WWW-Authenticate"] = "Bearer";
   return reply;
 }
 
-net::Reply JsonReply(const Json& body, int status) {
-  return {status, body.dump(-1, ' ', false, Json::error_handler_t::replace)};
-}
+net::Reply JsonReply(const Json& body, int status) { return {status, JsonText(body)}; }
 
 }  // namespace meltrun::service
