@@ -146,6 +146,7 @@ def run(folder: Path, quick: bool) -> Figures:
             f"{kind}: an insert, 10x the keys / 1x": (many["insert, CPU us"] / few["insert, CPU us"], 1.5),
             f"{kind}: an update, 10x the keys / 1x": (many["update, CPU us"] / few["update, CPU us"], 1.5),
             f"{kind}: index bytes for each key": (many["index B a key"], 32),
+            f"{kind}: the same at a tenth of the keys": (few["index B a key"], 32),
             f"{kind}: peak MiB under 256": (bound["peak MiB"], 320),
             f"{kind}: CPU under 256 MiB / without a limit": (bound["CPU s"] / free["CPU s"], 3),
             f"{kind}: restart with its cache / without": (long["restart, s"] / long["without cache"], 1 / 5),

@@ -243,8 +243,12 @@ class Pipeline {
   // A commit to a remote store mostly waits.
   int CommittersFor(const std::vector<Sink*>& sinks) const {
     constexpr int kRemoteCommitters = 8;
-    const bool is_remote = std::ranges::any_of(
-        sinks, [&](Sink* sink) { return environment_.store.RequestPool(sink->table().metadata_location()); });
+    const bool is_remote = std::ranges::any_of(sinks, [&](Sink* sink) {
+      const table::Table& table = sink->table();
+      const std::string place =
+          table.exists() ? table.metadata_location() : environment_.catalog.NewTableLocation(table.name());
+      return place.empty() || environment_.store.RequestPool(place) != nullptr;  // Only a server chooses the place.
+    });
     return std::min(static_cast<int>(sinks.size()),
                     std::max(environment_.pool.size(), is_remote ? kRemoteCommitters : 0));
   }
