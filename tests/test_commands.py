@@ -161,7 +161,8 @@ def test_dropping_registering_and_purging(meltrun):
     meltrun.run("optimize", TABLE)
     folder = meltrun.folder / "warehouse/shop/orders"
     (folder / "notes.txt").touch()
-    meltrun.run("table", "drop", TABLE)
+    assert "takes true or false" in meltrun.fail("table", "drop", TABLE, "--purge=maybe", status=2)
+    assert meltrun.json("table", "drop", TABLE, "--purge=no")["files_deleted"] == 0
     assert meltrun.json("table", "list") == []
 
     meltrun.run("table", "register", "a.copy", shutil.copytree(folder, meltrun.folder / "copy"))
@@ -180,6 +181,20 @@ def test_dropping_registering_and_purging(meltrun):
     meltrun.run("table", "set", "a.one", "--unset", "gc.enabled")
     meltrun.run("table", "drop", "a.one", "--purge")
     assert [path.name for path in folder.rglob("*") if path.is_file()] == ["notes.txt"]
+
+
+def test_a_property_that_another_needs_cannot_be_unset(meltrun):
+    meltrun.ingest([{"at": 1}])
+    meltrun.run("table", "set", TABLE, "data-expire.enabled=1", "data-expire.field=at", "data-expire.retention-time=1d")
+    assert "needs data-expire.field" in meltrun.fail("table", "set", TABLE, "--unset", "data-expire.field")
+
+
+def test_no_statement_is_suggested_for_a_slot_that_cannot_exist(meltrun):
+    meltrun.ingest([{"n": 1}])
+    state = {"version": 1, "postgres": {"url": "postgresql://", "slot": "a'); SELECT ('", "publication": "a"}}
+    table = pyiceberg_catalog(meltrun).load_table(TABLE)
+    table.transaction().set_properties({"meltrun.pipeline.a": json.dumps(state)}).commit_transaction()
+    assert "pg_drop_replication_slot" not in meltrun.run("table", "drop", TABLE).stderr
 
 
 def test_a_broken_table_is_in_no_others_way(meltrun):

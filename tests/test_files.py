@@ -64,6 +64,7 @@ def test_csv_infers_only_what_is_certain(meltrun, text, rows):
         (b"a,b\n1,2\n3\n", "line 3: the row has 1 value, and there are 2 columns"),
         (b'a,b\n"x\ny",2\n"z,4\n', "line 4: a quote in the row is never closed"),
         (b"a,b\n1,2\n007,2\n", 'line 3: column a is of type long and cannot hold "007"'),
+        (b"a\n1.5\n9007199254740993\n", "line 3: column a is of type double and cannot hold"),
         (b"a,b\r1,2\r", "line 1: the lines end in a carriage return alone"),
         (b"a,A\n1,2\n", "line 1: the header row has A twice"),
         (b"a,b\n\xe9,2\n", "line 2: column a is of type string and cannot hold text that is not UTF-8"),

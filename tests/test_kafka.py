@@ -269,6 +269,18 @@ def test_a_truncate_needs_an_order(meltrun, kafka, partitions):
     assert ("TRUNCATE has no order" in result.stderr) == (partitions == 2)
 
 
+def test_a_truncate_has_no_order_once_its_topic_has_grown(meltrun, kafka):
+    topic = kafka.topic_of([create(id=1)])
+    service = meltrun.serve(*ingest(kafka, topic, "--key", "id"), *FOLLOW, *QUICK_GROUP)
+    eventually(lambda: meltrun.json("table", "list") and meltrun.rows() == [{"id": 1}])
+    assert "at offset 1" in meltrun.run("table", "show", TABLE).stdout
+    kafka.add_partitions(topic, 2)
+    kafka.produce(topic, [event("t")], partition=0)
+    assert service.wait(timeout=60) == 1
+    assert "TRUNCATE has no order" in meltrun.log()
+    assert meltrun.rows() == [{"id": 1}]
+
+
 def test_new_topics_partitions_and_columns_need_no_restart(meltrun, kafka):
     prefix = new_name()
     kafka.produce(kafka.new_topic(name=f"{prefix}.a"), numbered(1))

@@ -248,3 +248,10 @@ def test_the_backlog_goes_when_a_table_is_optimized_on_request(meltrun):
         assert site.request("POST", "/api/tables/shop.none/optimize")[0] == 404
     assert meltrun.numbers() == list(range(20))
     assert meltrun.json("cost")["optimizer_groups"][0]["tables"] == [TABLE]
+
+
+def test_a_table_with_a_name_that_meltrun_would_refuse_is_listed(meltrun):
+    meltrun.ingest([{"n": 1}])
+    pyiceberg_catalog(meltrun).register_table("shop.50%", meltrun.show()["metadata_location"])
+    with meltrun.serving() as site:
+        assert [table["table"] for table in site.get("/api/tables")] == ["shop.50%", TABLE]

@@ -45,6 +45,23 @@ TEST(Avro, ReadsWhatOnlyOtherWritersMake) {
             R"({"suit":"hearts","again":"clubs","sized":[-1,42]})");
 }
 
+TEST(Avro, RefusesSchemasThatWouldExhaustMemoryOrBeMisread) {
+  const auto record_of = [](const std::string& name, const std::vector<Json>& types) {
+    Json fields = Json::array();
+    for (const Json& type : types) fields.push_back({{"name", fmt::format("f{}", fields.size())}, {"type", type}});
+    return Json{{"type", "record"}, {"name", name}, {"fields", fields}};
+  };
+  std::vector<Json> doubling = {record_of("r0", {"int"})};
+  for (int i = 0; i < 60; ++i)
+    doubling.push_back(record_of(fmt::format("r{}", i + 1), std::vector<Json>(2, fmt::format("r{}", i))));
+  const std::vector<std::pair<std::vector<Json>, std::string>> cases = {
+      {doubling, "too large"},
+      {std::vector(1, Json::parse(std::string(1000, '[') + "\"int\"" + std::string(1000, ']'))), "nested too deeply"},
+      {std::vector(1, Json{{"type", "fixed"}, {"name", "none"}, {"size", 0}}), "a size of 0"}};
+  for (const auto& [types, message] : cases)
+    EXPECT_THAT([&] { Compile(record_of("r", types)); }, testing::ThrowsMessage<Error>(testing::HasSubstr(message)));
+}
+
 TEST(Avro, ACutOffFileNeverGivesSomeOfABlock) {
   const std::string file = WriteFile(*EveryType(), {});
   int readable = 0;

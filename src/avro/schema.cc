@@ -1,5 +1,6 @@
 #include "avro/schema.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
@@ -29,6 +30,9 @@ DataTypePtr LongType(const std::string& logical, const Json& schema) {
 class Compiler {
  public:
   Node Value(const Json& schema) {
+    constexpr int kDepthMax = 400;  // A level of columns takes up to four.
+    if (++depth_ > kDepthMax) throw Error("the Avro schema is nested too deeply");
+    const absl::Cleanup leave = [&] { --depth_; };
     if (schema.is_array()) return Union(schema);
     if (schema.is_string()) return Value({{"type", schema}});
     if (!schema.at("type").is_string()) return Value(schema.at("type"));
@@ -37,7 +41,7 @@ class Compiler {
     node.meaning = schema.value("connect.name", schema.value("logicalType", node.meaning));
     const auto name = OptionalMember<std::string>(schema, "name");
     if (name && (node.kind == Kind::kRecord || node.kind == Kind::kEnum || node.size > 0)) {
-      named_[name->contains('.') ? *name : space_ + "." + *name] = named_[ShortName(*name)] = node;
+      named_[name->contains('.') ? *name : space_ + "." + *name] = named_[ShortName(*name)] = Copied(node);
     }
     space_ = outer_space;
     return node;
@@ -46,6 +50,15 @@ class Compiler {
  private:
   static std::string ShortName(const std::string& name) { return name.substr(name.rfind('.') + 1); }
 
+  // Names can double a schema with every line of it.
+  const Node& Copied(const Node& node) {
+    constexpr int64_t kPartsMax = 500'000;
+    if ((parts_copied_ += 1 + std::ssize(node.symbols) / 4) > kPartsMax)
+      throw Error("the Avro schema is too large once its named types are spelled out");
+    for (const Node& child : node.children) Copied(child);
+    return node;
+  }
+
   std::string SpaceOf(const Json& schema) const {
     const std::string name = OptionalMember<std::string>(schema, "name").value_or("");
     if (name.contains('.')) return name.substr(0, name.rfind('.'));
@@ -53,10 +66,7 @@ class Compiler {
   }
 
   Node Member(const Json& schema, const std::string& name, const Json& owner, std::string_view id_key) {
-    constexpr int kDepthMax = 100;
-    if (++depth_ > kDepthMax) throw Error("the Avro schema is nested too deeply");
     Node node = Value(schema);
-    --depth_;
     node.field = node.field->WithName(name);
     node.id = OptionalMember<int>(owner, id_key).value_or(-1);
     if (node.id >= 0) node.field = WithFieldId(node.field, node.id);
@@ -97,7 +107,12 @@ class Compiler {
     if (type == "float") return Leaf(Kind::kFloat, arrow::float32());
     if (type == "double") return Leaf(Kind::kDouble, arrow::float64());
     if (type == "string") return Leaf(Kind::kBytes, arrow::utf8());
-    if (type == "bytes" || type == "fixed") return Binary(type == "fixed" ? schema.at("size").get<int>() : 0, schema);
+    if (type == "bytes") return Binary(0, schema);
+    if (type == "fixed") {
+      const int size = schema.at("size");
+      if (size < 1) throw Error(fmt::format("an Avro fixed type has a size of {}", size));
+      return Binary(size, schema);
+    }
     if (type == "enum") {
       Node node = Leaf(Kind::kEnum, arrow::utf8());
       schema.at("symbols").get_to(node.symbols);
@@ -119,11 +134,10 @@ class Compiler {
     auto named = named_.find(type.contains('.') ? type : space_ + "." + type);
     if (named == named_.end()) named = named_.find(ShortName(type));  // Some writers are loose with namespaces.
     if (named == named_.end()) throw Error(fmt::format("the Avro type \"{}\" is undefined or contains itself", type));
-    return named->second;
+    return Copied(named->second);
   }
 
   static Node Binary(int size, const Json& schema) {
-    if (size < 0) throw Error("an Avro fixed type has a negative size");
     const std::string logical = schema.value("logicalType", "");
     Node node = size > 0 ? Leaf(Kind::kFixed, arrow::fixed_size_binary(size)) : Leaf(Kind::kBytes, arrow::binary());
     if (logical == "decimal") {
@@ -156,6 +170,7 @@ class Compiler {
   std::map<std::string, Node> named_;
   std::string space_;
   int depth_ = 0;
+  int64_t parts_copied_ = 0;
 };
 
 // Avro names hold only letters, digits and underscores. Readers go by field id, so nothing is lost.

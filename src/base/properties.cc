@@ -40,15 +40,15 @@ double NumberProperty(const Properties& properties, std::string_view name, doubl
 }
 
 std::optional<Millis> DurationProperty(const Properties& properties, std::string_view name,
-                                       std::optional<Millis> fallback) try {
+                                       std::optional<Millis> fallback, Millis unit) try {
   if (!properties.contains(name)) return fallback;
-  int64_t millis = 0;
-  if (!absl::SimpleAtoi(TextProperty(properties, name), &millis)) return ParseDuration(TextProperty(properties, name));
+  int64_t count = 0;
+  if (!absl::SimpleAtoi(TextProperty(properties, name), &count)) return ParseDuration(TextProperty(properties, name));
   // The largest number is a common way to say "for ever", and must not overflow when added to a time.
-  return millis < 0 ? std::nullopt : std::optional(Millis(std::min(millis, INT64_MAX / 4)));
+  return count < 0 ? std::nullopt : std::optional(unit * std::min(count, INT64_MAX / 4 / unit.count()));
 } catch (const Error&) {
   throw WrongProperty(properties, name,
-                      "It must be a number of milliseconds, or a duration like 10s, 5min, 12h or 3d.");
+                      fmt::format("It must be {}a duration like 10s, 5min, 12h or 3d.", unit == Millis(1) ? "a number of milliseconds, or " : ""));
 }
 
 size_t WordProperty(const Properties& properties, std::string_view name, const std::vector<std::string>& words) {

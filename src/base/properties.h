@@ -23,9 +23,9 @@ bool BooleanProperty(const Properties& properties, std::string_view name, bool f
 int64_t IntegerProperty(const Properties& properties, std::string_view name, int64_t fallback, int64_t least);
 // From 0 to `most`.
 double NumberProperty(const Properties& properties, std::string_view name, double fallback, double most);
-// Milliseconds, or a number with its unit. A negative number stands for none.
+// A number with its unit, or a bare one that counts `unit`. A negative number stands for none.
 std::optional<Millis> DurationProperty(const Properties& properties, std::string_view name,
-                                       std::optional<Millis> fallback);
+                                       std::optional<Millis> fallback, Millis unit = Millis(1));
 // One of `words` in any letter case, the first by default. Gives its index.
 size_t WordProperty(const Properties& properties, std::string_view name, const std::vector<std::string>& words);
 

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
 
 #include <CLI/CLI.hpp>
@@ -148,6 +149,11 @@ void Arguments::AddWeaker(const std::string& name, const std::vector<std::string
   std::vector<std::string>& own = values_[name];
   if (own.empty() && !label.empty()) labels_[name] = label;
   own.insert(own.begin(), values.begin(), values.end());
+}
+
+bool Arguments::Flag(const std::string& name, bool fallback) const {
+  if (!Has(name) || absl::SimpleAtob(Text(name), &fallback)) return fallback;
+  throw Error::Usage(fmt::format("{} cannot be \"{}\"", LabelOf(name), Text(name)), "It takes true or false.");
 }
 
 Properties Arguments::Pairs(const std::string& name) const {

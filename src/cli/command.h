@@ -41,9 +41,7 @@ class Arguments {
   std::string Text(const std::string& name, const std::string& fallback = "") const {
     return Has(name) ? All(name).back() : fallback;
   }
-  bool Flag(const std::string& name, bool fallback = false) const {
-    return Has(name) ? Text(name) != "false" : fallback;
-  }
+  bool Flag(const std::string& name, bool fallback = false) const;
   // Of an option that is given as NAME=VALUE any number of times.
   Properties Pairs(const std::string& name) const;
 

@@ -1,11 +1,14 @@
 #include "parquet/footer.h"
 
+#include <fmt/format.h>
 #include <parquet/metadata.h>
 #include <parquet/schema.h>
 #include <parquet/size_statistics.h>
 #include <parquet/statistics.h>
 
 #include <algorithm>
+
+#include "base/error.h"
 
 namespace meltrun::parquet {
 
@@ -27,8 +30,10 @@ Footer::Footer(std::shared_ptr<pq::FileMetaData> metadata) : metadata_(std::move
   for (int i = 0; i < metadata_->num_row_groups(); ++i) {
     const int64_t rows = metadata_->RowGroup(i)->num_rows();
     row_groups_.push_back({first_row, rows, metadata_->num_columns() == 0 ? 0 : ChunkExtent(i, 0).offset});
-    first_row += rows;
+    if (rows < 0 || __builtin_add_overflow(first_row, rows, &first_row)) throw Error("a row count is out of range");
   }
+  if (first_row != rows())
+    throw Error(fmt::format("the file claims {} rows, and its row groups {}", rows(), first_row));
 }
 
 int64_t Footer::rows() const { return metadata_->num_rows(); }
@@ -47,7 +52,9 @@ Extent Footer::ChunkExtent(int row_group, int leaf) const {
   const auto chunk = metadata_->RowGroup(row_group)->ColumnChunk(leaf);
   const int64_t data = chunk->data_page_offset();
   const int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
-  return {dictionary > 0 && dictionary < data ? dictionary : data, chunk->total_compressed_size()};
+  const int64_t size = chunk->total_compressed_size();
+  if (data < 0 || size < 0 || size > INT64_MAX - data) throw Error("a column's place in the file is out of range");
+  return {dictionary > 0 && dictionary < data ? dictionary : data, size};
 }
 
 int64_t Footer::DecodedBytes(int row_group, int leaf) const {

@@ -82,7 +82,7 @@ void RunScan(Session& session, const Arguments& arguments) {
     return rows->LiveRows();
   });
 
-  if (!arguments.Has("--stats")) return;
+  if (!arguments.Flag("--stats")) return;
   const Json stats = {{"data_files_total", plan.data_files_total},
                       {"data_files_read", plan.tasks.size()},
                       {"delete_files_read", scan.delete_file_count()},

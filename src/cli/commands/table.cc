@@ -51,6 +51,13 @@ void PrintCondition(const Json& condition, const optimize::History& history) {
     Print(fmt::format("  {} failed: {}\n", FormatInstant(history.failure->time_ms), history.failure->message));
 }
 
+std::string Progress(const Json& position) {
+  if (position.contains("lsn")) return "at LSN " + position["lsn"].get<std::string>();
+  if (!position.contains("offset")) return position.dump();
+  if (position.contains("topic")) return fmt::format("at offset {}", position["offset"].dump());
+  return (position.contains("lines") ? FormatBytes(position["offset"]) : Counted(position["offset"], "row")) + " read";
+}
+
 void Show(Session& session, const Arguments& arguments) {
   const table::Table table = Load(session, arguments);
   Json facts = service::FactsOf(table);
@@ -73,10 +80,7 @@ void Show(Session& session, const Arguments& arguments) {
   if (!properties.empty()) Print("\nproperties\n");
   for (const auto& [name, value] : properties) Print(fmt::format("  {} = {}\n", name, value));
   if (!positions.empty()) Print("\nsources\n");
-  for (const auto& [source, position] : positions) {
-    Print(fmt::format("  {}: {} read\n", source,
-                      position.contains("offset") ? FormatBytes(position["offset"]) : position.dump()));
-  }
+  for (const auto& [source, position] : positions) Print(fmt::format("  {}: {}\n", source, Progress(position)));
 }
 
 void Snapshots(Session& session, const Arguments& arguments) {

@@ -68,7 +68,7 @@ void Set(Session& session, const Arguments& arguments) {
     }
     for (const std::string& name : arguments.All("--unset")) change.metadata.properties.erase(name);
     change.metadata.properties = Overlaid(change.metadata.properties, properties);
-    RequireValidPolicies(change.metadata, properties);
+    RequireValidPolicies(change.metadata, properties, arguments.All("--unset"));
     return change;
   });
   Confirm(session, table.name(), "set",
@@ -107,7 +107,7 @@ void RollBack(Session& session, const Arguments& arguments) {
     previous = table.current_snapshot() ? Json(table.current_snapshot()->id) : Json();
     if (previous == target) return std::nullopt;
     rollback = PlanRollback(table, *ViewOfSnapshot(table.metadata(), target).snapshot);
-    if (!arguments.Has("--force")) RequireReplayable(session, arguments, table, rollback);
+    if (!arguments.Flag("--force")) RequireReplayable(session, arguments, table, rollback);
     paused = ingest::PauseServices(rollback.change);
     return rollback.change;
   });
@@ -138,7 +138,7 @@ void Drop(Session& session, const Arguments& arguments) {
   const table::Environment& environment = session.environment();
   const auto name = TableNameIn(arguments);
   std::set<std::string> files;
-  if (arguments.Has("--purge")) {
+  if (arguments.Flag("--purge")) {
     const table::Table table(environment, name);
     if (const auto reason = WhyNotPurged(table, PrintNotice))
       throw Error(*reason, "Drop it without --purge, which leaves the files.");

@@ -40,6 +40,7 @@ TEST(Expiry, GoesByAgeAndCount) {
       {Overlaid(ours, {{kAge, "24h"}}), 1440},
       {{{kAge, "180000"}}, 3},
       {{{kAge, "180000"}, {"snapshot.keep.duration", "5min"}}, 5},
+      {{{"snapshot.keep.duration", "720"}}, 720},
       {{{kAge, "0"}}, 1},
       {{{kAge, "9223372036854775807"}}, 2000},
       {{{kAge, "0"}, {"history.expire.min-snapshots-to-keep", "7"}}, 7},

@@ -60,11 +60,11 @@ Retention RetentionOf(const Properties& properties) {
   const auto either = [&](const char* amoro, const char* iceberg) {
     return properties.contains(amoro) ? amoro : iceberg;
   };
-  const char* age = either("snapshot.keep.duration", "history.expire.max-snapshot-age-ms");
+  const std::string_view age = either("snapshot.keep.duration", "history.expire.max-snapshot-age-ms");
   const bool is_short = BooleanProperty(properties, table::kShortHistoryProperty, false) && !properties.contains(age);
   const int64_t count_max = IntegerProperty(properties, "snapshot.keep.max-count", is_short ? 1000 : -1);
   return {
-      .age_max = DurationProperty(properties, age, is_short ? 12h : 5 * 24h).value_or(kForEver),
+      .age_max = DurationProperty(properties, age, is_short ? 12h : 5 * 24h, age.ends_with("-ms") ? 1ms : 1min).value_or(kForEver),
       .count_min =
           IntegerProperty(properties, either("snapshot.keep.min-count", "history.expire.min-snapshots-to-keep"), 1, 0),
       .count_max = count_max > 0 ? std::optional(count_max) : std::nullopt,

@@ -106,15 +106,18 @@ Json Api::SetSampleRate(const Request& request) {
   return {{"name", request.names[0]}, {"sample_rate", rate}};
 }
 
-Json Api::Tables(const Request&) {
-  Json tables = tables_.Summaries(AllTables());
+Json Api::Overviews(const std::vector<catalog::TableName>& names) {
+  std::map<std::string, catalog::TableName> by_text;  // Other engines choose names that Parse would refuse.
+  for (const catalog::TableName& name : names) by_text.emplace(name.ToString(), name);
+  Json tables = tables_.Summaries(names);
   for (Json& table : tables) {
     table.erase("optimizing");
-    if (!table.contains("error"))
-      table.update(passes_.StatusOf(catalog::TableName::Parse(table["table"].get<std::string>())));
+    if (!table.contains("error")) table.update(passes_.StatusOf(by_text.at(table["table"])));
   }
   return tables;
 }
+
+Json Api::Tables(const Request&) { return Overviews(AllTables()); }
 
 Json Api::Table(const Request& request) {
   Json details = tables_.Details(TableIn(request));
@@ -137,15 +140,13 @@ Json Api::Cancel(const Request& request) {
 }
 
 Json Api::Groups(const Request&) {
-  const Json tables = tables_.Summaries(parts_.upkeep.Tables());
+  const Json tables = Overviews(parts_.upkeep.Tables());
   const std::map<Account, Usage> totals = parts_.bookkeeper.Totals();
   Json groups = Json::array();
   for (const auto& [name, group] : parts_.upkeep.groups()) {
     Json own = Json::array();
     for (const Json& table : tables) {
-      if (table.contains("error") || parts_.upkeep.FindGroup(table["group"]) != &group) continue;
-      own.emplace_back(OtherMembers(table, {"optimizing"}))
-          .update(passes_.StatusOf(catalog::TableName::Parse(table["table"].get<std::string>())));
+      if (!table.contains("error") && parts_.upkeep.FindGroup(table["group"]) == &group) own.push_back(table);
     }
     groups.push_back({{"name", name},
                       {"threads", group.options().threads},

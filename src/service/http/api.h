@@ -48,6 +48,7 @@ class Api {
   Json Query(const Request& request);
   net::Reply Metrics(const Request& request);
 
+  Json Overviews(const std::vector<catalog::TableName>& names);
   Json StatusesIn(const std::vector<catalog::TableName>& tables);
   ingest::StoredPipeline PipelineIn(const Request& request);
   std::vector<catalog::TableName> AllTables() const { return parts_.environment.catalog.AllTables(); }

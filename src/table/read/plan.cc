@@ -111,6 +111,8 @@ class DeleteIndex {
     for (const int64_t id : file->equality_ids) {
       const Schema* schema = table.SchemaWithField(static_cast<int>(id));
       const Field* field = PathOf((schema ? *schema : table.schema()).row, static_cast<int>(id)).field;
+      if (field->type.is_nested())
+        throw Error(fmt::format("the equality deletes in {} go by {}, which is nested", file->path, field->name));
       result.keys.emplace_back(field, Range::Of(*field, *file));
     }
     return result;
