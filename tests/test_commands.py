@@ -11,6 +11,7 @@ import pytest
 
 from changes import create, delete
 from harness import TABLE, TIMEOUT_S
+from peers import pyiceberg_catalog
 
 INGEST = ["ingest", "events.jsonl", "--table", "shop.new"]
 

@@ -13,6 +13,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness import TABLE, TIMEOUT_S, Meltrun, eventually
+from peers import pyiceberg_catalog
 from servers import HOST
 
 TOKENS = {"MELTRUN_TOKEN": "may-write", "MELTRUN_READ_TOKEN": "may-read"}

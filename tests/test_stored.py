@@ -3,13 +3,17 @@
 To make one: MELTRUN_STORE_AS=2 ./dev test stored
 """
 
+import json
 import os
 import tarfile
 from pathlib import Path
 
+import pyarrow
 import pytest
+from confluent_kafka import TopicCollection
 
-from harness import lines
+from harness import TABLE, TIMEOUT_S, lines
+from peers import pyiceberg_catalog
 
 FOLDER = Path(__file__).parent / "stored"
 NEW = os.environ.get("MELTRUN_STORE_AS")
@@ -109,3 +113,45 @@ def test_it_opens_and_goes_on(meltrun, bucket, name):
 def test_a_configuration_of_a_later_version_is_refused(meltrun):
     meltrun.configure(CONFIG.replace("version = 1", "version = 2"))
     assert "line 2: this meltrun knows only version = 1" in meltrun.fail("run", status=2)
+
+
+# A server's ids differ on every run, so these two write version 1 of the formats out, through another engine.
+def plant(meltrun, rows, sources, properties=()):
+    catalog = pyiceberg_catalog(meltrun)
+    catalog.create_namespace_if_not_exists("shop")
+    table = catalog.create_table_if_not_exists(TABLE, rows.schema)
+    table.transaction().remove_properties(*table.properties).set_properties(dict(properties)).commit_transaction()
+    table.overwrite(rows, snapshot_properties={"meltrun.positions": json.dumps({"version": 1, "sources": sources})})
+
+
+def test_a_position_in_a_topic_goes_on(meltrun, kafka):
+    topic = kafka.topic_of([{"n": n} for n in range(5)])
+    cluster = kafka.admin.list_topics(timeout=TIMEOUT_S).cluster_id
+    topic_id = kafka.admin.describe_topics(TopicCollection([topic]))[topic].result(TIMEOUT_S).topic_id
+    position = {"topic": topic, "partition": 0, "offset": 3}
+    (meltrun.folder / "warehouse").mkdir()
+    plant(meltrun, pyarrow.table({"n": [-1]}), {f"kafka:{cluster}:{topic_id}:0": position})
+    meltrun.run("ingest", kafka.url(topic), "--table", TABLE)
+    assert meltrun.numbers() == [-1, 3, 4]
+
+
+def test_a_position_in_a_slot_goes_on(meltrun, database):
+    database.run("CREATE TABLE orders (n int); ALTER TABLE orders REPLICA IDENTITY FULL")
+    database.mirror("--format-version=2")
+    database.run("INSERT INTO orders VALUES (1)")
+    (now,) = database.run("""SELECT system_identifier::text AS system, slot_name::text AS slot,
+        pg_current_wal_lsn()::text AS lsn, (pg_current_wal_lsn() - '0/0')::int8 AS offset,
+        pg_snapshot_xmax(pg_current_snapshot())::text::int8 AS xid, c.oid::int8, relfilenode::int8 AS file,
+        a.xmin::text::int8 AS stamp, r.oid::int8 + p.xmin::text::int8 AS membership
+        FROM pg_control_system(), pg_replication_slots, pg_class c, pg_attribute a, pg_publication p, pg_publication_rel r
+        WHERE database = current_database() AND relname = 'orders' AND attrelid = c.oid AND attname = 'n'""")
+    column = {"number": 1, "name": "n", "type": 23, "modifier": -1, "dimensions": 0, "parts": []}
+    shape = {"version": 1, "database": database.name, "schema": "public", "name": "orders", "partitions": []}
+    shape |= {"column_count": 1, "columns": [column | {"stamp": now["stamp"], "fills_old_rows": False}], "key": []}
+    shape |= {"sends_changes": True} | {name: now[name] for name in ("oid", "file", "membership")}
+    position = {name: now[name] for name in ("offset", "lsn", "xid")}
+    rows = pyarrow.table({"n": pyarrow.array([-1], pyarrow.int32())})
+    plant(meltrun, rows, {f"postgres:{now['system']}:{now['slot']}": position}, {"meltrun.postgres": json.dumps(shape)})
+    database.run("INSERT INTO orders VALUES (2)")
+    database.mirror()
+    assert meltrun.numbers() == [-1, 2]

@@ -113,5 +113,14 @@ TEST(Parquet, AnyRowsOfAnyEncodingComeBack) {
   }
 }
 
+TEST(Parquet, RowCountsThatDisagreeAreRefused) {
+  test::Dice dice(1);
+  std::string file = WrittenAnyhow(dice, RandomRows(dice, 77))->ToString();
+  const size_t footer = file.size() - 8 - LoadLittle<uint32_t>(file.substr(file.size() - 8));
+  file.replace(file.find("\x16\x9a\x01", footer), 3, "\x16\x9c\x01");  // The file's own count, in Thrift.
+  EXPECT_THAT([&] { Opened(arrow::Buffer::FromString(file)); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("claims 78 rows, and its row groups 77")));
+}
+
 }  // namespace
 }  // namespace meltrun::parquet
