@@ -3,4 +3,4 @@ channels:
   - conda-forge
 dependencies:
   - rattler-build=0.63.0
-  - patchelf=0.18.0
+  - patchelf=0.17.2
