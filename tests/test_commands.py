@@ -101,6 +101,8 @@ def test_every_command_has_examples_with_options_that_exist(meltrun):
         ("ingest a.jsonl --fr", "--freshness --framing"),
         ("pipeline seek --wa", "--warehouse"),
         ("ingest s", ""),
+        ("--warehouse s", ""),
+        ("--v", "--version"),
     ],
 )
 def test_completion(meltrun, typed, offered):

@@ -1,22 +1,28 @@
-"""The manual's examples run as they are written."""
+"""The manual's examples run as they are written. Those with a server get the test's own, and do not follow."""
 
 import re
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
+from confluent_kafka import TopicPartition
+
+from changes import create
+from databases import SHOP
 from harness import EXECUTABLE, TIMEOUT_S
 
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def test_examples(meltrun):
-    shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
-    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    blocks = [block for page in pages for block in re.findall(r"```sh\n(meltrun .*?)```", page.read_text(), re.DOTALL)]
+def examples(language, *pages):
+    return "".join(re.findall(rf"```{language}\n *(meltrun .*?) *```", "".join(map(Path.read_text, pages)), re.DOTALL))
+
+
+def run(meltrun, script):
     environment = {**meltrun.environment, "PATH": f"{EXECUTABLE.parent}:{meltrun.environment['PATH']}"}
     result = subprocess.run(
-        ["bash", "-ec", "".join(blocks)],
+        ["bash", "-ec", script],
         cwd=meltrun.folder,
         env=environment,
         capture_output=True,
@@ -24,5 +30,40 @@ def test_examples(meltrun):
         timeout=TIMEOUT_S,
     )
     assert result.returncode == 0, result.stderr
-    assert re.search(r"paid +2\nplaced +1\nshipped +1\n", result.stdout)
+    return result.stdout
+
+
+def run_with_server(meltrun, page, address):
+    script = re.sub(r"kafka://[^/ ]+|postgres://\S+", address, examples("bash", ROOT / "docs" / page))
+    run(meltrun, script.replace(" --follow", ""))
+
+
+def test_kafka_examples(meltrun, kafka):
+    event = create(id=1) | {"source": {"connector": "postgresql", "schema": "public", "table": "orders"}}
+    kafka.produce(kafka.new_topic(name="shop.public.orders"), [event], key={"id": 1})
+    run_with_server(meltrun, "kafka.md", f"kafka://{kafka.address}")
+    assert meltrun.rows("shop.orders") == meltrun.rows("public.orders") == [{"id": 1}]
+
+
+def test_examples_of_one_topic_of_orders(meltrun, kafka):
+    kafka.produce(kafka.new_topic(name="orders"), [{"id": n, "order_id": n} for n in (1, 2)])
+    kafka.produce(kafka.new_topic(name="payments"), [{"order_id": 2, "paid": True}])
+    with closing(kafka.consumer("flink-orders")) as consumer:
+        consumer.commit(offsets=[TopicPartition("orders", 0, 1)], asynchronous=False)
+    for page in ("moving.md", "routes.md"):
+        run_with_server(meltrun, page, f"kafka://{kafka.address}")
+    assert meltrun.rows("shop.orders") == [{"id": 2, "order_id": 2}]
+    assert {row["id"]: row["paid"] for row in meltrun.rows("shop.wide")} == {1: None, 2: True}
+
+
+def test_postgres_examples(meltrun, database):
+    database.run(SHOP)
+    run_with_server(meltrun, "postgres.md", database.url)
+    database.check("orders", "items")
+
+
+def test_examples(meltrun):
+    shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
+    output = run(meltrun, examples("sh", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))))
+    assert re.search(r"paid +2\nplaced +1\nshipped +1\n", output)
     assert meltrun.json("table", "list") == ["shop.copies", "shop.orders", "shop.sales"]

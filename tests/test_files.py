@@ -105,14 +105,45 @@ def test_an_ambiguous_date_is_not_guessed(meltrun, day):
     ("name", "text", "message"),
     [
         *((name, '{"n": 1}\n'.encode(code), "UTF-16") for name in ("a.csv", "a") for code in ("utf-16", "utf-16-le")),
+        *(("a.csv", "id,n\n1,a".encode(code), "UTF-16") for code in ("utf-16-le", "utf-16-be")),
+        ("a.tsv", b"Last, First\tAmount\nDoe, Jane\t12\n", "--delimiter tab"),
+        ("a.csv", b"Preis, netto;Menge\n1,5;3\n2,25;4\n", "--delimiter ';'"),
+        ("a.csv", b"Report, May\n\nid,amount\n1,10\n2,20\n", "like a title"),
+        ("a.csv", b"id;p\n1;1.234\n2;2,5\n", "line 2: 1.234 in column p has two meanings"),
+        ("a", b'[{"n": 1},\n{"n": 2}\n]\n', "jq -c"),
         ("a", b'[\n  {\n    "n": 1\n  }\n]\n', "jq -c"),
         ("a", b'{\n  "n": 1\n}\n{\n  "n": 2\n}\n', "jq -c"),
     ],
     ids=str,
 )
 def test_other_ways_to_save_text_are_named(meltrun, name, text, message):
-    assert message in ingest(meltrun, name, text, status=1).stderr
+    assert message in ingest(meltrun, name, text, "--on-error", "reject", status=1).stderr
     assert meltrun.json("table", "list") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        (b"Sales;March\nid;n\n1;10\n2;20\n", "may be data or a title: Sales, March"),
+        (b"Sales\n\nemail\na@b\n", "may be data or a title: Sales"),
+        (b"1,a\n2,b\n", "may be data or a title: 1, a"),
+        (b"id;amount\n1;999\n2;1.234\n", "like 1.234 in column amount counts as decimal"),
+        (b"id,amount\n\n1,999\n\n2,1.234\n\n3,4\n", None),
+    ],
+)
+def test_csv_that_may_be_meant_otherwise_gets_a_notice(meltrun, text, notice):
+    notices = [line for line in ingest(meltrun, "rows.csv", text).stderr.splitlines() if "rows.csv: " in line]
+    assert [notice in line for line in notices] == [True] * (notice is not None)
+
+
+def test_a_row_that_was_read_unfinished_is_not_split(meltrun):
+    for text in (b"n\n1", b"n\n1\n12"):
+        ingest(meltrun, "rows.csv", text)
+    assert "line 3: the row has grown" in ingest(meltrun, "rows.csv", b"n\n1\n123\n4\n", status=1).stderr
+    assert meltrun.numbers() == [1, 12]
+    meltrun.run("table", "rollback", TABLE, "--to", meltrun.json("table", "snapshots", TABLE)[0]["snapshot_id"])
+    meltrun.run("ingest", "rows.csv", "--table", TABLE)
+    assert meltrun.numbers() == [1, 4, 123]
 
 
 def test_json_lines_under_the_name_of_csv_are_still_json(meltrun):

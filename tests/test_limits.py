@@ -44,6 +44,8 @@ CASES = {
     ),
     "nesting": (lambda: b'{"a":' * 100_000 + b"1" + b"}" * 100_000, [], "64 levels", 200),
     "columns": (lambda: json.dumps({f"c{n}": n for n in range(100_000)}).encode(), [], "past 2000", 200),
+    "members of a column": (
+        lambda: json.dumps({"m": {f"c{n}": n for n in range(100_000)}}).encode(), [], "past 2000", 200),
     "columns of CSV": (
         lambda: (",".join(f"c{n}" for n in range(100_000)) + "\n" + "1," * 99_999 + "1\n").encode(),
         ["--input-format", "csv"],
@@ -60,16 +62,50 @@ CASES = {
 }
 
 
+def measure(meltrun, content, *options):
+    (meltrun.folder / "input").write_bytes(content)
+    command = [sys.executable, "-c", STATUS_AND_PEAK, EXECUTABLE, "ingest", "input", "--table", TABLE, *options]
+    result = subprocess.run(command, cwd=meltrun.folder, env=meltrun.environment, capture_output=True, text=True)
+    status, peak_kib = map(int, result.stdout.split()[-2:])
+    return status, result.stderr, peak_kib // 1024
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_past_a_limit(meltrun, case):
     content, options, message, most_mib = CASES[case]
-    (meltrun.folder / "input").write_bytes(content())
-    measure = [sys.executable, "-c", STATUS_AND_PEAK, EXECUTABLE, "ingest", "input", "--table", TABLE, *options]
-    result = subprocess.run(measure, cwd=meltrun.folder, env=meltrun.environment, capture_output=True, text=True)
-    status, peak_kib = map(int, result.stdout.split()[-2:])
-    assert (status, message in result.stderr) == (1, True), result.stderr
-    assert peak_kib < most_mib * 1024
+    status, errors, peak_mib = measure(meltrun, content(), *options)
+    assert (status, message in errors) == (1, True), errors
+    assert peak_mib < most_mib
     assert meltrun.json("table", "list") == []
+
+
+def test_columns_that_come_one_at_a_time(meltrun):
+    content = lines({"m": {f"k{n}": n}} for n in range(3000)).encode()
+    status, errors, peak_mib = measure(meltrun, content, "--memory", "256MiB")
+    assert (status, "line 2001: column m.k2000 takes the table past 2000" in errors) == (1, True), errors
+    assert peak_mib < 400
+    query = f"SELECT count(*) AS n, sum(m.k7) AS a, sum(m.k1999) AS b, count(m.k1999) AS c FROM {TABLE}"
+    assert [int(value) for value in meltrun.sql(query)[0].values()] == [2000, 7, 1999, 1]
+
+
+def test_short_records_for_a_wide_table(meltrun):
+    content = lines([{f"c{n}": n for n in range(500)}] + [{"c1": 1}] * 100_000).encode()
+    status, errors, peak_mib = measure(meltrun, content, "--memory", "256MiB")
+    assert (status, peak_mib < 256) == (0, True), (errors, peak_mib)
+    assert meltrun.sql(f"SELECT count(c1) AS a, count(c2) AS b FROM {TABLE}") == [{"a": 100_001, "b": 1}]
+
+
+def test_many_new_columns_leave_bad_records_no_trace(meltrun):
+    records = [{"n": n, f"k{n}": n} for n in range(200)]
+    records[50] |= {"n": "bad"}
+    records[90] |= {"__op": "d"}
+    records[120] |= {"late": {}}
+    records[122] |= {"late": 1}
+    meltrun.ingest(records, "--on-error", "reject")
+    rows = [{name: value for name, value in row.items() if value is not None} for row in meltrun.rows()]
+    del records[120]["late"], records[90], records[50]
+    assert sorted(rows, key=lambda row: row["n"]) == records
+    assert {"k50", "k90", "__op"}.isdisjoint(meltrun.rows()[0])
 
 
 HOSTILE = [
@@ -96,6 +132,10 @@ def test_names_and_values_stay_in_the_warehouse(meltrun):
     assert sorted(row["../p"] for row in rows if row[row["../p"]] == 1) == sorted(HOSTILE)
     files = [os.path.relpath(path, meltrun.folder) for path in meltrun.folder.rglob("*") if path.is_file()]
     assert [name for name in files if not name.startswith("a/b/c/lake/")] == ["events.jsonl"]
+
+
+def test_no_table_lies_in_the_cache(meltrun):
+    assert "reserved" in meltrun.run("ingest", meltrun.write([{"n": 1}]), "--table", "_meltrun.cache", status=2).stderr
 
 
 def test_a_name_cannot_alter_the_catalogs_statements(meltrun):

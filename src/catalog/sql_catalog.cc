@@ -95,6 +95,8 @@ Catalog::Loader SqlCatalog::Pin() {
 
 // A table keeps its folder when it is renamed.
 std::string SqlCatalog::NewTableLocation(const TableName& name) {
+  // Its folder holds the cache, which may be deleted at any time.
+  if (name.space == "_meltrun") throw Error::Usage("the namespace _meltrun is reserved", "Choose another.");
   const std::string usual = fmt::format("{}/{}/{}", warehouse_, name.space, name.table);
   const std::string is_of_other = R"(AND NOT (table_namespace = $2 AND table_name = $3)
       AND substr(metadata_location, 1, length(CAST($4 AS TEXT))) = $4)";

@@ -167,6 +167,7 @@ class Config::Document {
     const bool is_path = key == "warehouse" || key == "cache_dir" || key == "source" || key == "schema_file" ||
                          key == "prices" || key.starts_with("tls_") || is_backfill_file;
     if (is_path && text.empty()) throw Error::Usage("it is empty");
+    if (is_path && text.starts_with("~/")) return Expanded("${HOME}") + text.substr(1);
     return is_path && text != "-" && !text.contains(":/") ? (path_.parent_path() / text).native() : text;
   }
 

@@ -151,4 +151,20 @@ inline Target PgoutputTarget() {
       }};
 }
 
+// A value of COPY's binary form, tried as one of every type.
+inline Target BinaryCopyTarget() {
+  using namespace ingest::postgres;
+  return {"binary_copy",
+          {"\0\2\0\0\0\0\0\2\0\x0c\x13\x88\0\0\0\0"s},
+          [row = test::RowOf("a boolean, b int, c int, d long, e long, f float, g double, h decimal(38,2), i date, j "
+                             "time, k timestamp, l uuid, m binary")](std::string_view bytes) {
+            RowWriter writer(row);
+            for (size_t i = 0; const Oid type : {kBool, kInt2, kInt4, kInt8, kOid, kFloat4, kFloat8, kNumeric, kPgDate,
+                                                 kPgTime, kPgTimestamp, kPgUuid, kBytea}) {
+              Takes([&] { writer[i].AppendBinary(type, bytes); });
+              ++i;
+            }
+          }};
+}
+
 }  // namespace meltrun::fuzzing

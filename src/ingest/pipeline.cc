@@ -14,6 +14,9 @@
 namespace meltrun::ingest {
 namespace {
 
+constexpr size_t kSliceBytesMax = 8 * kMiB;
+constexpr size_t kSliceRowsMax = 8192;  // Its own records may yet widen the table.
+
 class Pipeline {
  public:
   Pipeline(Source& source, Router& router, const table::Environment& environment, const PipelineOptions& options,
@@ -50,6 +53,13 @@ class Pipeline {
   int64_t NowMs() const { return environment_.clock.NowMs(); }
   bool HasEnded() const { return source_.ended() || source_failure_ || has_orders_ || options_.stop.stop_requested(); }
 
+  // Even a null takes room, so short records for a wide table grow a thousandfold.
+  size_t DecodedRowBytes() const {
+    size_t width = 1;
+    for (const auto& sink : router_.sinks()) width = std::max(width, sink->width());
+    return 8 * width;
+  }
+
   // A short lead keeps the threads busy and the blocks in the processor's cache. The rest is work for during a commit.
   void ReadAhead(bool is_committing = false) {
     const size_t most = is_committing ? window_ : std::min<size_t>(window_, 2L * environment_.pool.size());
@@ -57,10 +67,13 @@ class Pipeline {
            (unread_.block || ReadBlock(/*may_wait=*/ahead_.empty() && !is_committing))) {
       Ahead next{unread_};
       Slice& slice = next.slice;
+      const size_t row_bytes = DecodedRowBytes();
+      const size_t until_commit = options_.commit_rows - read_ % options_.commit_rows;
       slice.end =
-          slice.begin + std::min<size_t>(slice.end - slice.begin, options_.commit_rows - read_ % options_.commit_rows);
+          std::min(slice.end, slice.begin + std::min({until_commit, kSliceRowsMax, 1 + kSliceBytesMax / row_bytes}));
       read_ += static_cast<int64_t>(slice.end - slice.begin);
       for (size_t i = slice.begin; i < slice.end; ++i) next.bytes += slice.block->records[i].value.size();
+      next.bytes = std::max(next.bytes, (slice.end - slice.begin) * row_bytes);
       ahead_bytes_ += next.bytes;
       unread_.begin = slice.end;
       if (unread_.begin == unread_.end) unread_ = {};

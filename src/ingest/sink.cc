@@ -73,7 +73,7 @@ Sink::Plan Sink::Prepare(const Block& block, std::span<const uint32_t> records, 
   LayoutPtr current = LayoutFor(block);
   if (!DecodesAlike(*layout, *current)) ahead.reset();
   Plan plan;
-  for (int64_t rejected = counts_.rejected;;) {
+  for (int64_t rejected = counts_.rejected, fits = 0;;) {
     Decoded decoded = ahead ? *std::move(ahead) : DecodeWhatFits(*current, block, records);
     ahead = std::nullopt;
     const bool was_fitted = !plan.steps.empty() && std::holds_alternative<Plan::NewLayout>(plan.steps.back());
@@ -82,8 +82,11 @@ Sink::Plan Sink::Prepare(const Block& block, std::span<const uint32_t> records, 
     plan.steps.emplace_back(std::move(decoded));
     if (records.empty()) return plan;
     try {
-      current = At(block.PlaceOf(records[0]),
-                   [&] { return std::make_shared<const Layout>(fitter_.Fit(*current, block, records[0])); });
+      Layout next = At(block.PlaceOf(records[0]), [&] { return fitter_.Fit(*current, block, records[0]); });
+      // A layout and a batch for each of many new fields would take memory by the square of their number.
+      constexpr int kSingleFitsMax = 8;
+      if (++fits > kSingleFitsMax) next = fitter_.FitAhead(std::move(next), block, records);
+      current = std::make_shared<const Layout>(std::move(next));
       plan.steps.emplace_back(Plan::NewLayout{records[0], current});
     } catch (const Error& caught) {
       const Error error = InTermsOf(block, caught);
@@ -182,6 +185,7 @@ void Sink::Adopt(LayoutPtr layout) {
   FlushTiles();
   writer_.Reshape(tiles ? tiles->row() : layout->selection.stored(), layout->key, annotate);
   if (tiles) tiles_.emplace(*std::move(tiles));
+  width_ = AllPaths(columns.row).size();
   layout_ = std::move(layout);
 }
 

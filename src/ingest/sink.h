@@ -50,6 +50,9 @@ class Sink {
   // No columns until a record has had some, unless the table exists.
   const iceberg::Type& row() const { return tiles_ ? tiles_->row() : layout_->selection.stored(); }
 
+  // The number of fields, at any depth, that decoding fills for each record.
+  size_t width() const { return width_; }
+
   // Each file and topic is recognised by its own first record.
   LayoutPtr LayoutFor(const Block& block);
   // For a file that was replaced.
@@ -97,6 +100,7 @@ class Sink {
   std::unique_ptr<Rejects> rejects_;
 
   LayoutPtr layout_;
+  size_t width_ = 0;
   std::map<std::string, Dialect> dialects_;  // By topic, or else by stream.
   Counts counts_;
 

@@ -15,13 +15,13 @@ constexpr int32_t kNone = table::ChangeBatch::kNone;
 
 }  // namespace
 
-ChangeBuilder::ChangeBuilder(const Layout& layout, const Block& block, size_t expected_rows)
+ChangeBuilder::ChangeBuilder(const Layout& layout, const Block& block, size_t expected_rows, Discoveries* discoveries)
     : layout_(layout),
       block_(block),
       key_type_(iceberg::FromArrow(*layout.key_schema)),
       row_builder_(MakeBatchBuilder(layout.row_schema)),
       key_builder_(MakeBatchBuilder(layout.key_schema)),
-      rows_(layout, layout.columns.row, *row_builder_, &decoded_.changes),
+      rows_(layout, layout.columns.row, *row_builder_, &decoded_.changes, discoveries),
       keys_(layout, key_type_, *key_builder_, nullptr) {
   const auto rows = static_cast<int64_t>(expected_rows);
   for (int i = 0; i < row_builder_->num_children(); ++i) {

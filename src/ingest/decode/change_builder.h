@@ -17,7 +17,7 @@ inline std::string_view FlattenedOperation(std::string_view operation, std::stri
 // Makes changes to rows out of what the reader of some format finds in each record.
 class ChangeBuilder {
  public:
-  ChangeBuilder(const Layout& layout, const Block& block, size_t expected_rows);
+  ChangeBuilder(const Layout& layout, const Block& block, size_t expected_rows, Discoveries* discoveries = nullptr);
 
   const Layout& layout() const { return layout_; }
   bool upserts() const { return !layout_.key.empty(); }

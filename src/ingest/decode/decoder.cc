@@ -12,13 +12,13 @@ namespace {
 
 class BatchDecoder {
  public:
-  BatchDecoder(const Layout& layout, const Block& block, size_t records, bool may_fetch)
+  BatchDecoder(const Layout& layout, const Block& block, size_t records, Discoveries* discoveries)
       : layout_(layout),
         block_(block),
         is_raw_(layout.format == InputFormat::kRaw && !block.rows),
         csv_(CsvHeaderOf(layout, block)),
-        changes_(layout, block, records),
-        messages_(changes_, json_, may_fetch) {}
+        changes_(layout, block, records, discoveries),
+        messages_(changes_, json_, /*may_fetch=*/discoveries != nullptr) {}
 
   void Append(uint32_t number) {
     const Record& record = block_.records[number];
@@ -64,7 +64,7 @@ const CsvHeader* CsvHeaderOf(const Layout& layout, const Block& block) {
 }
 
 Decoded DecodeWhatFits(const Layout& layout, const Block& block, std::span<const uint32_t> records) {
-  BatchDecoder decoder(layout, block, records.size(), /*may_fetch=*/false);
+  BatchDecoder decoder(layout, block, records.size(), /*discoveries=*/nullptr);
   for (size_t i = 0; i < records.size(); ++i) {
     try {
       decoder.Append(records[i]);
@@ -76,12 +76,18 @@ Decoded DecodeWhatFits(const Layout& layout, const Block& block, std::span<const
   return decoder.Finish(records.size());
 }
 
-void Examine(const Layout& layout, const Block& block, uint32_t record) {
+std::vector<Misfit::NewType> Examine(const Layout& layout, const Block& block, std::span<const uint32_t> records) {
+  Discoveries found;
   try {
-    BatchDecoder(layout, block, /*records=*/1, /*may_fetch=*/true).Append(record);
+    BatchDecoder decoder(layout, block, records.size(), &found);
+    for (const uint32_t record : records) decoder.Append(record);
   } catch (const simdjson::simdjson_error& error) {
-    throw Error(fmt::format("the line is not valid JSON ({})", error.what()), "Mend or remove the line.");
+    if (found.fields().empty())
+      throw Error(fmt::format("the line is not valid JSON ({})", error.what()), "Mend or remove the line.");
+  } catch (const std::exception&) {
+    if (found.fields().empty()) throw;  // Otherwise it may come of a value that was dropped.
   }
+  return found.fields();
 }
 
 }  // namespace meltrun::ingest

@@ -18,8 +18,9 @@ struct Decoded {
 // Threads may call it together.
 Decoded DecodeWhatFits(const Layout& layout, const Block& block, std::span<const uint32_t> records);
 
-// Throws what stops a record from being decoded: an Error or a Misfit.
-void Examine(const Layout& layout, const Block& block, uint32_t record);
+// Fields that the records need. If it has found none, it throws what stops one from being decoded: an Error or a
+// Misfit.
+std::vector<Misfit::NewType> Examine(const Layout& layout, const Block& block, std::span<const uint32_t> records);
 
 // How a block's records are cut into values, if they are CSV.
 const CsvHeader* CsvHeaderOf(const Layout& layout, const Block& block);

@@ -113,17 +113,14 @@ Layout Fitter::Fit(Layout layout, const Block& block, uint32_t record) const {
   const bool creating = layout.columns.row.fields.empty();
   const Type row_before = layout.columns.row;
   if (seen.has_value) LearnColumns(layout, seen, creating);
+  const SchemaChanges policy = creating ? SchemaChanges::kEvolve : options_.schema_changes;
   while (true) {
-    Compile(layout);
     try {
-      Examine(layout, block, record);
+      AddFields(layout, block, {&record, 1}, policy);
       break;
     } catch (const Misfit& misfit) {
       if (const auto* type = std::get_if<Misfit::NewType>(&misfit.request)) {
-        const size_t known = layout.columns.row.fields.size();
-        layout.columns.Borrow(target_.columns, type->names[0]);
-        if (layout.columns.row.fields.size() > known) continue;
-        Infer(layout.columns, *type, creating ? SchemaChanges::kEvolve : options_.schema_changes);
+        Grant(layout, *type, policy);
       } else if (const auto* note = std::get_if<Misfit::NewNote>(&misfit.request)) {
         layout.columns.notes[note->path] = note->note;
       } else {
@@ -135,6 +132,41 @@ Layout Fitter::Fit(Layout layout, const Block& block, uint32_t record) const {
   layout.skips_unknown_members =
       options_.schema_changes == SchemaChanges::kIgnore && !layout.columns.row.fields.empty();
   return layout;
+}
+
+// Each round takes twice the records, from the first on: a later one's type may not suit an earlier one's {}.
+Layout Fitter::FitAhead(Layout layout, const Block& block, std::span<const uint32_t> records) const {
+  const auto is_alike = [&](uint32_t record) { return Sight(layout, block, record).dialect == layout.dialect; };
+  for (size_t known = 1; known < records.size(); known *= 2) {
+    const std::span run = records.first(std::min(2 * known, records.size()));
+    try {
+      if (!std::ranges::all_of(run.subspan(known), is_alike)) break;
+      Layout next = layout;
+      AddFields(next, block, run, options_.schema_changes);
+      RequireUsableNames(next.columns.row);
+      layout = std::move(next);
+    } catch (const std::exception&) {
+      break;
+    }
+  }
+  return layout;
+}
+
+// Until the records decode. Throws what else they need.
+void Fitter::AddFields(Layout& layout, const Block& block, std::span<const uint32_t> records,
+                       SchemaChanges policy) const {
+  while (true) {
+    Compile(layout);
+    const std::vector<Misfit::NewType> fields = Examine(layout, block, records);
+    if (fields.empty()) return;
+    for (const Misfit::NewType& field : fields) Grant(layout, field, policy);
+  }
+}
+
+void Fitter::Grant(Layout& layout, const Misfit::NewType& field, SchemaChanges policy) const {
+  const size_t known = layout.columns.row.fields.size();
+  layout.columns.Borrow(target_.columns, field.names[0]);
+  if (layout.columns.row.fields.size() == known) Infer(layout.columns, field, policy);
 }
 
 // A column that the table has keeps its type, even if this stream has not had it before.

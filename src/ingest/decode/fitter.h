@@ -43,8 +43,13 @@ class Fitter {
   Layout Start() const;
   // A layout under which the record decodes. Throws an Error if it is bad.
   Layout Fit(Layout layout, const Block& block, uint32_t record) const;
+  // From a layout that fits the first record to the one that Fit would reach after more of them. It goes on for as long
+  // as they only bring new fields, and leaves anything else to Fit.
+  Layout FitAhead(Layout layout, const Block& block, std::span<const uint32_t> records) const;
 
  private:
+  void AddFields(Layout& layout, const Block& block, std::span<const uint32_t> records, SchemaChanges policy) const;
+  void Grant(Layout& layout, const Misfit::NewType& field, SchemaChanges policy) const;
   void LearnColumns(Layout& layout, Sighting seen, bool creating) const;
   void DecideKey(Layout& layout, const std::vector<std::string>& message_key) const;
   void Merge(Layout& layout, Columns incoming, SchemaChanges policy) const;

@@ -50,8 +50,8 @@ struct Layout {
 
   bool skips_unknown_members = false;
   std::vector<std::string> table_columns;  // Known, even those that this stream has not written yet.
-  bool is_partial = false;       // Whether a column that a record lacks stays as it was.
-  std::vector<std::string> key;  // With none, rows are appended.
+  bool is_partial = false;                 // Whether a column that a record lacks stays as it was.
+  std::vector<std::string> key;            // With none, rows are appended.
   Columns columns;
   absl::flat_hash_set<uint64_t> known_schemas;  // Hashes of the schemas that `columns` already covers.
   Selection selection;
@@ -64,7 +64,7 @@ struct Layout {
   void RequireKnown(uint64_t schema_hash) const;
 };
 
-// Thrown by decoding for a record that needs another layout. It asks for one step at a time.
+// Thrown by decoding for a record that needs another layout.
 struct Misfit : std::exception {
   // A field should be of this type, or be added. Leaves of the unknown type are untyped.
   struct NewType {
@@ -84,6 +84,24 @@ struct Misfit : std::exception {
   explicit Misfit(Request asked) : request(std::move(asked)) {}
 
   Request request;
+};
+
+// The fields that records add, or give their first value. They are gathered, as each new layout takes as long as the
+// row is wide.
+class Discoveries {
+ public:
+  static constexpr size_t kMax = 1000;
+
+  // Only the first for a path counts.
+  void Add(std::string path, Misfit::NewType field) {
+    if (fields_.size() == kMax) throw Misfit(std::move(field));
+    if (paths_.insert(std::move(path)).second) fields_.push_back(std::move(field));
+  }
+  const std::vector<Misfit::NewType>& fields() const { return fields_; }
+
+ private:
+  std::vector<Misfit::NewType> fields_;
+  absl::flat_hash_set<std::string> paths_;
 };
 
 inline void Layout::RequireKnown(uint64_t schema_hash) const {

@@ -73,9 +73,8 @@ CellReader BindArray(const ArrayPtr& given, ValueDecoder& target, bool is_uuid) 
   };
   const auto values = [&]<class T>(T) { return array->data()->GetValues<T>(1); };
   const auto integers = [&](auto* numbers) {
-    return unless_null([numbers, unit = TimeUnitOf(*array->type()), &target](int64_t row) {
-      target.AppendCount(numbers[row], unit);
-    });
+    return unless_null(
+        [numbers, unit = TimeUnitOf(*array->type()), &target](int64_t row) { target.AppendCount(numbers[row], unit); });
   };
   const auto reals = [&](auto* numbers) {
     return unless_null([numbers, &target](int64_t row) { target.AppendReal(numbers[row]); });
@@ -154,6 +153,14 @@ RowReader CsvReader(const Block& block, const CsvHeader& header, ChangeBuilder& 
       } else if (const auto number = header.has_decimal_commas && !column.holds_text() ? WithDecimalPoint(cells.text())
                                                                                        : std::nullopt) {
         column.AppendLoose(*number, /*may_infer=*/true);
+      } else if (header.shows_decimal_commas && !cells.is_quoted() && column.is_inferred() &&
+                 HasAmbiguousPoint(cells.text())) {
+        throw Error(
+            fmt::format("{} in column {} has two meanings, as other values have a decimal comma", cells.text(),
+                        header.names[count]),
+            fmt::format("If the point parts thousands, give --decimal-comma. Otherwise give --schema \"{} double\".",
+                        header.names[count]),
+            ErrorKind::kUnsafe);
       } else {
         column.AppendLoose(cells.text(), /*may_infer=*/!cells.is_quoted());
       }

@@ -2,6 +2,7 @@
 
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <array>
 
@@ -19,13 +20,21 @@ namespace {
 
 constexpr int kDepthMax = 64;
 
+Error NotJsonLines(ErrorKind kind) {
+  return Error("the input is not one JSON object a line",
+               "Reshape it on the way in: jq -c 'if type == \"array\" then .[] else . end' FILE | meltrun ingest - ...",
+               kind);
+}
+
+// Were its first line merely rejected, inner objects that have a line to themselves would be taken for rows.
+void RefuseDocument(std::string_view first_line) {
+  static const RE2 kOpening(R"(\{|\[\s*(\{(.*[^\]])?)?)");
+  if (RE2::FullMatch(first_line, kOpening)) throw NotJsonLines(ErrorKind::kUnsafe);
+}
+
 [[noreturn]] void FailToParse(std::string_view record, const Json::exception& error) {
   const std::string_view what = error.what();
-  if (record.starts_with('[') || record == "{") {
-    throw Error(
-        "the input is not one JSON object a line",
-        "Reshape it on the way in: jq -c 'if type == \"array\" then .[] else . end' FILE | meltrun ingest - ...");
-  }
+  if (record.starts_with('[') || record == "{") throw NotJsonLines(ErrorKind::kFailed);
   const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
   if (syntax != nullptr && syntax->byte > record.size() && record.starts_with('{')) {
     throw Error("the line is cut off",
@@ -44,7 +53,8 @@ constexpr int kDepthMax = 64;
     throw Error("the line is not valid UTF-8", "Convert the file to UTF-8, for instance with iconv.");
   throw Error(syntax ? fmt::format("the line is not valid JSON at byte {}: {}", syntax->byte, Excerpt(record))
                      : "the line has a number that is out of range",
-              "Each line must be one JSON object. Mend or remove this one.");
+              fmt::format("Each line must be one JSON object. Mend or remove this one.{}",
+                          record.starts_with('{') ? "" : " For CSV, give --input-format csv."));
 }
 
 // The library takes quadratic time for an object's members, and with a callback also for an array's objects. Members
@@ -232,6 +242,7 @@ Sighting Sight(const Layout& layout, const Block& block, uint32_t record) {
   } else if (block.has_messages()) {
     SightMessage(layout, block.records[record], seen);
   } else {
+    if (layout.dialect.known_shape() == Shape::kUndecided) RefuseDocument(block.records[record].value);
     const Json line = Parse(block.records[record].value);
     if (layout.with_keys) seen.key = KeyNamesIn(FindMember(line, "key"));
     SightJson(layout, layout.with_keys ? FindMember(line, "value") : &line, seen);

@@ -20,7 +20,7 @@ using simdjson::ondemand::json_type;
 
 constexpr std::string_view kUnavailable = "__debezium_unavailable_value";
 
-// The type that a first value suggests. What it holds is typed by later steps.
+// The type that a first value suggests. What it holds is typed by later steps, which also meet members left out here.
 Type TypeOfFirst(ValueDecoder::Value& value, json_type kind) {
   switch (kind) {
     case json_type::boolean: return {TypeId::kBoolean};
@@ -34,7 +34,8 @@ Type TypeOfFirst(ValueDecoder::Value& value, json_type kind) {
   Members object(value.get_object());
   object.ForEach([&](std::string_view escaped, Members::Value&) {
     const std::string name(object.Unescaped(escaped));
-    if (members.Child(name) == nullptr) members.fields.push_back({.name = name});
+    if (members.fields.size() < Discoveries::kMax && members.Child(name) == nullptr)
+      members.fields.push_back({.name = name});
   });
   return members;
 }
@@ -42,8 +43,8 @@ Type TypeOfFirst(ValueDecoder::Value& value, json_type kind) {
 }  // namespace
 
 ValueDecoder::ValueDecoder(const Layout& layout, const Type& row, arrow::ArrayBuilder& builder,
-                           table::ChangeBatch* changes)
-    : layout_(&layout), changes_(changes), rows_(&builder), type_(&row), builder_(&builder) {
+                           table::ChangeBatch* changes, Discoveries* discoveries)
+    : layout_(&layout), changes_(changes), discoveries_(discoveries), rows_(&builder), type_(&row), builder_(&builder) {
   AddChildren();
 }
 
@@ -51,6 +52,7 @@ ValueDecoder::ValueDecoder(const ValueDecoder& parent, const iceberg::Field& fie
     : is_named_(field.name),
       layout_(parent.layout_),
       changes_(parent.changes_),
+      discoveries_(parent.discoveries_),
       rows_(parent.rows_),
       field_(&field),
       type_(&field.type),
@@ -80,7 +82,7 @@ void ValueDecoder::Append(Value& value) {
   if (kind == json_type::null && value.is_null()) return AppendNull();
   if (note_.origin == Note::Origin::kUntyped) [[unlikely]] {
     Type type = TypeOfFirst(value, kind);
-    if (type.id != TypeId::kStruct || !type.fields.empty()) AskFor(std::move(type));
+    if (type.id != TypeId::kStruct || !type.fields.empty()) return DiscoverType(std::move(type));
     return AppendNull();  // Parquet has no struct without members.
   }
   if (!type_->is_nested()) {
@@ -182,7 +184,8 @@ ValueDecoder* ValueDecoder::FindMember(std::string_view name) {
   if (key_only() || (layout_->skips_unknown_members && !is_in_table)) return nullptr;
   std::vector<std::string> names = names_;
   names.emplace_back(name);
-  throw Misfit(Misfit::NewType{names});
+  Discover(ChildPath(path_, name), {std::move(names)});
+  return nullptr;
 }
 
 void ValueDecoder::BeginItems() {
@@ -265,6 +268,16 @@ void ValueDecoder::RefuseRepeat() const {
 }
 
 std::string ValueDecoder::name() const { return fmt::to_string(fmt::join(names_, ".")); }
+
+void ValueDecoder::Discover(std::string path, Misfit::NewType field) const {
+  if (discoveries_ == nullptr) throw Misfit(std::move(field));
+  discoveries_->Add(std::move(path), std::move(field));
+}
+
+void ValueDecoder::DiscoverType(Type type) {
+  Discover(path_, {names_, std::move(type)});
+  AppendNull();
+}
 
 void ValueDecoder::AskFor(Type type) const { throw Misfit(Misfit::NewType{names_, std::move(type)}); }
 

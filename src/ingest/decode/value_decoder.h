@@ -23,12 +23,16 @@ class ValueDecoder {
   using Object = simdjson::ondemand::object;
 
   // For whole rows, which note in `changes` what they leave unchanged. Without that it is for their key columns, of
-  // which any may then be missing.
+  // which any may then be missing. With `discoveries`, a field without a type yet goes there, and its value is dropped.
   ValueDecoder(const Layout& layout, const iceberg::Type& row, arrow::ArrayBuilder& builder,
-               table::ChangeBatch* changes);
+               table::ChangeBatch* changes, Discoveries* discoveries = nullptr);
 
   const iceberg::Type& type() const { return *type_; }
   bool holds_text() const { return type_->id == iceberg::TypeId::kString && note_.origin != Note::Origin::kUntyped; }
+  // Whether only its values say that it holds numbers, or are yet to.
+  bool is_inferred() const {
+    return !holds_text() && (note_.origin == Note::Origin::kUntyped || note_.origin == Note::Origin::kInferred);
+  }
   // A list's element, or a map's key and value.
   ValueDecoder& child(size_t index) { return children_[index]; }
   // Null for a member that is to be skipped.
@@ -95,6 +99,8 @@ class ValueDecoder {
   // If it is Debezium's word for a large value that did not change, notes that and appends anything in its place.
   bool TakesPlaceholder(std::string_view text);
   void LeaveUnchanged(bool is_placeholder);
+  void Discover(std::string path, Misfit::NewType field) const;
+  void DiscoverType(iceberg::Type type);
   [[noreturn]] void AskFor(iceberg::Type type) const;
   [[noreturn]] void AskToNote(Note::Encoding encoding, int scale = 0) const;
   [[noreturn]] void Refuse(std::string_view shown, std::string hint = {}) const;
@@ -104,6 +110,7 @@ class ValueDecoder {
   NameMatcher is_named_;
   const Layout* layout_;
   table::ChangeBatch* changes_;
+  Discoveries* discoveries_;
   const arrow::ArrayBuilder* rows_;
   const iceberg::Field* field_ = nullptr;  // Null for the row.
   const iceberg::Type* type_;

@@ -263,7 +263,7 @@ void ValueDecoder::AppendBinary(std::string_view bytes) {
 void ValueDecoder::AppendLoose(std::string_view unchecked_text, bool may_infer) {
   const std::string_view text = unchecked_text;
   RequireUtf8(text);
-  if (note_.origin == Origin::kUntyped) AskFor(may_infer ? TypeOfLoose(text) : Type{kString});
+  if (note_.origin == Origin::kUntyped) return DiscoverType(may_infer ? TypeOfLoose(text) : Type{kString});
   if (type_->id == kString) return AppendText(text);
   if (type_->id == kBoolean && TypeOfLoose(text).id == kBoolean)
     return AppendBoolean(absl::EqualsIgnoreCase(text, "true"));

@@ -180,9 +180,11 @@ std::optional<Int128> UnscaledNumeric(std::string_view bytes, int scale) {
   Int128 value = 0;
   int digits_left = 4 * (weight + 1) + scale;
   for (int group = 0; digits_left > 0; ++group, digits_left -= 4) {
-    const int digits = group < groups ? wire.Take<int16_t>() : 0;
-    value =
-        digits_left >= 4 ? value * 10'000 + digits : value * kPowers[digits_left] + digits / kPowers[4 - digits_left];
+    const int digits = group < groups ? wire.Take<uint16_t>() : 0;
+    const int count = std::min(digits_left, 4);
+    if (__builtin_mul_overflow(value, kPowers[count], &value) ||
+        __builtin_add_overflow(value, digits / kPowers[4 - count], &value))
+      return std::nullopt;
   }
   return sign == kNegative ? -value : value;
 }
@@ -212,25 +214,25 @@ bool ValueWriter::TakesBinary(const Shape::Column& column) const {
 }
 
 void ValueWriter::AppendBinary(Oid type, std::string_view bytes) {
+  Wire wire(bytes);
   switch (type) {
-    case kBool: Put<arrow::BooleanBuilder>(builder_, LoadBig<int8_t>(bytes) != 0); break;
-    case kInt2: Put<arrow::Int32Builder>(builder_, LoadBig<int16_t>(bytes)); break;
-    case kInt4: Put<arrow::Int32Builder>(builder_, LoadBig<int32_t>(bytes)); break;
-    case kInt8: Put<arrow::Int64Builder>(builder_, LoadBig<int64_t>(bytes)); break;
-    case kOid: Put<arrow::Int64Builder>(builder_, LoadBig<uint32_t>(bytes)); break;
-    case kFloat4: Put<arrow::FloatBuilder>(builder_, WithOneNan(std::bit_cast<float>(LoadBig<int32_t>(bytes)))); break;
-    case kFloat8:
-      Put<arrow::DoubleBuilder>(builder_, WithOneNan(std::bit_cast<double>(LoadBig<int64_t>(bytes))));
-      break;
-    case kPgTime: Put<arrow::Time64Builder>(builder_, std::min(LoadBig<int64_t>(bytes), kMicrosInDay - 1)); break;
-    case kPgUuid: Put<arrow::FixedSizeBinaryBuilder>(builder_, bytes); break;
+    case kBool: Put<arrow::BooleanBuilder>(builder_, wire.Take<int8_t>() != 0); break;
+    case kInt2: Put<arrow::Int32Builder>(builder_, wire.Take<int16_t>()); break;
+    case kInt4: Put<arrow::Int32Builder>(builder_, wire.Take<int32_t>()); break;
+    case kInt8: Put<arrow::Int64Builder>(builder_, wire.Take<int64_t>()); break;
+    case kOid: Put<arrow::Int64Builder>(builder_, wire.Take<uint32_t>()); break;
+    case kFloat4: Put<arrow::FloatBuilder>(builder_, WithOneNan(std::bit_cast<float>(wire.Take<int32_t>()))); break;
+    case kFloat8: Put<arrow::DoubleBuilder>(builder_, WithOneNan(std::bit_cast<double>(wire.Take<int64_t>()))); break;
+    case kPgTime: Put<arrow::Time64Builder>(builder_, std::min(wire.Take<int64_t>(), kMicrosInDay - 1)); break;
+    case kPgUuid: Put<arrow::FixedSizeBinaryBuilder>(builder_, wire.Bytes(16)); break;
     case kNumeric: {
       const std::optional<Int128> unscaled = UnscaledNumeric(bytes, field_.type.scale);
       unscaled ? AppendDecimal(builder_, *unscaled) : Refuse("NaN");
       break;
     }
     case kPgDate: {
-      const auto days = LoadBig<int32_t>(bytes);
+      const auto days = wire.Take<int32_t>();
+      if (days != INT32_MAX && days > INT32_MAX - kDaysTo2000) Refuse(FormatDate(int64_t{days} + kDaysTo2000));
       Put<arrow::Date32Builder>(builder_, days == INT32_MIN   ? kFirstDay
                                           : days == INT32_MAX ? kLastDay
                                                               : days + kDaysTo2000);
@@ -239,7 +241,7 @@ void ValueWriter::AppendBinary(Oid type, std::string_view bytes) {
     case kPgTimestamp:
     case kPgTimestampTz: {
       constexpr int64_t kShift = kDaysTo2000 * kMicrosInDay;
-      const auto micros = LoadBig<int64_t>(bytes);
+      const auto micros = wire.Take<int64_t>();
       if (micros != INT64_MAX && micros >= INT64_MAX - kShift) Refuse(FormatDate(micros / kMicrosInDay + kDaysTo2000));
       Put<arrow::TimestampBuilder>(builder_, micros == INT64_MIN   ? kFirstMicrosecond
                                              : micros == INT64_MAX ? kLastMicrosecond

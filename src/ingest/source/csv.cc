@@ -3,6 +3,8 @@
 #include <absl/strings/str_replace.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace meltrun::ingest {
@@ -34,6 +36,10 @@ std::optional<std::string> WithDecimalPoint(std::string_view cell) {
   static const RE2 kNumber(R"(-?((0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+),\d+|[1-9]\d{0,2}(\.\d{3}){1,2}))");
   if (!RE2::FullMatch(cell, kNumber)) return std::nullopt;
   return absl::StrReplaceAll(cell, {{".", ""}, {",", "."}});
+}
+
+bool HasAmbiguousPoint(std::string_view cell) {
+  return std::ranges::count(cell, '.') == 1 && !cell.contains(',') && WithDecimalPoint(cell);
 }
 
 bool CsvCells::Next() {

@@ -13,6 +13,9 @@ size_t EndOfCsvRow(std::string_view text, char delimiter);
 // "1234.5" for "1234,5" or "1.234,5". Nothing unless it is such a number, with a comma or points.
 std::optional<std::string> WithDecimalPoint(std::string_view cell);
 
+// Whether it is like 1.234, which is a thousand times more where numbers have decimal commas.
+bool HasAmbiguousPoint(std::string_view cell);
+
 class CsvCells {
  public:
   CsvCells(std::string_view row, char delimiter) : rest_(row), delimiter_(delimiter) {}

@@ -3,10 +3,12 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <re2/re2.h>
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <set>
 
 #include "base/text.h"
@@ -43,7 +45,57 @@ size_t TitleRowsAmong(const std::vector<CsvRow>& rows) {
 
 constexpr std::string_view kCsvDelimiters = ",\t;|";
 constexpr const char* kTitleRemedy =
-    "Start at the header row, here line N: tail -n +N FILE | meltrun ingest - --input-format csv ...";
+    "To start at line 3, say: tail -n +3 FILE | meltrun ingest - --input-format csv ...";
+
+bool IsCsvNumber(std::string_view cell) {
+  static const RE2 kNumber(R"(-?\d+([.,]\d+)*)");
+  return RE2::FullMatch(cell, kNumber);
+}
+
+// Whether an empty line follows the first row, and none the second.
+bool IsSetApart(std::string_view text, char delimiter) {
+  const auto pass_row = [&] {
+    const size_t end = EndOfCsvRow(text, delimiter);
+    const std::string_view rest = end == std::string_view::npos ? "" : text.substr(end + 1);
+    text = FromHeaderRow(rest);
+    return text.size() < rest.size();
+  };
+  return pass_row() && !pass_row() && !text.empty();
+}
+
+// Whether the second row is all words, though below one of them come only numbers.
+bool HasSecondHeader(const std::vector<CsvRow>& rows) {
+  const auto is_word = [](const std::string& cell) { return !cell.empty() && !IsCsvNumber(cell); };
+  if (rows.size() < 4 || !std::ranges::all_of(rows[1], is_word)) return false;
+  return std::ranges::any_of(std::views::iota(0UZ, rows[1].size()), [&](size_t column) {
+    return std::ranges::all_of(rows | std::views::drop(2),
+                               [&](const CsvRow& row) { return column < row.size() && IsCsvNumber(row[column]); });
+  });
+}
+
+std::optional<std::string> ColumnWith(bool (*holds)(std::string_view), const std::vector<CsvRow>& rows,
+                                      const CsvHeader& header) {
+  for (const CsvRow& row : rows | std::views::drop(1)) {
+    for (const auto& [name, cell] : std::views::zip(header.names, row)) {
+      if (holds(cell)) return name;
+    }
+  }
+  return std::nullopt;
+}
+
+// Names and values often hold a comma, and seldom one of the others in every row.
+void RefuseRivalDelimiter(std::string_view text, const CsvHeader& header) {
+  for (const char other : kCsvDelimiters.substr(1)) {
+    const std::vector<CsvRow> rows = FirstCsvRows(text, other);
+    if (other == header.delimiter || rows.size() < 2 ||
+        rows[0].size() < (header.delimiter == ',' ? 2 : std::max(2UZ, header.names.size())))
+      continue;
+    if (!std::ranges::all_of(rows, [&](const CsvRow& row) { return row.size() == rows[0].size(); })) continue;
+    const auto shown = [](char delimiter) { return delimiter == '\t' ? "tab" : fmt::format("'{}'", delimiter); };
+    throw Error(fmt::format("the values may be parted by {} or by {}", shown(header.delimiter), shown(other)),
+                fmt::format("Say which, like --delimiter {}.", shown(other)));
+  }
+}
 
 }  // namespace
 
@@ -88,28 +140,50 @@ std::vector<std::string> CsvNamesIn(std::string_view row, char delimiter) {
   return names;
 }
 
-void RefuseTitleRows(std::string_view text, char delimiter, bool is_delimiter_given) {
-  const std::vector<CsvRow> rows = FirstCsvRows(text, delimiter);
+void RefuseMisreading(std::string_view text, const CsvHeader& header, bool is_delimiter_given) {
+  const std::vector<CsvRow> rows = FirstCsvRows(text, header.delimiter);
   size_t count = TitleRowsAmong(rows);
   // A title of one cell shows no delimiter.
   const bool may_have_another = !is_delimiter_given && !rows.empty() && rows[0].size() == 1;
   for (const char other : may_have_another ? kCsvDelimiters : "") {
-    const std::vector<CsvRow> cut = FirstCsvRows(text, other);
-    if (count == 0 && TitleRowsAmong(cut) > 0) count = TitleRowsAmong(cut);
+    if (count == 0) count = TitleRowsAmong(FirstCsvRows(text, other));
   }
-  if (count == 0) return;
-  throw Error(fmt::format("the file starts with {} of fewer values than those below, like a title",
-                          Counted(static_cast<int64_t>(count), "row")),
-              fmt::format("{} If it is the header row, add the missing names or give --delimiter.", kTitleRemedy));
+  if (!is_delimiter_given) RefuseRivalDelimiter(text, header);
+  if (count > 0) {
+    const bool may_be_numbers = header.delimiter == ',' && header.names.size() == 1;
+    throw Error(fmt::format("the file starts with {} of fewer values than those below, like a title",
+                            Counted(static_cast<int64_t>(count), "row")),
+                fmt::format("{} If it is the header row, add the missing names or give --delimiter{}.", kTitleRemedy,
+                            may_be_numbers ? ", like ';' for one column with commas" : ""));
+  }
+  if (IsSetApart(text, header.delimiter) && HasSecondHeader(rows))
+    throw Error("the first row stands apart from a row of names, like a title", kTitleRemedy);
+}
+
+std::vector<std::string> DoubtsAbout(std::string_view text, const CsvHeader& header) {
+  std::vector<std::string> doubts;
+  const std::vector<CsvRow> rows = FirstCsvRows(text, header.delimiter);
+  if (IsCsvNumber(header.names.at(0)) || IsSetApart(text, header.delimiter) || HasSecondHeader(rows)) {
+    doubts.push_back(fmt::format("its first row is taken for the names of the columns, but may be data or a title: {}",
+                                 Excerpt(fmt::to_string(fmt::join(header.names, ", ")))));
+  }
+  if (const auto column = ColumnWithDecimalComma(text, header)) {
+    doubts.push_back(fmt::format(
+        "values like 1,5 in column {} count as text; for numbers, give --decimal-comma and a new table", *column));
+  } else if (const auto pointed = ColumnWith(HasAmbiguousPoint, rows, header);
+             pointed && header.delimiter == ';' && !header.has_decimal_commas) {
+    doubts.push_back(
+        fmt::format("the point of values like 1.234 in column {} counts as decimal; if it parts thousands, give "
+                    "--decimal-comma and a new table",
+                    *pointed));
+  }
+  return doubts;
 }
 
 std::optional<std::string> ColumnWithDecimalComma(std::string_view text, const CsvHeader& header) {
-  for (const CsvRow& row : FirstCsvRows(text, header.delimiter)) {
-    for (const auto& [name, cell] : std::views::zip(header.names, row)) {
-      if (cell.contains(',') && WithDecimalPoint(cell)) return name;
-    }
-  }
-  return std::nullopt;
+  if (header.has_decimal_commas || header.delimiter == ',') return std::nullopt;
+  const auto has_comma = [](std::string_view cell) { return cell.contains(',') && WithDecimalPoint(cell); };
+  return ColumnWith(has_comma, FirstCsvRows(text, header.delimiter), header);
 }
 
 }  // namespace meltrun::ingest

@@ -11,9 +11,14 @@ char CsvDelimiterOf(std::string_view start, char delimiter);
 
 // Throws for a row that cannot name columns.
 std::vector<std::string> CsvNamesIn(std::string_view row, char delimiter);
-// Throws if the first rows of `text` are narrower than those below, as a title is.
-void RefuseTitleRows(std::string_view text, char delimiter, bool is_delimiter_given);
-// The first column with a value like 1,5 in the first rows of `text`, which follow the header row.
+
+// These go by the first rows of `text`, which starts with the header row.
+
+// Throws if that is a title, or another delimiter fits as well.
+void RefuseMisreading(std::string_view text, const CsvHeader& header, bool is_delimiter_given);
+// Where the file may be meant otherwise than it is read, for notices.
+std::vector<std::string> DoubtsAbout(std::string_view text, const CsvHeader& header);
+// The first column with a value like 1,5 that counts as text.
 std::optional<std::string> ColumnWithDecimalComma(std::string_view text, const CsvHeader& header);
 
 }  // namespace meltrun::ingest

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,18 +29,17 @@ int64_t Newlines(std::string_view bytes) { return std::ranges::count(bytes, '\n'
 std::string Hex(uint64_t hash) { return fmt::format("{:016x}", hash); }
 
 void RefuseOtherFormats(std::string_view start, const std::string& name) {
-  using namespace std::string_view_literals;
+  // With a byte-order mark, or with two letters of ASCII.
+  static const RE2 kUtf16(R"(^(\xff\xfe|\xfe\xff|([\t-~]\x00){2}|(\x00[\t-~]){2}))", RE2::Latin1);
+  if (RE2::PartialMatch(start, kUtf16)) {
+    throw Error(name + " is UTF-16 text", "Convert it first: iconv -f UTF-16 -t UTF-8 FILE > NEW_FILE");
+  }
   struct Format {
     std::string_view magic, description, remedy;
   };
-  constexpr std::string_view kConvert = "Convert it first: iconv -f UTF-16 -t UTF-8 FILE | meltrun ingest - ...";
   constexpr std::string_view kExport =
       "Give it as a file that is not compressed, and on S3 under a name that ends in .parquet or .avro.";
   constexpr auto kFormats = std::to_array<Format>({
-      {"\xff\xfe", "UTF-16 text", kConvert},
-      {"\xfe\xff", "UTF-16 text", kConvert},
-      {"{\0"sv, "UTF-16 text", kConvert},
-      {"\0{"sv, "UTF-16 text", kConvert},
       {"\x1f\x8b", "compressed twice", "Unpack it on the way in: zcat FILE | meltrun ingest - ..."},
       {"\xfd"
        "7zXZ",
@@ -219,12 +219,14 @@ size_t LineReader::ReadCsvHeader(std::string_view start) {
   const std::string_view row = text.substr(0, EndOfCsvRow(text, header.delimiter));
   At(fmt::format("{} line {}", options_.name, 1 + Newlines({start.begin(), text.begin()})), [&] {
     header.names = CsvNamesIn(row, header.delimiter);
-    if (!resumed_) RefuseTitleRows(text, header.delimiter, options_.delimiter != 0);
+    if (!resumed_)
+      RefuseMisreading(text, header,
+                       options_.delimiter != 0 || std::string_view(start.begin(), text.begin()).contains("sep="));
   });
-  const bool may_have_commas = !resumed_ && !header.has_decimal_commas && header.delimiter != ',';
-  if (const auto column = may_have_commas ? ColumnWithDecimalComma(text.substr(row.size()), header) : std::nullopt) {
-    options_.notify(fmt::format("{}: values like 1,5 in column {} count as text; for numbers, give --decimal-comma",
-                                options_.name, *column));
+  header.shows_decimal_commas = ColumnWithDecimalComma(text, header).has_value();
+  if (!resumed_) {
+    for (const std::string& doubt : DoubtsAbout(text, header))
+      options_.notify(fmt::format("{}: {}", options_.name, doubt));
   }
   progress_.csv = std::make_shared<const CsvHeader>(std::move(header));
   return row.end() - start.begin();
@@ -246,6 +248,17 @@ std::string_view LineReader::WholeRecords(std::string_view read) const {
   return ended_ && rest.ends_with('}') && Json::accept(rest) ? read : lines;
 }
 
+// Unlike a JSON object, a row without a newline may have been read while it was being written.
+void LineReader::RefuseGrownRow(std::string_view next) const {
+  if (!options_.is_csv || progress_.offset == 0 || progress_.tail.ends_with('\n')) return;
+  if (next.empty() || next[0] == '\n' || next[0] == '\r') return;
+  throw Error(fmt::format("{} line {}: the row has grown since it was read, so the table holds only its start",
+                          options_.name, progress_.lines + 1),
+              "Undo that commit with meltrun table rollback, or ingest into a new table. For a file that is still "
+              "being written, use --follow.",
+              ErrorKind::kUnsafe);
+}
+
 std::shared_ptr<const Block> LineReader::Next(Millis patience) {
   const size_t capacity = unfinished_line_.size() * 2 + block_bytes_;
   const BufferPtr buffer = Unwrap(arrow::AllocateBuffer(static_cast<int64_t>(capacity + kRecordPadding)));
@@ -254,6 +267,7 @@ std::shared_ptr<const Block> LineReader::Next(Millis patience) {
   std::ranges::fill(room.subspan(size, kRecordPadding), ' ');
   const std::string_view read(room.data(), size);
   if (progress_.offset == 0) NoteStart(read);
+  RefuseGrownRow(read);
   const std::string_view whole = WholeRecords(read);
   if ((whole.empty() ? size : std::min(read.find('\n'), size)) > kLineBytesMax) {
     throw Error(

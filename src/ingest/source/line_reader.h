@@ -60,6 +60,7 @@ class LineReader final : public Source {
   std::string_view WholeRecords(std::string_view read) const;
   void NoteStart(std::string_view start);
   size_t ReadCsvHeader(std::string_view start);
+  void RefuseGrownRow(std::string_view next) const;
 
   std::unique_ptr<Input> input_;
   std::optional<File> replay_;  // Read before `input_`.

@@ -42,6 +42,7 @@ struct CsvHeader {
   char delimiter = ',';
   std::vector<std::string> names;
   bool has_decimal_commas = false;
+  bool shows_decimal_commas = false;  // Its first rows have some, though the user has not said so.
 };
 
 // Consecutive records of one stream, such as a file or a partition. It owns their bytes, and the padding after each.
