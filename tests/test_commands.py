@@ -193,7 +193,7 @@ def test_a_property_that_another_needs_cannot_be_unset(meltrun):
 
 
 def test_no_statement_is_suggested_for_a_slot_that_cannot_exist(meltrun):
-    meltrun.ingest([{"n": 1}])
+    meltrun.ingest([{"n": 1}], "--format-version=2")
     state = {"version": 1, "postgres": {"url": "postgresql://", "slot": "a'); SELECT ('", "publication": "a"}}
     table = pyiceberg_catalog(meltrun).load_table(TABLE)
     table.transaction().set_properties({"meltrun.pipeline.a": json.dumps(state)}).commit_transaction()

@@ -42,7 +42,7 @@ def test_kafka_examples(meltrun, kafka):
     event = create(id=1) | {"source": {"connector": "postgresql", "schema": "public", "table": "orders"}}
     kafka.produce(kafka.new_topic(name="shop.public.orders"), [event], key={"id": 1})
     run_with_server(meltrun, "kafka.md", f"kafka://{kafka.address}")
-    assert meltrun.rows("shop.orders") == meltrun.rows("public.orders") == [{"id": 1}]
+    assert meltrun.rows() == meltrun.rows(table="public.orders") == [{"id": 1}]
 
 
 def test_examples_of_one_topic_of_orders(meltrun, kafka):
@@ -52,8 +52,8 @@ def test_examples_of_one_topic_of_orders(meltrun, kafka):
         consumer.commit(offsets=[TopicPartition("orders", 0, 1)], asynchronous=False)
     for page in ("moving.md", "routes.md"):
         run_with_server(meltrun, page, f"kafka://{kafka.address}")
-    assert meltrun.rows("shop.orders") == [{"id": 2, "order_id": 2}]
-    assert {row["id"]: row["paid"] for row in meltrun.rows("shop.wide")} == {1: None, 2: True}
+    assert meltrun.rows() == [{"id": 2, "order_id": 2}]
+    assert {row["id"]: row["paid"] for row in meltrun.rows(table="shop.wide")} == {1: None, 2: True}
 
 
 def test_postgres_examples(meltrun, database):

@@ -45,7 +45,11 @@ CASES = {
     "nesting": (lambda: b'{"a":' * 100_000 + b"1" + b"}" * 100_000, [], "64 levels", 200),
     "columns": (lambda: json.dumps({f"c{n}": n for n in range(100_000)}).encode(), [], "past 2000", 200),
     "members of a column": (
-        lambda: json.dumps({"m": {f"c{n}": n for n in range(100_000)}}).encode(), [], "past 2000", 200),
+        lambda: json.dumps({"m": {f"c{n}": n for n in range(100_000)}}).encode(),
+        [],
+        "past 2000",
+        200,
+    ),
     "columns of CSV": (
         lambda: (",".join(f"c{n}" for n in range(100_000)) + "\n" + "1," * 99_999 + "1\n").encode(),
         ["--input-format", "csv"],

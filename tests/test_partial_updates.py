@@ -77,5 +77,7 @@ def test_another_streams_row_does_not_stand_in_for_a_large_value(meltrun):
 def test_ignoring_new_columns_passes_over_only_those_that_the_table_lacks(meltrun):
     meltrun.ingest([{"id": 0, "a": 0, "b": 0}], "--key", "id")
     records = [{"id": 1, "a": 1, "c": 3}, {"id": 1, "b": 2}]
-    meltrun.run("ingest", meltrun.write(records, "parts"), "--table", TABLE, "--partial-updates", "--schema-changes", "ignore")
+    meltrun.run(
+        "ingest", meltrun.write(records, "parts"), "--table", TABLE, "--partial-updates", "--schema-changes", "ignore"
+    )
     assert meltrun.rows() == unordered([{"id": 0, "a": 0, "b": 0}, {"id": 1, "a": 1, "b": 2}])

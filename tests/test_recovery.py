@@ -122,7 +122,7 @@ def test_a_full_disk_loses_nothing(meltrun, kib):
     )
     status, _, rows = result.stdout.partition("\n")
     assert (status, result.returncode) == ("1", 0), result.stderr
-    assert "space" in result.stderr if may_mount else "error" in result.stderr
+    assert any(words in result.stderr for words in (["No space", "disk is full"] if may_mount else ["error"]))
     assert unordered(json.loads(rows)) == replay(events)
 
 

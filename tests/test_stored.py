@@ -143,7 +143,8 @@ def test_a_position_in_a_slot_goes_on(meltrun, database):
         pg_current_wal_lsn()::text AS lsn, (pg_current_wal_lsn() - '0/0')::int8 AS offset,
         pg_snapshot_xmax(pg_current_snapshot())::text::int8 AS xid, c.oid::int8, relfilenode::int8 AS file,
         a.xmin::text::int8 AS stamp, r.oid::int8 + p.xmin::text::int8 AS membership
-        FROM pg_control_system(), pg_replication_slots, pg_class c, pg_attribute a, pg_publication p, pg_publication_rel r
+        FROM pg_control_system(), pg_replication_slots, pg_class c, pg_attribute a,
+        pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid
         WHERE database = current_database() AND relname = 'orders' AND attrelid = c.oid AND attname = 'n'""")
     column = {"number": 1, "name": "n", "type": 23, "modifier": -1, "dimensions": 0, "parts": []}
     shape = {"version": 1, "database": database.name, "schema": "public", "name": "orders", "partitions": []}

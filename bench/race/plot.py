@@ -37,7 +37,11 @@ def main(results: str, path: str) -> None:
                 panel.bar([*bars], [*bars.values()], WIDTH, label=contender, color=f"C{number}")
         if name in LOGARITHMIC:
             panel.set_yscale("log")
-        panel.set(title=title + (" (log scale)" if name in LOGARITHMIC else ""), xticks=range(len(workloads)), xticklabels=workloads)
+        panel.set(
+            title=title + (" (log scale)" if name in LOGARITHMIC else ""),
+            xticks=range(len(workloads)),
+            xticklabels=workloads,
+        )
         panel.spines[["top", "right"]].set_visible(False)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))

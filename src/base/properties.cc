@@ -48,7 +48,8 @@ std::optional<Millis> DurationProperty(const Properties& properties, std::string
   return count < 0 ? std::nullopt : std::optional(unit * std::min(count, INT64_MAX / 4 / unit.count()));
 } catch (const Error&) {
   throw WrongProperty(properties, name,
-                      fmt::format("It must be {}a duration like 10s, 5min, 12h or 3d.", unit == Millis(1) ? "a number of milliseconds, or " : ""));
+                      fmt::format("It must be {}a duration like 10s, 5min, 12h or 3d.",
+                                  unit == Millis(1) ? "a number of milliseconds, or " : ""));
 }
 
 size_t WordProperty(const Properties& properties, std::string_view name, const std::vector<std::string>& words) {

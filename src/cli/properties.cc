@@ -60,7 +60,8 @@ void RequireValidProperties(const Properties& properties) {
     table::FileFormat::Of(table, content, kMiB);
 }
 
-void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties& changed, const std::vector<std::string>& removed) {
+void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties& changed,
+                          const std::vector<std::string>& removed) {
   if (changed.contains(optimize::kFilterProperty)) FilterOf(table, optimize::Policy::Of(changed));
   if (changed.contains(optimize::kZOrderProperty))
     StandingOrder(table, optimize::Policy::Of(changed), [](const Error& error) { throw Error(error); });
@@ -69,7 +70,8 @@ void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties&
     At(name, [&] { RequireBloomFilterColumn(table.schema().row, name.substr(kBloomFilterPrefix.size())); });
   }
   const auto is_of_expiry = [](const std::string& name) { return name.starts_with("data-expire."); };
-  if (std::ranges::none_of(changed | std::views::keys, is_of_expiry) && std::ranges::none_of(removed, is_of_expiry)) return;
+  if (std::ranges::none_of(changed | std::views::keys, is_of_expiry) && std::ranges::none_of(removed, is_of_expiry))
+    return;
   if (const auto expiry = optimize::CleaningPolicy::Of(table.properties).data_expiry)
     PlanDataExpiry(table, {}, *expiry, 0);
 }

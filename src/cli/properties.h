@@ -11,6 +11,7 @@ inline constexpr const char* kSortOrderProperty = "sort-order";
 void RequireValidProperties(const Properties& properties);
 
 // The same for the policies that `changed` properties belong to, as a whole and against the table's columns.
-void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties& changed, const std::vector<std::string>& removed);
+void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties& changed,
+                          const std::vector<std::string>& removed);
 
 }  // namespace meltrun::cli

@@ -25,7 +25,8 @@ PipelineState ReadState(const Properties& properties, const std::string& propert
   if (const Json* postgres = FindMember(json, "postgres"))
     state.postgres = {postgres->at("url"), postgres->at("slot"), postgres->at("publication")};
   // It is shown in statements that users may run.
-  if (state.postgres && state.postgres->slot.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos)
+  if (state.postgres &&
+      state.postgres->slot.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos)
     throw WrongProperty(properties, property, "No slot can have that name.");
   return state;
 }

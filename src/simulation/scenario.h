@@ -72,7 +72,9 @@ class Scenario {
     for (const auto& [number, name] : std::views::enumerate(Model::Tables())) {
       // Where a table has no position, another may vouch that there was nothing for it.
       const Model::Offsets offsets = referee.OffsetsOf(number);
-      const auto is_done = [&](size_t partition) { return offsets.at(partition) == model.end().at(partition) || offsets.at(partition) == 0; };
+      const auto is_done = [&](size_t partition) {
+        return offsets.at(partition) == model.end().at(partition) || offsets.at(partition) == 0;
+      };
       world.Require(is_done(0) && is_done(1) && model.RowsAt(name, offsets) == model.RowsAt(name, model.end()),
                     [&] { return fmt::format("{} is at {}, not {}", name.ToString(), offsets, model.end()); });
     }

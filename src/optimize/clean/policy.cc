@@ -64,7 +64,8 @@ Retention RetentionOf(const Properties& properties) {
   const bool is_short = BooleanProperty(properties, table::kShortHistoryProperty, false) && !properties.contains(age);
   const int64_t count_max = IntegerProperty(properties, "snapshot.keep.max-count", is_short ? 1000 : -1);
   return {
-      .age_max = DurationProperty(properties, age, is_short ? 12h : 5 * 24h, age.ends_with("-ms") ? 1ms : 1min).value_or(kForEver),
+      .age_max = DurationProperty(properties, age, is_short ? 12h : 5 * 24h, age.ends_with("-ms") ? 1ms : 1min)
+                     .value_or(kForEver),
       .count_min =
           IntegerProperty(properties, either("snapshot.keep.min-count", "history.expire.min-snapshots-to-keep"), 1, 0),
       .count_max = count_max > 0 ? std::optional(count_max) : std::nullopt,
