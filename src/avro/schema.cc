@@ -51,11 +51,15 @@ class Compiler {
   static std::string ShortName(const std::string& name) { return name.substr(name.rfind('.') + 1); }
 
   // Names can double a schema with every line of it.
-  const Node& Copied(const Node& node) {
+  void CountCopy(const Node& node) {
     constexpr int64_t kPartsMax = 500'000;
-    if ((parts_copied_ += 1 + std::ssize(node.symbols) / 4) > kPartsMax)
-      throw Error("the Avro schema is too large once its named types are spelled out");
-    for (const Node& child : node.children) Copied(child);
+    parts_copied_ += 1 + std::ssize(node.symbols) / 4;
+    if (parts_copied_ > kPartsMax) throw Error("the Avro schema is too large once its named types are spelled out");
+    for (const Node& child : node.children) CountCopy(child);
+  }
+
+  Node Copied(const Node& node) {
+    CountCopy(node);
     return node;
   }
 
