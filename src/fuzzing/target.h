@@ -19,8 +19,11 @@ struct Target {
 inline bool Takes(const std::function<void()>& work) try {
   work();
   return true;
-} catch (const std::exception& error) {
-  if (std::string_view(error.what()).contains("internal check failed")) throw;
+} catch (const Error& error) {
+  // By the hint: a message may quote the input, and a fuzzer learns the words that are looked for.
+  if (error.hint().starts_with("This is a bug")) throw;
+  return false;
+} catch (const std::exception&) {
   return false;
 }
 
