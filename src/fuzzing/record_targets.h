@@ -85,15 +85,17 @@ inline Target FileTarget(std::string name, std::vector<std::string> seeds, bool 
 }
 
 inline Target EventsTarget() {
+  const std::string with_schema =
+      R"({"schema":{"type":"struct","fields":[{"field":"id","type":"int32"},{"field":"p","type":"bytes","name":)"
+      R"("org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}},{"field":"t","type":"int64","name":)"
+      R"("io.debezium.time.MicroTimestamp"}]},"payload":{"id":1,"p":"BNI=","t":1}})";
+  const std::string canal =
+      R"json({"database":"d","table":"t","type":"UPDATE","isDdl":false,"pkNames":["id"],"old":[{"id":"2"}],)json"
+      R"json("mysqlType":{"id":"int","p":"decimal(5,2)","t":"datetime"},"data":[{"id":"1","p":"1.5","t":"2024-03-01 12:00:00"}]})json";
   const std::vector<std::string> events = {
       R"({"before":{"id":1},"after":{"id":2,"s":"a\u00e9","x":1.5,"l":[1,null],"o":{"b":true}},"op":"u"})",
-      R"({"id":1,"v":"__debezium_unavailable","n":99999999999999999999,"__op":"c","__deleted":"false"})",
-      (R"({"schema":{"type":"struct","fields":[{"field":"id","type":"int32"},{"field":"p","type":"bytes","name":)"
-       R"("org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}},{"field":"t","type":"int64","name":)"
-       R"("io.debezium.time.MicroTimestamp"}]},"payload":{"id":1,"p":"BNI=","t":1}})"),
-      (R"json({"database":"d","table":"t","type":"UPDATE","isDdl":false,"pkNames":["id"],"old":[{"id":"2"}],)json"
-       R"json("mysqlType":{"id":"int","p":"decimal(5,2)","t":"datetime"},"data":[{"id":"1","p":"1.5","t":"2024-03-01 12:00:00"}]})json"),
-      R"({"database":"d","table":"t","type":"update","ts":1,"data":{"id":1,"v":-2},"old":{"id":3}})"};
+      R"({"id":1,"v":"__debezium_unavailable","n":99999999999999999999,"__op":"c","__deleted":"false"})", with_schema,
+      canal, R"({"database":"d","table":"t","type":"update","ts":1,"data":{"id":1,"v":-2},"old":{"id":3}})"};
   std::vector<std::string> seeds;
   // Repeated, so that stencils are made and used.
   for (const std::string& event : events) seeds.push_back(fmt::format("{0}\n{0}\n{0}\n", event));
