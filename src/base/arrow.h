@@ -38,7 +38,8 @@ template <class Builder, class Value>
   auto& own = As<arrow::BinaryBuilder>(builder);
   if (own.value_data_capacity() - own.value_data_length() <= std::ssize(bytes)) [[unlikely]]
     Check(own.ReserveData(std::ssize(bytes) + 1));
-  Push<arrow::BinaryBuilder>(builder, bytes);
+  // An empty view may point nowhere, which memcpy does not allow.
+  Push<arrow::BinaryBuilder>(builder, bytes.empty() ? "" : bytes);
 }
 
 // Field ids and the mark of a UUID travel as field metadata, under the keys that Parquet and DuckDB know.

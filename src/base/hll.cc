@@ -45,7 +45,7 @@ std::array<uint64_t, 2> Murmur128(std::string_view bytes) {
     hash[1] = (std::rotl(hash[1], 31) + hash[0]) * 5 + 0x38495ab5;
   }
   std::array<uint64_t, 2> tail{};
-  std::memcpy(tail.data(), bytes.begin(), bytes.size());
+  bytes.copy(reinterpret_cast<char*>(tail.data()), bytes.size());
   for (const int half : {0, 1}) stir(half, tail[half]);
   const auto cross = [&] { hash[1] += hash[0] += hash[1]; };
   for (uint64_t& half : hash) half ^= size;

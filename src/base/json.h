@@ -1,15 +1,43 @@
 #pragma once
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "base/properties.h"
 
 namespace meltrun {
 
-// For metadata and reports. Records go through simdjson instead.
-using Json = nlohmann::ordered_json;
+template <class T, class = void>
+struct JsonSerializer : nlohmann::adl_serializer<T> {};
+
+// The library would cast, and so read 2.5 or 4294967298 as the int 2.
+template <std::integral T>
+  requires(sizeof(T) > 1)
+struct JsonSerializer<T> : nlohmann::adl_serializer<T> {
+  template <class Document>
+  static void from_json(const Document& json, T& value) {  // NOLINT(readability-identifier-naming)
+    const auto take = [&](auto number) {
+      value = static_cast<T>(number);
+      return std::in_range<T>(number);
+    };
+    if (json.is_number_unsigned()) {
+      if (take(*json.template get_ptr<const uint64_t*>())) return;
+    } else if (json.is_number_integer()) {
+      if (take(*json.template get_ptr<const int64_t*>())) return;
+    } else if (const double* real = json.template get_ptr<const double*>()) {
+      if (std::abs(*real) < 0x1p53 && *real == std::trunc(*real) && take(static_cast<int64_t>(*real))) return;
+    }
+    const std::string found = json.is_number() ? json.dump() : json.type_name();
+    throw Document::out_of_range::create(406, found + " is not an integer within its range", nullptr);
+  }
+};
+
+// For metadata and reports. Records go through simdjson instead. Members keep their order.
+using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, int64_t, uint64_t, double,
+                                  std::allocator, JsonSerializer>;
 
 // As Json::parse, and several times faster on a large document.
 Json ParseJson(std::string_view text);

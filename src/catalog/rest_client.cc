@@ -125,7 +125,7 @@ std::string RestClient::Token(const Properties& settings, const std::string& ref
   const Json answer = Require("get a token", response, kCheckIdentity);
   if (!answer.contains("access_token")) throw Failure("get a token", response, kCheckIdentity);
   const Json lifetime_s = answer.value("expires_in", Json());
-  token_due_ms_ = clock_.NowMs() + 900 * (lifetime_s.is_number() ? lifetime_s.get<int64_t>() : 3600);
+  token_due_ms_ = clock_.NowMs() + 900 * (lifetime_s.is_number() ? std::lround(lifetime_s.get<double>()) : 3600);
   return token_ = answer["access_token"];
 }
 
