@@ -16,6 +16,16 @@ const Json& Items(const Json& object, std::string_view name) {
   return member ? *member : kNone;
 }
 
+// There are tables with ids that fit only an unsigned long. An id is just a name, so its bits will do.
+int64_t SnapshotId(const Json& id) {
+  return id.is_number_unsigned() ? static_cast<int64_t>(id.get<uint64_t>()) : id.get<int64_t>();
+}
+
+std::optional<int64_t> OptionalSnapshotId(const Json& object, std::string_view name) {
+  const Json* id = FindMember(object, name);
+  return id ? std::optional(SnapshotId(*id)) : std::nullopt;
+}
+
 void ReadLayout(const Json& json, TableMetadata& table) {
   for (const Json& schema : Items(json, "schemas")) table.schemas.push_back(SchemaFromJson(schema));
   if (table.schemas.empty()) table.schemas.push_back(SchemaFromJson(json.at("schema")));
@@ -41,14 +51,14 @@ void ReadHistory(const Json& json, TableMetadata& table) {
   for (const auto& [name, ref] : Items(json, "refs").items()) {
     table.refs[name] = RefFromJson(ref);
   }
-  if (const int64_t current = OptionalMember<int64_t>(json, "current-snapshot-id").value_or(-1); current != -1) {
+  if (const int64_t current = OptionalSnapshotId(json, "current-snapshot-id").value_or(-1); current != -1) {
     table.refs["main"].snapshot_id = current;
   }
   if (table.refs.contains("main") && table.current_snapshot() == nullptr) {
     throw Error("the current snapshot is missing from the table's metadata");
   }
   for (const Json& entry : Items(json, "snapshot-log")) {
-    table.snapshot_log.push_back({entry.at("timestamp-ms"), entry.at("snapshot-id")});
+    table.snapshot_log.push_back({entry.at("timestamp-ms"), SnapshotId(entry.at("snapshot-id"))});
   }
   for (const Json& entry : Items(json, "metadata-log")) {
     table.metadata_log.push_back({entry.at("timestamp-ms"), entry.at("metadata-file")});
@@ -80,8 +90,8 @@ Schema SchemaFromJson(const Json& json) {
 
 Snapshot SnapshotFromJson(const Json& json) {
   return {
-      .id = json.at("snapshot-id"),
-      .parent_id = OptionalMember<int64_t>(json, "parent-snapshot-id"),
+      .id = SnapshotId(json.at("snapshot-id")),
+      .parent_id = OptionalSnapshotId(json, "parent-snapshot-id"),
       .sequence_number = OptionalMember<int64_t>(json, "sequence-number").value_or(0),
       .timestamp_ms = json.at("timestamp-ms"),
       .manifest_list = OptionalMember<std::string>(json, "manifest-list").value_or(""),
@@ -98,7 +108,7 @@ Snapshot SnapshotFromJson(const Json& json) {
 }
 
 SnapshotRef RefFromJson(const Json& json) {
-  return {json.at("snapshot-id"), json.at("type"), OtherMembers(json, {"snapshot-id", "type"})};
+  return {SnapshotId(json.at("snapshot-id")), json.at("type"), OtherMembers(json, {"snapshot-id", "type"})};
 }
 
 Json ToJson(const Schema& schema) {

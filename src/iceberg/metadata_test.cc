@@ -28,6 +28,13 @@ TEST(Metadata, KeepsWhatItDoesNotKnow) {
             nlohmann::json::parse(kForeignMetadata));
 }
 
+TEST(Metadata, OnlyASnapshotsIdMayPassALong) {
+  Json snapshot = {{"snapshot-id", 9876543210123456789U}, {"timestamp-ms", 1}, {"manifest-list", "list.avro"}};
+  EXPECT_EQ(SnapshotFromJson(snapshot).id, -8570200863586094827);
+  snapshot["sequence-number"] = snapshot["snapshot-id"];
+  EXPECT_THROW(SnapshotFromJson(snapshot), Json::exception);
+}
+
 TEST(Metadata, RefusesALaterVersion) {
   EXPECT_THAT([] { ParseMetadata(R"({"format-version": 4})"); }, test::FailsWith("format version 4"));
 }

@@ -136,6 +136,7 @@ class Updater {
   }
 
   void AddSnapshot(const Json& update) {
+    const int64_t id = update.at("snapshot").at("snapshot-id");
     Snapshot snapshot = SnapshotFromJson(update.at("snapshot"));
     const auto outdated = [](const char* what) {
       return Error(fmt::format("Cannot add a snapshot whose {} another has taken", what), "", ErrorKind::kOvertaken);
@@ -152,7 +153,6 @@ class Updater {
       table_.next_row_id = first_row_id + added_rows;
     }
     table_.last_sequence_number = std::max(table_.last_sequence_number, snapshot.sequence_number);
-    const int64_t id = snapshot.id;
     table_.snapshots[id] = std::make_shared<const Snapshot>(std::move(snapshot));
   }
   void RemoveSnapshots(const Json& update) {
