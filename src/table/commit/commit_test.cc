@@ -73,6 +73,17 @@ TEST_F(Committing, PositionsFollowARollbackOrStop) {
   EXPECT_THAT([&] { Position(); }, FailsWith("rolled back"));
 }
 
+TEST_F(Committing, ACommitThatMovesNoPositionCarriesThemToo) {
+  const int64_t first = Step(1);
+  NewWriter().Commit({{0, 0}});
+  const int64_t carrier = snapshot_id();
+  const int64_t second = Step(2);
+  RollBackTo(carrier);
+  Expire(first);
+  Expire(second);
+  EXPECT_EQ(Position(), 1);
+}
+
 TEST_F(Committing, ARollbackToBeforeAnyPositionStartsOver) {
   NewWriter().Commit({{0, 0}});
   const int64_t before = snapshot_id();
