@@ -60,5 +60,34 @@ TEST(Router, ACrashBetweenAnyTwoCommitsLosesAndRepeatsNothing) {
   }
 }
 
+TEST(Router, AcknowledgesNoMoreThanItsSlowestTableHas) {
+  test::Dice dice(0);
+  Warehouse warehouse;
+  std::vector routes = {test::RouteTo("fixed.all", warehouse.clock), test::RouteTo("fixed.rare", warehouse.clock)};
+  routes.back().headers = {{"kind", "rare"}};
+  test::Log::Topic topic;
+  for (int number = 0; number < 6; ++number) {
+    topic.partitions[0].emplace_back(fmt::format(R"({{"id": {}, "value": 0, "__op": "c"}})", number),
+                                     number == 0 ? "rare" : "usual");
+  }
+  const auto stored = [&](const char* name) -> int64_t {
+    warehouse.name = catalog::TableName::Parse(name);
+    return StoredPositions(warehouse.Load()).at(topic.StreamOf(0)).at("offset");
+  };
+
+  Router router(warehouse.environment, "test", routes, [](Properties&) {});
+  test::Log log(topic, dice);
+  bool has_lagged = false;
+  log.on_acknowledge = [&](int partition, int64_t offset) {
+    if (partition != 0) return;
+    EXPECT_LE(offset, stored("fixed.rare"));
+    has_lagged |= stored("fixed.rare") < stored("fixed.all");
+  };
+  log.Open(router);
+  Report report;
+  RunPipeline(log, router, warehouse.environment, {.commit_rows = 1}, report);
+  EXPECT_TRUE(has_lagged);
+}
+
 }  // namespace
 }  // namespace meltrun::ingest
