@@ -39,7 +39,8 @@ struct MeddlingCatalog final : catalog::Catalog {
   std::string NewTableLocation(const catalog::TableName& name) override { return inner.NewTableLocation(name); }
   catalog::CommitResult Commit(std::vector<catalog::TableUpdate> updates) override {
     if (before_next_commit) std::exchange(before_next_commit, nullptr)();
-    if (!std::exchange(delays_next_commit, false)) return inner.Commit(std::move(updates));
+    if (!delays_next_commit) return inner.Commit(std::move(updates));
+    delays_next_commit = false;
     delayed = std::move(updates);
     return {.outcome = catalog::Outcome::kUnknown, .reason = "timed out"};
   }
