@@ -180,8 +180,9 @@ def test_a_transaction_larger_than_memory(meltrun, database, options):
     assert "again" not in database.mirror("--memory=16MiB", *options)
     database.check("t", "bag")
     # The server's log may have grown since, for which one more snapshot moves just the position.
-    _, *later = meltrun.json("table", "snapshots", "shop.t")
-    assert [(one["operation"], one["added_rows"]) for one in later[1:]] in ([], [("append", 0)])
+    _, transaction, *later = meltrun.json("table", "snapshots", "shop.t")
+    assert transaction["added_rows"] > 0
+    assert [(one["operation"], one["added_rows"]) for one in later] in ([], [("append", 0)])
     assert len([*meltrun.folder.glob("warehouse/shop/t/data/**/*.parquet")]) > 2  # It took several rounds.
     if ids:
         assert {*ids[:3]} <= {row["_row_id"] for row in meltrun.sql(lineage)}

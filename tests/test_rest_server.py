@@ -260,6 +260,7 @@ MALFORMED = [
             {"action": "set-current-schema", "schema-id": -1},
             {"action": "set-current-schema", "schema-id": 9},
             {"action": "set-current-schema", "schema-id": 2**32},
+            {"action": "set-current-schema", "schema-id": 0.0},
             {"action": "set-default-spec", "spec-id": 9},
             {"action": "set-default-sort-order", "sort-order-id": 9},
             {"action": "remove-schemas", "schema-ids": [0]},

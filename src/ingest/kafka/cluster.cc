@@ -42,7 +42,7 @@ Offsets OffsetsInFile(const std::string& path) {
     require(partitions.is_object());
     for (const auto& [name, offset] : partitions.items()) {
       int number = 0;
-      require(absl::SimpleAtoi(name, &number) && offset.is_number_unsigned() && offset.get<int64_t>() >= 0);
+      require(absl::SimpleAtoi(name, &number) && offset.is_number_unsigned() && offset.get<uint64_t>() <= INT64_MAX);
       offsets[{topic, number}] = offset;
     }
   }

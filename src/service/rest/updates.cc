@@ -20,6 +20,14 @@ const Json::array_t& ListIn(const Json& object, const char* name) {
   return object.at(name).get_ref<const Json::array_t&>();
 }
 
+// Some are stored as they came, and other engines do not take 2.0 for an integer.
+template <class T = int>
+T IntegerIn(const Json& object, const char* name) {
+  const Json& value = object.at(name);
+  if (!value.is_number_integer()) throw Error::Usage(fmt::format("{} is not an integer", name));
+  return value;
+}
+
 class Updater {
  public:
   Updater(const TableMetadata* base, int64_t now_ms)
@@ -79,7 +87,7 @@ class Updater {
  private:
   // -1 stands for the one that this request has added last.
   static int Chosen(const Json& update, const char* member, std::optional<int> added) {
-    const int id = update.at(member);
+    const int id = IntegerIn(update, member);
     if (id == -1 && !added) throw Error::Usage(fmt::format("{} is -1, but none has been added", member));
     return id == -1 ? added.value_or(0) : id;
   }
@@ -92,7 +100,7 @@ class Updater {
   }
 
   void Upgrade(const Json& update) {
-    const int version = update.at("format-version");
+    const int version = IntegerIn(update, "format-version");
     if (version < (base_ ? table_.format_version : 1) || version > 3)
       throw Error::Usage(
           fmt::format("the table cannot go from format version {} to {}", table_.format_version, version));
@@ -115,7 +123,7 @@ class Updater {
     Json given = ListIn(update.at("spec"), "fields");
     for (Json& field : given) {
       if (FindMember(field, "field-id") == nullptr) field["field-id"] = table_.last_partition_id + 1;
-      table_.last_partition_id = std::max(table_.last_partition_id, field["field-id"].get<int>());
+      table_.last_partition_id = std::max(table_.last_partition_id, IntegerIn(field, "field-id"));
     }
     std::vector<PartitionField> fields = PartitionFieldsFromJson(given);
     added_spec_ = iceberg::AddSpec(table_, std::move(fields));
@@ -136,7 +144,7 @@ class Updater {
   }
 
   void AddSnapshot(const Json& update) {
-    const int64_t id = update.at("snapshot").at("snapshot-id");
+    IntegerIn<int64_t>(update.at("snapshot"), "snapshot-id");
     Snapshot snapshot = SnapshotFromJson(update.at("snapshot"));
     const auto outdated = [](const char* what) {
       return Error(fmt::format("Cannot add a snapshot whose {} another has taken", what), "", ErrorKind::kOvertaken);
@@ -146,13 +154,14 @@ class Updater {
     if (table_.format_version >= 2 && snapshot.parent_id && snapshot.sequence_number <= table_.last_sequence_number)
       throw outdated("sequence number");
     if (table_.format_version >= 3) {
-      const int64_t first_row_id = update.at("snapshot").at("first-row-id");
-      const int64_t added_rows = update.at("snapshot").at("added-rows");
+      const auto first_row_id = IntegerIn<int64_t>(update.at("snapshot"), "first-row-id");
+      const auto added_rows = IntegerIn<int64_t>(update.at("snapshot"), "added-rows");
       if (first_row_id < table_.next_row_id) throw outdated("first row id");
       if (added_rows < 0 || added_rows > INT64_MAX - first_row_id) throw Error::Usage("added-rows is out of range");
       table_.next_row_id = first_row_id + added_rows;
     }
     table_.last_sequence_number = std::max(table_.last_sequence_number, snapshot.sequence_number);
+    const int64_t id = snapshot.id;
     table_.snapshots[id] = std::make_shared<const Snapshot>(std::move(snapshot));
   }
   void RemoveSnapshots(const Json& update) {
@@ -165,9 +174,8 @@ class Updater {
   void SetRef(const Json& update) {
     const std::string name = update.at("ref-name");
     Json given = OtherMembers(update, {"action", "ref-name"});
-    for (const char* limit : {"max-ref-age-ms", "max-snapshot-age-ms", "min-snapshots-to-keep"}) {
-      if (!OptionalMember<int64_t>(given, limit)) given.erase(limit);
-    }
+    for (const char* limit : {"max-ref-age-ms", "max-snapshot-age-ms", "min-snapshots-to-keep"})
+      FindMember(given, limit) ? void(IntegerIn<int64_t>(given, limit)) : void(given.erase(limit));
     SnapshotRef ref = RefFromJson(given);
     if (!table_.snapshots.contains(ref.snapshot_id))
       throw Error::Usage(fmt::format("Cannot set {} to unknown snapshot: {}", Excerpt(name), ref.snapshot_id));
@@ -200,7 +208,7 @@ class Updater {
   }
   void SetStatistics(const Json& update) {
     const std::string member = StatisticsMemberOf(update);
-    Remove(member, "snapshot-id", update.at(member).at("snapshot-id").get<int64_t>());
+    Remove(member, "snapshot-id", IntegerIn<int64_t>(update.at(member), "snapshot-id"));
     table_.others[member].push_back(update.at(member));
   }
   void RemoveStatistics(const Json& update) {
