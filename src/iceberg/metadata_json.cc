@@ -65,6 +65,15 @@ void ReadHistory(const Json& json, TableMetadata& table) {
   }
 }
 
+void NormalizeStatistics(Json& others) {
+  for (const char* kind : kStatisticsMembers) {
+    if (FindMember(others, kind) == nullptr) continue;
+    for (Json& entry : others[kind]) {
+      if (const auto id = OptionalSnapshotId(entry, "snapshot-id")) entry["snapshot-id"] = *id;
+    }
+  }
+}
+
 void WriteHistory(const TableMetadata& table, Json& json) {
   if (const Snapshot* current = table.current_snapshot()) json["current-snapshot-id"] = current->id;
   Json& refs = json["refs"] = Json::object();
@@ -184,6 +193,7 @@ TableMetadata MetadataFromJson(const Json& json) {
                                      "current-snapshot-id",
                                      "snapshot-log",
                                      "metadata-log"});
+  NormalizeStatistics(table.others);
   return table;
 }
 

@@ -1,5 +1,7 @@
 #include "iceberg/metadata.h"
 
+#include <absl/strings/str_replace.h>
+
 #include "testing/support.h"
 
 namespace meltrun::iceberg {
@@ -33,6 +35,12 @@ TEST(Metadata, OnlyASnapshotsIdMayPassALong) {
   EXPECT_EQ(SnapshotFromJson(snapshot).id, -8570200863586094827);
   snapshot["sequence-number"] = snapshot["snapshot-id"];
   EXPECT_THROW(SnapshotFromJson(snapshot), Json::exception);
+}
+
+TEST(Metadata, StatisticsNameTheirSnapshotAsItDoes) {
+  const TableMetadata table =
+      ParseMetadata(absl::StrReplaceAll(kForeignMetadata, {{"9223372036854775807", "9876543210123456789"}}));
+  EXPECT_EQ(table.others["statistics"][0]["snapshot-id"].get<int64_t>(), table.current_snapshot()->id);
 }
 
 TEST(Metadata, RefusesALaterVersion) {
