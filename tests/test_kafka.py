@@ -111,6 +111,13 @@ def test_start_from_counts_only_without_a_position(meltrun, kafka, place, first)
     assert meltrun.numbers() == list(range(first, 6))
 
 
+@pytest.mark.parametrize("offset", [-1, 1.5, "1", 2**63])
+def test_a_file_of_offsets_holds_nothing_else(meltrun, kafka, offset):
+    topic = kafka.topic_of(numbered(1))
+    meltrun.write([{topic: {"0": offset}}], "at.json")
+    assert "at.json is not a file of offsets" in meltrun.fail(*ingest(kafka, topic, "--start-from", "offsets:at.json"))
+
+
 def test_latest_stays_where_it_was_until_there_is_a_table(meltrun, kafka):
     topic = kafka.topic_of(numbered(1))
     command = ingest(kafka, topic, "--start-from", "latest")
