@@ -55,10 +55,9 @@ std::vector<SqlDatabase::Values> SqlCatalog::SelectTables(const std::string& col
 
 std::vector<TableName> SqlCatalog::ListTables(const std::optional<std::string>& space) {
   std::vector<TableName> names;
-  for (const auto& row : SelectTables("table_namespace, table_name", space ? "AND table_namespace = $2" : "",
-                                      space ? SqlDatabase::Values{space} : SqlDatabase::Values())) {
-    names.push_back({row[0].value_or(""), row[1].value_or("")});
-  }
+  const auto rows = SelectTables("table_namespace, table_name", space ? "AND table_namespace = $2" : "",
+                                 space ? SqlDatabase::Values{space} : SqlDatabase::Values());
+  for (const auto& row : rows) names.push_back({row[0].value_or(""), row[1].value_or("")});
   std::ranges::sort(names);
   return names;
 }

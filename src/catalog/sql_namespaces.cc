@@ -36,11 +36,10 @@ Properties SqlCatalog::PropertiesOf(const std::string& space) {
   Count(Counter::kCatalogRequests);
   Properties properties;
   if (!FindLayout()) return properties;
-  for (const auto& row : Execute(R"(SELECT property_key, property_value FROM iceberg_namespace_properties
-                                    WHERE catalog_name = $1 AND namespace = $2)",
-                                 {space})
-                             .rows)
-    properties[row[0].value_or("")] = row[1].value_or("");
+  const auto found = Execute(R"(SELECT property_key, property_value FROM iceberg_namespace_properties
+                                WHERE catalog_name = $1 AND namespace = $2)",
+                             {space});
+  for (const auto& row : found.rows) properties[row[0].value_or("")] = row[1].value_or("");
   properties.erase(kExistsKey);
   return properties;
 }

@@ -218,6 +218,14 @@ TEST_P(Optimizing, OldPartitionsMoveToTheCurrentSpecWithTheirLateDeletes) {
   EXPECT_EQ(Read(), (Rows{{2, 0}, {4, 1}}));
 }
 
+TEST_P(Optimizing, RowsThatCannotBeWrittenAreFreed) {
+  PartitionBy("value");
+  Set({{"write.data.path", storage::LocalLocation(folder.path / "catalog.db" / "data")}});
+  const int64_t held = arrow::default_memory_pool()->bytes_allocated();
+  EXPECT_THAT([&] { Do(Mode::kFull); }, FailsWith("catalog.db"));
+  EXPECT_EQ(arrow::default_memory_pool()->bytes_allocated(), held);
+}
+
 TEST_P(Optimizing, RowsThatChangeTheirSpecAreReachedByTheSameDeletes) {
   PartitionBy("value");
   Do(Mode::kFull);

@@ -46,9 +46,8 @@ inline void CompactForeign(table::Table& table) {
   const BatchPtr all = Concatenate(ToArrow(row), batches);
   const std::vector numbers(std::from_range, std::views::iota(0, static_cast<int32_t>(all->num_rows())));
   table::Change replace{.summary = {{kForeignKey, "other"}}, .rewrites_sequence_number = start.sequence_number};
-  for (const auto& written :
-       WritePartitioned(table.environment(), table.metadata(), row, {all->schema(), {all}}, numbers))
-    replace.added.push_back(written.file);
+  const auto files = WritePartitioned(table.environment(), table.metadata(), row, {all->schema(), {all}}, numbers);
+  for (const auto& written : files) replace.added.push_back(written.file);
   for (const table::FileTask& task : tasks) replace.removed.insert(task.file->path);
 
   CommitForeign(table, [&](iceberg::TableMetadata& next) {

@@ -74,8 +74,8 @@ class Regrouper {
     gathered_bytes_ = 0;
     std::vector<int32_t> rows(batch->num_rows());
     std::ranges::iota(rows, 0);
-    for (WrittenFile& written :
-         WritePartitioned(environment_, target_.metadata, row_, {batch->schema(), {batch}}, rows, target_.file_bytes)) {
+    const Batches all{batch->schema(), {batch}};
+    for (WrittenFile& written : WritePartitioned(environment_, target_.metadata, row_, all, rows, target_.file_bytes)) {
       for (const int32_t row : written.rows) places_.Next(rows_flushed_ + row);
       outputs_.push_back(std::move(written.file));
     }
