@@ -19,6 +19,15 @@ def examples(language, *pages):
     return "".join(re.findall(rf"```{language}\n *(meltrun .*?) *```", "".join(map(Path.read_text, pages)), re.DOTALL))
 
 
+def blocks(language, page, replaced=None):
+    """All of a page's, with the test's own servers in place of the `replaced` ones."""
+    text = "".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
+    for old, new in (replaced or {}).items():
+        assert old in text
+        text = text.replace(old, str(new))
+    return text
+
+
 def run(meltrun, script):
     environment = {**meltrun.environment, "PATH": f"{EXECUTABLE.parent}:{meltrun.environment['PATH']}"}
     result = subprocess.run(
@@ -67,3 +76,40 @@ def test_examples(meltrun):
     output = run(meltrun, examples("sh", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))))
     assert re.search(r"paid +2\nplaced +1\nshipped +1\n", output)
     assert meltrun.json("table", "list") == ["shop.copies", "shop.orders", "shop.sales"]
+
+
+def test_configuration_of_routes_and_query_of_tiles(meltrun, kafka):
+    click = {"url": "/", "ts": 10**12, "ms": 2, "country": "XX"}
+    topic = kafka.topic_of([click | {"user_id": n % 2} for n in range(3)], headers={"type": "click"})
+    kafka.produce(topic, [click | {"user_id": 1, "id": 7}], headers={"type": "order"})
+    meltrun.configure(blocks("toml", "routes.md", {"kafka://broker:9092/shop.events": kafka.url(topic)}))
+    meltrun.run("run", "--once")
+    assert [row["id"] for row in meltrun.rows()] == [7]
+    tiles = meltrun.run("sql", blocks("sql", "routes.md"), "--format=csv").stdout
+    assert tiles.endswith(",/,4,8,2\n")
+
+
+def test_configuration_of_a_secure_broker(meltrun, kafka):
+    source = f"kafka://{kafka.secure_address}/{kafka.topic_of([{'id': 1}])}"
+    own = {"SCRAM-SHA-512": "PLAIN", '"meltrun"': f'"{kafka.user}"', "/etc/kafka/ca.pem": kafka.certificate}
+    pipeline = f'[[pipeline]]\nname = "secure"\nsource = "{source}"\ntable = "shop.orders"\n'
+    meltrun.configure(pipeline + blocks("toml", "kafka.md", own))
+    meltrun.environment["KAFKA_PASSWORD"] = kafka.password
+    meltrun.run("run", "--once")
+    assert meltrun.rows() == [{"id": 1}]
+
+
+def test_configuration_of_a_service_with_a_group_on_spark(meltrun):
+    meltrun.write([{"id": 1}, {"id": 1}], "changes/a.jsonl")
+    service = blocks("toml", "service.md", {"s3://lake/warehouse": "warehouse"})
+    meltrun.configure(service + blocks("toml", "scaling.md", {"yarn": "local"}))
+    meltrun.environment["CATALOG_URL"] = f"sqlite:///{meltrun.folder}/warehouse/catalog.db"
+    meltrun.run("run", "--once")
+    assert meltrun.rows() == [{"id": 1}]
+
+
+def test_configuration_for_other_engines_tables(meltrun):
+    meltrun.ingest([{"id": n} for n in range(20)], "--commit-rows=1", table="flink.events")
+    catalog = f"sqlite:///{meltrun.folder}/warehouse/catalog.db"
+    meltrun.configure(blocks("toml", "moving.md", {"https://catalog.example.com": catalog}))
+    assert meltrun.json("run", "--once")["tables"][0]["commits"] == 1
