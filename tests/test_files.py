@@ -274,8 +274,11 @@ def test_a_followed_folder_waits_for_files_to_be_whole(meltrun):
     (folder / "a/late").mkdir(parents=True)
     (folder / "a/late/first").write_bytes(numbered(5002, 5003))
     eventually(lambda: len(meltrun.numbers()) >= 5003)
+    with (folder / "x.csv").open("a") as file:
+        file.write("5003\n")
+    eventually(lambda: len(meltrun.numbers()) >= 5004)
     meltrun.stop(service)
-    assert meltrun.numbers() == list(range(5003))
+    assert meltrun.numbers() == list(range(5004))
 
 
 def test_polling_a_prefix_lists_little_and_still_finds_a_late_file(meltrun, minio):

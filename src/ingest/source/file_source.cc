@@ -179,8 +179,11 @@ void FileSource::Finish(const Queued& done) {
     followed.stamp = done.stamp;
     // A file that is empty for a moment may be about to get its old lines back.
     if (lines_ && !is_read_whole_ && lines_->progress().offset > 0) {
-      followed.progress = std::make_unique<LineReader::Progress>(lines_->progress());
-      followed.position = followed.progress->ToPosition();
+      const LineReader::Progress& progress = lines_->progress();
+      // Progress takes kilobytes, and most small files never grow. One that does is hashed again, once.
+      if (progress.offset > kMiB || !followed.position.is_null())
+        followed.progress = std::make_unique<LineReader::Progress>(progress);
+      followed.position = progress.ToPosition();
     }
     if (std::ranges::contains(named_streams_, done.stream)) followed.file = file_;
   }

@@ -143,7 +143,7 @@ bool LineReader::Resume(const Resumption& from, const std::filesystem::path& spi
   std::optional<Progress> least;
   Progress seen;
   std::string first_bytes;
-  std::vector<char> buffer(kUsualBlockBytes);
+  std::vector<char> buffer(std::min(kUsualBlockBytes, positions.back()["offset"].get<size_t>()));
   for (const Json& position : positions) {
     const int64_t offset = position["offset"];
     while (seen.offset < offset && (!seen.head_is_whole || position.at("head") == Hex(Hash64(seen.head)))) {
