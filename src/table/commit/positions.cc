@@ -25,7 +25,8 @@ Positions SourcesIn(const Json& stored, storage::ObjectStore& store) {
   const auto location = OptionalMember<std::string>(stored, "file");
   if (!location) return stored.at("sources");
   const BufferPtr file = store.Read(*location);
-  return At(*location, [&] { return Json::parse(Decompress(Codec::kGzip, std::string_view(*file))).get<Positions>(); });
+  // Json::parse would take time in the square of their number.
+  return At(*location, [&] { return ParseJson(Decompress(Codec::kGzip, std::string_view(*file))).get<Positions>(); });
 }
 
 void CopyToProperty(const iceberg::Snapshot& snapshot, iceberg::TableMetadata& table) {
