@@ -37,6 +37,8 @@ std::string UnpackBlock(Codec codec, std::string_view packed) {
   return plain;
 }
 
+std::string FingerprintOf(const arrow::Schema& schema) { return schema.fingerprint() + schema.metadata_fingerprint(); }
+
 }  // namespace
 
 Reader::Reader(BufferPtr start, std::function<BufferPtr()> more)
@@ -158,8 +160,8 @@ Codec CodecNamed(const std::string& name) {
 
 Writer::Writer(const arrow::Schema& schema, WriteOptions options, std::function<void(std::string_view)> sink)
     : options_(std::move(options)), sink_(std::move(sink)), sync_marker_(RandomBytes(kSyncMarkerBytes)) {
-  static Memo<std::tuple<std::string, std::string, std::string>, std::string> texts;
-  const std::string described = texts.Get({schema.fingerprint(), schema.metadata_fingerprint(), options_.record_name},
+  static Memo<std::pair<std::string, std::string>, std::string> texts;
+  const std::string described = texts.Get({FingerprintOf(schema), options_.record_name},
                                           [&] { return SchemaFor(schema, options_.record_name).dump(); });
   record_ = CompileShared(described);
   const auto* known = std::ranges::find(kCodecs, options_.codec, &NamedCodec::second);
