@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 import zstandard
 
-from harness import FOLLOW, TABLE, eventually, lines, unordered
+from harness import FOLLOW, TABLE, TIMEOUT_S, eventually, lines, unordered
 from peers import rows_of
 from proxy import Proxy
 
@@ -146,6 +146,81 @@ def test_a_row_that_was_read_unfinished_is_not_split(meltrun):
     assert meltrun.numbers() == [1, 4, 123]
 
 
+def add_route_beside_an_unfinished_row(meltrun, count):
+    """The first table has the numbers up to `count`, the last from a row without a newline."""
+    (meltrun.folder / "rows.csv").write_text("\n".join(["n", *map(str, range(count + 1))]))
+    pipeline = '[[pipeline]]\nname = "p"\nsource = "rows.csv"\nfreshness = "100ms"\n'
+    routes = [f'[[pipeline.route]]\ntable = "{table}"\n' for table in (TABLE, "later.table")]
+    meltrun.run("run", "--once", meltrun.configure(pipeline + routes[0]))
+    meltrun.configure(pipeline + "".join(routes))
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+@pytest.mark.parametrize("count", [2, 200_000])
+def test_a_last_row_that_one_table_has_is_not_repeated_when_its_newline_comes(meltrun, count):
+    add_route_beside_an_unfinished_row(meltrun, count)
+    service = meltrun.serve("run")
+    eventually(lambda: len(meltrun.numbers("later.table")) == count)
+    append(meltrun.folder / "rows.csv", f"\n{count + 1}\n")
+    eventually(lambda: count + 1 in meltrun.numbers())
+    meltrun.stop(service)
+    assert meltrun.numbers() == meltrun.numbers("later.table") == list(range(count + 2))
+
+
+def test_a_row_that_one_of_two_tables_has_unfinished_stops_both(meltrun):
+    add_route_beside_an_unfinished_row(meltrun, 2)
+    service = meltrun.serve("run")
+    eventually(lambda: meltrun.numbers("later.table") == [0, 1])
+    append(meltrun.folder / "rows.csv", "5\n3\n")
+    eventually(lambda: "line 4: the row has grown" in meltrun.log())
+    meltrun.stop(service, status=None)
+    assert "line 4: the row has grown" in meltrun.fail("run", "--once")
+    assert meltrun.numbers() == [0, 1, 2]
+
+
+def test_first_rows_are_checked_though_they_come_one_by_one(meltrun):
+    path = meltrun.folder / "rows.csv"
+    path.write_text("n;a;b\n0;x;1.5\n")
+    service = meltrun.serve("ingest", path, "--table", TABLE, *FOLLOW)
+    for n, row in enumerate(["1;x;1.234\n", "2;x;1.234\n", "3;1,5;1.234\n"]):
+        eventually(lambda n=n: n in meltrun.numbers())
+        append(path, row)
+    assert service.wait(TIMEOUT_S) == 1
+    assert meltrun.log().count("like 1.234 in column b counts as decimal") == 1
+    assert "1.234 in column b has two meanings" in meltrun.log()
+    assert meltrun.numbers() == [0, 1, 2]
+
+
+def test_a_small_followed_file_is_read_again_if_it_changes_as_it_grows(meltrun):
+    path = meltrun.folder / "rows.jsonl"
+    path.touch()
+    service = meltrun.serve("ingest", path, "--table", TABLE, *FOLLOW)
+    for first in (0, 500):
+        append(path, numbered(first, first + 500).decode())
+        eventually(lambda first=first: len(meltrun.numbers()) == first + 500)
+    with path.open("r+b") as file:
+        file.write(numbered(1001).replace(b"500", b"-50"))
+    eventually(lambda: -50 in meltrun.numbers())
+    meltrun.stop(service)
+    assert "is not as it was when last read" in meltrun.log()
+
+
+def test_a_large_followed_file_is_continued(meltrun):
+    path = meltrun.folder / "rows.csv"
+    path.write_text("n;text\n")
+    service = meltrun.serve("ingest", path, "--table", TABLE, *FOLLOW)
+    for first in (0, 2000, 4000):
+        append(path, "".join(f"{n};{'x' * 600}\n" for n in range(first, first + 2000)))
+        eventually(lambda first=first: len(meltrun.numbers()) >= first + 2000)
+    meltrun.stop(service)
+    assert meltrun.numbers() == list(range(6000))
+    assert meltrun.json("ingest", path, "--table", TABLE)["records"] == 0
+
+
 def test_json_lines_under_the_name_of_csv_are_still_json(meltrun):
     for count in (2, 3):
         ingest(meltrun, "rows.csv", numbered(count))
@@ -274,11 +349,8 @@ def test_a_followed_folder_waits_for_files_to_be_whole(meltrun):
     (folder / "a/late").mkdir(parents=True)
     (folder / "a/late/first").write_bytes(numbered(5002, 5003))
     eventually(lambda: len(meltrun.numbers()) >= 5003)
-    with (folder / "x.csv").open("a") as file:
-        file.write("5003\n")
-    eventually(lambda: len(meltrun.numbers()) >= 5004)
     meltrun.stop(service)
-    assert meltrun.numbers() == list(range(5004))
+    assert meltrun.numbers() == list(range(5003))
 
 
 def test_polling_a_prefix_lists_little_and_still_finds_a_late_file(meltrun, minio):

@@ -19,12 +19,13 @@ namespace {
 
 using CsvRow = std::vector<std::string>;
 
+constexpr size_t kCheckedRows = 20;
+
 // The cells of a few rows, up to one that is malformed.
 std::vector<CsvRow> FirstCsvRows(std::string_view text, char delimiter) {
-  constexpr size_t kRowsMax = 20;
   std::vector<CsvRow> rows;
   try {
-    while (!text.empty() && rows.size() < kRowsMax) {
+    while (!text.empty() && rows.size() < kCheckedRows) {
       const std::string_view line = text.substr(0, EndOfCsvRow(text, delimiter));
       text.remove_prefix(std::min(line.size() + 1, text.size()));
       CsvRow row;
@@ -138,6 +139,10 @@ std::vector<std::string> CsvNamesIn(std::string_view row, char delimiter) {
                             kTitleRemedy));
   }
   return names;
+}
+
+bool HasRowsEnough(std::string_view text, const CsvHeader& header) {
+  return FirstCsvRows(text, header.delimiter).size() == kCheckedRows;
 }
 
 void RefuseMisreading(std::string_view text, const CsvHeader& header, bool is_delimiter_given) {

@@ -14,7 +14,9 @@ std::vector<std::string> CsvNamesIn(std::string_view row, char delimiter);
 
 // These go by the first rows of `text`, which starts with the header row.
 
-// Throws if that is a title, or another delimiter fits as well.
+// Whether more rows would change nothing for them.
+bool HasRowsEnough(std::string_view text, const CsvHeader& header);
+// Throws if the first is a title, or another delimiter fits as well.
 void RefuseMisreading(std::string_view text, const CsvHeader& header, bool is_delimiter_given);
 // Where the file may be meant otherwise than it is read, for notices.
 std::vector<std::string> DoubtsAbout(std::string_view text, const CsvHeader& header);

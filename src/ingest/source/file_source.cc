@@ -103,9 +103,8 @@ void FileSource::AwaitChanges(Millis patience) {
 // Leaves no reader if there is nothing to read.
 void FileSource::OpenReader(const Queued& next) {
   const auto known = followed_.find(next.stream);
-  const bool was_read = known != followed_.end() && !known->second.position.is_null();
-  const Resumption from =
-      was_read ? Resumption{std::vector(1, known->second.position)} : destinations_->Resume(next.stream, "");
+  const bool was_read = known != followed_.end() && !known->second.from.wanted.empty();
+  const Resumption from = was_read ? known->second.from : destinations_->Resume(next.stream, "");
   const std::string stamp =
       next.stamp.modified_ns == 0 ? "" : fmt::format("{}-{}", next.stamp.size, next.stamp.modified_ns);
   const auto is_finished = [&](const Json& position) {
@@ -180,10 +179,11 @@ void FileSource::Finish(const Queued& done) {
     // A file that is empty for a moment may be about to get its old lines back.
     if (lines_ && !is_read_whole_ && lines_->progress().offset > 0) {
       const LineReader::Progress& progress = lines_->progress();
-      // Progress takes kilobytes, and most small files never grow. One that does is hashed again, once.
-      if (progress.offset > kMiB || !followed.position.is_null())
-        followed.progress = std::make_unique<LineReader::Progress>(progress);
-      followed.position = progress.ToPosition();
+      followed.from = lines_->Unreached();
+      // Otherwise it is hashed again when it grows, which misses no change and takes less memory.
+      const bool is_continued = progress.offset > kMiB && followed.from.wanted.empty() && followed.from.others.empty();
+      followed.progress = is_continued ? std::make_unique<LineReader::Progress>(progress) : nullptr;
+      followed.from.wanted.push_back(progress.ToPosition());
     }
     if (std::ranges::contains(named_streams_, done.stream)) followed.file = file_;
   }
@@ -209,8 +209,10 @@ std::shared_ptr<const Block> FileSource::Next(Millis patience) {
     if (!reader_) OpenReader(next);
     if (lines_) lines_->set_block_bytes(destinations_->BlockBytes());
     if (reader_) block = reader_->Next(patience);
-    if (block && options_.follows && is_read_whole_)
-      followed_[next.stream].position = block->PositionAfter(block->records.size());
+    if (block && options_.follows && is_read_whole_) {
+      Resumption& from = followed_[next.stream].from = lines_ ? lines_->Unreached() : Resumption();
+      from.wanted.push_back(block->PositionAfter(block->records.size()));
+    }
     if (reader_ && !reader_->ended()) return block;
   } catch (const Error& error) {
     if (!MayBeUnfinished(next) && (error.kind() != ErrorKind::kNotFound || !is_rescanning_)) throw;

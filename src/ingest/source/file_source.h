@@ -54,8 +54,8 @@ class FileSource final : public Source {
   };
   struct Followed {
     Stamp stamp;
-    std::unique_ptr<LineReader::Progress> progress;  // Only of a local file that is large or has grown.
-    Json position;                                   // After the last block that it gave.
+    std::unique_ptr<LineReader::Progress> progress;  // Only of a large local file.
+    Resumption from;                                 // After the last block that it gave, and where tables are further.
     std::shared_ptr<File> file;  // One that was named stays open, so that its last lines can be read after it is moved.
   };
 

@@ -130,6 +130,7 @@ Json LineReader::Progress::ToPosition() const {
 }
 
 bool LineReader::Resume(const Resumption& from, const std::filesystem::path& spill_folder) {
+  wanted_ = from.wanted;
   std::vector<Json> positions = from.wanted;
   positions.append_range(from.others);
   std::erase(positions, Json());
@@ -165,7 +166,10 @@ bool LineReader::Resume(const Resumption& from, const std::filesystem::path& spi
   resumed_ = holds && least && least->offset > 0 && !std::ranges::contains(from.wanted, Json());
   if (resumed_ && least) progress_ = *least;
   NoteStart(first_bytes);
-  if (resumed_ && options_.is_csv) ReadCsvHeader(first_bytes);
+  if (resumed_ && options_.is_csv) {
+    ReadCsvHeader(first_bytes);
+    KeepCsvStart(std::string_view(first_bytes).substr(0, progress_.offset));
+  }
   (replay_ ? *replay_ : *file).Seek(start + progress_.offset);
   verified_ = std::make_shared<const std::vector<Json>>(std::move(verified));
   return holds;
@@ -183,6 +187,15 @@ bool LineReader::Continue(const Progress& earlier) {
   options_.is_csv = earlier.csv != nullptr;
   file->Seek(earlier.offset);
   return true;
+}
+
+Resumption LineReader::Unreached() const {
+  Resumption ahead;
+  for (const Json& position : *verified_) {
+    if (position["offset"] <= progress_.offset) continue;
+    (std::ranges::contains(wanted_, position) ? ahead.wanted : ahead.others).push_back(position);
+  }
+  return ahead;
 }
 
 size_t LineReader::ReadSome(std::span<char> into) {
@@ -211,25 +224,41 @@ void LineReader::NoteStart(std::string_view start) {
   if (options_.may_be_json && absl::StripPrefix(start, kByteOrderMark).starts_with('{')) options_.is_csv = false;
 }
 
+std::string LineReader::PlaceOfHeader(std::string_view start) const {
+  return fmt::format("{} line {}", options_.name, 1 + Newlines({start.begin(), FromHeaderRow(start).begin()}));
+}
+
 // Returns where it ends.
 size_t LineReader::ReadCsvHeader(std::string_view start) {
   const std::string_view text = FromHeaderRow(start);
   CsvHeader header{.delimiter = CsvDelimiterOf(start, options_.delimiter),
                    .has_decimal_commas = options_.has_decimal_commas};
   const std::string_view row = text.substr(0, EndOfCsvRow(text, header.delimiter));
-  At(fmt::format("{} line {}", options_.name, 1 + Newlines({start.begin(), text.begin()})), [&] {
-    header.names = CsvNamesIn(row, header.delimiter);
-    if (!resumed_)
-      RefuseMisreading(text, header,
-                       options_.delimiter != 0 || std::string_view(start.begin(), text.begin()).contains("sep="));
-  });
+  header.names = At(PlaceOfHeader(start), [&] { return CsvNamesIn(row, header.delimiter); });
   header.shows_decimal_commas = ColumnWithDecimalComma(text, header).has_value();
-  if (!resumed_) {
-    for (const std::string& doubt : DoubtsAbout(text, header))
-      options_.notify(fmt::format("{}: {}", options_.name, doubt));
-  }
   progress_.csv = std::make_shared<const CsvHeader>(std::move(header));
   return row.end() - start.begin();
+}
+
+// The first rows may come one by one, so each is checked with those before it. Returns how much of `next` is header.
+size_t LineReader::CheckCsvStart(std::string_view next) {
+  const bool is_first = csv_start_.empty();
+  const auto told = is_first ? std::vector<std::string>() : DoubtsAbout(FromHeaderRow(csv_start_), *progress_.csv);
+  const std::string start = csv_start_ + std::string(next);
+  const size_t header_end = ReadCsvHeader(start);
+  const std::string_view text = FromHeaderRow(start);
+  const bool is_delimiter_given = options_.delimiter != 0 || start.find("sep=") < start.size() - text.size();
+  At(PlaceOfHeader(start), [&] { RefuseMisreading(text, *progress_.csv, is_delimiter_given); });
+  for (const std::string& doubt : DoubtsAbout(text, *progress_.csv)) {
+    if (!std::ranges::contains(told, doubt)) options_.notify(fmt::format("{}: {}", options_.name, doubt));
+  }
+  KeepCsvStart(start);
+  return is_first ? header_end : 0;
+}
+
+void LineReader::KeepCsvStart(std::string_view start) {
+  const bool is_enough = start.size() >= kUsualBlockBytes || HasRowsEnough(FromHeaderRow(start), *progress_.csv);
+  csv_start_ = is_enough ? std::string_view() : start;
 }
 
 std::string_view LineReader::WholeRecords(std::string_view read) const {
@@ -250,13 +279,20 @@ std::string_view LineReader::WholeRecords(std::string_view read) const {
 
 // Unlike a JSON object, a row without a newline may have been read while it was being written.
 void LineReader::RefuseGrownRow(std::string_view next) const {
-  if (!options_.is_csv || progress_.offset == 0 || progress_.tail.ends_with('\n')) return;
-  if (next.empty() || next[0] == '\n' || next[0] == '\r') return;
-  throw Error(fmt::format("{} line {}: the row has grown since it was read, so the table holds only its start",
-                          options_.name, progress_.lines + 1),
-              "Undo that commit with meltrun table rollback, or ingest into a new table. For a file that is still "
-              "being written, use --follow.",
-              ErrorKind::kUnsafe);
+  if (!options_.is_csv) return;
+  std::vector<size_t> ends;  // Where some table has stopped in `next`.
+  if (progress_.offset > 0) ends.push_back(0);
+  for (const Json& position : Unreached().wanted) ends.push_back(position["offset"].get<int64_t>() - progress_.offset);
+  for (const size_t end : ends) {
+    if (end >= next.size() || next[end] == '\n' || next[end] == '\r') continue;
+    const std::string_view before = next.substr(0, end);
+    if ((before.empty() ? progress_.tail : before).ends_with('\n')) continue;
+    throw Error(fmt::format("{} line {}: the row has grown since it was read, so the table holds only its start",
+                            options_.name, progress_.lines + Newlines(before) + 1),
+                "Undo that commit with meltrun table rollback, or ingest into a new table. For a file that is still "
+                "being written, use --follow.",
+                ErrorKind::kUnsafe);
+  }
 }
 
 std::shared_ptr<const Block> LineReader::Next(Millis patience) {
@@ -279,7 +315,8 @@ std::shared_ptr<const Block> LineReader::Next(Millis patience) {
   }
 
   unfinished_line_ = read.substr(whole.size());
-  const size_t header_size = options_.is_csv && !progress_.csv && !whole.empty() ? ReadCsvHeader(whole) : 0;
+  const bool is_csv_start = options_.is_csv && !whole.empty() && (!progress_.csv || !csv_start_.empty());
+  const size_t header_size = is_csv_start ? CheckCsvStart(whole) : 0;
   auto block = std::make_shared<Lines>(buffer, whole, progress_);
   block->stream = options_.stream;
   block->name = options_.name;

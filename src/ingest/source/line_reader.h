@@ -52,6 +52,8 @@ class LineReader final : public Source {
   std::shared_ptr<const Block> Next(Millis patience) override;
   bool ended() const override { return ended_; }
   const Progress& progress() const { return progress_; }
+  // Of the positions given to Resume, those that hold and have not been reached.
+  Resumption Unreached() const;
   void set_block_bytes(size_t bytes) { block_bytes_ = bytes; }
 
  private:
@@ -60,12 +62,16 @@ class LineReader final : public Source {
   std::string_view WholeRecords(std::string_view read) const;
   void NoteStart(std::string_view start);
   size_t ReadCsvHeader(std::string_view start);
+  size_t CheckCsvStart(std::string_view next);
+  void KeepCsvStart(std::string_view start);
+  std::string PlaceOfHeader(std::string_view start) const;
   void RefuseGrownRow(std::string_view next) const;
 
   std::unique_ptr<Input> input_;
   std::optional<File> replay_;  // Read before `input_`.
   Options options_;
   std::shared_ptr<const std::vector<Json>> verified_ = std::make_shared<const std::vector<Json>>();
+  std::vector<Json> wanted_;
   size_t block_bytes_ = kUsualBlockBytes;
   bool has_given_block_ = false;
   bool resumed_ = false;
@@ -73,6 +79,7 @@ class LineReader final : public Source {
   std::exception_ptr failure_;
   Progress progress_;
   std::string unfinished_line_;
+  std::string csv_start_;  // All that has been read, until it has rows enough for the checks. Then empty.
 };
 
 }  // namespace meltrun::ingest
