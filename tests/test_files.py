@@ -146,9 +146,16 @@ def test_a_row_that_was_read_unfinished_is_not_split(meltrun):
     assert meltrun.numbers() == [1, 4, 123]
 
 
-def add_route_beside_an_unfinished_row(meltrun, count):
+def test_a_raw_line_that_was_read_unfinished_is_not_split(meltrun):
+    for text in (b"one", b"one\ntw"):
+        ingest(meltrun, "log", text, "--input-format=raw")
+    assert "line 2: the row has grown" in ingest(meltrun, "log", b"one\ntwo\n", "--input-format=raw", status=1).stderr
+    assert len(meltrun.rows()) == 2
+
+
+def add_route_beside_an_unfinished_row(meltrun, count, parting="\n"):
     """The first table has the numbers up to `count`, the last from a row without a newline."""
-    (meltrun.folder / "rows.csv").write_text("\n".join(["n", *map(str, range(count + 1))]))
+    (meltrun.folder / "rows.csv").write_text("\n".join(["n", *map(str, range(count))]) + f"{parting}{count}")
     pipeline = '[[pipeline]]\nname = "p"\nsource = "rows.csv"\nfreshness = "100ms"\n'
     routes = [f'[[pipeline.route]]\ntable = "{table}"\n' for table in (TABLE, "later.table")]
     meltrun.run("run", "--once", meltrun.configure(pipeline + routes[0]))
@@ -180,6 +187,50 @@ def test_a_row_that_one_of_two_tables_has_unfinished_stops_both(meltrun):
     meltrun.stop(service, status=None)
     assert "line 4: the row has grown" in meltrun.fail("run", "--once")
     assert meltrun.numbers() == [0, 1, 2]
+
+
+def test_a_table_whose_part_of_a_changed_file_is_as_it_was_gets_no_row_twice(meltrun):
+    add_route_beside_an_unfinished_row(meltrun, 2, parting="\n\n")
+    service = meltrun.serve("run")
+    eventually(lambda: meltrun.numbers("later.table") == [0, 1])
+    with (meltrun.folder / "rows.csv").open("r+") as file:
+        file.write("n\n0\n1\n\n4\n")
+    eventually(lambda: 4 in meltrun.numbers("later.table"))
+    meltrun.stop(service)
+    assert meltrun.numbers("later.table") == [0, 1, 4]
+
+
+def test_a_last_row_that_rotation_leaves_unfinished_gets_a_notice(meltrun):
+    path = meltrun.folder / "rows.csv"
+    path.write_text("n\n1\n2")
+    service = meltrun.serve("ingest", path, "--table", TABLE, *FOLLOW)
+    for last, text in ((1, "n\n3\n"), (3, "n\n4\n")):
+        eventually(lambda last=last: last in meltrun.numbers())
+        path.rename(meltrun.folder / f"rows.{last}")
+        path.write_text(text)
+    eventually(lambda: meltrun.numbers() == [1, 3, 4])
+    meltrun.stop(service)
+    assert meltrun.log().count("a line without a newline, which was not read") == 1
+
+
+def test_wide_rows_after_one_that_fitted_are_bad_rows_and_show_no_title(meltrun):
+    first, wide = b"n,name\n1,a\n", b"2,b,x\n3,c,y\n"
+    ingest(meltrun, "rows.csv", first)
+    assert "rows.csv line 3" in ingest(meltrun, "rows.csv", first + wide, status=1).stderr
+    meltrun.run("ingest", "rows.csv", "--table", TABLE, "--on-error=reject")
+    assert (meltrun.numbers(), len(meltrun.rows(table=f"{TABLE}_rejects"))) == ([1], 2)
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "status", "message"),
+    [
+        (b"n\tp\tq\n1\t1.234\t\n", b"2\t2\t1,5\n", 0, "like 1.234 in column p counts as decimal"),
+        (b"Report\nid;v\n", b"1;2\n3;4\n", 1, "If they were misread, use a new table"),
+    ],
+)
+def test_rows_that_cast_doubt_on_those_committed_say_so(meltrun, first, later, status, message):
+    assert message not in ingest(meltrun, "rows.csv", first).stderr
+    assert message in ingest(meltrun, "rows.csv", first + later, status=status).stderr
 
 
 def test_first_rows_are_checked_though_they_come_one_by_one(meltrun):
@@ -349,8 +400,10 @@ def test_a_followed_folder_waits_for_files_to_be_whole(meltrun):
     (folder / "a/late").mkdir(parents=True)
     (folder / "a/late/first").write_bytes(numbered(5002, 5003))
     eventually(lambda: len(meltrun.numbers()) >= 5003)
+    append(folder / "x.csv", "5003\n")
+    eventually(lambda: len(meltrun.numbers()) >= 5004)
     meltrun.stop(service)
-    assert meltrun.numbers() == list(range(5003))
+    assert meltrun.numbers() == list(range(5004))
 
 
 def test_polling_a_prefix_lists_little_and_still_finds_a_late_file(meltrun, minio):

@@ -30,6 +30,7 @@ FileSource::Options FilesOf(const Session& session, const Arguments& arguments, 
           .notify = PrintNotice,
           .kind = format == InputFormat::kCsv       ? Kind::kCsv
                   : format == InputFormat::kParquet ? Kind::kParquet
+                  : format == InputFormat::kRaw     ? Kind::kRaw
                   : format == InputFormat::kAuto    ? Kind::kByName
                                                     : Kind::kLines,
           .delimiter = DelimiterIn(arguments),

@@ -145,9 +145,13 @@ bool HasRowsEnough(std::string_view text, const CsvHeader& header) {
   return FirstCsvRows(text, header.delimiter).size() == kCheckedRows;
 }
 
-void RefuseMisreading(std::string_view text, const CsvHeader& header, bool is_delimiter_given) {
+void RefuseMisreading(std::string_view text, std::string_view earlier, const CsvHeader& header,
+                      bool is_delimiter_given) try {
   const std::vector<CsvRow> rows = FirstCsvRows(text, header.delimiter);
-  size_t count = TitleRowsAmong(rows);
+  // Once a row has filled several columns, wider ones are bad rows, for decoding to name or reject.
+  const std::vector<CsvRow> passed = FirstCsvRows(earlier, header.delimiter);
+  const bool has_fitted = passed.size() > 1 && header.names.size() > 1 && passed[1].size() == header.names.size();
+  size_t count = has_fitted ? 0 : TitleRowsAmong(rows);
   // A title of one cell shows no delimiter.
   const bool may_have_another = !is_delimiter_given && !rows.empty() && rows[0].size() == 1;
   for (const char other : may_have_another ? kCsvDelimiters : "") {
@@ -163,6 +167,11 @@ void RefuseMisreading(std::string_view text, const CsvHeader& header, bool is_de
   }
   if (IsSetApart(text, header.delimiter) && HasSecondHeader(rows))
     throw Error("the first row stands apart from a row of names, like a title", kTitleRemedy);
+} catch (const Error& error) {
+  if (FirstCsvRows(earlier, header.delimiter).size() < 2) throw;
+  throw Error(error.what(), error.hint() +
+                                "\nThe first rows were read before this showed. If they were misread, "
+                                "use a new table.");
 }
 
 std::vector<std::string> DoubtsAbout(std::string_view text, const CsvHeader& header) {
@@ -176,7 +185,7 @@ std::vector<std::string> DoubtsAbout(std::string_view text, const CsvHeader& hea
     doubts.push_back(fmt::format(
         "values like 1,5 in column {} count as text; for numbers, give --decimal-comma and a new table", *column));
   } else if (const auto pointed = ColumnWith(HasAmbiguousPoint, rows, header);
-             pointed && header.delimiter == ';' && !header.has_decimal_commas) {
+             pointed && (header.delimiter == ';' || header.shows_decimal_commas) && !header.has_decimal_commas) {
     doubts.push_back(
         fmt::format("the point of values like 1.234 in column {} counts as decimal; if it parts thousands, give "
                     "--decimal-comma and a new table",

@@ -16,8 +16,9 @@ std::vector<std::string> CsvNamesIn(std::string_view row, char delimiter);
 
 // Whether more rows would change nothing for them.
 bool HasRowsEnough(std::string_view text, const CsvHeader& header);
-// Throws if the first is a title, or another delimiter fits as well.
-void RefuseMisreading(std::string_view text, const CsvHeader& header, bool is_delimiter_given);
+// Throws if the first is a title, or another delimiter fits as well. `earlier` is the part that has passed before.
+void RefuseMisreading(std::string_view text, std::string_view earlier, const CsvHeader& header,
+                      bool is_delimiter_given);
 // Where the file may be meant otherwise than it is read, for notices.
 std::vector<std::string> DoubtsAbout(std::string_view text, const CsvHeader& header);
 // The first column with a value like 1,5 that counts as text.

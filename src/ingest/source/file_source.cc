@@ -134,8 +134,11 @@ void FileSource::OpenReader(const Queued& next) {
     reader_ = std::move(rows);
   }
   // Growth is what is expected of a file, and other data of a pipe.
-  if (!holds && !next.is_pipe())
-    options_.notify(fmt::format("{} is not as it was when last read, so it is read from the start", next.path));
+  if (holds || next.is_pipe()) return;
+  options_.notify(fmt::format("{} is not as it was when last read, so it is read from the start", next.path));
+  if (was_read && known->second.has_unfinished_line)
+    options_.notify(
+        fmt::format("what {} held before ended in a line without a newline, which was not read", next.path));
 }
 
 bool FileSource::OpenLines(const Queued& next, const Resumption& from, const std::string& stamp) {
@@ -149,6 +152,7 @@ bool FileSource::OpenLines(const Queued& next, const Resumption& from, const std
                                             .may_grow = options_.follows && !is_pipe && !is_read_whole_,
                                             .is_csv = options_.kind == Kind::kCsv ||
                                                       (options_.kind == Kind::kByName && IsNamedAsCsv(next.path)),
+                                            .is_raw = options_.kind == Kind::kRaw,
                                             .may_be_json = options_.kind == Kind::kByName,
                                             .delimiter = options_.delimiter,
                                             .has_decimal_commas = options_.has_decimal_commas,
@@ -176,6 +180,7 @@ void FileSource::Finish(const Queued& done) {
   if (options_.follows) {
     Followed& followed = followed_[done.stream];
     followed.stamp = done.stamp;
+    followed.has_unfinished_line = lines_ && !is_read_whole_ && lines_->has_unfinished_line();
     // A file that is empty for a moment may be about to get its old lines back.
     if (lines_ && !is_read_whole_ && lines_->progress().offset > 0) {
       const LineReader::Progress& progress = lines_->progress();
@@ -183,7 +188,7 @@ void FileSource::Finish(const Queued& done) {
       // Otherwise it is hashed again when it grows, which misses no change and takes less memory.
       const bool is_continued = progress.offset > kMiB && followed.from.wanted.empty() && followed.from.others.empty();
       followed.progress = is_continued ? std::make_unique<LineReader::Progress>(progress) : nullptr;
-      followed.from.wanted.push_back(progress.ToPosition());
+      followed.from.wanted.push_back(lines_->PositionOfTables());
     }
     if (std::ranges::contains(named_streams_, done.stream)) followed.file = file_;
   }

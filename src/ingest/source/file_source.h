@@ -14,7 +14,7 @@ namespace meltrun::ingest {
 // Files, folders, prefixes on S3 and standard input, one after another, each from its stored position.
 class FileSource final : public Source {
  public:
-  enum class Kind { kByName, kLines, kCsv, kParquet };
+  enum class Kind { kByName, kLines, kRaw, kCsv, kParquet };
 
   struct Options {
     std::vector<std::string> paths;  // "-" is standard input.
@@ -57,6 +57,7 @@ class FileSource final : public Source {
     std::unique_ptr<LineReader::Progress> progress;  // Only of a large local file.
     Resumption from;                                 // After the last block that it gave, and where tables are further.
     std::shared_ptr<File> file;  // One that was named stays open, so that its last lines can be read after it is moved.
+    bool has_unfinished_line = false;
   };
 
   void Enqueue(const std::vector<FoundFile>& files);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/arrow.h"
 #include "base/text.h"
@@ -164,7 +165,10 @@ bool LineReader::Resume(const Resumption& from, const std::filesystem::path& spi
   const bool holds = std::ranges::all_of(
       from.wanted, [&](const Json& one) { return one.is_null() || std::ranges::contains(verified, one); });
   resumed_ = holds && least && least->offset > 0 && !std::ranges::contains(from.wanted, Json());
-  if (resumed_ && least) progress_ = *least;
+  if (resumed_ && least) {
+    progress_ = *least;
+    after_records_ = progress_.ToPosition();
+  }
   NoteStart(first_bytes);
   if (resumed_ && options_.is_csv) {
     ReadCsvHeader(first_bytes);
@@ -197,6 +201,8 @@ Resumption LineReader::Unreached() const {
   }
   return ahead;
 }
+
+bool LineReader::has_unfinished_line() const { return !absl::StripAsciiWhitespace(unfinished_line_).empty(); }
 
 size_t LineReader::ReadSome(std::span<char> into) {
   if (const size_t count = replay_ ? replay_->ReadSome(into) : 0; count > 0) return count;
@@ -243,14 +249,21 @@ size_t LineReader::ReadCsvHeader(std::string_view start) {
 // The first rows may come one by one, so each is checked with those before it. Returns how much of `next` is header.
 size_t LineReader::CheckCsvStart(std::string_view next) {
   const bool is_first = csv_start_.empty();
-  const auto told = is_first ? std::vector<std::string>() : DoubtsAbout(FromHeaderRow(csv_start_), *progress_.csv);
+  const std::string_view earlier = FromHeaderRow(csv_start_);
+  const auto doubts = [&](std::string_view rows) {
+    return rows.empty() ? std::vector<std::string>() : DoubtsAbout(rows, *progress_.csv);
+  };
+  std::set<std::string> told(std::from_range, doubts(earlier));
   const std::string start = csv_start_ + std::string(next);
   const size_t header_end = ReadCsvHeader(start);
   const std::string_view text = FromHeaderRow(start);
   const bool is_delimiter_given = options_.delimiter != 0 || start.find("sep=") < start.size() - text.size();
-  At(PlaceOfHeader(start), [&] { RefuseMisreading(text, *progress_.csv, is_delimiter_given); });
-  for (const std::string& doubt : DoubtsAbout(text, *progress_.csv)) {
-    if (!std::ranges::contains(told, doubt)) options_.notify(fmt::format("{}: {}", options_.name, doubt));
+  At(PlaceOfHeader(start), [&] { RefuseMisreading(text, earlier, *progress_.csv, is_delimiter_given); });
+  // What the new rows show may cast doubt on the earlier ones.
+  for (const std::string_view rows : {earlier, text}) {
+    for (const std::string& doubt : doubts(rows)) {
+      if (told.insert(doubt).second) options_.notify(fmt::format("{}: {}", options_.name, doubt));
+    }
   }
   KeepCsvStart(start);
   return is_first ? header_end : 0;
@@ -274,12 +287,12 @@ std::string_view LineReader::WholeRecords(std::string_view read) const {
   const std::string_view lines = read.substr(0, read.rfind('\n') + 1);
   // Nothing can be added to an object that is closed.
   rest = absl::StripAsciiWhitespace(read.substr(lines.size()));
-  return ended_ && rest.ends_with('}') && Json::accept(rest) ? read : lines;
+  return ended_ && !options_.is_raw && rest.ends_with('}') && Json::accept(rest) ? read : lines;
 }
 
 // Unlike a JSON object, a row without a newline may have been read while it was being written.
 void LineReader::RefuseGrownRow(std::string_view next) const {
-  if (!options_.is_csv) return;
+  if (!options_.is_csv && !options_.is_raw) return;
   std::vector<size_t> ends;  // Where some table has stopped in `next`.
   if (progress_.offset > 0) ends.push_back(0);
   for (const Json& position : Unreached().wanted) ends.push_back(position["offset"].get<int64_t>() - progress_.offset);
@@ -328,6 +341,7 @@ std::shared_ptr<const Block> LineReader::Next(Millis patience) {
   if (block->records.empty() && !is_stamped) return nullptr;
   if (is_stamped || whole.end() - block->records.back().value.end() <= 1) block->end = progress_.ToPosition();
   if (is_stamped) block->end["stamp"] = options_.stamp;
+  if (options_.may_grow) after_records_ = block->PositionAfter(block->records.size());
   block->is_first = !std::exchange(has_given_block_, true) && !resumed_;
   return block;
 }

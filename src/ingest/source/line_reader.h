@@ -34,6 +34,7 @@ class LineReader final : public Source {
     std::string name;       // For messages.
     bool may_grow = false;  // Then a last line that is not finished yet is left unread.
     bool is_csv = false;
+    bool is_raw = false;
     bool may_be_json = false;  // Whether only its name says that it is CSV.
     char delimiter = 0;        // With 0, the header row tells.
     bool has_decimal_commas = false;
@@ -54,6 +55,9 @@ class LineReader final : public Source {
   const Progress& progress() const { return progress_; }
   // Of the positions given to Resume, those that hold and have not been reached.
   Resumption Unreached() const;
+  // Where a table is that has all that was given, if the input may grow. Blank lines after a record do not move it.
+  Json PositionOfTables() const { return after_records_.is_null() ? progress_.ToPosition() : after_records_; }
+  bool has_unfinished_line() const;
   void set_block_bytes(size_t bytes) { block_bytes_ = bytes; }
 
  private:
@@ -78,6 +82,7 @@ class LineReader final : public Source {
   bool ended_ = false;
   std::exception_ptr failure_;
   Progress progress_;
+  Json after_records_;
   std::string unfinished_line_;
   std::string csv_start_;  // All that has been read, until it has rows enough for the checks. Then empty.
 };
