@@ -153,6 +153,17 @@ def test_a_raw_line_that_was_read_unfinished_is_not_split(meltrun):
     assert len(meltrun.rows()) == 2
 
 
+def test_a_followed_raw_line_waits_for_its_newline_though_it_looks_like_an_object(meltrun):
+    ingest(meltrun, "log", b"one\n", "--input-format=raw")
+    append(meltrun.folder / "log", "two\n{}")
+    service = meltrun.serve("ingest", "log", "--table", TABLE, "--input-format=raw", *FOLLOW)
+    eventually(lambda: len(meltrun.rows()) > 1)
+    assert len(meltrun.rows()) == 2
+    append(meltrun.folder / "log", " and more\n")
+    eventually(lambda: len(meltrun.rows()) == 3)
+    meltrun.stop(service)
+
+
 def add_route_beside_an_unfinished_row(meltrun, count, parting="\n"):
     """The first table has the numbers up to `count`, the last from a row without a newline."""
     (meltrun.folder / "rows.csv").write_text("\n".join(["n", *map(str, range(count))]) + f"{parting}{count}")

@@ -80,13 +80,16 @@ class Lines final : public Block {
     return newlines;
   }
 
+  // The text to the end of the line of the first `count` records.
+  std::string_view ThroughRecords(size_t count) const {
+    if (count == 0) return text_.substr(0, 0);
+    const size_t newline = text_.find('\n', records[count - 1].value.end() - text_.begin());
+    return newline == std::string_view::npos ? text_ : text_.substr(0, newline + 1);
+  }
+
   Json PositionAfter(size_t count) const override {
     if (count == records.size() && !end.is_null()) return end;
-    std::string_view done = text_.substr(0, 0);
-    if (count > 0) {
-      const size_t newline = text_.find('\n', records[count - 1].value.end() - text_.begin());
-      done = newline == std::string_view::npos ? text_ : text_.substr(0, newline + 1);
-    }
+    const std::string_view done = ThroughRecords(count);
     LineReader::Progress progress = start_;
     progress.Add(done, Newlines(done));
     return progress.ToPosition();
@@ -339,7 +342,8 @@ std::shared_ptr<const Block> LineReader::Next(Millis patience) {
   progress_.Add(whole, block->Cut(header_size));
   const bool is_stamped = ended_ && !options_.stamp.empty() && progress_.offset > 0;
   if (block->records.empty() && !is_stamped) return nullptr;
-  if (is_stamped || whole.end() - block->records.back().value.end() <= 1) block->end = progress_.ToPosition();
+  if (is_stamped || block->ThroughRecords(block->records.size()).size() == whole.size())
+    block->end = progress_.ToPosition();
   if (is_stamped) block->end["stamp"] = options_.stamp;
   if (options_.may_grow) after_records_ = block->PositionAfter(block->records.size());
   block->is_first = !std::exchange(has_given_block_, true) && !resumed_;
