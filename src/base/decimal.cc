@@ -78,6 +78,13 @@ std::string Decimal::ToString() const {
   return text.insert(text.size() - scale, 1, '.');
 }
 
+std::optional<int> ScaleToHold(const Decimal& value, int scale) {
+  for (; scale <= kDecimalPrecisionMax; ++scale) {
+    if (value.As(kDecimalPrecisionMax, scale)) return scale;
+  }
+  return std::nullopt;
+}
+
 std::optional<Int128> FromTwosComplement(std::string_view bytes) {
   while (HasSignPadding(bytes)) bytes.remove_prefix(1);
   if (bytes.empty() || bytes.size() > sizeof(Int128)) return std::nullopt;

@@ -22,6 +22,11 @@ struct Decimal {
   std::string ToString() const;
 };
 
+// The rule for a column of exact numbers that declares no scale, like PostgreSQL's `numeric`. It is a decimal of 38
+// digits whose scale starts at 0 and grows with its values; trailing zeros do not count. Returns the scale that such a
+// column, now at `scale`, needs for `value`. Empty if 38 digits are then too few.
+std::optional<int> ScaleToHold(const Decimal& value, int scale);
+
 // Big-endian two's complement, as Iceberg, Avro and Kafka Connect store unscaled values.
 std::optional<Int128> FromTwosComplement(std::string_view bytes);
 // With no `width`, as few bytes as hold the value.

@@ -18,6 +18,7 @@ enum class ErrorKind {
   kOutage,     // A server is down or busy, and may come back.
   kOvertaken,  // Another process has changed what this one built on.
   kUnsafe,     // Passing over the record that caused it would leave wrong rows.
+  kInternal,   // A failure of meltrun or its machine, like a broken invariant or no memory. No record is to blame.
 };
 
 // The one exception type. The message says what went wrong and where; the hint says what to do.

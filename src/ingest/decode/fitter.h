@@ -9,7 +9,7 @@ namespace meltrun::ingest {
 
 struct Sighting;
 
-enum class WriteMode { kAuto, kAppend, kUpsert };
+enum class WriteMode { kAuto, kAppend, kUpsert, kOverwrite };
 
 struct DecodeOptions {
   InputFormat format = InputFormat::kAuto;

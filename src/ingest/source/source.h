@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -70,6 +71,9 @@ class Block {
   std::string topic;  // Only Kafka's messages have one.
   int partition = 0;
   bool has_sibling_partitions = false;
+
+  // The columns that the folders of a file name, like region=eu, outermost first. A value may be null.
+  std::vector<std::pair<std::string, std::optional<std::string>>> folder_columns;
 
   std::shared_ptr<const CsvHeader> csv;           // Set if the records are rows of a CSV file.
   BatchPtr rows;                                  // Set if they come decoded: a row for each, in place of its value.
