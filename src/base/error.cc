@@ -1,11 +1,42 @@
 #include "base/error.h"
 
 #include <fmt/format.h>
+#include <simdjson.h>
 
 #include <cerrno>
+#include <optional>
 #include <system_error>
+#include <typeinfo>
+#include <variant>
 
 namespace meltrun {
+namespace {
+
+Error OutOfMemory() {
+  return Error("out of memory", "Give the process more memory, or lower --memory or --threads.", ErrorKind::kInternal);
+}
+
+Error Bug(const std::string& message) {
+  return Error(message, "This is a bug in meltrun. Please report it with the command that you ran.",
+               ErrorKind::kInternal);
+}
+
+template <class... Types>
+bool IsOneOf(const std::exception& exception) {
+  return ((dynamic_cast<const Types*>(&exception) != nullptr) || ...);
+}
+
+}  // namespace
+
+Error Error::From(const std::exception& exception) {
+  if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
+  const auto* json = dynamic_cast<const simdjson::simdjson_error*>(&exception);
+  if (IsOneOf<std::bad_alloc>(exception) || (json != nullptr && json->error() == simdjson::MEMALLOC))
+    return OutOfMemory();
+  if (IsOneOf<std::logic_error, std::bad_optional_access, std::bad_variant_access, std::bad_cast>(exception))
+    return Bug(exception.what());
+  return Error(exception.what(), "", IsOneOf<std::system_error>(exception) ? ErrorKind::kInternal : ErrorKind::kFailed);
+}
 
 Error Error::System(std::string_view action, std::string_view path) {
   const int code = errno;
@@ -13,7 +44,7 @@ Error Error::System(std::string_view action, std::string_view path) {
   if (code == ENOSPC || code == EDQUOT) hint = "Free some disk space and run the command again.";
   if (code == EACCES || code == EROFS) hint = "Check the permissions of that path.";
   return Error(fmt::format("cannot {} {}: {}", action, path, std::generic_category().message(code)), hint,
-               code == ENOENT ? ErrorKind::kNotFound : ErrorKind::kFailed);
+               code == ENOENT ? ErrorKind::kNotFound : ErrorKind::kInternal);
 }
 
 Error Error::At(std::string_view place) const { return Error(fmt::format("{}: {}", place, what()), hint_, kind_); }
@@ -23,10 +54,13 @@ std::string Error::Explanation(std::string_view separator) const {
 }
 
 void FailInvariant(std::source_location where) {
-  throw Error(fmt::format("internal check failed at {}:{}", where.file_name(), where.line()),
-              "This is a bug in meltrun. Please report it with the command that you ran.");
+  throw Bug(fmt::format("internal check failed at {}:{}", where.file_name(), where.line()));
 }
 
-void FailWith(const arrow::Status& status) { throw Error(status.message()); }
+void FailWith(const arrow::Status& status) {
+  if (status.IsOutOfMemory()) throw OutOfMemory();
+  // A builder runs out of capacity over a whole batch, and not over the value that it was given last.
+  throw Error(status.message(), "", status.IsCapacityError() ? ErrorKind::kInternal : ErrorKind::kFailed);
+}
 
 }  // namespace meltrun

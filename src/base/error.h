@@ -30,6 +30,8 @@ class Error : public std::runtime_error {
   static Error Usage(const std::string& message, std::string hint = {}) {
     return Error(message, std::move(hint), ErrorKind::kUsage);
   }
+  // Any exception as an Error. A failed allocation or a misuse of the standard library is ErrorKind::kInternal.
+  static Error From(const std::exception& exception);
   // Describes `errno` after a failed system call.
   static Error System(std::string_view action, std::string_view path);
 
@@ -50,10 +52,8 @@ template <class Work>
 auto At(std::string_view place, Work&& work) {
   try {
     return std::forward<Work>(work)();
-  } catch (const Error& error) {
-    throw error.At(place);
-  } catch (const std::exception& error) {
-    throw Error(error.what()).At(place);
+  } catch (const std::exception& exception) {
+    throw Error::From(exception).At(place);
   }
 }
 
