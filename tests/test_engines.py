@@ -1,6 +1,5 @@
 """Spark, DuckDB and PyIceberg read what meltrun wrote, and agree with a replay."""
 
-import os
 
 import pyarrow
 import pytest
@@ -189,12 +188,3 @@ def test_upserts_into_a_table_that_pyiceberg_made_and_writes(meltrun, spark):
     assert report["records"] == 3
     expected = [{"id": 1, "v": "last"}, {"id": 3, "v": "theirs"}, {"id": 4, "v": "theirs"}, {"id": 2**40, "v": "wide"}]
     assert_all_read(unordered(expected), meltrun, spark)
-
-
-def test_duckdb_tells_the_vectors_of_one_file_apart(meltrun):
-    rows = [{"id": n} for n in range(6000)]
-    meltrun.ingest(rows, "--key=id", "--commit-rows=3000")
-    meltrun.ingest([*rows[:3000:2], rows[-1]])  # The first vector is larger than all the rest of the file.
-    for path in meltrun.folder.rglob("*.puffin"):
-        os.utime(path, (1e9, 1e9))  # It caches no file that has just changed.
-    assert duckdb_rows(meltrun) == unordered(rows)

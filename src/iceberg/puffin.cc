@@ -1,5 +1,7 @@
 #include "iceberg/puffin.h"
 
+#include <algorithm>
+
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "iceberg/data_file.h"
@@ -53,30 +55,38 @@ Bitmap DecodeVector(std::string_view blob) {
   return positions;
 }
 
-Extent PuffinWriter::AddVector(const std::string& data_file, const Bitmap& positions) {
-  const std::string blob = EncodeVector(positions);
-  const Extent extent{std::ssize(file_), std::ssize(blob)};
-  file_ += blob;
-  blobs_.push_back({
-      {"type", "deletion-vector-v1"},
-      {"fields", {kPositionFieldId}},
-      {"snapshot-id", -1},
-      {"sequence-number", -1},
-      {"offset", extent.offset},
-      {"length", extent.length},
-      {"properties", {{"referenced-data-file", data_file}, {"cardinality", std::to_string(positions.cardinality())}}},
-  });
-  return extent;
-}
+PuffinFile WritePuffin(std::span<const DeletionVector> vectors) {
+  constexpr std::string_view kFileMagic = "PFA1";
+  std::vector<std::pair<std::string, size_t>> blobs;  // Each with the index of its vector.
+  for (const DeletionVector& vector : vectors) blobs.emplace_back(EncodeVector(*vector.positions), blobs.size());
+  std::ranges::stable_sort(blobs, {}, [](const auto& blob) { return blob.first.size(); });
 
-std::string PuffinWriter::Finish() && {
-  const std::string footer = Json{{"blobs", blobs_}, {"properties", {{"created-by", "meltrun"}}}}.dump();
-  file_ += kMagic;
-  file_ += footer;
-  AppendLittle(file_, static_cast<uint32_t>(footer.size()));
-  AppendLittle(file_, uint32_t{0});  // No flags: the footer is not compressed.
-  file_ += kMagic;
-  return std::move(file_);
+  PuffinFile file{std::string(kFileMagic), std::vector<Extent>(vectors.size())};
+  Json entries = Json::array();
+  size_t previous_length = 0;
+  for (const auto& [blob, i] : blobs) {
+    if (std::exchange(previous_length, blob.size()) == blob.size()) file.bytes += '\0';
+    file.extents[i] = {std::ssize(file.bytes), std::ssize(blob)};
+    file.bytes += blob;
+    entries.push_back({
+        {"type", "deletion-vector-v1"},
+        {"fields", {kPositionFieldId}},
+        {"snapshot-id", -1},
+        {"sequence-number", -1},
+        {"offset", file.extents[i].offset},
+        {"length", file.extents[i].length},
+        {"properties",
+         {{"referenced-data-file", vectors[i].data_file},
+          {"cardinality", std::to_string(vectors[i].positions->cardinality())}}},
+    });
+  }
+  const std::string footer = Json{{"blobs", std::move(entries)}, {"properties", {{"created-by", "meltrun"}}}}.dump();
+  file.bytes += kFileMagic;
+  file.bytes += footer;
+  AppendLittle(file.bytes, static_cast<uint32_t>(footer.size()));
+  AppendLittle(file.bytes, uint32_t{0});  // No flags: the footer is not compressed.
+  file.bytes += kFileMagic;
+  return file;
 }
 
 }  // namespace meltrun::iceberg

@@ -1,6 +1,8 @@
 #include "iceberg/puffin.h"
 
 #include <fstream>
+#include <random>
+#include <ranges>
 
 #include "storage/local_store.h"
 #include "testing/support.h"
@@ -17,6 +19,22 @@ TEST(Puffin, AnyChangeToAVectorIsNoticed) {
     std::string changed = blob;
     changed[i] ^= 1;
     EXPECT_THAT([&] { DecodeVector(changed); }, test::FailsWith("deletion vector"));
+  }
+}
+
+TEST(Puffin, NoVectorEndsWithinTwiceTheLengthOfAnEarlierOne) {
+  std::mt19937 random(1);
+  std::vector<Bitmap> bitmaps(200);
+  std::vector<DeletionVector> vectors;
+  for (Bitmap& bitmap : bitmaps) {
+    for (auto count = 1 + random() % 30; count > 0; --count) bitmap.add(uint64_t{random() % 1000});
+    vectors.push_back({"data.parquet", &bitmap});
+  }
+  const PuffinFile file = WritePuffin(vectors);
+  for (const auto& [bitmap, own] : std::views::zip(bitmaps, file.extents)) {
+    EXPECT_EQ(DecodeVector(std::string_view(file.bytes).substr(own.offset, own.length)), bitmap);
+    for (const Extent& other : file.extents)
+      EXPECT_TRUE(other.offset <= own.offset || other.offset + other.length > own.offset + 2 * own.length);
   }
 }
 

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "base/datetime.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "iceberg/pruning.h"
 
 namespace meltrun::table {
@@ -13,9 +15,28 @@ namespace {
 
 using namespace iceberg;
 
+// Spark's add_files copies a Parquet file's bounds into the manifest in the file's own unit, so milliseconds and
+// nanoseconds can stand where microseconds should. Tables that have had files added have a name mapping. There, bounds
+// that are implausible as microseconds are widened to hold for the other unit too.
+Range RangeIn(const TableMetadata& table, const Field& field, const DataFile& file) {
+  Range range = Range::Of(field, file);
+  if (!field.type.is_timestamp() || field.type.time_unit() != kMicrosecond ||
+      !table.properties.contains("schema.name-mapping.default"))
+    return range;
+  constexpr int64_t kMillisMax = 300'000'000'000'000;     // The year 11476 in milliseconds, and 1979 in microseconds.
+  constexpr int64_t kNanosMin = 300'000'000'000'000'000;  // 1979 in nanoseconds, and 11476 in microseconds.
+  const auto is_within = [](int64_t value, int64_t limit) { return value > -limit && value < limit; };
+  const auto converted = [&](int64_t bound) {
+    return is_within(bound, kMillisMax) ? bound * 1000 : is_within(bound, kNanosMin) ? bound : bound / 1000;
+  };
+  if (auto* lower = std::get_if<int64_t>(&range.lower)) *lower = std::min(*lower, converted(*lower));
+  if (auto* upper = std::get_if<int64_t>(&range.upper)) *upper = std::max(*upper, converted(*upper));
+  return range;
+}
+
 class Pruner {
  public:
-  Pruner(const TableMetadata& table, const Predicate& filter, const Type& row) : filter_(filter) {
+  Pruner(const TableMetadata& table, const Predicate& filter, const Type& row) : table_(table), filter_(filter) {
     for (const PartitionSpec& spec : table.specs)
       specs_[spec.id] = {OnPartitions(filter, spec, row), table.PartitionType(spec.id)};
     for (const int id : filter.FieldIds()) columns_[id] = PathOf(row, id).field;
@@ -34,7 +55,7 @@ class Pruner {
     return file.content == Content::kPositionDeletes || iceberg::MayMatch(filter_, [&](int id) {
              // An equality delete's other columns say nothing about the rows it deletes.
              const bool known = file.content == Content::kData || std::ranges::contains(file.equality_ids, id);
-             return known ? Range::Of(*columns_.at(id), file) : Range();
+             return known ? RangeIn(table_, *columns_.at(id), file) : Range();
            });
   }
 
@@ -49,6 +70,7 @@ class Pruner {
     }
   };
 
+  const TableMetadata& table_;
   Predicate filter_;
   std::map<int, Spec> specs_;
   std::map<int, const Field*> columns_;
@@ -57,7 +79,7 @@ class Pruner {
 class DeleteIndex {
  public:
   DeleteIndex(const std::vector<FilePtr>& deletes, const TableMetadata& table, const storage::Relocation& relocation)
-      : relocation_(relocation) {
+      : table_(table), relocation_(relocation) {
     for (const FilePtr& file : deletes) {
       if (file->content == Content::kEqualityDeletes) {
         const bool global = table.SpecById(file->partition.spec_id).is_unpartitioned();
@@ -86,7 +108,7 @@ class DeleteIndex {
     std::map<int, Range> ranges;
     const auto may_share_values = [&](const std::pair<const Field*, Range>& key) {
       const auto [range, is_new] = ranges.try_emplace(key.first->id);
-      if (is_new) range->second = Range::Of(*key.first, *file);
+      if (is_new) range->second = RangeIn(table_, *key.first, *file);
       return range->second.MayOverlap(key.second);
     };
     for (const auto* candidates : {&global_equality_, &equality_[file->partition]}) {
@@ -123,6 +145,7 @@ class DeleteIndex {
     return deletes.referenced_data_file || Range::Of(path_column_, deletes).MayOverlap(Range::Of(path));
   }
 
+  const TableMetadata& table_;
   const storage::Relocation& relocation_;
   const Field path_column_ = PositionDeleteRow().fields[0];
   absl::flat_hash_map<std::string, std::vector<FilePtr>> by_target_;
@@ -149,10 +172,18 @@ int64_t LiveBytesOf(const std::vector<FileTask>& tasks) {
   return std::ranges::fold_left(tasks | std::views::transform(&FileTask::LiveBytes), int64_t{0}, std::plus());
 }
 
+bool IsMisplacedVector(const DataFile& deletes) {
+  constexpr std::string_view kOldSuffix = "-deletes.puffin";  // After a UUID. Other engines' names have more parts.
+  constexpr int64_t kFirstOffset = 4;
+  if (deletes.content_offset.value_or(0) <= kFirstOffset || !deletes.path.ends_with(kOldSuffix)) return false;
+  const std::string_view name = std::string_view(deletes.path).substr(deletes.path.rfind('/') + 1);
+  return ParseUuid(name.substr(0, name.size() - kOldSuffix.size())).has_value();
+}
+
 std::vector<FilePtr> FileTask::LooseDeletes() const {
   std::vector<FilePtr> loose = position_deletes;
-  const auto own =
-      std::ranges::find_if(loose, [](const FilePtr& deletes) { return deletes->only_target().has_value(); });
+  const auto own = std::ranges::find_if(
+      loose, [](const FilePtr& deletes) { return deletes->only_target().has_value() && !IsMisplacedVector(*deletes); });
   if (own != loose.end()) loose.erase(own);
   loose.append_range(equality_deletes);
   return loose;

@@ -25,6 +25,10 @@ LiveFiles ListFiles(const Table& table, const iceberg::Snapshot* snapshot, const
 std::function<bool(const iceberg::DataFile&)> MayHoldMatches(const iceberg::TableMetadata& table,
                                                              const iceberg::Predicate& filter);
 
+// Whether an earlier version of meltrun put this deletion vector where DuckDB may take another for it; see WritePuffin.
+// The next upsert or optimizing pass writes it again.
+bool IsMisplacedVector(const iceberg::DataFile& deletes);
+
 // A data file with the deletes that apply to it.
 struct FileTask {
   iceberg::FilePtr file;
@@ -41,7 +45,7 @@ struct FileTask {
   int64_t LivePartOf(int64_t whole) const {
     return static_cast<int64_t>(static_cast<double>(whole) * (1 - DeadShare()));
   }
-  // All of its deletes but one set of positions that is for this file alone.
+  // All of its deletes but one set of positions that is for this file alone, and is not misplaced.
   std::vector<iceberg::FilePtr> LooseDeletes() const;
 };
 

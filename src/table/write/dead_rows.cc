@@ -63,7 +63,8 @@ void DeadRows::Add(const std::vector<More>& more, Change& change) {
     const uint64_t before = dead.positions.cardinality();
     dead.positions |= positions;
     const std::vector<FilePtr>& old = task->position_deletes;
-    const bool is_merged = old.empty() || (old.size() == 1 && old[0]->only_target().has_value());
+    const bool is_merged =
+        old.empty() || (old.size() == 1 && old[0]->only_target().has_value() && !IsMisplacedVector(*old[0]));
     if (is_merged && dead.positions.cardinality() == before) continue;
     dead.deletes = {"uncommitted"};
     for (const FilePtr& deletes : old) {
@@ -91,22 +92,20 @@ void DeadRows::Write(const std::vector<const FileTask*>& touched, Change& change
   std::vector<DataFile> written(touched.size());
   const auto dead_of = [&](size_t i) -> Dead& { return dead_.at(touched[i]->file->path); };
   if (change.metadata.format_version >= 3) {
-    const std::string location = NewFileLocation(change.metadata, std::nullopt, "-deletes.puffin");
-    PuffinWriter puffin;
-    // Backwards, so that a reader goes from the file's end to its start. DuckDB 1.5.5 may cache all between a
-    // vector and what it has read behind it, and then takes that vector for each of those in between.
-    for (size_t i = touched.size(); i-- > 0;) {
-      const auto [offset, length] = puffin.AddVector(touched[i]->file->path, dead_of(i).positions);
+    const std::string location = NewFileLocation(change.metadata, std::nullopt, "-vectors.puffin");
+    std::vector<DeletionVector> vectors;
+    for (size_t i = 0; i < touched.size(); ++i) vectors.push_back({touched[i]->file->path, &dead_of(i).positions});
+    const PuffinFile file = WritePuffin(vectors);
+    PutVectors(environment.store, location, file.bytes);
+    for (size_t i = 0; i < touched.size(); ++i) {
       written[i] = DeletesFor(*touched[i]->file);
       written[i].path = location;
       written[i].format = "PUFFIN";
       written[i].record_count = static_cast<int64_t>(dead_of(i).positions.cardinality());
-      written[i].content_offset = offset;
-      written[i].content_size = length;
+      written[i].size_bytes = std::ssize(file.bytes);
+      written[i].content_offset = file.extents[i].offset;
+      written[i].content_size = file.extents[i].length;
     }
-    const std::string file = std::move(puffin).Finish();
-    PutVectors(environment.store, location, file);
-    for (DataFile& vector : written) vector.size_bytes = std::ssize(file);
   } else {
     environment.pool.ForEach(touched.size(), [&](size_t i) {
       written[i] = WritePositionFile(environment, change.metadata, *touched[i]->file, dead_of(i).positions);

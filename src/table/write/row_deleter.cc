@@ -103,10 +103,14 @@ bool RowDeleter::DeleteOneEach(std::vector<Key> keys) {
 
 void RowDeleter::Finish(Change& change) {
   std::vector<DeadRows::More> more;
+  std::vector<const FileTask*> misplaced;
   for (auto&& [task, dead] : std::views::zip(tasks_, newly_dead_)) {
     Count(Counter::kRowsReplaced, static_cast<int64_t>(dead.cardinality()));
-    if (!dead.isEmpty()) more.emplace_back(&task, std::move(dead));
+    const bool is_misplaced = task.position_deletes.size() == 1 && IsMisplacedVector(*task.position_deletes[0]);
+    if (is_misplaced) misplaced.push_back(&task);
+    if (is_misplaced || !dead.isEmpty()) more.emplace_back(&task, std::move(dead));
   }
+  if (!misplaced.empty()) dead_.Load(misplaced);
   dead_.Add(more, change);
   std::erase_if(change.added, [&](const iceberg::DataFile& file) {
     const bool is_all_dead = change.removed.erase(file.identity()) > 0;
