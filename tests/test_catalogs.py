@@ -276,3 +276,16 @@ def test_a_commit_goes_astray(meltrun, front, minio, table, fault, status):
     meltrun.run(*ingest)
     assert meltrun.rows(table=table) == [{"id": 1}, {"id": 2}]
     assert len(meltrun.json("table", "snapshots", table)) == 2
+
+
+@pytest.mark.parametrize("denied", ["/tables?", "parent="])
+def test_a_listing_that_is_denied_is_an_error(meltrun, reference_catalog, minio, table, denied):
+    refusal = Reply.of({"error": {"message": "not for you", "type": "ForbiddenException", "code": 403}}, 403)
+    with Proxy(reference_catalog.uri) as proxy:
+        proxy.answer = lambda request: refusal if denied in request.path else proxy.forward(request)
+        meltrun.use(proxy.url, minio)
+        meltrun.ingest([{"n": 1}, {"n": 2}], "--commit-rows=1", table=table)
+        for command in (["table", "list"], ["sql", "SHOW TABLES"], ["pipeline", "list"]):
+            assert "not for you (status 403)" in meltrun.fail(*command)
+        assert "could not check" in meltrun.run("clean", table, "--older-than=0s").stderr
+        assert meltrun.numbers(table) == [1, 2]

@@ -59,10 +59,15 @@ class Catalog {
   virtual std::vector<TableName> ListTables(const std::optional<std::string>& space) = 0;
   // The users' own, which the ledger is not.
   std::vector<TableName> AllTables();
+  // As AllTables, but it leaves out a namespace that this user may not list, and tells `on_denied` why.
+  virtual std::vector<TableName> VisibleTables(const std::function<void(const Error&)>& /*on_denied*/) {
+    return AllTables();
+  }
   // Empty if there is no such table. If `known` is still current it comes back, and no file is read.
   virtual std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) = 0;
   // Loads tables as they all are at this moment, if the catalog can tell. Otherwise, as each is when it is loaded.
-  virtual Loader Pin() { return std::bind_front(&Catalog::Load, this); }
+  // A loader that `lasts` also works after later commits have deleted the metadata files of this moment.
+  virtual Loader Pin(bool /*lasts*/) { return std::bind_front(&Catalog::Load, this); }
   // Empty if the catalog chooses it. The table must then be created by a commit that adds no file.
   virtual std::string NewTableLocation(const TableName& name) = 0;
   // Whether Commit takes several updates. It may learn that it cannot from an attempt, which then is a conflict.

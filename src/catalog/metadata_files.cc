@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 
+#include "base/compression.h"
 #include "base/error.h"
 #include "base/random.h"
 
@@ -17,6 +19,11 @@ constexpr std::string_view kSuffix = ".metadata.json";
 constexpr std::string_view kHintName = "version-hint.text";
 
 std::string_view NameOf(std::string_view location) { return location.substr(location.rfind('/') + 1); }
+
+TableVersion ParseVersion(const std::string& location, std::string_view file) {
+  return {location,
+          At(location, [&] { return std::make_shared<const iceberg::TableMetadata>(iceberg::ParseMetadata(file)); })};
+}
 
 // Other engines commit through a catalog without moving the hint. meltrun does move it, so a later file with a new
 // snapshot of meltrun's is from a commit that did not land.
@@ -46,10 +53,28 @@ int64_t VersionNumber(std::string_view location) {
 }
 
 TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadata_location) {
-  const BufferPtr file = store.Read(metadata_location);
-  return {metadata_location, At(metadata_location, [&] {
-            return std::make_shared<const iceberg::TableMetadata>(iceberg::ParseMetadata(std::string_view(*file)));
-          })};
+  return ParseVersion(metadata_location, std::string_view(*store.Read(metadata_location)));
+}
+
+MetadataCopies::MetadataCopies(storage::ObjectStore& store, const std::vector<std::string>& locations) {
+  if (locations.empty()) return;
+  constexpr int kReadsAtOnce = 8;
+  std::vector<std::string> copies(locations.size());
+  ThreadPool(kReadsAtOnce).ForEach(locations.size(), [&](size_t i) {
+    try {
+      copies[i] = Compress(Codec::kZstd, std::string_view(*store.Read(locations[i])), 1);
+      copies[i].shrink_to_fit();
+    } catch (
+        const Error&) {  // NOLINT(bugprone-empty-catch): a query of that table reads the file again, and fails then.
+    }
+  });
+  for (auto&& [location, copy] : std::views::zip(locations, copies)) {
+    if (!copy.empty()) compressed_[location] = std::move(copy);
+  }
+}
+
+TableVersion MetadataCopies::Parse(const std::string& location) const {
+  return ParseVersion(location, Decompress(Codec::kZstd, compressed_.at(location)));
 }
 
 bool IsMetadataFile(std::string_view location) { return absl::StripSuffix(location, ".gz").ends_with(kSuffix); }

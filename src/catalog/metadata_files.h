@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <vector>
 
 #include "catalog/catalog.h"
 
@@ -15,6 +17,20 @@ int64_t VersionNumber(std::string_view location);
 // or else the highest-numbered.
 std::string FindMetadataFile(storage::ObjectStore& store, std::string_view location);
 std::string VersionHintLocation(const iceberg::TableMetadata& table);
+
+// Metadata files in memory, for a reader that may need them after commits have deleted them. They are compressed and
+// not parsed, since most are never asked for.
+class MetadataCopies {
+ public:
+  // A file that cannot be read is left out, so that one broken table holds up no other.
+  MetadataCopies(storage::ObjectStore& store, const std::vector<std::string>& locations);
+
+  bool Has(const std::string& location) const { return compressed_.contains(location); }
+  TableVersion Parse(const std::string& location) const;
+
+ private:
+  std::map<std::string, std::string> compressed_;
+};
 
 // Writes the update's metadata, with the base added to its log of earlier files.
 TableVersion WriteVersion(storage::ObjectStore& store, const TableUpdate& update);

@@ -32,44 +32,61 @@ std::string RestCatalog::PathOf(const TableName& name) {
   return PathOf(name.space) + "/tables/" + net::Escaped(name.table);
 }
 
-std::vector<Json> RestCatalog::ListAll(RestClient::Call call, const char* member, bool may_be_refused) {
+std::vector<Json> RestCatalog::ListAll(const Listing& listing, const OnDenied& on_denied) {
+  RestClient::Call call = listing.call;
   const std::string page_size = TextProperty(client_.properties(), "rest-page-size");
   if (!page_size.empty()) call.query["pageSize"] = page_size;
   std::vector<Json> items;
   std::string& token = call.query["pageToken"];  // An empty one asks for the first page.
   do {
     const net::Response response = client_.Send(call);
-    // The namespace is gone, is not for this user, or cannot have others within it.
-    if (may_be_refused && token.empty() && std::ranges::contains(std::array{400, 403, 404, 406}, response.status))
+    if (token.empty() && std::ranges::contains(listing.statuses_of_none, response.status)) break;
+    if (response.status == 403 && on_denied) {
+      on_denied(client_.Failure(listing.action, response));
       break;
-    const Json page = client_.Require("list its tables", response);
-    if (const Json* own = FindMember(page, member)) items.insert(items.end(), own->begin(), own->end());
+    }
+    const Json page = client_.Require(listing.action, response);
+    if (const Json* own = FindMember(page, listing.member)) items.insert(items.end(), own->begin(), own->end());
     const std::string next = OptionalMember<std::string>(page, "next-page-token").value_or("");
     token = next == token ? "" : next;
   } while (!token.empty());
   return items;
 }
 
-std::set<std::string> RestCatalog::AllNamespaces() {
+std::set<std::string> RestCatalog::AllNamespaces(const OnDenied& on_denied) {
   std::set<std::string> found;
-  for (std::vector<Json> unvisited = ListAll({"GET", "namespaces"}, "namespaces", false); !unvisited.empty();) {
+  std::vector<Json> unvisited = ListAll({"list its tables", {"GET", "namespaces"}, "namespaces"}, on_denied);
+  while (!unvisited.empty()) {
     const std::string space = Dotted(unvisited.back());
     unvisited.pop_back();
     if (!found.insert(space).second) continue;  // A server without nesting may ignore the parent.
-    const std::string parent = AsSent(space);
-    unvisited.append_range(ListAll({"GET", "namespaces", {{"parent", parent}}}, "namespaces", true));
+    // The namespace may be gone by now, and a server without nesting may refuse the question.
+    const Listing children{"list the namespaces in " + space,
+                           {"GET", "namespaces", {{"parent", AsSent(space)}}},
+                           "namespaces",
+                           {400, 404, 406}};
+    unvisited.append_range(ListAll(children, on_denied));
   }
   return found;
 }
 
-std::vector<TableName> RestCatalog::ListTables(const std::optional<std::string>& space) {
+std::vector<TableName> RestCatalog::TablesIn(const std::set<std::string>& spaces, const OnDenied& on_denied) {
   std::vector<TableName> names;
-  for (const std::string& own : space ? std::set{*space} : AllNamespaces()) {
-    for (const Json& table : ListAll({"GET", PathOf(own) + "/tables"}, "identifiers", true)) {
-      names.push_back({own, table.at("name")});
-    }
+  for (const std::string& space : spaces) {
+    const Listing tables{"list the tables in " + space, {"GET", PathOf(space) + "/tables"}, "identifiers", {404}};
+    for (const Json& table : ListAll(tables, on_denied)) names.push_back({space, table.at("name")});
   }
   std::ranges::sort(names);
+  return names;
+}
+
+std::vector<TableName> RestCatalog::ListTables(const std::optional<std::string>& space) {
+  return TablesIn(space ? std::set{*space} : AllNamespaces(nullptr), nullptr);
+}
+
+std::vector<TableName> RestCatalog::VisibleTables(const OnDenied& on_denied) {
+  std::vector<TableName> names = TablesIn(AllNamespaces(on_denied), on_denied);
+  std::erase(names, LedgerName());
   return names;
 }
 

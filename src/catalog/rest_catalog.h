@@ -16,6 +16,7 @@ class RestCatalog final : public Catalog {
       : client_(std::move(properties), clock), s3_(s3) {}
 
   std::vector<TableName> ListTables(const std::optional<std::string>& space) override;
+  std::vector<TableName> VisibleTables(const std::function<void(const Error&)>& on_denied) override;
   std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) override;
   std::string NewTableLocation(const TableName&) override { return ""; }
   bool CanCommitTogether() override;
@@ -25,11 +26,20 @@ class RestCatalog final : public Catalog {
   bool Drop(const TableName& name) override;
 
  private:
+  using OnDenied = std::function<void(const Error&)>;  // If it is null, a listing that is denied throws.
+  struct Listing {
+    std::string action;  // For an error.
+    RestClient::Call call;
+    const char* member;
+    std::vector<int> statuses_of_none;  // Answers that mean that there is nothing to list.
+  };
+
   std::string AsSent(const std::string& space);
   std::string PathOf(const std::string& space);
   std::string PathOf(const TableName& name);
-  std::vector<Json> ListAll(RestClient::Call call, const char* member, bool may_be_refused);
-  std::set<std::string> AllNamespaces();
+  std::vector<Json> ListAll(const Listing& listing, const OnDenied& on_denied);
+  std::set<std::string> AllNamespaces(const OnDenied& on_denied);
+  std::vector<TableName> TablesIn(const std::set<std::string>& spaces, const OnDenied& on_denied);
   void CreateNamespace(const std::string& space);
   net::Response PostIn(const std::string& space, const std::string& route, const Json& body);
   net::Response Post(const std::vector<TableUpdate>& updates);

@@ -82,13 +82,20 @@ TableVersion SqlCatalog::VersionAt(const std::string& location, const std::optio
   return known && known->metadata_location == location ? *known : ReadVersion(store_, location);
 }
 
-Catalog::Loader SqlCatalog::Pin() {
+Catalog::Loader SqlCatalog::Pin(bool lasts) {
   std::map<TableName, std::string> locations;
   for (const auto& row : SelectTables("table_namespace, table_name, metadata_location", "", {}))
     locations[{row[0].value_or(""), row[1].value_or("")}] = row[2].value_or("");
-  return [this, locations = std::move(locations)](const TableName& name, const std::optional<TableVersion>& known) {
+  const std::vector to_copy =
+      lasts ? std::vector(std::from_range, locations | std::views::values) : std::vector<std::string>();
+  const auto copies = std::make_shared<const MetadataCopies>(store_, to_copy);
+  return [this, copies, locations = std::move(locations)](
+             const TableName& name, const std::optional<TableVersion>& known) -> std::optional<TableVersion> {
     const auto found = locations.find(name);
-    return found == locations.end() ? std::nullopt : std::optional(VersionAt(found->second, known));
+    if (found == locations.end()) return std::nullopt;
+    const std::string& location = found->second;
+    const bool is_known = known && known->metadata_location == location;
+    return !is_known && copies->Has(location) ? copies->Parse(location) : VersionAt(location, known);
   };
 }
 

@@ -17,7 +17,7 @@ class SqlCatalog final : public Catalog {
 
   std::vector<TableName> ListTables(const std::optional<std::string>& space) override;
   std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) override;
-  Loader Pin() override;
+  Loader Pin(bool lasts) override;
   std::string NewTableLocation(const TableName& name) override;
   CommitResult Commit(std::vector<TableUpdate> updates) override;
   bool Register(const TableName& name, const std::string& metadata_location) override;

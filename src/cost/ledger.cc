@@ -109,7 +109,8 @@ void Merge(const Entry& entry, Entry& into) {
 }
 
 void EndDroppedTables(catalog::Catalog& catalog, std::vector<Entry>& entries) {
-  std::set known(std::from_range, catalog.AllTables() | std::views::transform(&catalog::TableName::ToString));
+  std::set known(std::from_range,
+                 catalog.VisibleTables([](const Error&) {}) | std::views::transform(&catalog::TableName::ToString));
   for (Entry& entry : entries | std::views::reverse) {
     if (entry.account.kind == kStorage && known.insert(entry.account.table).second) entry.footprint = {};
   }

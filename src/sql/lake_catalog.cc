@@ -123,8 +123,9 @@ class LakeSchema final : public ReadOnlySchema {
     const std::scoped_lock lock(mutex_);
     return *WithHints([&] {
       std::shared_ptr<const table::Table>& table = tables_[table_name];
-      if (!table)
-        table = recent_.Load(environment_, moment_.Get([&] { return environment_.catalog.Pin(); }), {name, table_name});
+      // After BEGIN, any number of commits may come before a statement reads its table.
+      const auto pin = [&] { return environment_.catalog.Pin(/*lasts=*/!context.transaction.IsAutoCommit()); };
+      if (!table) table = recent_.Load(environment_, moment_.Get(pin), {name, table_name});
       const iceberg::TableView view = ViewAt(table->metadata(), at);
       std::unique_ptr<LakeTable>& entry = entries_[{view.snapshot, view.schema}];
       if (entry) return entry.get();

@@ -28,7 +28,10 @@ void TableFolders::Update(const Environment& environment) {
   constexpr int kLoadsAtOnce = 8;
   const int64_t now_ms = environment.clock.NowMs();
   if (now_ms < list_due_ms_) return;
-  const std::vector<catalog::TableName> names = environment.catalog.AllTables();
+  unlisted_.clear();
+  const std::vector<catalog::TableName> names = environment.catalog.VisibleTables([&](const Error& error) {
+    unlisted_.push_back(fmt::format("could not check whether other tables share the folder: {}", error.what()));
+  });
   list_due_ms_ = now_ms + std::min<int64_t>(100 * (environment.clock.NowMs() - now_ms), 60'000);
   std::erase_if(known_, [&](const auto& entry) { return !std::ranges::binary_search(names, entry.first); });
   for (const catalog::TableName& name : names) known_.try_emplace(name);
@@ -50,7 +53,7 @@ Neighbours TableFolders::NeighboursOf(const Table& table) {
   const std::scoped_lock lock(mutex_);
   Update(table.environment());
   const std::vector<std::string> own = FoldersOf(table.metadata());
-  Neighbours neighbours;
+  Neighbours neighbours{.unchecked = unlisted_};
   for (const auto& [name, known] : known_) {
     if (name == table.name()) continue;
     if (known.failure) neighbours.unchecked.push_back(*known.failure);

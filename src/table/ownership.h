@@ -38,6 +38,7 @@ class TableFolders {
 
   std::mutex mutex_;
   std::map<catalog::TableName, Known> known_;
+  std::vector<std::string> unlisted_;  // A message for each namespace that this user may not list.
   int64_t list_due_ms_ = 0;
 };
 

@@ -11,10 +11,13 @@ using iceberg::Manifest;
 
 Error NoSuchTable(catalog::Catalog& catalog, const catalog::TableName& name) {
   std::vector<std::string> known;
-  for (const catalog::TableName& other : catalog.AllTables()) known.push_back(other.ToString());
+  bool is_complete = true;
+  for (const catalog::TableName& other : catalog.VisibleTables([&](const Error&) { is_complete = false; }))
+    known.push_back(other.ToString());
   return Error(fmt::format("there is no table {}", name.ToString()),
-               known.empty() ? "This catalog has no tables. Check --warehouse, or create one with meltrun ingest."
-                             : SuggestAmong(name.ToString(), known, "tables"),
+               known.empty() && is_complete
+                   ? "This catalog has no tables. Check --warehouse, or create one with meltrun ingest."
+                   : SuggestAmong(name.ToString(), known, "tables"),
                ErrorKind::kNotFound);
 }
 

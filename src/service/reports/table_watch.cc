@@ -10,7 +10,7 @@ void TableWatch::ForEach(const std::vector<catalog::TableName>& names, const std
   constexpr int64_t kKeptMs = 5 * 60'000;
   const std::scoped_lock lock(mutex_);
   const int64_t now_ms = environment_.clock.NowMs();
-  const catalog::Catalog::Loader load = environment_.catalog.Pin();
+  const catalog::Catalog::Loader load = environment_.catalog.Pin(/*lasts=*/false);
   for (const catalog::TableName& name : names) {
     try {
       At(name.ToString(), [&] {
