@@ -18,7 +18,8 @@ from peers import pyiceberg_catalog
 FOLDER = Path(__file__).parent / "stored"
 NEW = os.environ.get("MELTRUN_STORE_AS")
 BUCKET = "stored"  # Iceberg's locations are absolute, and on S3 they are the same on every machine.
-FILES = 40  # The positions of so many are kept in a file of their own.
+FILES = 40  # The positions of so many are too long for a snapshot's summary.
+VECTOR_COMMITS = [range(12), [0, 4, 5, 8]]  # The second writes three vectors into one file.
 CONFIG = """
 version = 1
 warehouse = "s3://stored/lake"
@@ -74,6 +75,8 @@ def store(meltrun, bucket, archive):
     meltrun.run("run", "--once")
     meltrun.run("index", "create", "shop.orders", "token")
     meltrun.run("optimize", "shop.orders", "--mode", "full")
+    for keys in VECTOR_COMMITS:
+        meltrun.ingest([{"n": n} for n in keys], "--key=n", "--partition-by=truncate(4, n)", table="shop.vectors")
     for key in bucket.list():
         path = meltrun.folder / "bucket" / key
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -83,16 +86,29 @@ def store(meltrun, bucket, archive):
             packed.add(meltrun.folder / name, name)
 
 
-@pytest.mark.parametrize("name", sorted({path.name.split(".")[0] for path in FOLDER.glob("*")} | {NEW or "1"}))
-def test_it_opens_and_goes_on(meltrun, bucket, name):
-    archive = FOLDER / f"{name}.tar.xz"
-    if name == NEW:
-        store(meltrun, bucket, archive)
-    with tarfile.open(archive) as packed:
+def unpack(meltrun, bucket, name):
+    with tarfile.open(FOLDER / f"{name}.tar.xz") as packed:
         packed.extractall(meltrun.folder, filter="data")
     for path in (meltrun.folder / "bucket").rglob("*.*"):
         bucket.put(str(path.relative_to(meltrun.folder / "bucket")), path.read_bytes())
-    assert any("/_meltrun/positions/" in key for key in bucket.list())
+
+
+def delete_files_of_positions(minio, bucket):
+    """As the orphan cleaning of Trino and S3 Tables does. Only version 1 has such files."""
+    keys = [key for key in bucket.list() if "/_meltrun/positions/" in key]
+    assert keys
+    for key in keys:
+        minio.client.delete_object(Bucket=BUCKET, Key=key)
+
+
+@pytest.mark.parametrize("name", sorted({path.name.split(".")[0] for path in FOLDER.glob("*")} | {NEW or "1"}))
+def test_it_opens_and_goes_on(meltrun, bucket, name):
+    if name == NEW:
+        store(meltrun, bucket, FOLDER / f"{name}.tar.xz")
+    unpack(meltrun, bucket, name)
+    assert any("/_meltrun/positions/" in key for key in bucket.list()) == (name == "1")
+    if name != "1":
+        assert meltrun.numbers("shop.vectors") == list(range(12))
 
     assert [(one["mode"], one["rows_written"]) for one in meltrun.passes()] == [("full", 30)]
     stats = meltrun.run("scan", "shop.orders", "--where", "token = 'token 15x'", "--stats").stderr
@@ -108,6 +124,31 @@ def test_it_opens_and_goes_on(meltrun, bucket, name):
     assert meltrun.numbers("shop.notes") == [1, 2, 3]
     rows = meltrun.sql('SELECT id, token, epoch_ms("at") AS "at" FROM shop.orders ORDER BY id')
     assert rows == [order(45 if n == 15 else n + 30 if n < 10 else n) for n in range(30)]
+
+
+@pytest.mark.parametrize("command", ["run --once", "clean shop.orders", "table set shop.orders owner=ann"])
+def test_positions_move_out_of_their_file(meltrun, minio, bucket, command):
+    unpack(meltrun, bucket, "1")
+    meltrun.run(*command.split())
+    delete_files_of_positions(minio, bucket)
+    bucket.put("orders/new.jsonl", lines([order(45)]))
+    assert [one["records"] for one in meltrun.json("run", "--once")["pipelines"]] == [1, 0]
+
+
+@pytest.mark.parametrize("way_on", ["pipeline drop orders", "table set shop.orders --unset meltrun.positions"])
+def test_positions_whose_file_is_gone_stop_their_pipeline_until_it_is_told_to_start_over(
+    meltrun, minio, bucket, way_on
+):
+    unpack(meltrun, bucket, "1")
+    delete_files_of_positions(minio, bucket)
+    rows = meltrun.rows()
+    assert "--unset meltrun.positions" in meltrun.fail("run", "--once")
+    meltrun.run("optimize", "shop.orders", "--sort", "id")
+    meltrun.run("clean", "shop.orders", "--older-than=0s")
+    assert "has been deleted" in meltrun.fail("run", "--once")
+    meltrun.run(*way_on.split())
+    assert [one["records"] for one in meltrun.json("run", "--once")["pipelines"]] == [FILES, 0]
+    assert meltrun.rows() == rows
 
 
 def test_a_configuration_of_a_later_version_is_refused(meltrun):

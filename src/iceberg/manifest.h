@@ -65,6 +65,8 @@ EncodedManifest WriteManifest(const std::vector<ManifestEntry>& entries, const S
 
 // `summary` is its snapshot's, which tells a list that is cut off.
 std::vector<Manifest> ReadManifestList(BufferPtr file, const Properties& summary = {});
-std::string WriteManifestList(const std::vector<Manifest>& manifests, const Snapshot& snapshot, int format_version);
+// `header` goes into the Avro file's metadata. Its values must be UTF-8, as PyIceberg decodes them all.
+std::string WriteManifestList(const std::vector<Manifest>& manifests, const Snapshot& snapshot, int format_version,
+                              std::map<std::string, std::string> header = {});
 
 }  // namespace meltrun::iceberg

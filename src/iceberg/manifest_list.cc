@@ -127,14 +127,15 @@ std::vector<Manifest> ReadManifestList(BufferPtr file, const Properties& summary
   return manifests;
 }
 
-std::string WriteManifestList(const std::vector<Manifest>& manifests, const Snapshot& snapshot, int format_version) {
+std::string WriteManifestList(const std::vector<Manifest>& manifests, const Snapshot& snapshot, int format_version,
+                              avro::Metadata header) {
   const Type type = ListType(format_version);
   const auto builder = NewRecords(type);
   for (const Manifest& manifest : manifests) WriteEntry({type, *builder}, manifest);
-  avro::Metadata header = {{"snapshot-id", std::to_string(snapshot.id)},
-                           {"parent-snapshot-id", snapshot.parent_id ? std::to_string(*snapshot.parent_id) : "null"},
-                           {"sequence-number", std::to_string(snapshot.sequence_number)},
-                           {"format-version", std::to_string(format_version)}};
+  header.insert({{"snapshot-id", std::to_string(snapshot.id)},
+                 {"parent-snapshot-id", snapshot.parent_id ? std::to_string(*snapshot.parent_id) : "null"},
+                 {"sequence-number", std::to_string(snapshot.sequence_number)},
+                 {"format-version", std::to_string(format_version)}});
   if (snapshot.first_row_id) header["first-row-id"] = std::to_string(*snapshot.first_row_id);
   return WriteRecords(type, *builder, "manifest_file", header);
 }

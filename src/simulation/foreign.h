@@ -69,19 +69,16 @@ inline void CompactForeign(table::Table& table) {
   });
 }
 
-// It stops short of the documented blind spot: a rollback of which no trace is left.
 inline void ExpireForeign(table::Table& table, const Referee& referee, int64_t kept_count) {
   std::set<std::string> unneeded;
   const bool has_landed = CommitForeign(table, [&](iceberg::TableMetadata& next) {
-    std::set kept(std::from_range,
-                  next.Ancestry() | std::views::take(kept_count) | std::views::transform(&iceberg::Snapshot::id));
-    if (const std::optional<int64_t> trace = referee.RolledBackSnapshot(next)) kept.insert(*trace);
+    const std::set kept(std::from_range,
+                        next.Ancestry() | std::views::take(kept_count) | std::views::transform(&iceberg::Snapshot::id));
     unneeded.clear();
     for (const int64_t id : next.snapshots | std::views::keys) unneeded.insert_range(referee.FilesOf(id));
     std::erase_if(next.snapshots, [&](const auto& one) { return !kept.contains(one.first); });
     std::erase_if(unneeded, [&](const std::string& file) {
-      return file.contains("/_meltrun/") ||
-             std::ranges::any_of(kept, [&](int64_t id) { return referee.FilesOf(id).contains(file); });
+      return std::ranges::any_of(kept, [&](int64_t id) { return referee.FilesOf(id).contains(file); });
     });
     next.snapshot_log.clear();
     return true;

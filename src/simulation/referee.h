@@ -29,15 +29,6 @@ class Referee {
   }
   const std::set<std::string>& FilesOf(int64_t snapshot_id) const { return seen_.at(snapshot_id).files; }
 
-  // The snapshot whose positions the table's property has, if that has been rolled back.
-  std::optional<int64_t> RolledBackSnapshot(const iceberg::TableMetadata& table) const {
-    if (!table.properties.contains("meltrun.positions")) return std::nullopt;
-    const int64_t named = Json::parse(table.Property("meltrun.positions")).at("snapshot-id");
-    for (std::optional id = table.current_snapshot()->id; id; id = seen_.at(*id).parent_id) {
-      if (id == named) return std::nullopt;
-    }
-    return named;
-  }
   // Whether a pipeline is right to stop.
   bool has_lost_positions() const { return !lost_.empty(); }
   int64_t losses() const { return losses_; }
@@ -96,6 +87,10 @@ class Referee {
     SqlDatabase& inner;
   };
 
+  static bool HasPositions(const iceberg::Snapshot* snapshot) {
+    return snapshot->summary.contains("meltrun.positions");
+  }
+
   void Check(table::Table& table) {
     const bool has_moved = table.Refresh();
     if (!table.exists()) return;
@@ -113,7 +108,7 @@ class Referee {
   Seen Examine(const table::Table& table, const iceberg::Snapshot& snapshot) {
     const Seen parent = snapshot.parent_id ? seen_.at(*snapshot.parent_id) : Seen();
     const bool is_foreign = snapshot.summary.contains(kForeignKey);
-    Seen seen{snapshot.parent_id, is_foreign ? parent.offsets : OffsetsIn(PositionsAt(table, snapshot))};
+    Seen seen{snapshot.parent_id, HasPositions(&snapshot) ? OffsetsIn(PositionsAt(table, snapshot)) : parent.offsets};
     seen.files = FilesOfSnapshots(table, std::array{&snapshot});
     Read(table, snapshot, seen);
     const std::string title = fmt::format("{} {} of {} at {}", snapshot.summary.at("operation"), snapshot.id,
@@ -158,8 +153,8 @@ class Referee {
       world_.Require(resumed == right, [&] {
         return fmt::format("{} would resume at {}, not {}", table.name().ToString(), resumed, right);
       });
-    } catch (const Error&) {
-      if (!RolledBackSnapshot(table.metadata())) throw;
+    } catch (const table::LostPositions&) {
+      if (std::ranges::any_of(table.metadata().Ancestry(), HasPositions)) throw;
       lost_.insert(table.name());
       ++losses_;
     }

@@ -11,7 +11,7 @@ namespace meltrun::simulation {
 class Scenario {
  public:
   explicit Scenario(uint64_t seed) : world(seed) {
-    // Positions this long are kept in files.
+    // Positions this long are kept in manifest lists.
     model.topic.name_padding = dice.Among({0, 0, 0, 2500});
     for (const catalog::TableName& name : Model::Tables())
       routes_.push_back(test::RouteTo(name.ToString(), world.clock));

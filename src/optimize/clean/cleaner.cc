@@ -68,6 +68,7 @@ class Cleaner::Run {
   }
 
   void Tidy() {
+    if (!options_.dry_run) UpgradePositions(table_);
     if (policy_.drops_dangling_deletes) report_.dangling_deletes = DropDanglingDeletes(table_, options_.dry_run);
     report_.manifests_merged = MergeManifests(table_, options_.dry_run);
     if (const auto reason = WhyFilesAreShared(table_)) return LeaveFiles(*reason);
@@ -115,8 +116,8 @@ class Cleaner::Run {
         std::erase_if(expiry.snapshots, [&](int64_t id) { return !read.contains(id); });
         if (expiry.empty()) return std::nullopt;
         table::Change change{.metadata = table_.metadata()};
-        RenewPositionsProperty(table_, change.metadata);
         expiry.ApplyTo(change.metadata);
+        KeepPositions(table_, change.metadata);
         KeepLastWriteTime(table_.metadata(), change.metadata);
         return change;
       });

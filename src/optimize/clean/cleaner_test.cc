@@ -184,12 +184,11 @@ TEST_F(Cleaning, DoesNotHideARollbackFromTheSource) {
   EXPECT_EQ(StoredPositions(Load())["source"], 1);
 }
 
-TEST_F(Cleaning, KeepsTheFilesOfLongPositions) {
+TEST_F(Cleaning, KeepsLongPositions) {
   for (const char letter : {'a', 'b'}) NewWriter().Commit({{1, 1}}, {{{letter}, {}, std::string(5000, letter)}});
   Set({{kAge, "0"}});
   Clean();
   CleanOrphans();
-  EXPECT_EQ(store.List(table::PositionsFolder(Load().metadata())).size(), 1);
   EXPECT_EQ(StoredPositions(Load()).size(), 2);
 }
 

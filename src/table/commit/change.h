@@ -24,6 +24,8 @@ struct Change {
   std::set<std::string> removed;  // By DataFile::identity.
   std::vector<Advance> advances;
   Properties summary;
+  std::map<std::string, std::string> manifest_list_header;
+  bool forgets_positions = false;  // The stored positions are lost, and `advances` start from none.
   // Set for a rewrite that changes no row: the sequence number of the snapshot that it read.
   std::optional<int64_t> rewrites_sequence_number;
   bool merges_manifests = false;    // However few the small ones are.

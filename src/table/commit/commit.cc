@@ -59,8 +59,7 @@ class Turn {
 };
 
 // The fence: two processes that read one source cannot both move it on from the same place.
-Positions Advanced(const Table& table, const std::vector<Advance>& advances) {
-  Positions positions = StoredPositions(table);
+Positions Advanced(const Table& table, Positions positions, const std::vector<Advance>& advances) {
   for (const Advance& advance : advances) {
     if (positions[advance.source] != advance.from) {
       throw Error(fmt::format("another process has moved the position of {} in {}, so this batch was not committed",
@@ -73,6 +72,15 @@ Positions Advanced(const Table& table, const std::vector<Advance>& advances) {
     if (advance.to.is_null()) positions.erase(advance.source);
   }
   return positions;
+}
+
+iceberg::Snapshot NextSnapshot(const Table& table, Change& change) {
+  if (change.forgets_positions) return WriteSnapshotWithPositions(table, change, Advanced(table, {}, change.advances));
+  if (!change.advances.empty())
+    return WriteSnapshotWithPositions(table, change, Advanced(table, StoredPositions(table), change.advances));
+  // A commit that reads no source carries the positions along. If they are lost, it leaves them so.
+  const std::optional<Positions> positions = PositionsUnlessLost(table);
+  return positions ? WriteSnapshotWithPositions(table, change, *positions) : WriteSnapshot(table, change);
 }
 
 void CountCommit(const Table& table, const Change& change) {
@@ -99,15 +107,15 @@ catalog::TableUpdate Apply(const Table& table, Change& change) {
   }
   // Time travel needs the log to move forwards even if the clock does not.
   next.last_updated_ms = std::max(now_ms, next.last_updated_ms + 1);
-  if (!change.added.empty() || !change.removed.empty() || !change.advances.empty() || change.merges_manifests) {
-    const Positions positions = Advanced(table, change.advances);
-    const auto snapshot = std::make_shared<iceberg::Snapshot>(WriteSnapshot(table, change));
-    StorePositions(table.environment().store, positions, *snapshot, change);
+  if (!change.added.empty() || !change.removed.empty() || !change.advances.empty() || change.merges_manifests ||
+      change.forgets_positions) {
+    const auto snapshot = std::make_shared<iceberg::Snapshot>(NextSnapshot(table, change));
     next.last_sequence_number = snapshot->sequence_number;
     next.next_row_id += snapshot->added_rows.value_or(0);
     next.snapshots[snapshot->id] = snapshot;
     next.refs["main"].snapshot_id = snapshot->id;
   }
+  AbsorbPositionsFile(table.environment().store, next);
   if (next.current_snapshot() != table.current_snapshot()) {
     next.snapshot_log.push_back({next.last_updated_ms, next.current_snapshot()->id});
   }
@@ -116,7 +124,9 @@ catalog::TableUpdate Apply(const Table& table, Change& change) {
 
 }  // namespace
 
-void RequireUnmoved(const Table& table, const std::vector<Advance>& advances) { Advanced(table, advances); }
+void RequireUnmoved(const Table& table, const std::vector<Advance>& advances) {
+  Advanced(table, StoredPositions(table), advances);
+}
 
 void RequireWritable(const iceberg::TableMetadata& table) {
   if (table.format_version < 2) {
@@ -163,6 +173,15 @@ catalog::CommitResult TryCommit(std::vector<TableChange> changes) {
 
 bool Commit(Table& table, const std::function<std::optional<Change>()>& prepare) {
   return Commit(std::array{Proposal{&table, prepare}});
+}
+
+void UpgradePositions(Table& table) {
+  if (!table.exists() || !PositionsFile(table.metadata().properties)) return;
+  Commit(table, [&]() -> std::optional<Change> {
+    Change change{.metadata = table.metadata()};
+    if (!AbsorbPositionsFile(table.environment().store, change.metadata)) return std::nullopt;
+    return change;
+  });
 }
 
 bool Commit(std::span<const Proposal> proposals) {

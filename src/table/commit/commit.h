@@ -33,6 +33,10 @@ struct Proposal {
 // otherwise one by one.
 bool Commit(std::span<const Proposal> proposals);
 
+// Makes a table independent of a file of positions that an earlier version of meltrun wrote, as any commit does. It
+// costs nothing if the table has none.
+void UpgradePositions(Table& table);
+
 // Throws what a commit with these advances would, if the fence stops it.
 void RequireUnmoved(const Table& table, const std::vector<Advance>& advances);
 

@@ -70,7 +70,25 @@ TEST_F(Committing, PositionsFollowARollbackOrStop) {
   EXPECT_EQ(Position(), 1);
   Expire(first);
   Expire(second);
+  EXPECT_EQ(Position(), 1);
+  Set({{"write.metadata.previous-versions-max", "1"}});
   EXPECT_THAT([&] { Position(); }, FailsWith("rolled back"));
+}
+
+TEST_F(Committing, AChangeThatForgetsLostPositionsStartsFromNone) {
+  Step(1);
+  Tamper([](TableMetadata& table) {
+    Json property = Json::parse(table.properties["meltrun.positions"]);
+    property.erase("sources");
+    property["file"] = table.location + "/_meltrun/positions/gone.json.gz";
+    table.properties["meltrun.positions"] = property.dump();
+  });
+  Table table = Load();
+  EXPECT_EQ(PositionsUnlessLost(table), std::nullopt);
+  Commit(table, [&] {
+    return Change{.metadata = table.metadata(), .advances = {{"source", {}, 5}}, .forgets_positions = true};
+  });
+  EXPECT_EQ(Position(), 5);
 }
 
 TEST_F(Committing, ACommitThatMovesNoPositionCarriesThemToo) {

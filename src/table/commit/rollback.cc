@@ -1,8 +1,12 @@
 #include "table/commit/rollback.h"
 
+#include <fmt/ranges.h>
+
+#include "base/text.h"
 #include "iceberg/evolution.h"
 #include "iceberg/time_travel.h"
 #include "table/commit/positions.h"
+#include "table/write/key_columns.h"
 
 namespace meltrun::table {
 namespace {
@@ -21,6 +25,20 @@ void RestoreReplaced(Type& now, const Type& then, const std::string& prefix, std
   }
 }
 
+// A key column that got its earlier field back stays in the key.
+void RestoreKey(TableMetadata& table, Schema& restored) {
+  const auto id_by_name = [&](int id) {
+    const auto path = FindPath(table.schema().row, id);
+    return path ? PathNamed(restored.row, path->name).field->id : id;
+  };
+  for (int& id : restored.identifier_ids) id = id_by_name(id);
+  if (!table.properties.contains(kKeyProperty)) return;
+  std::vector<int> ids;
+  for (const std::string& id : SplitList(table.Property(kKeyProperty)))
+    ids.push_back(id_by_name(static_cast<int>(ParseInteger(id))));
+  table.properties[kKeyProperty] = fmt::to_string(fmt::join(ids, ","));
+}
+
 }  // namespace
 
 Rollback PlanRollback(const Table& table, const Snapshot& snapshot) {
@@ -29,11 +47,14 @@ Rollback PlanRollback(const Table& table, const Snapshot& snapshot) {
   next.refs["main"].snapshot_id = snapshot.id;
   Schema schema = next.schema();
   RestoreReplaced(schema.row, ViewOfSnapshot(next, snapshot.id).schema->row, "", rollback.restored_columns);
-  if (!rollback.restored_columns.empty()) SetCurrentSchema(next, std::move(schema));
+  if (!rollback.restored_columns.empty()) {
+    RestoreKey(next, schema);
+    SetCurrentSchema(next, std::move(schema));
+  }
 
   Positions then = PositionsAt(table, snapshot);
   if (!table.metadata().IsAncestor(snapshot.id)) return rollback;
-  for (const auto& [source, position] : StoredPositions(table)) {
+  for (const auto& [source, position] : PositionsUnlessLost(table).value_or(Positions())) {
     if (then[source] != position) rollback.rewound.push_back({source, position, then[source]});
   }
   return rollback;

@@ -89,8 +89,9 @@ class SnapshotWriter {
     std::vector<Manifest> manifests = WriteManifests();
     manifests.append_range(untouched);
     if (metadata_.format_version >= 3) AssignRowIds(manifests);
-    snapshot_.manifest_list = Stage(fmt::format("snap-{}-1-{}.avro", snapshot_.id, RandomUuid()),
-                                    WriteManifestList(manifests, snapshot_, metadata_.format_version));
+    snapshot_.manifest_list =
+        Stage(fmt::format("snap-{}-1-{}.avro", snapshot_.id, RandomUuid()),
+              WriteManifestList(manifests, snapshot_, metadata_.format_version, change_.manifest_list_header));
     PutStaged();
     summary_.AddTo(snapshot_.summary, change_.rewrites_sequence_number.has_value());
     return snapshot_;

@@ -136,7 +136,7 @@ Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, co
   Projection convert(from, to, Projection::Match::kByName);
   const Partition& partition = inputs.at(0).file->partition;
   const bool keeps_partition = !target.takes_current_spec || partition.spec_id == target.metadata.default_spec_id;
-  const bool compact = keeps_partition && !target.sorting && from == to;
+  const bool compact = keeps_partition && !target.sorting && !target.edit && from == to;
   if (compact) convert.KeepCompact();
   constexpr int64_t kBytesAhead = 16 * kMiB;  // A quarter of a second of rewriting.
   Scan scan(
@@ -147,8 +147,10 @@ Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, co
   Places::Recorder places(table.environment(), rows_max);
   Rewrite rewrite;
   const auto fill = [&](auto& writer) -> auto& {
-    rewrite.origins =
-        ReadAll(scan, inputs.size(), reading, [&](const FileRows& rows) { writer.Write(convert(*rows.LiveRows())); });
+    rewrite.origins = ReadAll(scan, inputs.size(), reading, [&](const FileRows& rows) {
+      const BatchPtr live = rows.LiveRows();
+      writer.Write(convert(target.edit ? *target.edit(live) : *live));
+    });
     return writer;
   };
   if (!keeps_partition) {

@@ -45,6 +45,8 @@ struct RewriteTarget {
   bool takes_current_spec = true;          // Otherwise rows stay in their partition, of whichever spec.
   std::optional<Sorting> sorting;          // Only for rows that stay in their partition, and with `file_bytes`.
   bool deals = false;                      // Only into the parts of the sorting's division.
+  // If set, it changes each batch while that still has the columns of the old schema.
+  std::function<BatchPtr(const BatchPtr&)> edit;
 };
 
 // Copies the live rows of `inputs`, which share a partition, with their lineage.
