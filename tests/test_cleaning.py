@@ -8,7 +8,9 @@ import time
 import pyarrow
 import pyarrow.parquet
 import pytest
+from pyiceberg.manifest import DataFile
 from pyiceberg.table.statistics import StatisticsFile
+from pyiceberg.typedef import Record
 
 from changes import replay, update
 from harness import TABLE, unordered
@@ -214,6 +216,71 @@ def test_data_in_another_format_does_not_expire(meltrun, value, pattern, expires
     meltrun.run("table", "set", TABLE, *(f"data-expire.{name}={value}" for name, value in settings.items()))
     assert ("not in the format" in meltrun.run("clean", TABLE).stderr) != expires
     assert len(meltrun.rows()) == (0 if expires else 2)
+
+
+def expire_data(meltrun, *more):
+    settings = ["enabled=true", "field=at", "retention-time=30d", "level=file", *more]
+    meltrun.run("table", "set", TABLE, *(f"data-expire.{setting}" for setting in settings))
+    return meltrun.run("clean", TABLE, status=None)
+
+
+@pytest.mark.parametrize("unit", ["TIMESTAMP_MS", "TIMESTAMP_S"])
+@pytest.mark.parametrize("value", [20261231, 2026, 20818])
+def test_data_expiry_refuses_numbers_that_are_no_times(meltrun, value, unit):
+    meltrun.ingest([{"at": value}])
+    result = expire_data(meltrun, f"datetime-number-format={unit}")
+    assert (result.returncode, meltrun.rows()) == (1, [{"at": value}])
+    assert "neither seconds nor milliseconds" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "pattern"),
+    [
+        ([1_500_000_000_000, 4_000_000_000], "yyyy"),  # Milliseconds and seconds.
+        ([202612312359], "yyyy"),
+        (["2020-01-01", "01/02/2099"], "yyyy-MM-dd"),
+        (["20122099"], "yyyyMMdd"),
+    ],
+)
+def test_one_value_in_another_format_keeps_its_file(meltrun, values, pattern):
+    meltrun.ingest([{"at": value} for value in values])
+    assert "not in the format" in expire_data(meltrun, f"datetime-string-pattern={pattern}").stderr
+    assert len(meltrun.rows()) == len(values)
+
+
+def add_file(meltrun, times, upper_bound):
+    """Adds a file of TIMESTAMP_MILLIS with a bound of the caller's. Spark's add_files gives it in milliseconds."""
+    (meltrun.folder / "warehouse").mkdir(exist_ok=True)
+    catalog = pyiceberg_catalog(meltrun)
+    catalog.create_namespace_if_not_exists("shop")
+    table = catalog.create_table_if_not_exists(TABLE, pyarrow.schema({"at": pyarrow.timestamp("us", "UTC")}))
+    path = meltrun.folder / f"{new_name()}.parquet"
+    pyarrow.parquet.write_table(pyarrow.table({"at": pyarrow.array(times, pyarrow.timestamp("ms", "UTC"))}), path)
+    bounds = {1: upper_bound.to_bytes(8, "little")}
+    facts = {"record_count": len(times), "file_size_in_bytes": path.stat().st_size, "null_value_counts": {1: 0}}
+    facts |= {"lower_bounds": bounds, "upper_bounds": bounds, "partition": Record(), "file_format": "PARQUET"}
+    with table.transaction() as transaction:
+        transaction.set_properties({"schema.name-mapping.default": '[{"field-id": 1, "names": ["at"]}]'})
+        with transaction.update_snapshot().fast_append() as append:
+            append.append_data_file(DataFile.from_args(content=0, file_path=f"file://{path}", **facts))
+
+
+def test_bounds_in_the_wrong_unit_neither_expire_nor_hide_a_row(meltrun):
+    today, old = int(NOW.timestamp()) * 1000, 1_500_000_000_000
+    for time_ms in (today, old):
+        add_file(meltrun, [time_ms], upper_bound=time_ms)
+    assert meltrun.sql(f"SELECT count(*) AS n FROM {TABLE} WHERE \"at\" > '2020-01-01'") == [{"n": 1}]
+    assert expire_data(meltrun).returncode == 0
+    assert meltrun.sql(f'SELECT epoch_ms("at") AS ms FROM {TABLE}') == [{"ms": today}]
+
+
+def test_nothing_expires_on_the_word_of_a_manifest_and_verify_finds_wrong_bounds(meltrun):
+    add_file(meltrun, [1_500_000_000_000, int(NOW.timestamp()) * 1000], upper_bound=1_500_000_000_000_000)
+    assert "later rows than its manifest says" in expire_data(meltrun).stderr
+    assert len(meltrun.rows()) == 2
+    assert "above the upper bound" in meltrun.run("verify", TABLE, status=1).stdout
+    meltrun.run("optimize", TABLE, "--mode=full")
+    meltrun.run("verify", TABLE)
 
 
 def test_a_tag_is_created_once_and_outlives_expiry(meltrun, reference_catalog, minio):

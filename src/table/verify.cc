@@ -6,9 +6,64 @@
 #include "base/buckets.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/json_value.h"
+#include "iceberg/metrics.h"
+#include "iceberg/pruning.h"
 #include "table/read/scan.h"
 
 namespace meltrun::table {
+namespace {
+
+// How some values of a column contradict what their file's manifest entry says.
+std::optional<std::string> Contradiction(const iceberg::Field& column, const arrow::Array& values,
+                                         const iceberg::DataFile& file) {
+  using iceberg::Range;
+  const Range stated = Range::Of(column, file);
+  const Range found = Range::Of(column.type, iceberg::Measure(column.type, values));
+  const auto is_below = [](const iceberg::Literal& a, const iceberg::Literal& b) {
+    return !iceberg::IsNull(a) && !iceberg::IsNull(b) && std::is_lt(iceberg::Compare(a, b));
+  };
+  if (found.may_be_null && !stated.may_be_null) return "has a null, and its manifest says that it has none";
+  if (found.may_have_value && !stated.may_have_value) return "has a value, and its manifest says that it has none";
+  if (is_below(found.lower, stated.lower)) return "has a value below the lower bound in its manifest";
+  if (is_below(stated.upper, found.upper)) return "has a value above the upper bound in its manifest";
+  return std::nullopt;
+}
+
+// Empty if they are right.
+std::string FaultInStatistics(const Table& table, const iceberg::FilePtr& file) {
+  const iceberg::Type& row = table.metadata().schema().row;
+  std::vector<int> ids;
+  for (const iceberg::FieldPath& path : PrimitivePaths(row)) {
+    const bool is_readable = path.field->type.id != iceberg::TypeId::kOpaque;
+    if (is_readable && file->metrics.Of(path.field->id) != iceberg::ColumnMetrics()) ids.push_back(path.field->id);
+  }
+  if (ids.empty()) return "";
+  const iceberg::Type columns = Select(row, ids);
+  const std::vector<iceberg::FieldPath> paths = PrimitivePaths(columns);
+  Scan scan(table, {FileTask{file}}, {.columns = columns});
+  int64_t count = 0;
+  for (Scan::Cursor cursor(scan); const auto rows = cursor.Next();) {
+    const BatchPtr batch = rows->LiveRows();
+    count += batch->num_rows();
+    for (const iceberg::FieldPath& path : paths) {
+      if (const auto fault = Contradiction(*path.field, *ColumnAt(*batch, path), *file))
+        return fmt::format("column {} of {} {}", path.name, file->path, *fault);
+    }
+  }
+  if (count == file->record_count) return "";
+  return fmt::format("{} has {}, and its manifest says {}", file->path, Counted(count, "row"),
+                     FormatCount(file->record_count));
+}
+
+}  // namespace
+
+std::vector<std::string> FindWrongStatistics(const Table& table) {
+  const std::vector<iceberg::FilePtr> files = ListFiles(table, table.current_snapshot()).data;
+  std::vector<std::string> faults(files.size());
+  table.environment().pool.ForEach(files.size(), [&](size_t i) { faults[i] = FaultInStatistics(table, files[i]); });
+  std::erase(faults, "");
+  return faults;
+}
 
 std::vector<std::string> FindAbsentFiles(const Table& table) {
   const LiveFiles live = ListFiles(table, table.current_snapshot());

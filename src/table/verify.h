@@ -11,6 +11,10 @@ namespace meltrun::table {
 // What is wrong with the data and delete files of the current snapshot, one line for each. It reads only their ends.
 std::vector<std::string> FindAbsentFiles(const Table& table);
 
+// The data files of the current snapshot whose rows contradict the counts or bounds in their manifests, one line for
+// each. Engines skip files by those, so filters would miss rows. It reads every row.
+std::vector<std::string> FindWrongStatistics(const Table& table);
+
 // Gives its batches to `consume`, as often as it is called.
 using RowSupply = std::function<void(const std::function<void(const BatchPtr&)>& consume)>;
 RowSupply CurrentRows(const Table& table, const iceberg::Type& columns);

@@ -47,10 +47,23 @@ int64_t MergeManifests(table::Table& table, bool dry_run) {
 }
 
 ExpiredData ExpireData(table::Table& table, const DataExpiry& expiry, bool dry_run) {
+  struct Judged {
+    Cutoff cutoff;
+    Age age;
+  };
+  // Each file is read once, however many attempts the commit takes.
+  std::map<std::string, Judged> judged;
+  const auto age_of = [&](const FilePtr& file, const Cutoff& cutoff) {
+    const auto known = judged.find(file->path);
+    if (known != judged.end() && known->second.cutoff.column == cutoff.column &&
+        std::is_lteq(Compare(known->second.cutoff.value, cutoff.value)))
+      return known->second.age;
+    return judged.insert_or_assign(file->path, Judged{cutoff, AgeOfRows(table, file, cutoff)}).first->second.age;
+  };
   ExpiredData expired;
   Tidy(table, "data-expire", dry_run, [&](table::Change& change) {
     expired = PlanDataExpiry(table.metadata(), ListFiles(table, table.current_snapshot()).data, expiry,
-                             table.environment().clock.NowMs());
+                             table.environment().clock.NowMs(), age_of);
     if (expired.files.empty()) return false;
     for (const FilePtr& file : expired.files) change.removed.insert(file->identity());
     change.rewrites_sequence_number.reset();

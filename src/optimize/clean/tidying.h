@@ -3,7 +3,7 @@
 #include "optimize/clean/data_expiry.h"
 #include "table/table.h"
 
-// Commits that take things out of the current snapshot, without reading or deleting a file.
+// Commits that take things out of the current snapshot, without deleting a file.
 // In a dry run, each only tells what it would do.
 namespace meltrun::optimize {
 
