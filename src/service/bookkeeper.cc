@@ -1,13 +1,12 @@
 #include "service/bookkeeper.h"
 
-#include <absl/strings/ascii.h>
-
 #include <set>
 
 #include "base/hash.h"
 #include "base/machine.h"
 #include "base/sleep.h"
 #include "base/text.h"
+#include "cost/query_shape.h"
 #include "optimize/clean/cleaner.h"
 #include "optimize/optimizer.h"
 
@@ -39,13 +38,7 @@ void Tidy(table::Table& ledger) {
 
 }  // namespace
 
-Account Bookkeeper::AccountOf(const std::string& query) {
-  constexpr size_t kLengthMax = 200;
-  std::string text(FirstCodePoints(query, kLengthMax));
-  absl::RemoveExtraAsciiWhitespace(&text);
-  std::ranges::replace_if(text, absl::ascii_iscntrl, ' ');
-  return {Account::kQuery, text};
-}
+Account Bookkeeper::AccountOf(const std::string& query) { return {Account::kQuery, cost::QueryShape(query)}; }
 
 Bookkeeper::Bookkeeper(const table::Environment& environment, Writes writes,
                        std::function<void(const std::string&)> notify, Account host)

@@ -29,7 +29,7 @@ class Bookkeeper {
     std::map<std::string, int64_t> records_of_pipeline;
   };
 
-  // That of a query.
+  // The account of a query. Its name has none of the query's literals.
   static Account AccountOf(const std::string& query);
 
   // `host` pays for the process itself, if all that it does is for one account.

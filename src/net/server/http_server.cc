@@ -42,7 +42,10 @@ void HaveBodyReadPlainly(const httplib::Request& request) {
 }
 
 Call CallOf(const httplib::Request& request) {
-  Call call{.method = request.method, .query = {request.params.begin(), request.params.end()}};
+  Call call{.method = request.method,
+            .query = {request.params.begin(), request.params.end()},
+            .client = {request.remote_addr, request.remote_port},
+            .server = {request.local_addr, request.local_port}};
   const std::string_view path = std::string_view(request.target).substr(0, request.target.find('?'));
   for (const std::string_view segment : absl::StrSplit(path, '/', absl::SkipEmpty()))
     call.path.push_back(Unescaped(segment));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/properties.h"
+#include "net/socket_owner.h"
 
 namespace meltrun::net {
 
@@ -18,6 +19,8 @@ struct Call {
   Properties query;
   Properties headers;  // By their names in lower case.
   std::string_view body;
+  Endpoint client;
+  Endpoint server;
 };
 
 struct Reply {

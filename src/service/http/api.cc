@@ -30,7 +30,7 @@ std::vector<Route> Api::Routes() {
   };
   return {
       {"GET", "/healthz", kPublic, [](const Request&) { return JsonReply({{"status", "ok"}}); }},
-      {"GET", "/metrics", kRead, std::bind_front(&Api::Metrics, this)},
+      {"GET", "/metrics", kMetrics, std::bind_front(&Api::Metrics, this)},
       {"GET", "/api/status", kRead, json(&Api::Status)},
       {"GET", "/api/activity", kRead, json(&Api::Activity)},
       {"GET", "/api/pipelines", kRead, json(&Api::Pipelines)},

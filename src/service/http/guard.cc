@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <openssl/crypto.h>
 #include <re2/re2.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -49,6 +50,13 @@ void RequireOwnSite(const net::Call& call, const std::vector<std::string>& hosts
     throw Refusal(403, "ForbiddenException", "pages of other sites may not use this server");
 }
 
+Access AdmitByUser(const net::Call& call, Access needed) {
+  if (needed <= Access::kMetrics) return Access::kMetrics;
+  if (net::SocketOwner(call.client, call.server) == geteuid()) return Access::kWrite;
+  throw Refusal(403, "ForbiddenException", "without a token, this server answers only the user who runs it",
+                "To let others in, start it with MELTRUN_TOKEN or MELTRUN_READ_TOKEN.");
+}
+
 }  // namespace
 
 bool IsLoopback(const std::string& host) {
@@ -57,7 +65,7 @@ bool IsLoopback(const std::string& host) {
 
 Access Guard::Admit(const net::Call& call, Access needed) const {
   RequireOwnSite(call, hosts, own_host);
-  if (!has_token()) return Access::kWrite;
+  if (!has_token()) return AdmitByUser(call, needed);
   constexpr std::string_view kScheme = "Bearer ";
   const std::string header = TextProperty(call.headers, "authorization");
   const std::string given = absl::StartsWithIgnoreCase(header, kScheme) ? header.substr(kScheme.size()) : "";

@@ -4,7 +4,8 @@
 
 namespace meltrun::service {
 
-// Decides who may do what. Without a token, that is anything, for whoever is on this machine and is no foreign page.
+// Decides who may do what. Without a token, the user who runs the server may do anything, and the machine's other users
+// may only read its metrics. Pages of other sites may do nothing.
 struct Guard {
   std::string token;
   std::string read_token;
@@ -12,7 +13,7 @@ struct Guard {
   std::string own_host;            // One more, but pages on its other ports are foreign.
 
   bool has_token() const { return !token.empty() || !read_token.empty(); }
-  // Throws a Refusal unless the call has the access `needed`. Returns the most that it has.
+  // Throws a Refusal unless the call has the access `needed`. Returns what it was found to have.
   Access Admit(const net::Call& call, Access needed) const;
 };
 

@@ -10,7 +10,8 @@
 
 namespace meltrun::service {
 
-enum class Access { kPublic, kRead, kWrite };
+// Each includes those before it.
+enum class Access { kPublic, kMetrics, kRead, kWrite };
 
 struct Request {
   const net::Call& call;
