@@ -8,11 +8,11 @@
 
 #include "ingest/decode/layout.h"
 #include "ingest/decode/message_type.h"
-#include "net/http.h"
+#include "ingest/decode/registry.h"
 
 namespace meltrun::ingest {
 
-// The schemas that messages in Confluent's framing name, from a registry or from one file. Threads may share it.
+// The schemas that messages name by id, from a registry or from one file. Threads may share it.
 class Schemas {
  public:
   struct Options {
@@ -35,19 +35,32 @@ class Schemas {
  private:
   friend class Unframer;
 
-  // Null for a JSON Schema, whose messages describe themselves.
-  const WriterSchema* Find(std::string_view id, bool may_fetch);
-  std::unique_ptr<WriterSchema> Fetch(std::string_view id);
-  void FetchReferences(const Json& schema, std::vector<SchemaText>& texts, int depth);
-  Json Get(const std::string& path);
+  // An id has a meaning only together with its subject, like "orders-value".
+  using Lookup = std::pair<SchemaId, std::string>;
+  struct Miss {
+    Error error;
+    int64_t time_ms;
+  };
+
+  // Null for a JSON Schema, whose messages describe themselves. `written_ms` is the time of the message.
+  const WriterSchema* Find(const Lookup& lookup, int64_t written_ms, bool may_fetch);
+  const WriterSchema* FindInFile(const SchemaId& id, bool may_adopt);
+  const WriterSchema* Fetch(const Lookup& lookup);
+  // For a message whose id starts with four zero bytes: whether that is half of an 8-byte id. `rest` follows them.
+  bool HasWideId(std::string_view rest, bool may_fetch);
 
   const Options options_;
   Clock& clock_;
   std::unique_ptr<WriterSchema> from_file_;
   std::string file_hash_;
-  net::HttpClient http_;
+  Registry registry_;
+
   std::mutex mutex_;
-  std::map<std::string, std::unique_ptr<WriterSchema>, std::less<>> by_id_;
+  std::string file_id_;
+  std::optional<bool> has_id_zero_;
+  std::map<Lookup, const WriterSchema*> found_;
+  std::map<Lookup, Miss> misses_;
+  std::map<std::string, std::unique_ptr<WriterSchema>> by_text_;  // Topics with the same schema share its types.
 };
 
 struct Unframed {
@@ -55,28 +68,34 @@ struct Unframed {
   std::string_view body;
 };
 
-// Takes the framing off one thread's messages.
+// Takes Confluent's or Apicurio's framing off one thread's messages of one topic.
 class Unframer {
  public:
   // Unless it `may_fetch`, a schema that has not been seen is an error.
-  Unframer(Schemas& schemas, bool may_fetch) : schemas_(schemas), may_fetch_(may_fetch) {}
+  Unframer(Schemas& schemas, bool may_fetch, std::string_view topic = {});
 
   Unframed Value(const Record& record);
   // Nothing if it cannot be read for lack of a registry.
   std::optional<Unframed> Key(const Record& record);
 
  private:
-  struct Recent {
-    std::string id;
-    const WriterSchema* schema = nullptr;
+  // What is known about the keys, or about the values.
+  struct Part {
+    Schemas::Lookup recent;
+    const WriterSchema* recent_schema = nullptr;
+    bool recent_is_protobuf = false;
+    bool has_wide_ids = false;
   };
+  struct Frame;
 
-  std::optional<Unframed> Unframe(std::string_view bytes, std::string_view id_header, Recent& recent);
+  Frame FrameInHeaders(const Record& record, bool is_key) const;
+  std::optional<Unframed> Unframe(std::string_view bytes, Frame frame, int64_t written_ms, Part& part);
 
   Schemas& schemas_;
-  bool may_fetch_;
-  Recent of_values_;
-  Recent of_keys_;
+  const bool may_fetch_;
+  const bool is_apicurio_;
+  Part values_;
+  Part keys_;
 };
 
 }  // namespace meltrun::ingest

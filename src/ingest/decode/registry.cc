@@ -1,0 +1,186 @@
+#include "ingest/decode/registry.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/strip.h>
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include "base/bytes.h"
+#include "base/text.h"
+
+namespace meltrun::ingest {
+namespace {
+
+constexpr int kHttpNotFound = 404;
+constexpr int kReferenceDepthMax = 50;
+
+// A discarded value if the body is not JSON.
+Json BodyOf(const net::Response& response) { return Json::parse(response.body, nullptr, /*allow_exceptions=*/false); }
+
+// Apicurio sends a schema's bare text.
+Registry::Schema::Language LanguageOf(const net::Response& response) {
+  using enum Registry::Schema::Language;
+  const Json json = BodyOf(response);
+  if (json.is_discarded()) return kProtobuf;
+  const bool is_json_schema = json.is_object() && (json.contains("$schema") || json.contains("properties") ||
+                                                   json.value("type", Json("object")) == "object");
+  return is_json_schema && !json.contains("fields") ? kJson : kAvro;
+}
+
+}  // namespace
+
+std::string SchemaId::ToString() const {
+  if (bytes.size() == 4) return std::to_string(LoadBig<uint32_t>(bytes));
+  return bytes.size() == 8 ? std::to_string(LoadBig<uint64_t>(bytes)) : FormatUuid(bytes);
+}
+
+Registry::Registry(std::string url, Properties properties, Clock& clock)
+    : url_(url.ends_with('/') ? url.substr(0, url.size() - 1) : std::move(url)),
+      properties_(std::move(properties)),
+      clock_(clock) {}
+
+Registry::Schema Registry::Fetch(const SchemaId& id, const std::string& subject) {
+  const bool needs_apicurio = id.bytes.size() == 8 || (id.bytes.size() == 4 && url_.contains("/apis/registry/"));
+  return needs_apicurio ? FetchFromApicurio(id, subject) : FetchFromConfluent(id, subject);
+}
+
+bool Registry::HasIdZero() {
+  if (is_apicurio()) return false;
+  const net::Response response = Get(url_ + "/schemas/ids/0");
+  if (response.is_transient()) throw Failure(response);
+  return response.ok() && BodyOf(response).contains("schema");
+}
+
+// Each context of a registry counts its ids from 1, and the subject tells the registry which context is meant.
+Registry::Schema Registry::FetchFromConfluent(const SchemaId& id, const std::string& subject) {
+  const bool is_guid = id.bytes.size() != 4;
+  const std::string url = fmt::format("{}/schemas/{}/{}", url_, is_guid ? "guids" : "ids", id.ToString());
+  const bool has_subject = !is_guid && !subject.empty();
+  net::Response response = has_subject ? Get(url, {{"subject", subject}}) : Get(url);
+  // A producer may name its subjects after the record and not the topic.
+  if (has_subject && response.status == kHttpNotFound) response = Get(url);
+  const Json found = SchemaIn(response);
+  const std::string type = OptionalMember<std::string>(found, "schemaType").value_or("AVRO");
+  if (type == "JSON") return {Schema::Language::kJson};
+  Schema schema{type == "PROTOBUF" ? Schema::Language::kProtobuf : Schema::Language::kAvro};
+  AddConfluentReferences(found, schema.texts, 0);
+  schema.texts.push_back({"the schema", found.at("schema")});
+  return schema;
+}
+
+void Registry::AddConfluentReferences(const Json& schema, std::vector<SchemaText>& texts, int depth) {
+  if (depth > kReferenceDepthMax) throw Error("its references go round in a circle");
+  // A reference that names no context, like ":.eu:" in ":.eu:orders-value", is to the schema's own.
+  std::string context;
+  RE2::PartialMatch(OptionalMember<std::string>(schema, "subject").value_or(""), R"(^(:\.[^:]*:))", &context);
+  for (const Json& reference : OptionalMember<Json>(schema, "references").value_or(Json::array())) {
+    const std::string name = reference.at("name");
+    if (std::ranges::contains(texts, name, &SchemaText::name)) continue;
+    const std::string subject = reference.at("subject");
+    const std::string url = fmt::format("{}/subjects/{}/versions/{}", url_,
+                                        net::Escaped(subject.starts_with(":.") ? subject : context + subject),
+                                        reference.at("version").dump());
+    const Json other = SchemaIn(Get(url, {{"deleted", "true"}}));
+    AddConfluentReferences(other, texts, depth + 1);
+    texts.push_back({name, other.at("schema")});
+  }
+}
+
+// Apicurio's copy of Confluent's API knows only content ids, so a global id has to be asked of its own API.
+Registry::Schema Registry::FetchFromApicurio(const SchemaId& id, const std::string& subject) {
+  const std::string root = url_.substr(0, url_.find("/apis/"));
+  const std::vector<std::string> apis = url_.contains("/apis/registry/")
+                                            ? std::vector{url_}
+                                            : std::vector{root + "/apis/registry/v3", root + "/apis/registry/v2"};
+  for (const std::string& api : apis) {
+    const std::string path =
+        fmt::format("ids/{}/{}", IsGlobalId(api, id, subject) ? "globalIds" : "contentIds", id.ToString());
+    const net::Response response = Get(fmt::format("{}/{}", api, path));
+    if (response.status == kHttpNotFound) continue;
+    if (!response.ok()) throw Failure(response);
+    Schema schema{LanguageOf(response)};
+    if (schema.language == Schema::Language::kJson) return schema;
+    AddApicurioReferences(api, path, schema.texts, 0);
+    schema.texts.push_back({"the schema", response.body});
+    return schema;
+  }
+  throw NotFound();
+}
+
+// By default, 8 bytes before a message are a global id and 4 are a content id. Producers can be set to the other, which
+// shows if only that reading gives a version of the topic's own artifact.
+bool Registry::IsGlobalId(const std::string& api, const SchemaId& id, const std::string& subject) {
+  if (id.kind != SchemaId::Kind::kUnspecified) return id.kind == SchemaId::Kind::kGlobal;
+  const bool by_default = id.bytes.size() == 8;
+  if (subject.empty()) return by_default;
+  const net::Response response =
+      Get(fmt::format("{}/groups/default/artifacts/{}/versions", api, net::Escaped(subject)), {{"limit", "1000"}});
+  if (response.is_transient()) throw Failure(response);
+  const Json body = BodyOf(response);
+  const Json versions = body.contains("versions") ? body["versions"] : Json::array();
+  const auto is_listed_as = [&](const char* member) {
+    return std::ranges::any_of(versions, [&](const Json& version) {
+      return version.contains(member) && version[member].dump() == id.ToString();
+    });
+  };
+  return is_listed_as("globalId") == is_listed_as("contentId") ? by_default : is_listed_as("globalId");
+}
+
+void Registry::AddApicurioReferences(const std::string& api, const std::string& path, std::vector<SchemaText>& texts,
+                                     int depth) {
+  if (depth > kReferenceDepthMax) throw Error("its references go round in a circle");
+  const net::Response listed = Get(fmt::format("{}/{}/references", api, path));
+  if (listed.status == kHttpNotFound) return;  // Releases before 2.2 have no references.
+  const Json references = BodyOf(listed);
+  if (!listed.ok() || !references.is_array()) throw Failure(listed);
+  for (const Json& reference : references) {
+    const std::string name = reference.at("name");
+    if (std::ranges::contains(texts, name, &SchemaText::name)) continue;
+    const std::string version =
+        fmt::format("groups/{}/artifacts/{}/versions/{}",
+                    net::Escaped(OptionalMember<std::string>(reference, "groupId").value_or("default")),
+                    net::Escaped(reference.at("artifactId").get<std::string>()),
+                    net::Escaped(reference.at("version").get<std::string>()));
+    const net::Response content = Get(fmt::format("{}/{}{}", api, version, api.ends_with("/v2") ? "" : "/content"));
+    if (!content.ok()) throw Failure(content);
+    AddApicurioReferences(api, version, texts, depth + 1);
+    texts.push_back({name, content.body});
+  }
+}
+
+net::Response Registry::Get(const std::string& url, Properties query) {
+  net::Request request{
+      .url = url, .query = std::move(query), .trusted_file = TextProperty(properties_, "ssl.ca.location")};
+  if (const std::string user = TextProperty(properties_, "basic.auth.user.info"); !user.empty())
+    request.headers["Authorization"] = "Basic " + absl::Base64Escape(user);
+  if (const std::string token = TextProperty(properties_, "bearer.auth.token"); !token.empty())
+    request.headers["Authorization"] = "Bearer " + token;
+  return net::WithRetries(clock_, IntegerProperty(properties_, "max.retries", 7), &net::Response::is_transient,
+                          [&] { return http_.Send(request); });
+}
+
+// The body of an answer from Confluent's API. Throws unless it has a schema.
+Json Registry::SchemaIn(const net::Response& response) const {
+  Json body = BodyOf(response);
+  if (response.ok() && body.contains("schema")) return body;
+  constexpr int kSchemaNotFound = 40403;
+  if (body.is_object() && body.value("error_code", Json()) == kSchemaNotFound) throw NotFound();
+  throw Failure(response);
+}
+
+Error Registry::NotFound() const {
+  return Error(fmt::format("the schema registry {} does not have it", net::Redacted(url_)),
+               "Check that this is the registry which the topic's producers use.");
+}
+
+Error Registry::Failure(const net::Response& response) const {
+  const std::string registry = "the schema registry " + net::Redacted(url_);
+  return Error(response.status == 0 ? fmt::format("no answer from {}: {}", registry, response.failure)
+                                    : fmt::format("{} answered with status {}{}", registry, response.status,
+                                                  response.ok() ? ", but with no schema" : ""),
+               "Check --schema-registry, and --schema-registry-property basic.auth.user.info=USER:PASSWORD, "
+               "bearer.auth.token or ssl.ca.location.",
+               response.error_kind() == ErrorKind::kOutage ? ErrorKind::kOutage : ErrorKind::kUnsafe);
+}
+
+}  // namespace meltrun::ingest
