@@ -28,6 +28,7 @@ dependencies:
   - cpp-httplib=0.43.2
   - libedit=3.1.20260512
   - libdeflate=1.25
+  - liblzma-devel=5.8.3
   - zlib=1.3.2
   - zstd=1.5.7
   - libabseil=20260526.0

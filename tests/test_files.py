@@ -44,7 +44,7 @@ def test_compressed_files_open_as_they_are(meltrun, compress):
     ("text", "rows"),
     [
         ("a,b,c,d\n1,1.5,TRUE,x\n  \n-2,2,false,7\n", [[1, 1.5, True, "x"], [-2, 2.0, False, "7"]]),
-        ("\ufeffa;b\r\n007;1,5\r\n\r\n1;\r\n", [["007", "1,5"], ["1", None]]),
+        ("\ufeffa;b\r\n007;x,5\r\n\r\n1;\r\n", [["007", "x,5"], ["1", None]]),
         ('"a"\t"b"\n"1"\t""\n"x\n""y"""\t5" nail', [["1", ""], ['x\n"y"', '5" nail']]),
         ("\n,,\na,b,c\n1,2,3\n,,\n , ,\n", [[1, 2, 3]]),
         ("\ufeffsep=:\r\na:b\r\n1:2\r\n", [[1, 2]]),
@@ -63,9 +63,8 @@ def test_csv_infers_only_what_is_certain(meltrun, text, rows):
     [
         (b"a,b\n1,2\n3\n", "line 3: the row has 1 value, and there are 2 columns"),
         (b'a,b\n"x\ny",2\n"z,4\n', "line 4: a quote in the row is never closed"),
-        (b"a,b\n1,2\n007,2\n", 'line 3: column a is of type long and cannot hold "007"'),
+        (b"a,b\n1,2\nx,2\n", 'line 3: column a is of type long and cannot hold "x"'),
         (b"a\n1.5\n9007199254740993\n", "line 3: column a is of type double and cannot hold"),
-        (b"a,b\r1,2\r", "line 1: the lines end in a carriage return alone"),
         (b"a,A\n1,2\n", "line 1: the header row has A twice"),
         (b"a,b\n\xe9,2\n", "line 2: column a is of type string and cannot hold text that is not UTF-8"),
     ],
@@ -86,7 +85,8 @@ def test_a_title_is_not_taken_for_the_header(meltrun, title, delimiter):
 
 def test_decimal_commas_are_read_only_when_asked_for(meltrun):
     text = b'price;note;host\n1.234,5;x;10.200.100.100\n"-0,25";1,5;10.0.0.1\n2.000;;\n'
-    assert "column price count as text; for numbers, give --decimal-comma" in ingest(meltrun, "rows.csv", text).stderr
+    assert "give --decimal-comma" in ingest(meltrun, "rows.csv", text, status=1).stderr
+    ingest(meltrun, "rows.csv", text, "--schema", "price string")
     assert {row["price"] for row in meltrun.rows()} == {"1.234,5", "-0,25", "2.000"}
     meltrun.run("ingest", "rows.csv", "--table", "a.inferred", "--decimal-comma")
     rows = [[1234.5, "x", "10.200.100.100"], [-0.25, "1,5", "10.0.0.1"], [2000, None, None]]
@@ -104,36 +104,18 @@ def test_an_ambiguous_date_is_not_guessed(meltrun, day):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        *((name, '{"n": 1}\n'.encode(code), "UTF-16") for name in ("a.csv", "a") for code in ("utf-16", "utf-16-le")),
-        *(("a.csv", "id,n\n1,a".encode(code), "UTF-16") for code in ("utf-16-le", "utf-16-be")),
+        *((name, '{"n": 1}\n'.encode("utf-16-le"), "--encoding UTF-16LE") for name in ("a.csv", "a")),
+        ("a.csv", "id,n\n1,a".encode("utf-16-be"), "--encoding UTF-16BE"),
         ("a.tsv", b"Last, First\tAmount\nDoe, Jane\t12\n", "--delimiter tab"),
         ("a.csv", b"Preis, netto;Menge\n1,5;3\n2,25;4\n", "--delimiter ';'"),
         ("a.csv", b"Report, May\n\nid,amount\n1,10\n2,20\n", "like a title"),
-        ("a.csv", b"id;p\n1;1.234\n2;2,5\n", "line 2: 1.234 in column p has two meanings"),
-        ("a", b'[{"n": 1},\n{"n": 2}\n]\n', "jq -c"),
-        ("a", b'[\n  {\n    "n": 1\n  }\n]\n', "jq -c"),
-        ("a", b'{\n  "n": 1\n}\n{\n  "n": 2\n}\n', "jq -c"),
+        ("a.csv", b"id;p\n1;1.234\n2;2,5\n", "line 2: column p has a value with two meanings"),
     ],
     ids=str,
 )
 def test_other_ways_to_save_text_are_named(meltrun, name, text, message):
     assert message in ingest(meltrun, name, text, "--on-error", "reject", status=1).stderr
     assert meltrun.json("table", "list") == []
-
-
-@pytest.mark.parametrize(
-    ("text", "notice"),
-    [
-        (b"Sales;March\nid;n\n1;10\n2;20\n", "may be data or a title: Sales, March"),
-        (b"Sales\n\nemail\na@b\n", "may be data or a title: Sales"),
-        (b"1,a\n2,b\n", "may be data or a title: 1, a"),
-        (b"id;amount\n1;999\n2;1.234\n", "like 1.234 in column amount counts as decimal"),
-        (b"id,amount\n\n1,999\n\n2,1.234\n\n3,4\n", None),
-    ],
-)
-def test_csv_that_may_be_meant_otherwise_gets_a_notice(meltrun, text, notice):
-    notices = [line for line in ingest(meltrun, "rows.csv", text).stderr.splitlines() if "rows.csv: " in line]
-    assert [notice in line for line in notices] == [True] * (notice is not None)
 
 
 def test_a_row_that_was_read_unfinished_is_not_split(meltrun):
@@ -164,13 +146,13 @@ def test_a_followed_raw_line_waits_for_its_newline_though_it_looks_like_an_objec
     meltrun.stop(service)
 
 
-def add_route_beside_an_unfinished_row(meltrun, count, parting="\n"):
+def add_route_beside_an_unfinished_row(meltrun, count, parting="\n", more=""):
     """The first table has the numbers up to `count`, the last from a row without a newline."""
     (meltrun.folder / "rows.csv").write_text("\n".join(["n", *map(str, range(count))]) + f"{parting}{count}")
     pipeline = '[[pipeline]]\nname = "p"\nsource = "rows.csv"\nfreshness = "100ms"\n'
     routes = [f'[[pipeline.route]]\ntable = "{table}"\n' for table in (TABLE, "later.table")]
     meltrun.run("run", "--once", meltrun.configure(pipeline + routes[0]))
-    meltrun.configure(pipeline + "".join(routes))
+    meltrun.configure(pipeline + more + "".join(routes))
 
 
 def append(path, text):
@@ -201,7 +183,7 @@ def test_a_row_that_one_of_two_tables_has_unfinished_stops_both(meltrun):
 
 
 def test_a_table_whose_part_of_a_changed_file_is_as_it_was_gets_no_row_twice(meltrun):
-    add_route_beside_an_unfinished_row(meltrun, 2, parting="\n\n")
+    add_route_beside_an_unfinished_row(meltrun, 2, parting="\n\n", more='on_replaced = "append"\n')
     service = meltrun.serve("run")
     eventually(lambda: meltrun.numbers("later.table") == [0, 1])
     with (meltrun.folder / "rows.csv").open("r+") as file:
@@ -209,19 +191,6 @@ def test_a_table_whose_part_of_a_changed_file_is_as_it_was_gets_no_row_twice(mel
     eventually(lambda: 4 in meltrun.numbers("later.table"))
     meltrun.stop(service)
     assert meltrun.numbers("later.table") == [0, 1, 4]
-
-
-def test_a_last_row_that_rotation_leaves_unfinished_gets_a_notice(meltrun):
-    path = meltrun.folder / "rows.csv"
-    path.write_text("n\n1\n2")
-    service = meltrun.serve("ingest", path, "--table", TABLE, *FOLLOW)
-    for last, text in ((1, "n\n3\n"), (3, "n\n4\n")):
-        eventually(lambda last=last: last in meltrun.numbers())
-        path.rename(meltrun.folder / f"rows.{last}")
-        path.write_text(text)
-    eventually(lambda: meltrun.numbers() == [1, 3, 4])
-    meltrun.stop(service)
-    assert meltrun.log().count("a line without a newline, which was not read") == 1
 
 
 def test_wide_rows_after_one_that_fitted_are_bad_rows_and_show_no_title(meltrun):
@@ -232,16 +201,12 @@ def test_wide_rows_after_one_that_fitted_are_bad_rows_and_show_no_title(meltrun)
     assert (meltrun.numbers(), len(meltrun.rows(table=f"{TABLE}_rejects"))) == ([1], 2)
 
 
-@pytest.mark.parametrize(
-    ("first", "later", "status", "message"),
-    [
-        (b"n\tp\tq\n1\t1.234\t\n", b"2\t2\t1,5\n", 0, "like 1.234 in column p counts as decimal"),
-        (b"Report\nid;v\n", b"1;2\n3;4\n", 1, "If they were misread, use a new table"),
-    ],
-)
-def test_rows_that_cast_doubt_on_those_committed_say_so(meltrun, first, later, status, message):
-    assert message not in ingest(meltrun, "rows.csv", first).stderr
-    assert message in ingest(meltrun, "rows.csv", first + later, status=status).stderr
+def test_rows_that_cast_doubt_on_those_committed_say_so(meltrun):
+    first = b"Report\nid;v\n"
+    ingest(meltrun, "rows.csv", first)
+    assert (
+        "If they were misread, use a new table" in ingest(meltrun, "rows.csv", first + b"1;2\n3;4\n", status=1).stderr
+    )
 
 
 def test_first_rows_are_checked_though_they_come_one_by_one(meltrun):
@@ -252,23 +217,8 @@ def test_first_rows_are_checked_though_they_come_one_by_one(meltrun):
         eventually(lambda n=n: n in meltrun.numbers())
         append(path, row)
     assert service.wait(TIMEOUT_S) == 1
-    assert meltrun.log().count("like 1.234 in column b counts as decimal") == 1
-    assert "1.234 in column b has two meanings" in meltrun.log()
+    assert "column b has a value with two meanings" in meltrun.log()
     assert meltrun.numbers() == [0, 1, 2]
-
-
-def test_a_small_followed_file_is_read_again_if_it_changes_as_it_grows(meltrun):
-    path = meltrun.folder / "rows.jsonl"
-    path.touch()
-    service = meltrun.serve("ingest", path, "--table", TABLE, *FOLLOW)
-    for first in (0, 500):
-        append(path, numbered(first, first + 500).decode())
-        eventually(lambda first=first: len(meltrun.numbers()) == first + 500)
-    with path.open("r+b") as file:
-        file.write(numbered(1001).replace(b"500", b"-50"))
-    eventually(lambda: -50 in meltrun.numbers())
-    meltrun.stop(service)
-    assert "is not as it was when last read" in meltrun.log()
 
 
 def test_a_large_followed_file_is_continued(meltrun):

@@ -138,9 +138,9 @@ def test_a_file_that_grew_gives_its_new_lines(meltrun):
 
 
 @pytest.mark.parametrize("replacement", [[1, 9, 3], [1], [7, 8, 9, 9]], ids=["middle", "shorter", "longer"])
-def test_a_replaced_file_is_read_anew(meltrun, replacement):
+def test_a_replaced_file_is_read_anew_if_asked(meltrun, replacement):
     meltrun.run("ingest", meltrun.write(numbered([1, 2, 3])), "--table", TABLE)
-    result = meltrun.run("ingest", meltrun.write(numbered(replacement)), "--table", TABLE)
+    result = meltrun.run("ingest", meltrun.write(numbered(replacement)), "--table", TABLE, "--on-replaced=append")
     assert "read from the start" in result.stderr
     assert meltrun.rows() == numbered(sorted([1, 2, 3, *replacement]))
 

@@ -21,8 +21,12 @@ constexpr int kLongBytesMax = 10;
 constexpr int64_t kBlockBytes = 256 * kKiB;
 
 using NamedCodec = std::pair<std::string_view, Codec>;
-constexpr std::array<NamedCodec, 4> kCodecs = {
-    {{"null", Codec::kNone}, {"deflate", Codec::kDeflate}, {"snappy", Codec::kSnappy}, {"zstandard", Codec::kZstd}}};
+constexpr std::array<NamedCodec, 6> kCodecs = {{{"null", Codec::kNone},
+                                                {"deflate", Codec::kDeflate},
+                                                {"snappy", Codec::kSnappy},
+                                                {"zstandard", Codec::kZstd},
+                                                {"bzip2", Codec::kBzip2},
+                                                {"xz", Codec::kXz}}};
 
 std::string PackBlock(Codec codec, std::optional<int> level, std::string_view plain) {
   std::string packed = Compress(codec, plain, level);

@@ -148,6 +148,7 @@ class Compiler {
       // Kafka Connect says 64 digits where it does not know.
       const int precision = std::min(schema.at("precision").get<int>(), kDecimalPrecisionMax);
       node = Leaf(Kind::kDecimal, Unwrap(arrow::Decimal128Type::Make(precision, schema.value("scale", 0))));
+      node.precision = schema.at("precision");
     }
     if (logical == "uuid" && size == 16) node.field = MarkedAsUuid(node.field);
     node.size = size;
@@ -159,6 +160,7 @@ class Compiler {
     arrow::FieldVector fields;
     for (const Json& member : schema.at("fields")) {
       node.children.push_back(Member(member.at("type"), member.at("name"), member, "field-id"));
+      node.children.back().default_value = member.value("default", Json());
       fields.push_back(node.children.back().field);
     }
     node.field = arrow::field("", arrow::struct_(fields), false);

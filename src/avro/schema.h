@@ -34,6 +34,8 @@ struct Node {
   int null_branch = -1;  // Which of them is null.
   int size = 0;          // Of a fixed value; 0 for a decimal held in bytes.
   std::string meaning;   // Kafka Connect's name for its logical type, or else Avro's.
+  int precision = 0;     // Of a decimal, as the schema gives it, even if over 38.
+  Json default_value;    // Of a member of a record, as the schema writes it. Null if it has none.
   std::vector<std::string> symbols;
   std::vector<Node> children;
 };

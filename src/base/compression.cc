@@ -3,6 +3,7 @@
 #include <arrow/util/compression.h>
 #include <fmt/format.h>
 #include <libdeflate.h>
+#include <lzma.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -16,6 +17,7 @@ constexpr int kDeflateLevel = 3;
 std::unique_ptr<arrow::util::Codec> Open(Codec codec, std::optional<int> level = std::nullopt) {
   using arrow::Compression;
   if (codec == Codec::kSnappy) return Unwrap(arrow::util::Codec::Create(Compression::SNAPPY));
+  if (codec == Codec::kBzip2) return Unwrap(arrow::util::Codec::Create(Compression::BZ2));
   if (codec == Codec::kZstd) return Unwrap(arrow::util::Codec::Create(Compression::ZSTD, level.value_or(1)));
   Invariant(codec == Codec::kGzip);
   return Unwrap(arrow::util::Codec::Create(Compression::GZIP, level.value_or(kDeflateLevel)));
@@ -64,6 +66,22 @@ std::string Inflate(std::string_view bytes) {
   }
 }
 
+std::string DecompressXz(std::string_view bytes) {
+  for (size_t room = bytes.size() * 8 + 64 * kKiB;; room *= 2) {
+    std::string out;
+    Resize(out, room);
+    uint64_t memory_max = kGiB;
+    size_t read = 0;
+    size_t size = 0;
+    const lzma_ret result = lzma_stream_buffer_decode(&memory_max, 0, nullptr, Unsigned(bytes), &read, bytes.size(),
+                                                      Writable(out), &size, out.size());
+    if (result == LZMA_BUF_ERROR) continue;
+    if (result != LZMA_OK) throw Error("compressed data is damaged or cut off");
+    out.resize(size);
+    return out;
+  }
+}
+
 }  // namespace
 
 std::string Compress(Codec codec, std::string_view bytes, std::optional<int> level) {
@@ -79,6 +97,7 @@ std::string Decompress(Codec codec, std::string_view bytes) {
   if (codec == Codec::kNone) return std::string(bytes);
   if (codec == Codec::kSnappy) return DecompressSnappy(bytes);
   if (codec == Codec::kDeflate) return Inflate(bytes);
+  if (codec == Codec::kXz) return DecompressXz(bytes);
   Decompressor stream(codec);
   std::string out(bytes.size() * 4 + 1024, '\0');
   size_t size = 0;

@@ -12,14 +12,14 @@ class Decompressor;
 
 namespace meltrun {
 
-enum class Codec { kNone, kDeflate, kGzip, kSnappy, kZstd };
+enum class Codec { kNone, kDeflate, kGzip, kSnappy, kZstd, kBzip2, kXz };
 
-// A codec without levels ignores `level`.
+// A codec without levels ignores `level`. Not for bzip2 or xz.
 std::string Compress(Codec codec, std::string_view bytes, std::optional<int> level = std::nullopt);
 // Throws if `bytes` is damaged or cut off, or holds over 1 GiB.
 std::string Decompress(Codec codec, std::string_view bytes);
 
-// For data that comes in pieces, and may be several streams one after another. Not for Snappy or Deflate.
+// For data that comes in pieces, and may be several streams one after another. Not for Snappy, Deflate or xz.
 class Decompressor {
  public:
   explicit Decompressor(Codec codec);

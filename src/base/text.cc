@@ -67,6 +67,15 @@ size_t CountCodePoints(std::string_view text) { return std::ranges::count_if(tex
 
 std::string AsUtf8(std::string_view bytes) { return Json::parse(JsonText(Json(bytes))); }
 
+std::string DigitsAsZero(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    const bool is_digit = absl::ascii_isdigit(c);
+    if (!is_digit || !result.ends_with('0')) result += is_digit ? '0' : c;
+  }
+  return result;
+}
+
 std::string Excerpt(std::string_view text) {
   const std::string_view start = FirstCodePoints(text, 60);
   return std::string(start) + (start.size() < text.size() ? "..." : "");

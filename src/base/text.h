@@ -10,6 +10,8 @@
 
 namespace meltrun {
 
+inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  // In UTF-8.
+
 std::string FormatUuid(std::string_view bytes);
 std::optional<std::string> ParseUuid(std::string_view text);
 std::optional<std::string> ParseHex(std::string_view text);
@@ -21,6 +23,8 @@ std::string_view FirstCodePoints(std::string_view text, size_t count);
 size_t CountCodePoints(std::string_view text);
 // With U+FFFD in place of what is not UTF-8.
 std::string AsUtf8(std::string_view bytes);
+// With a 0 in place of each run of digits, so that "app-12.log" and "app-3.log" are the same.
+std::string DigitsAsZero(std::string_view text);
 // `text` cut to a length that suits a message.
 std::string Excerpt(std::string_view text);
 void AppendJsonString(std::string& out, std::string_view text);

@@ -20,24 +20,52 @@ bool ReadsColumn(const Route& route, std::string_view name) {
          FindNamed(route.decode.key, name) != route.decode.key.end();
 }
 
-FileSource::Options FilesOf(const Session& session, const Arguments& arguments, std::vector<std::string> paths,
-                            std::vector<Route> routes) {
-  using Kind = FileSource::Kind;
+constexpr std::array kFileOptions = {"--encoding", "--header", "--on-replaced"};
+
+FileFormat FileFormatOf(const Arguments& arguments, std::vector<Route> routes) {
+  using Kind = FileFormat::Kind;
   const InputFormat format = FormatIn(arguments);
-  return {.paths = std::move(paths),
-          .pipe_name = arguments.Text("--name"),
-          .warehouse = storage::IsOnS3(session.warehouse()) ? session.warehouse() : session.local_warehouse().native(),
-          .notify = PrintNotice,
-          .kind = format == InputFormat::kCsv       ? Kind::kCsv
+  arguments.Parsed("--encoding", [](const std::string& name) {
+    RequireEncoding(name);
+    return true;
+  });
+  // In meltrun.toml, one may well write true or false.
+  const std::string header = arguments.Text("--header");
+  CsvOptions csv{.delimiter = DelimiterIn(arguments), .has_decimal_commas = arguments.Flag("--decimal-comma")};
+  if (header == "true" || header == "false") {
+    csv.header = header == "true" ? HeaderRow::kYes : HeaderRow::kNo;
+  } else {
+    csv.header = arguments.Choice<HeaderRow>(
+        "--header", {{"auto", HeaderRow::kAuto}, {"yes", HeaderRow::kYes}, {"no", HeaderRow::kNo}});
+  }
+  for (const Route& route : routes) {
+    if (route.decode.declared.row.fields.size() > csv.declared_names.size())
+      csv.declared_names = route.decode.declared.row.ChildNames();
+  }
+  if (csv.header == HeaderRow::kNo && csv.declared_names.empty()) {
+    throw Error::Usage("without a header row, the columns have no names",
+                       "Name them all in order, like --schema \"id long, name string\".");
+  }
+  return {.kind = format == InputFormat::kCsv       ? Kind::kCsv
                   : format == InputFormat::kParquet ? Kind::kParquet
                   : format == InputFormat::kRaw     ? Kind::kRaw
                   : format == InputFormat::kAuto    ? Kind::kByName
                                                     : Kind::kLines,
-          .delimiter = DelimiterIn(arguments),
-          .has_decimal_commas = arguments.Flag("--decimal-comma"),
+          .encoding = arguments.Text("--encoding"),
+          .csv = std::move(csv),
           .wants_column = [routes = std::move(routes)](std::string_view name) {
             return std::ranges::any_of(routes, [&](const Route& route) { return ReadsColumn(route, name); });
           }};
+}
+
+FileSource::Options FilesOf(const Session& session, const Arguments& arguments, std::vector<std::string> paths,
+                            std::vector<Route> routes) {
+  return {.paths = std::move(paths),
+          .pipe_name = arguments.Text("--name"),
+          .warehouse = storage::IsOnS3(session.warehouse()) ? session.warehouse() : session.local_warehouse().native(),
+          .notify = PrintNotice,
+          .format = FileFormatOf(arguments, std::move(routes)),
+          .appends_replaced = arguments.Choice<bool>("--on-replaced", {{"stop", false}, {"append", true}})};
 }
 
 // A name like shop.orders is a table's, unless there is such a file.
@@ -118,6 +146,10 @@ void RequireSuitedToSource(const Arguments& arguments, const Route& route, bool 
   }
   const InputFormat format = route.decode.format;
   if (is_kafka) {
+    for (const char* option : kFileOptions) {
+      if (arguments.Has(option) && !arguments.Has("--backfill"))
+        throw Error::Usage(arguments.LabelOf(option) + " is only for files");
+    }
     if (format == InputFormat::kParquet) throw Error::Usage("Parquet is a format of files, and not of messages");
     if (format == InputFormat::kCsv && !arguments.Has("--schema"))
       throw Error::Usage("messages in CSV have no header row",
@@ -156,6 +188,9 @@ std::vector<Option> PipelineOptionList() {
       {"--with-keys", "", R"(Each line is a Kafka record: {"key": ..., "value": ...})"},
       {"--delimiter", "CHARACTER", "Of CSV (default: as the header row has it, or a comma)"},
       {"--decimal-comma", "", "Numbers in CSV are written like 1234,5 or 1.234,5"},
+      {"--header", "CHOICE", "Whether CSV has a header row: auto (default), yes, or no to take the names of --schema"},
+      {"--encoding", "NAME", "Of text files, like windows-1252 (default: UTF-8, or what a byte-order mark says)"},
+      {"--on-replaced", "POLICY", "If a file was edited and the table has no key: stop (default) or append"},
       {"--schema", "COLUMNS", "Types for some columns, like \"id long, price decimal(10,2), at timestamp millis\""},
       {"--schema-changes", "POLICY", "On a new or wider column: evolve (default), stop or ignore"},
       {"--deletes", "KIND", "position (default: fast to read) or equality (needs no key index)"},
@@ -194,9 +229,10 @@ std::vector<Option> PipelineOptionList() {
 }
 
 bool IsPipelineWide(const Option& option) {
-  constexpr std::array kNames = {"SOURCE",          "--follow",      "--freshness", "--commit-rows", "--kafka",
-                                 "--topic-pattern", "--start-from",  "--on-gap",    "--delimiter",   "--decimal-comma",
-                                 "--slot",          "--publication", "--owner"};
+  constexpr std::array kNames = {"SOURCE",      "--follow",        "--freshness",  "--commit-rows",
+                                 "--kafka",     "--topic-pattern", "--start-from", "--on-gap",
+                                 "--delimiter", "--decimal-comma", "--slot",       "--publication",
+                                 "--owner",     "--encoding",      "--header",     "--on-replaced"};
   return std::ranges::contains(kNames, option.name);
 }
 
@@ -252,6 +288,10 @@ PipelineDefinition DefinePipeline(const Session& session, const PipelineArgument
     Route route = RouteOf(arguments, session.environment().clock);
     database ? scopes.push_back(TakeScope(arguments, route))
              : RequireSuitedToSource(arguments, route, kafka.has_value());
+    if (follows && route.decode.write_mode == WriteMode::kOverwrite) {
+      throw Error::Usage("--write-mode overwrite needs an input that ends",
+                         "Run it with meltrun ingest, without --follow.");
+    }
     route.write.summary = {{"meltrun.pipeline", definition.name}};
     route.needs_start = kafka && !definition.has_start && !arguments.Has("--backfill");
     if (route.write.is_partial) route.owner = OwnerOf(given, arguments, route);

@@ -76,10 +76,14 @@ inline Target FileTarget(std::string name, std::vector<std::string> seeds, bool 
     std::string_view rest;
   };
   return {std::move(name), std::move(seeds), [is_csv, schemas = SchemasOf()](std::string_view input) {
-            ingest::LineReader reader(std::make_unique<Bytes>(input), {.is_csv = is_csv, .has_decimal_commas = true});
+            ingest::LineReader reader(std::make_unique<Bytes>(input),
+                                      {.is_csv = is_csv, .csv = {.has_decimal_commas = input.size() % 3 == 0}});
             reader.set_block_bytes(2 * kKiB);
             while (!reader.ended()) {
-              if (const auto block = reader.Next({})) DecodeAll(*block, OptionsFor(input, schemas));
+              const auto block = reader.Next({});
+              if (!block) continue;
+              Invariant(block->PositionAfter(1).at("offset") > block->records[0].offset);
+              DecodeAll(*block, OptionsFor(input, schemas));
             }
           }};
 }
@@ -99,11 +103,14 @@ inline Target EventsTarget() {
   std::vector<std::string> seeds;
   // Repeated, so that stencils are made and used.
   for (const std::string& event : events) seeds.push_back(fmt::format("{0}\n{0}\n{0}\n", event));
+  seeds.emplace_back("[{\"id\": 1, \"s\": \"]\\\"\"},\r {\"id\": 2, \"l\": [{}]}]\r{\r \"id\": 3\r}{\"id\": 4}");
   return FileTarget("events", seeds, /*is_csv=*/false);
 }
 
 inline Target CsvTarget() {
-  return FileTarget("csv", {"\xef\xbb\xbfsep=;\r\nid;b;c\r\n1;\"x\n\"\"\";1.234,5\r\n;;\n2;;7", "id,b\n1,true\n2,\n"},
+  return FileTarget("csv",
+                    {"\xef\xbb\xbfsep=;\r\nid;b;c\r\n1;\"x\n\"\"\";1234.5\r\n;;\n2;;7", "id,b\n1,true\n2,\n",
+                     ", id, b,\r0, \"1\", \"x\" ,\r"},
                     /*is_csv=*/true);
 }
 

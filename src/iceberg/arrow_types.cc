@@ -59,8 +59,10 @@ Type TypeFrom(const arrow::DataType& type) {
     case Arrow::UINT16:
     case Arrow::INT32: return {kInt};
     case Arrow::UINT32:
+    case Arrow::DURATION:  // A count of its unit, as Parquet stores it.
     case Arrow::INT64: return {kLong};
     case Arrow::UINT64: return Type::Decimal(20, 0);
+    case Arrow::HALF_FLOAT:
     case Arrow::FLOAT: return {kFloat};
     case Arrow::DOUBLE: return {kDouble};
     case Arrow::DATE32:

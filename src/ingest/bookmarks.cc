@@ -6,7 +6,7 @@ namespace meltrun::ingest {
 namespace {
 
 // A stream's keys are its name, alone or before a newline.
-auto KeysOfStream(table::Positions& positions, const std::string& stream) {
+auto KeysOfStream(auto& positions, const std::string& stream) {
   return std::ranges::subrange(positions.lower_bound(stream),
                                positions.lower_bound(stream + static_cast<char>('\n' + 1)));
 }
@@ -14,6 +14,7 @@ auto KeysOfStream(table::Positions& positions, const std::string& stream) {
 }  // namespace
 
 void Bookmarks::Refresh(table::Table& table) {
+  if (starts_over_) return;
   try {
     latest_ = StoredPositions(table);
   } catch (const Error& error) {
@@ -29,6 +30,8 @@ void Bookmarks::TakeUp(const std::string& stream) {
   }
   stored_.insert_range(KeysOfStream(latest_, stream));
 }
+
+bool Bookmarks::Has(const std::string& stream) const { return !KeysOfStream(latest_, stream).empty(); }
 
 const Json& Bookmarks::Stored(const std::string& key) const {
   static const Json kNoPosition;
@@ -51,6 +54,7 @@ std::vector<table::Advance> Bookmarks::Advances() const {
 }
 
 void Bookmarks::NoteCommitted() {
+  starts_over_ = false;
   for (const auto& [key, position] : std::exchange(reached_, {})) {
     for (table::Positions* positions : {&stored_, &latest_}) {
       (*positions)[key] = position;

@@ -13,7 +13,8 @@ namespace meltrun::ingest {
 // slower starts from a position that the table has left, and is refused.
 class Bookmarks {
  public:
-  explicit Bookmarks(table::Table& table) {
+  // With `starts_over`, the table counts as having no positions until its next commit.
+  explicit Bookmarks(table::Table& table, bool starts_over = false) : starts_over_(starts_over) {
     Refresh(table);
     stored_ = latest_;
   }
@@ -23,6 +24,8 @@ class Bookmarks {
   void TakeUp(const std::string& stream);
   const table::Positions& latest() const { return latest_; }
 
+  // Whether the table has any position in `stream`.
+  bool Has(const std::string& stream) const;
   // Null if there is none.
   const Json& Stored(const std::string& key) const;
   // For the next commit. Null removes it.
@@ -33,6 +36,7 @@ class Bookmarks {
   void NoteCommitted();
 
  private:
+  bool starts_over_;
   table::Positions latest_;
   table::Positions stored_;
   table::Positions reached_;  // Only those that differ from the stored ones.

@@ -5,29 +5,40 @@
 #include <algorithm>
 #include <ranges>
 
+#include "table/write/key_columns.h"
+
 namespace meltrun::ingest {
 namespace {
 
 int64_t OffsetOf(const Json& position) { return position.is_null() ? -1 : position.at("offset").get<int64_t>(); }
-
-// Another pipeline's table may match the template too, and must be left alone.
-bool BelongsTo(const table::Table& table, const std::string& pipeline, const Route& route) {
-  if (PipelineState::In(table, pipeline)) return true;
-  const std::string suffix = route.VoucherKey("");
-  return std::ranges::any_of(StoredPositions(table) | std::views::keys,
-                             [&](const std::string& key) { return key.ends_with(suffix); });
-}
 
 }  // namespace
 
 Router::Router(const table::Environment& environment, std::string pipeline, std::vector<Route> routes,
                table::Annotate annotate)
     : environment_(environment), pipeline_(std::move(pipeline)), annotate_(std::move(annotate)) {
+  WayTables tables;
   for (Route& route : routes) {
     Way& way = ways_.emplace_back(std::move(route));
-    if (way.route.table.is_fixed()) SinkNamed(way, way.route.table.For(""));
+    if (way.route.table.is_fixed()) tables.emplace_back(&way, Load(way.route.table.For("")));
   }
-  Discover();
+  for (auto& found : Discover()) tables.push_back(std::move(found));
+  // A table that was created after a command does not hold it, so all are asked before any route is set up.
+  for (const auto& [way, table] : tables) NoteState(*table);
+  for (Way& way : ways_) {
+    if (state_ && state_->sample_rate && way.route.is_sampled)
+      way.route.decode.selection.sample_rate = *state_->sample_rate;
+  }
+  for (auto& [way, table] : tables) Open(*way, std::move(table));
+}
+
+void Router::NoteState(const table::Table& table) {
+  std::optional<PipelineState> state = PipelineState::In(table, pipeline_);
+  if (!state) return;
+  if (!state_) state_ = state;
+  if (state->revision > state_->revision) std::swap(state, state_);
+  state_->is_paused |= state->is_paused;
+  if (!state_->sample_rate) state_->sample_rate = state->sample_rate;
 }
 
 std::unique_ptr<table::Table> Router::Load(const catalog::TableName& name) const {
@@ -36,9 +47,7 @@ std::unique_ptr<table::Table> Router::Load(const catalog::TableName& name) const
 
 Sink& Router::Open(Way& way, std::unique_ptr<table::Table> table) {
   const std::optional<PipelineState> state = PipelineState::In(*table, pipeline_);
-  if (state && state->sample_rate && way.sinks.empty() && way.route.is_sampled)
-    way.route.decode.selection.sample_rate = *state->sample_rate;
-  if (state && (!state_ || state->is_paused)) state_ = state;
+  NoteState(*table);
   const catalog::TableName name = table->name();
   Sink& sink = *sinks_.emplace_back(std::make_unique<Sink>(way.route, std::move(table), annotate_));
   if (state && way.watched == nullptr) std::tie(way.watched, way.revision) = std::pair(&sink, state->revision);
@@ -47,17 +56,39 @@ Sink& Router::Open(Way& way, std::unique_ptr<table::Table> table) {
 
 Sink& Router::SinkNamed(Way& way, const catalog::TableName& name) {
   const auto known = way.sinks.find(name);
-  return known != way.sinks.end() ? *known->second : Open(way, Load(name));
+  if (known != way.sinks.end()) return *known->second;
+  // Even if it could be read by now: the streams were resumed without its positions.
+  if (const auto failure = unreadable_.find(name); failure != unreadable_.end()) throw Error(failure->second);
+  return Open(way, Load(name));
 }
 
-void Router::Discover() {
-  if (std::ranges::all_of(ways_, [](const Way& way) { return way.route.table.is_fixed(); })) return;
+// Another pipeline's table may match the template too, and must be left alone. Loads `table`.
+bool Router::IsOwn(const catalog::TableName& name, const Route& route, std::unique_ptr<table::Table>& table) try {
+  table = Load(name);
+  if (PipelineState::In(*table, pipeline_)) return true;
+  const std::string suffix = route.VoucherKey("");
+  return std::ranges::any_of(StoredPositions(*table) | std::views::keys,
+                             [&](const std::string& key) { return key.ends_with(suffix); });
+} catch (const Error& error) {
+  if (error.kind() == ErrorKind::kOutage || error.kind() == ErrorKind::kInternal) throw;
+  unreadable_.emplace(name, error.At(name.ToString()).As(ErrorKind::kUnsafe));
+  return false;
+}
+
+// The tables of templated routes that have no sink yet.
+Router::WayTables Router::Discover() {
+  WayTables found;
+  if (std::ranges::all_of(ways_, [](const Way& way) { return way.route.table.is_fixed(); })) return found;
   for (const catalog::TableName& name : environment_.catalog.AllTables()) {
     for (Way& way : ways_) {
-      if (way.sinks.contains(name) || !way.route.table.Matches(name)) continue;
-      if (auto table = Load(name); BelongsTo(*table, pipeline_, way.route)) Open(way, std::move(table));
+      if (way.route.table.is_fixed() || way.sinks.contains(name) || unreadable_.contains(name) ||
+          !way.route.table.Matches(name))
+        continue;
+      if (std::unique_ptr<table::Table> table; IsOwn(name, way.route, table))
+        found.emplace_back(&way, std::move(table));
     }
   }
+  return found;
 }
 
 void Router::Refresh() {
@@ -69,7 +100,7 @@ void Router::Refresh() {
       rejects->bookmarks().Refresh(rejects->table());
     }
   }
-  Discover();
+  for (auto& [way, table] : Discover()) Open(*way, std::move(table));
 }
 
 bool Router::HasNewOrders() {
@@ -94,10 +125,43 @@ bool Router::Wants(std::span<const Header> headers) const {
 table::Positions Router::Known() const {
   table::Positions known;
   for (const auto& sink : sinks_) {
-    for (const auto& [key, position] : sink->bookmarks().latest()) known.try_emplace(StreamOfKey(key), position);
+    for (const auto& [key, position] : sink->bookmarks().latest()) {
+      // A voucher for the very start of a stream says nothing about it.
+      Json& some = known[StreamOfKey(key)];
+      if (some.is_null() || (some.is_object() && some.value("offset", Json()) == 0)) some = position;
+    }
   }
   for (const Way& way : ways_) known.insert_range(way.route.starts);
   return known;
+}
+
+bool Router::Knows(const std::string& stream) const {
+  return std::ranges::any_of(ways_, [&](const Way& way) { return way.lanes.contains(stream); }) ||
+         std::ranges::any_of(sinks_, [&](const auto& sink) {
+           return sink->bookmarks().Has(stream) || (sink->rejects() && sink->rejects()->bookmarks().Has(stream));
+         });
+}
+
+bool Router::Appends() const {
+  return std::ranges::any_of(sinks_, [](const auto& sink) {
+    const Route& route = sink->route();
+    if (route.tiles || route.decode.write_mode == WriteMode::kAppend) return true;
+    if (!route.decode.key.empty() || route.decode.write_mode == WriteMode::kUpsert) return false;
+    return !sink->table().exists() || table::KeyColumns(sink->table().metadata()).empty();
+  });
+}
+
+void Router::Forget(const std::string& stream) {
+  moved_.erase(stream);
+  for (Way& way : ways_) {
+    way.lanes.erase(stream);
+    for (const auto& sink : sinks_) {
+      sink->bookmarks().Reach(way.route.VoucherKey(stream), Json());
+      if (&sink->route() != &way.route) continue;
+      sink->bookmarks().Reach(way.route.PositionKey(stream), Json());
+      if (Rejects* rejects = sink->rejects()) rejects->bookmarks().Reach(way.route.PositionKey(stream), Json());
+    }
+  }
 }
 
 size_t Router::BlockBytes() const {
@@ -259,6 +323,7 @@ void Router::DealOne(Way& way, const Slice& slice, Shares& dealt, std::vector<bo
         const SourceTable source =
             route.table.goes_by_record() ? SourceTableOf(block, record, has_labels, unframer) : SourceTable();
         lane.is_flattened |= source.is_flattened;
+        if (source.is_status && route.decode.format != InputFormat::kJson) continue;
         if (source.is_tombstone && !PlacesTombstone(way, lane, topic)) continue;
         target = share_for(topic, source);
       }
@@ -273,6 +338,8 @@ void Router::DealOne(Way& way, const Slice& slice, Shares& dealt, std::vector<bo
 
 void Router::Reach(const Slice& slice) {
   const Block& block = *slice.block;
+  for (const std::string& stream : block.forgotten_streams) Forget(stream);
+  if (!block.forgotten_streams.empty()) return;
   const Json position = block.PositionAfter(slice.end);
   moved_.insert(block.stream);
   for (Way& way : ways_) {

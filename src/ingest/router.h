@@ -43,6 +43,8 @@ class Router final : public Destinations {
   Resumption Resume(const std::string& stream, const std::string& topic) override;
   bool Wants(std::span<const Header> headers) const override;
   table::Positions Known() const override;
+  bool Knows(const std::string& stream) const override;
+  bool Appends() const override;
   size_t BlockBytes() const override;
 
   Shares Deal(const Slice& slice);
@@ -61,7 +63,7 @@ class Router final : public Destinations {
   const std::string& pipeline() const { return pipeline_; }
   const std::vector<std::unique_ptr<Sink>>& sinks() const { return sinks_; }
   Sink& SinkOf(size_t route, const catalog::TableName& name) { return SinkNamed(ways_.at(route), name); }
-  // What its tables say of the pipeline: paused if any says so.
+  // What its tables say of the pipeline: as the one that has had most commands says, and paused if any says so.
   std::optional<PipelineState> state() const { return state_; }
   // Whether a command has changed that since. It asks one table for each route.
   bool HasNewOrders();
@@ -85,7 +87,12 @@ class Router final : public Destinations {
     std::optional<int64_t> revision;  // As the watched table had it.
   };
 
-  void Discover();
+  using WayTables = std::vector<std::pair<Way*, std::unique_ptr<table::Table>>>;
+
+  WayTables Discover();
+  bool IsOwn(const catalog::TableName& name, const Route& route, std::unique_ptr<table::Table>& table);
+  void NoteState(const table::Table& table);
+  void Forget(const std::string& stream);
   std::unique_ptr<table::Table> Load(const catalog::TableName& name) const;
   Sink& Open(Way& way, std::unique_ptr<table::Table> table);
   Sink& SinkNamed(Way& way, const catalog::TableName& name);
@@ -102,6 +109,8 @@ class Router final : public Destinations {
   std::deque<Way> ways_;
   std::vector<std::unique_ptr<Sink>> sinks_;
   std::optional<PipelineState> state_;
+  // Tables that match a template and could not be read. One may be this pipeline's, so a record for it stops it.
+  std::map<catalog::TableName, Error> unreadable_;
   std::set<std::string> moved_;  // The streams that have had records since they were last settled.
 };
 

@@ -6,6 +6,8 @@
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "parquet/page_stream.h"
 
@@ -47,6 +49,50 @@ pq::ArrowReaderProperties ArrowProperties(int64_t batch_rows = kBatchRowsMax) {
   properties.set_arrow_extensions_enabled(false);
   properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
   return properties;
+}
+
+// Presto and Hive wrote maps whose keys are optional, which Arrow refuses. Such a map is read as a list of entries of
+// this name, and then seen as a map again.
+constexpr const char* kLooseMapEntry = "meltrun map entry";
+
+pq::schema::NodePtr WithLooseMapsAsLists(const pq::schema::NodePtr& node) {
+  using pq::schema::GroupNode;
+  if (!node->is_group()) return node;
+  const auto children_of = [](const GroupNode& group) {
+    pq::schema::NodeVector children;
+    for (int i = 0; i < group.field_count(); ++i) children.push_back(WithLooseMapsAsLists(group.field(i)));
+    return children;
+  };
+  const auto& group = As<GroupNode>(*node);
+  if (group.logical_type()->is_map() && group.field_count() == 1 && group.field(0)->is_group()) {
+    const auto& entry = As<GroupNode>(*group.field(0));
+    if (entry.is_repeated() && entry.field_count() == 2 && entry.field(0)->is_optional()) {
+      return GroupNode::Make(group.name(), group.repetition(),
+                             {GroupNode::Make(kLooseMapEntry, entry.repetition(), children_of(entry))},
+                             pq::LogicalType::List(), group.field_id());
+    }
+  }
+  const pq::schema::NodeVector children = children_of(group);
+  for (int i = 0; i < group.field_count(); ++i) {
+    if (children[i] == group.field(i)) continue;
+    const auto type = group.logical_type()->is_none() ? nullptr : group.logical_type();
+    return GroupNode::Make(group.name(), group.repetition(), children, type, group.field_id());
+  }
+  return node;
+}
+
+FieldPtr WithLooseMaps(const FieldPtr& field) {
+  const arrow::DataType& type = *field->type();
+  arrow::FieldVector children = type.fields();
+  std::ranges::transform(children, children.begin(), WithLooseMaps);
+  if (type.id() == arrow::Type::LIST && children[0]->name() == kLooseMapEntry) {
+    const arrow::DataType& entry = *children[0]->type();
+    return field->WithType(std::make_shared<arrow::MapType>(entry.field(0)->WithNullable(false), entry.field(1)));
+  }
+  if (children == type.fields()) return field;
+  if (type.id() == arrow::Type::STRUCT) return field->WithType(arrow::struct_(children));
+  if (type.id() == arrow::Type::LIST) return field->WithType(arrow::list(children[0]));
+  return type.id() == arrow::Type::MAP ? field->WithType(Unwrap(arrow::MapType::Make(children[0]))) : field;
 }
 
 class AnyColumn final : public ColumnCursor {
@@ -93,6 +139,8 @@ class AnyColumn final : public ColumnCursor {
     const BatchPtr batch = Unwrap(batches_->Next());
     if (!batch) throw Error("a column does not hold the rows that the footer says");
     held_ = batch->column(0);
+    const FieldPtr& field = batch->schema()->field(0);
+    if (const FieldPtr as_map = WithLooseMaps(field); as_map != field) held_ = Unwrap(held_->View(as_map->type()));
   }
 
   const Footer& footer_;
@@ -111,14 +159,24 @@ Footer ReadFooter(const FetchExtents& fetch, int64_t file_size, int64_t tail_byt
   pq::ReaderProperties properties;
   if (tail_bytes > 8) properties.set_footer_read_size(tail_bytes);
   const auto input = std::make_shared<Input>(file_size, [&](Extent extent) { return fetch({extent})[0](); });
-  return Footer(pq::ParquetFileReader::Open(input, properties)->metadata());
+  std::shared_ptr<pq::FileMetaData> metadata = pq::ParquetFileReader::Open(input, properties)->metadata();
+  const pq::schema::NodePtr root = metadata->schema()->schema_root();
+  if (pq::schema::NodePtr changed = WithLooseMapsAsLists(root); changed != root) {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): Arrow has no other way to read by another schema.
+    auto& schema = const_cast<pq::SchemaDescriptor&>(*metadata->schema());
+    schema = {};
+    schema.Init(std::move(changed));
+  }
+  return Footer(std::move(metadata));
 }
 
 SchemaPtr ArrowSchemaOf(const Footer& footer) {
   const pq::FileMetaData& metadata = *footer.metadata();
   SchemaPtr schema;
   Check(pq::arrow::FromParquetSchema(metadata.schema(), ArrowProperties(), metadata.key_value_metadata(), &schema));
-  return schema;
+  arrow::FieldVector fields = schema->fields();
+  std::ranges::transform(fields, fields.begin(), WithLooseMaps);
+  return fields == schema->fields() ? schema : arrow::schema(fields, schema->metadata());
 }
 
 std::unique_ptr<ColumnCursor> OpenAnyColumn(const Footer& footer, int row_group, std::vector<Chunk> chunks,

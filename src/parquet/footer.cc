@@ -32,11 +32,14 @@ Footer::Footer(std::shared_ptr<pq::FileMetaData> metadata) : metadata_(std::move
     row_groups_.push_back({first_row, rows, metadata_->num_columns() == 0 ? 0 : ChunkExtent(i, 0).offset});
     if (rows < 0 || __builtin_add_overflow(first_row, rows, &first_row)) throw Error("a row count is out of range");
   }
-  if (first_row != rows())
-    throw Error(fmt::format("the file claims {} rows, and its row groups {}", rows(), first_row));
+  // Early writers in Rust left the file's count at 0.
+  if (first_row != metadata_->num_rows() && metadata_->num_rows() != 0)
+    throw Error(fmt::format("the file claims {} rows, and its row groups {}", metadata_->num_rows(), first_row));
 }
 
-int64_t Footer::rows() const { return metadata_->num_rows(); }
+int64_t Footer::rows() const {
+  return row_groups_.empty() ? 0 : row_groups_.back().first_row + row_groups_.back().rows;
+}
 
 std::optional<int> Footer::LeafAt(std::span<const int> path) const {
   const pq::schema::Node* node = metadata_->schema()->group_node();

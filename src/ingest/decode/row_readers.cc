@@ -1,5 +1,6 @@
 #include "ingest/decode/row_readers.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
 #include <arrow/compute/cast.h>
 #include <arrow/extension_type.h>
@@ -121,6 +122,47 @@ void AppendHeaders(ValueDecoder& list, std::span<const Header> headers) {
   list.EndItems();
 }
 
+// For a column whose type only its values tell.
+void RefuseAmbiguousNumber(std::string_view text, const CsvHeader& header, const std::string& name,
+                           const ValueDecoder& column) {
+  if (HasDecimalComma(text)) {
+    throw Error(fmt::format("column {} has a value with two meanings: {} is a number with a decimal comma, or text",
+                            name, text),
+                fmt::format("For a number, give --decimal-comma. For text, give --schema \"{} string\".", name),
+                ErrorKind::kUnsafe);
+  }
+  const bool has_had_fractions = column.type().id == TypeId::kDouble && !header.shows_decimal_commas;
+  if (!header.has_ambiguous_points || has_had_fractions || !HasAmbiguousPoint(text)) return;
+  throw Error(
+      fmt::format(
+          "column {} has a value with two meanings: the point in {} may be a decimal one, or separate thousands", name,
+          text),
+      fmt::format("For thousands, give --decimal-comma. For a decimal point, give --schema \"{} double\".", name),
+      ErrorKind::kUnsafe);
+}
+
+void AppendCsvCell(const CsvCells& cell, const CsvHeader& header, const std::string& name, ValueDecoder& column) {
+  std::string_view text = cell.text();
+  if (!column.holds_text() && (text.starts_with(' ') || text.ends_with(' '))) [[unlikely]] {
+    // Until the column has a type, a value of spaces may be text.
+    const std::string_view trimmed = absl::StripAsciiWhitespace(text);
+    if (!trimmed.empty() || column.type().id != TypeId::kString) text = trimmed;
+  }
+  // Only a string can tell empty from null.
+  if (text.empty() && (!cell.is_quoted() || header.quotes_nulls || column.type().id != TypeId::kString)) {
+    column.AppendNull();
+    return;
+  }
+  if (const auto number = header.has_decimal_commas && !column.holds_text() ? WithDecimalPoint(text) : std::nullopt) {
+    column.AppendLoose(*number, /*may_infer=*/true);
+    return;
+  }
+  const bool may_infer = !cell.is_quoted() || header.quotes_numbers;
+  if (header.may_have_decimal_commas && may_infer && column.is_inferred())
+    RefuseAmbiguousNumber(text, header, name, column);
+  column.AppendLoose(text, may_infer);
+}
+
 }  // namespace
 
 int64_t TimeUnitOf(const arrow::DataType& type) {
@@ -143,29 +185,20 @@ RowReader CsvReader(const Block& block, const CsvHeader& header, ChangeBuilder& 
     row.BeginStruct();
     size_t count = 0;
     const std::string_view text = absl::StripSuffix(absl::StripSuffix(block.records[record].value, "\n"), "\r");
-    for (CsvCells cells(text, header.delimiter); cells.Next(); ++count) {
-      if (count >= columns.size() || columns[count] == nullptr) continue;
-      ValueDecoder& column = row.TurnOf(*columns[count]);
-      // Some writers quote everything, so only a string can tell empty from null.
-      const bool is_null = cells.text().empty() && (!cells.is_quoted() || column.type().id != TypeId::kString);
-      if (is_null) {
-        column.AppendNull();
-      } else if (const auto number = header.has_decimal_commas && !column.holds_text() ? WithDecimalPoint(cells.text())
-                                                                                       : std::nullopt) {
-        column.AppendLoose(*number, /*may_infer=*/true);
-      } else if (header.shows_decimal_commas && !cells.is_quoted() && column.is_inferred() &&
-                 HasAmbiguousPoint(cells.text())) {
-        throw Error(
-            fmt::format("{} in column {} has two meanings, as other values have a decimal comma", cells.text(),
-                        header.names[count]),
-            fmt::format("If the point parts thousands, give --decimal-comma. Otherwise give --schema \"{} double\".",
-                        header.names[count]),
-            ErrorKind::kUnsafe);
-      } else {
-        column.AppendLoose(cells.text(), /*may_infer=*/!cells.is_quoted());
+    bool has_surplus_value = false;
+    bool ends_in_value = false;
+    for (CsvCells cells(text, header); cells.Next(); ++count) {
+      ends_in_value = !cells.text().empty();
+      if (count >= columns.size()) {
+        has_surplus_value |= ends_in_value;
+      } else if (columns[count] != nullptr) {
+        AppendCsvCell(cells, header, header.names[count], row.TurnOf(*columns[count]));
       }
     }
-    if (count != columns.size()) {
+    // Where rows end in a delimiter, one that has a cell less may lack that delimiter or a value.
+    const bool fits = count == columns.size() + header.trailing_delimiters ||
+                      (count == columns.size() && (ends_in_value || header.text.ends_with(header.delimiter)));
+    if (!fits || has_surplus_value) {
       throw Error(fmt::format("the row has {}, and there are {}", Counted(static_cast<int64_t>(count), "value"),
                               Counted(std::ssize(columns), "column")),
                   "Mend or remove the line, or check --delimiter.");
@@ -190,7 +223,9 @@ RowReader RawReader(const Block& block, ChangeBuilder& changes) {
   const auto add = [&](std::string_view name, auto append) {
     if (ValueDecoder* column = row.FindMember(name)) columns.emplace_back(column, append);
   };
-  add("topic", [&](ValueDecoder& to, const Record&) { to.AppendString(block.topic_or_stream()); });
+  add("topic", [&](ValueDecoder& to, const Record&) {
+    to.AppendString(block.location.empty() ? block.topic_or_stream() : block.location);
+  });
   add("partition", [&](ValueDecoder& to, const Record&) { to.AppendWhole(block.partition); });
   add("offset", [](ValueDecoder& to, const Record& record) { to.AppendWhole(record.offset); });
   add("timestamp", [](ValueDecoder& to, const Record& record) {

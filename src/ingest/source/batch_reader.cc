@@ -12,6 +12,12 @@ namespace {
 struct NumberedRows final : Messages {
   Json PositionAfter(size_t count) const override {
     Json position = {{"offset", first + count}, {"hash", hash}};
+    if (!location.empty()) {
+      RecordSamples all = samples;
+      all.Add(*this, count, static_cast<int64_t>(first));
+      all.StoreIn(position);
+    }
+    position.update(members);
     if (!stamp.empty()) position["stamp"] = stamp;
     return position;
   }
@@ -24,6 +30,8 @@ struct NumberedRows final : Messages {
   std::string name;
   std::string hash;
   std::string stamp;
+  Json members;
+  RecordSamples samples;  // Of the rows before it.
 };
 
 void ReadMessages(const arrow::RecordBatch& raw, NumberedRows& block) {
@@ -70,26 +78,38 @@ BatchReader::Options BatchReader::OfFile(storage::ObjectStore& store, const std:
           }};
 }
 
-bool BatchReader::Resume(const Resumption& from) {
+Match BatchReader::Resume(const Resumption& from) {
   NumberedRows rows;
   rows.hash = options_.hash;
   first_wanted_ = INT64_MAX;
-  for (const Json& position : from.wanted) first_wanted_ = std::min(first_wanted_, rows.ReachOf(position));
-  return std::ranges::all_of(from.wanted,
-                             [&](const Json& one) { return one.is_null() || one.at("hash") == options_.hash; });
+  bool has_match = false;
+  bool has_mismatch = false;
+  for (const Json& position : from.wanted) {
+    const int64_t reach = rows.ReachOf(position);
+    has_match |= reach > 0;
+    has_mismatch |= !position.is_null() && position.at("hash") != options_.hash;
+    if (reach >= first_wanted_) continue;
+    first_wanted_ = reach;
+    samples_ = reach > 0 ? RecordSamples::In(position) : RecordSamples();
+  }
+  if (!has_mismatch) return Match::kAll;
+  return has_match ? Match::kSome : Match::kNone;
 }
 
 std::shared_ptr<const Block> BatchReader::Next(Millis /*patience*/) {
-  const BatchPtr batch = At(options_.name, options_.next);
+  const BatchPtr batch = At(options_.label.name, options_.next);
   const int64_t count = batch ? batch->num_rows() : 0;
   const int64_t skipped = std::clamp<int64_t>(first_wanted_ - read_, 0, count);
   ended_ = batch == nullptr;
   read_ += count;
-  if (ended_ ? options_.stamp.empty() || read_ == 0 : skipped == count) return nullptr;
+  if (ended_ ? (options_.label.stamp.empty() && !options_.label.has_moved) || read_ == 0 : skipped == count)
+    return nullptr;
 
   const auto block = std::make_shared<NumberedRows>();
-  block->stream = options_.stream;
-  block->name = options_.name;
+  options_.label.ApplyTo(*block);
+  block->name = options_.label.name;
+  block->members = options_.label.members;
+  block->samples = samples_;
   block->hash = options_.hash;
   block->first = read_ - count + skipped;
   block->is_first = block->first == 0;
@@ -97,12 +117,13 @@ std::shared_ptr<const Block> BatchReader::Next(Millis /*patience*/) {
   for (auto offset = static_cast<int64_t>(block->first); offset < read_; ++offset)
     block->records.push_back({.offset = offset});
   if (ended_) {
-    block->stamp = options_.stamp;
+    block->stamp = options_.label.stamp;
   } else if (options_.holds_messages) {
     ReadMessages(*batch->Slice(skipped), *block);
   } else {
     block->rows = batch->Slice(skipped);
     block->table = options_.table;
+    if (!block->location.empty()) samples_.Add(*block, block->records.size(), static_cast<int64_t>(block->first));
   }
   return block;
 }

@@ -1,7 +1,6 @@
 #include "ingest/source/csv_header.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/strip.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <re2/re2.h>
@@ -17,187 +16,256 @@
 namespace meltrun::ingest {
 namespace {
 
-using CsvRow = std::vector<std::string>;
+struct CsvCell {
+  std::string text;
+  bool is_quoted = false;
+
+  bool is_empty() const { return text.empty(); }
+};
+using CsvRow = std::vector<CsvCell>;
 
 constexpr size_t kCheckedRows = 20;
+constexpr std::string_view kCsvDelimiters = ",\t;|";
+
+std::string_view TakeCsvRow(std::string_view& text, const CsvHeader& syntax) {
+  const std::string_view row = text.substr(0, EndOfCsvRow(text, syntax));
+  text.remove_prefix(std::min(row.size() + 1, text.size()));
+  return WithoutCarriageReturns(row);
+}
+
+CsvRow CellsOf(std::string_view row, const CsvHeader& syntax) {
+  CsvRow all;
+  for (CsvCells cells(row, syntax); cells.Next();)
+    all.emplace_back(std::string(absl::StripAsciiWhitespace(cells.text())), cells.is_quoted());
+  return all;
+}
 
 // The cells of a few rows, up to one that is malformed.
-std::vector<CsvRow> FirstCsvRows(std::string_view text, char delimiter) {
+std::vector<CsvRow> FirstCsvRows(std::string_view start, const CsvHeader& syntax) {
   std::vector<CsvRow> rows;
   try {
-    while (!text.empty() && rows.size() < kCheckedRows) {
-      const std::string_view line = text.substr(0, EndOfCsvRow(text, delimiter));
-      text.remove_prefix(std::min(line.size() + 1, text.size()));
-      CsvRow row;
-      for (CsvCells cells(absl::StripSuffix(line, "\r"), delimiter); cells.Next();) row.emplace_back(cells.text());
-      if (!std::ranges::all_of(row, &std::string::empty)) rows.push_back(std::move(row));
+    for (std::string_view text = FromFirstRow(start); !text.empty() && rows.size() < kCheckedRows;) {
+      CsvRow row = CellsOf(TakeCsvRow(text, syntax), syntax);
+      if (!std::ranges::all_of(row, &CsvCell::is_empty)) rows.push_back(std::move(row));
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): decoding will name its line.
   }
   return rows;
 }
 
-// The number of rows above the first that is as wide as the last two, if those are wider than the first.
-size_t TitleRowsAmong(const std::vector<CsvRow>& rows) {
-  if (rows.size() < 3 || rows.back().size() != rows[rows.size() - 2].size()) return 0;
-  if (rows[0].size() >= rows.back().size()) return 0;
-  return std::ranges::find(rows, rows.back().size(), &CsvRow::size) - rows.begin();
+// Without the empty cells at its end.
+size_t FilledWidth(const CsvRow& row) {
+  return row.rend() - std::ranges::find_if_not(row.rbegin(), row.rend(), &CsvCell::is_empty);
 }
 
-constexpr std::string_view kCsvDelimiters = ",\t;|";
-constexpr const char* kTitleRemedy =
-    "To start at line 3, say: tail -n +3 FILE | meltrun ingest - --input-format csv ...";
-
-bool IsCsvNumber(std::string_view cell) {
-  static const RE2 kNumber(R"(-?\d+([.,]\d+)*)");
-  return RE2::FullMatch(cell, kNumber);
-}
-
-// Whether an empty line follows the first row, and none the second.
-bool IsSetApart(std::string_view text, char delimiter) {
-  const auto pass_row = [&] {
-    const size_t end = EndOfCsvRow(text, delimiter);
-    const std::string_view rest = end == std::string_view::npos ? "" : text.substr(end + 1);
-    text = FromHeaderRow(rest);
-    return text.size() < rest.size();
-  };
-  return pass_row() && !pass_row() && !text.empty();
-}
-
-// Whether the second row is all words, though below one of them come only numbers.
-bool HasSecondHeader(const std::vector<CsvRow>& rows) {
-  const auto is_word = [](const std::string& cell) { return !cell.empty() && !IsCsvNumber(cell); };
-  if (rows.size() < 4 || !std::ranges::all_of(rows[1], is_word)) return false;
-  return std::ranges::any_of(std::views::iota(0UZ, rows[1].size()), [&](size_t column) {
-    return std::ranges::all_of(rows | std::views::drop(2),
-                               [&](const CsvRow& row) { return column < row.size() && IsCsvNumber(row[column]); });
-  });
-}
-
-std::optional<std::string> ColumnWith(bool (*holds)(std::string_view), const std::vector<CsvRow>& rows,
-                                      const CsvHeader& header) {
-  for (const CsvRow& row : rows | std::views::drop(1)) {
-    for (const auto& [name, cell] : std::views::zip(header.names, row)) {
-      if (holds(cell)) return name;
-    }
-  }
-  return std::nullopt;
-}
-
-// Names and values often hold a comma, and seldom one of the others in every row.
-void RefuseRivalDelimiter(std::string_view text, const CsvHeader& header) {
-  for (const char other : kCsvDelimiters.substr(1)) {
-    const std::vector<CsvRow> rows = FirstCsvRows(text, other);
-    if (other == header.delimiter || rows.size() < 2 ||
-        rows[0].size() < (header.delimiter == ',' ? 2 : std::max(2UZ, header.names.size())))
-      continue;
-    if (!std::ranges::all_of(rows, [&](const CsvRow& row) { return row.size() == rows[0].size(); })) continue;
-    const auto shown = [](char delimiter) { return delimiter == '\t' ? "tab" : fmt::format("'{}'", delimiter); };
-    throw Error(fmt::format("the values may be parted by {} or by {}", shown(header.delimiter), shown(other)),
-                fmt::format("Say which, like --delimiter {}.", shown(other)));
-  }
-}
-
-}  // namespace
-
-std::string_view FromHeaderRow(std::string_view start) {
-  static const RE2 kPreamble(R"re((?:\xef\xbb\xbf)?(?:(?:"?sep=.|[ \t,;|]*)"?\r?\n)*)re", RE2::Latin1);
-  RE2::Consume(&start, kPreamble);
-  return start;
-}
-
-char CsvDelimiterOf(std::string_view start, char delimiter) {
-  if (delimiter != 0) return delimiter;
-  const std::string_view text = FromHeaderRow(start);
-  const std::string_view preamble = start.substr(0, start.size() - text.size());
-  if (const size_t told = preamble.find("sep="); told != std::string_view::npos) return preamble[told + 4];
-  std::array<int, 256> counts{};
-  bool is_quoted = false;
-  for (const char c : text.substr(0, text.find('\n'))) {
-    is_quoted ^= c == '"';
-    counts[static_cast<uint8_t>(c)] += is_quoted ? 0 : 1;
-  }
-  return *std::ranges::max_element(kCsvDelimiters, {}, [&](char c) { return counts[c]; });
-}
-
-std::vector<std::string> CsvNamesIn(std::string_view row, char delimiter) {
-  row = absl::StripSuffix(row, "\r");
-  if (row.starts_with('{') || AsUtf8(row) != row)
-    throw Error("this is not a header row of CSV in UTF-8", "Convert the file, or say what it is with --input-format.");
-  if (row.contains('\r')) {
-    throw Error("the lines end in a carriage return alone",
-                "Convert them on the way in: tr '\\r' '\\n' < FILE | meltrun ingest - --input-format csv ...");
-  }
+// A column without a name is called as DuckDB calls it.
+std::vector<std::string> NamesOf(const CsvRow& first, std::span<const CsvRow> below) {
+  size_t width = FilledWidth(first);
+  for (const CsvRow& row : below) width = std::max(width, std::min(first.size(), FilledWidth(row)));
   std::vector<std::string> names;
   std::set<std::string> known;
-  for (CsvCells cells(row, delimiter); cells.Next();) {
-    const std::string& name = names.emplace_back(absl::StripAsciiWhitespace(cells.text()));
-    if (!name.empty() && known.insert(absl::AsciiStrToLower(name)).second) continue;
-    throw Error(name.empty() ? fmt::format("column {} of the header row has no name", names.size())
-                             : fmt::format("the header row has {} twice", name),
-                fmt::format("The first row of a CSV file must give each column a name of its own. Is it a title? {}",
-                            kTitleRemedy));
+  for (const CsvCell& cell : first | std::views::take(width)) {
+    const std::string& name = names.emplace_back(cell.is_empty() ? fmt::format("column{}", names.size()) : cell.text);
+    if (known.insert(absl::AsciiStrToLower(name)).second) continue;
+    throw Error(fmt::format("the header row has {} twice", name),
+                "Give each column a name of its own. If the row is data, give --header no and name all columns in "
+                "--schema.");
   }
   return names;
 }
 
-bool HasRowsEnough(std::string_view text, const CsvHeader& header) {
-  return FirstCsvRows(text, header.delimiter).size() == kCheckedRows;
+// Empty cells past the last column count only if the header row or every row has them. In a single row they may come
+// of a delimiter within a value.
+size_t TrailingDelimitersOf(std::span<const CsvRow> rows, size_t columns) {
+  const auto is_trailed = [&](const CsvRow& row) {
+    return row.size() == rows[0].size() && FilledWidth(row) <= columns;
+  };
+  return !rows.empty() && rows[0].size() > columns && std::ranges::all_of(rows, is_trailed) ? rows[0].size() - columns
+                                                                                            : 0;
 }
 
-void RefuseMisreading(std::string_view text, std::string_view earlier, const CsvHeader& header,
-                      bool is_delimiter_given) try {
-  const std::vector<CsvRow> rows = FirstCsvRows(text, header.delimiter);
-  // Once a row has filled several columns, wider ones are bad rows, for decoding to name or reject.
-  const std::vector<CsvRow> passed = FirstCsvRows(earlier, header.delimiter);
-  const bool has_fitted = passed.size() > 1 && header.names.size() > 1 && passed[1].size() == header.names.size();
-  size_t count = has_fitted ? 0 : TitleRowsAmong(rows);
+void NoteHowValuesAreWritten(std::span<const CsvRow> rows, CsvHeader& header) {
+  static const RE2 kPointed(R"(-?\d+\.\d+([eE][-+]?\d+)?)");
+  bool shows_decimal_points = false;
+  header.may_have_decimal_commas = header.delimiter != ',' && !header.has_decimal_commas;
+  header.quotes_numbers = header.quotes_nulls = !rows.empty();
+  for (const CsvRow& row : rows) {
+    for (const CsvCell& cell : row | std::views::take(header.names.size())) {
+      header.quotes_numbers &= cell.is_quoted || cell.is_empty();
+      header.quotes_nulls &= cell.is_quoted;
+      if (!header.may_have_decimal_commas) continue;
+      header.shows_decimal_commas |= HasDecimalComma(cell.text);
+      shows_decimal_points |= RE2::FullMatch(cell.text, kPointed) && !HasAmbiguousPoint(cell.text);
+    }
+  }
+  // Semicolons are the delimiter of countries that write decimal commas.
+  header.has_ambiguous_points = header.shows_decimal_commas ||
+                                (header.may_have_decimal_commas && header.delimiter == ';' && !shows_decimal_points);
+}
+
+bool IsCsvNumber(std::string_view cell) {
+  static const RE2 kNumber(R"([-+]?\d+([.,]\d+)*([eE][-+]?\d+)?)");
+  return RE2::FullMatch(cell, kNumber);
+}
+
+// Whether some cell of the first row is a number or the like, or differs from one below it at most in its digits.
+bool StartsLikeData(const std::vector<CsvRow>& rows) {
+  static const RE2 kValue(R"((?i)true|false|\d+[-/.:]\d+[-/.:]\d+.*|\S+@\S+\.\w+|\w+://.*|[\da-f]{8}-[\da-f-]{27})");
+  std::vector<CsvRow> below = rows;
+  std::erase_if(
+      below, [&](const CsvRow& row) { return std::ranges::equal(row, rows[0], {}, &CsvCell::text, &CsvCell::text); });
+  for (size_t column = 0; column < rows[0].size(); ++column) {
+    const std::string& text = rows[0][column].text;
+    const auto is_alike = [&](const CsvRow& row) {
+      return column < row.size() && DigitsAsZero(row[column].text) == DigitsAsZero(text);
+    };
+    if (IsCsvNumber(text) || RE2::FullMatch(text, kValue)) return true;
+    if (!text.empty() && std::ranges::any_of(below, is_alike)) return true;
+  }
+  return false;
+}
+
+// Whether a column has values and no name, other than the first ones, where pandas leaves its index unnamed.
+bool LacksNames(const std::vector<CsvRow>& rows) {
+  const CsvRow& first = rows[0];
+  for (size_t column = std::ranges::find_if_not(first, &CsvCell::is_empty) - first.begin(); column < first.size();
+       ++column) {
+    const auto has_value = [&](const CsvRow& row) { return column < row.size() && !row[column].is_empty(); };
+    if (first[column].is_empty() && std::ranges::any_of(rows, has_value)) return true;
+  }
+  return false;
+}
+
+// Whether the last two rows are as wide as each other, and have values past the end of the first.
+bool StartsNarrower(const std::vector<CsvRow>& rows) {
+  const auto is_wider = [&](const CsvRow& row) { return FilledWidth(row) > rows[0].size(); };
+  return rows.size() >= 3 && rows.back().size() == rows[rows.size() - 2].size() &&
+         rows.back().size() > rows[0].size() && std::ranges::any_of(rows, is_wider);
+}
+
+// Whether the second row is all words, and has only numbers below one of them or a blank line only above it.
+bool HasSecondHeader(const std::vector<CsvRow>& rows, std::string_view start, const CsvHeader& syntax) {
+  const auto is_word = [](const CsvCell& cell) { return !cell.is_empty() && !IsCsvNumber(cell.text); };
+  if (rows.size() < 3 || !std::ranges::all_of(rows[1], is_word)) return false;
+  std::string_view text = FromFirstRow(start);
+  const auto skip_row_and_blank_lines = [&] {
+    TakeCsvRow(text, syntax);
+    return std::exchange(text, FromFirstRow(text)).size() > text.size();
+  };
+  if (skip_row_and_blank_lines() && !skip_row_and_blank_lines()) return true;
+  return rows.size() >= 4 && std::ranges::any_of(std::views::iota(0UZ, rows[1].size()), [&](size_t column) {
+           return std::ranges::all_of(rows | std::views::drop(2), [&](const CsvRow& row) {
+             return column < row.size() && IsCsvNumber(row[column].text);
+           });
+         });
+}
+
+// Names and values often hold a comma, and seldom one of the others in every row.
+void RefuseRivalDelimiter(std::string_view start, char delimiter, size_t columns) {
+  for (const char other : kCsvDelimiters.substr(1)) {
+    const std::vector<CsvRow> rows = other == delimiter ? std::vector<CsvRow>() : FirstCsvRows(start, {other});
+    if (rows.size() < 2 || rows[0].size() < (delimiter == ',' ? 2 : std::max(2UZ, columns))) continue;
+    if (!std::ranges::all_of(rows, [&](const CsvRow& row) { return row.size() == rows[0].size(); })) continue;
+    const auto shown = [](char one) { return one == '\t' ? "tab" : fmt::format("'{}'", one); };
+    throw Error(fmt::format("the values may be delimited by {} or by {}", shown(delimiter), shown(other)),
+                fmt::format("Say which, like --delimiter {}.", shown(other)));
+  }
+}
+
+// 0 unless the user or Excel's line says it.
+char StatedDelimiter(std::string_view start, const CsvOptions& options) {
+  if (options.delimiter != 0) return options.delimiter;
+  const std::string_view preamble = start.substr(0, start.size() - FromFirstRow(start).size());
+  const size_t told = preamble.find("sep=");
+  return told == std::string_view::npos ? '\0' : preamble[told + 4];
+}
+
+}  // namespace
+
+std::string_view FromFirstRow(std::string_view start) {
+  static const RE2 kPreamble(R"re((?:\xef\xbb\xbf)?(?:(?:"?sep=.|[ \t,;|]*)"?\r*\n)*)re", RE2::Latin1);
+  RE2::Consume(&start, kPreamble);
+  return start;
+}
+
+CsvHeader CsvSyntaxOf(std::string_view start, const CsvOptions& options) {
+  const std::string_view text = FromFirstRow(start);
+  std::array<int, 256> counts{};
+  std::array<int, 256> unpadded{};
+  bool is_quoted = false;
+  for (size_t i = 0; i < text.size() && text[i] != '\n'; ++i) {
+    is_quoted ^= text[i] == '"';
+    if (is_quoted) continue;
+    ++counts[static_cast<uint8_t>(text[i])];
+    if (i + 1 < text.size() && !std::string_view(" \r\n").contains(text[i + 1]))
+      ++unpadded[static_cast<uint8_t>(text[i])];
+  }
+  CsvHeader syntax{.delimiter = StatedDelimiter(start, options), .has_decimal_commas = options.has_decimal_commas};
+  if (syntax.delimiter == 0)
+    syntax.delimiter = *std::ranges::max_element(kCsvDelimiters, {}, [&](char c) { return counts[c]; });
+  syntax.is_padded = syntax.delimiter != ' ' && unpadded[static_cast<uint8_t>(syntax.delimiter)] == 0 &&
+                     text.substr(0, text.find('\n')).contains(std::string{syntax.delimiter, ' '});
+  return syntax;
+}
+
+CsvHeader CsvHeaderIn(std::string_view start, const CsvOptions& options) {
+  CsvHeader header = CsvSyntaxOf(start, options);
+  const std::vector<CsvRow> rows = FirstCsvRows(start, header);
+  std::span<const CsvRow> values = rows;
+  if (options.header == HeaderRow::kNo) {
+    header.names = options.declared_names;
+  } else {
+    std::string_view text = FromFirstRow(start);
+    header.text = TakeCsvRow(text, header);
+    header.is_header_assumed = options.header == HeaderRow::kAuto;
+    if (header.text.starts_with('{') || AsUtf8(header.text) != header.text) {
+      throw Error("this is not a header row of CSV in UTF-8",
+                  "Name the file's encoding, like --encoding windows-1252, or its format with --input-format.");
+    }
+    const CsvRow first = CellsOf(header.text, header);
+    values = values.subspan(std::min(1UZ, values.size()));
+    header.names = NamesOf(first, values);
+    header.trailing_delimiters = first.size() - header.names.size();
+  }
+  if (header.trailing_delimiters == 0) header.trailing_delimiters = TrailingDelimitersOf(values, header.names.size());
+  NoteHowValuesAreWritten(values, header);
+  return header;
+}
+
+bool HasRowsEnough(std::string_view start, const CsvHeader& header) {
+  return FirstCsvRows(start, header).size() == kCheckedRows;
+}
+
+void RequireUnambiguous(std::string_view start, std::string_view earlier, const CsvOptions& options) {
+  const CsvHeader syntax = CsvSyntaxOf(start, options);
+  const std::vector<CsvRow> rows = FirstCsvRows(start, syntax);
+  const std::vector<CsvRow> passed = FirstCsvRows(earlier, syntax);
+  // Once a row has filled several columns, the header stands, and wider rows are bad ones.
+  if (rows.empty() || (passed.size() > 1 && passed[0].size() > 1 && passed[1].size() == passed[0].size())) return;
+  const bool is_delimiter_stated = StatedDelimiter(start, options) != 0;
+  if (!is_delimiter_stated) RefuseRivalDelimiter(start, syntax.delimiter, rows[0].size());
+  if (options.header != HeaderRow::kAuto) return;
+
+  bool is_narrower = StartsNarrower(rows);
   // A title of one cell shows no delimiter.
-  const bool may_have_another = !is_delimiter_given && !rows.empty() && rows[0].size() == 1;
-  for (const char other : may_have_another ? kCsvDelimiters : "") {
-    if (count == 0) count = TitleRowsAmong(FirstCsvRows(text, other));
-  }
-  if (!is_delimiter_given) RefuseRivalDelimiter(text, header);
-  if (count > 0) {
-    const bool may_be_numbers = header.delimiter == ',' && header.names.size() == 1;
-    throw Error(fmt::format("the file starts with {} of fewer values than those below, like a title",
-                            Counted(static_cast<int64_t>(count), "row")),
-                fmt::format("{} If it is the header row, add the missing names or give --delimiter{}.", kTitleRemedy,
-                            may_be_numbers ? ", like ';' for one column with commas" : ""));
-  }
-  if (IsSetApart(text, header.delimiter) && HasSecondHeader(rows))
-    throw Error("the first row stands apart from a row of names, like a title", kTitleRemedy);
-} catch (const Error& error) {
-  if (FirstCsvRows(earlier, header.delimiter).size() < 2) throw;
-  throw Error(error.what(), error.hint() +
-                                "\nThe first rows were read before this showed. If they were misread, "
-                                "use a new table.");
-}
-
-std::vector<std::string> DoubtsAbout(std::string_view text, const CsvHeader& header) {
-  std::vector<std::string> doubts;
-  const std::vector<CsvRow> rows = FirstCsvRows(text, header.delimiter);
-  if (IsCsvNumber(header.names.at(0)) || IsSetApart(text, header.delimiter) || HasSecondHeader(rows)) {
-    doubts.push_back(fmt::format("its first row is taken for the names of the columns, but may be data or a title: {}",
-                                 Excerpt(fmt::to_string(fmt::join(header.names, ", ")))));
-  }
-  if (const auto column = ColumnWithDecimalComma(text, header)) {
-    doubts.push_back(fmt::format(
-        "values like 1,5 in column {} count as text; for numbers, give --decimal-comma and a new table", *column));
-  } else if (const auto pointed = ColumnWith(HasAmbiguousPoint, rows, header);
-             pointed && (header.delimiter == ';' || header.shows_decimal_commas) && !header.has_decimal_commas) {
-    doubts.push_back(
-        fmt::format("the point of values like 1.234 in column {} counts as decimal; if it parts thousands, give "
-                    "--decimal-comma and a new table",
-                    *pointed));
-  }
-  return doubts;
-}
-
-std::optional<std::string> ColumnWithDecimalComma(std::string_view text, const CsvHeader& header) {
-  if (header.has_decimal_commas || header.delimiter == ',') return std::nullopt;
-  const auto has_comma = [](std::string_view cell) { return cell.contains(',') && WithDecimalPoint(cell); };
-  return ColumnWith(has_comma, FirstCsvRows(text, header.delimiter), header);
+  for (const char other : !is_delimiter_stated && rows[0].size() == 1 ? kCsvDelimiters : "")
+    is_narrower = is_narrower || StartsNarrower(FirstCsvRows(start, {other}));
+  const auto is_declared = [&](const CsvCell& cell) {
+    return FindNamed(options.declared_names, cell.text) != options.declared_names.end();
+  };
+  const bool is_doubted = passed.size() < 2 && std::ranges::none_of(rows[0], is_declared) &&
+                          (options.declared_names.size() == rows[0].size() || StartsLikeData(rows) ||
+                           LacksNames(rows) || HasSecondHeader(rows, start, syntax));
+  if (!is_narrower && !is_doubted) return;
+  throw Error(
+      fmt::format("the first row may be data or a title, and not the names of the columns: {}",
+                  Excerpt(fmt::to_string(fmt::join(rows[0] | std::views::transform(&CsvCell::text), ", ")))),
+      fmt::format("If it has the names, give --header yes{}. If it is data, give --header no and name all columns in "
+                  "--schema. If it is like a title, remove the lines above the names.{}",
+                  is_narrower ? " and check --delimiter, as the rows below have more values" : "",
+                  passed.size() > 1
+                      ? "\nThe first rows were read before this showed. If they were misread, use a new table."
+                      : ""));
 }
 
 }  // namespace meltrun::ingest

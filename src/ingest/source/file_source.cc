@@ -1,251 +1,349 @@
 #include "ingest/source/file_source.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/strip.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <set>
+#include <thread>
 
 #include "base/datetime.h"
 #include "base/units.h"
-#include "ingest/source/batch_reader.h"
+#include "ingest/source/file_names.h"
 #include "storage/stores.h"
 
 namespace meltrun::ingest {
 namespace {
 
-bool IsPipe(const std::string& given) {
-  if (given == "-" || storage::IsOnS3(given)) return given == "-";
-  return std::filesystem::is_other(storage::LocalPath(given));
+// While following, how long a file may be in the middle of a change.
+constexpr int64_t kSealingMs = 60'000;    // A compressed, Parquet or Avro file that cannot be read yet.
+constexpr int64_t kRewritingMs = 10'000;  // One that has become shorter, and has some of its old records.
+constexpr int64_t kTruncatingMs = 1'000;  // One that has become shorter, and has none of them so far.
+constexpr int64_t kMovingMs = 5'000;      // A copy whose original may be about to be deleted or emptied.
+constexpr int64_t kReplacedKeptMs = 60'000;
+
+constexpr const char* kEncodingMember = "encoding";
+
+struct Forgetting final : Block {
+  Json PositionAfter(size_t /*count*/) const override { return {}; }
+  int64_t ReachOf(const Json& /*position*/) const override { return 0; }
+  std::string PlaceOf(size_t /*record*/) const override { return {}; }
+};
+
+std::string StampText(const Stamp& stamp) {
+  return stamp.changed_ns == 0 ? "" : fmt::format("{}-{}", stamp.size, stamp.changed_ns);
 }
 
-bool IsNamedAsCsv(const std::string& path) {
-  const std::string lower = absl::AsciiStrToLower(path);
-  std::string_view name = lower;
-  for (const char* packed : {".gz", ".zst", ".zstd"}) name = absl::StripSuffix(name, packed);
-  return name.ends_with(".csv") || name.ends_with(".tsv");
-}
-
-// PARQUET, AVRO or nothing. On S3 it goes by the name, which costs no request.
-std::string RowFormatOf(const std::string& path, File* file) {
-  if (file == nullptr) return path.ends_with(".parquet") ? "PARQUET" : path.ends_with(".avro") ? "AVRO" : "";
-  std::array<char, 4> bytes{};
-  const std::string_view start(bytes.data(), file->IsRegular() && path != "-" ? file->ReadAt(0, bytes) : 0);
-  return start == "PAR1" ? "PARQUET" : start == "Obj\x01" ? "AVRO" : "";
+Error WouldDoubleRows(const SourceFile& file) {
+  return Error(fmt::format("{} has changed in what the table has already taken from it, so reading it again would "
+                           "double rows",
+                           file.path == "-" ? "standard input" : file.path),
+               "To update rows by their key, give --key COLUMNS. To replace the table's rows with this input, give "
+               "--write-mode overwrite. To add all of it again, give --on-replaced append.",
+               ErrorKind::kUnsafe);
 }
 
 }  // namespace
 
-bool FileSource::Options::has_pipe() const { return std::ranges::any_of(paths, IsPipe); }
+bool FileSource::Options::has_pipe() const { return std::ranges::any_of(paths, FileQueue::IsPipe); }
 
 void FileSource::Open(Destinations& destinations) {
   destinations_ = &destinations;
-  int pipes = 0;
-  for (const std::string& given : options_.paths) {
-    const bool is_on_s3 = storage::IsOnS3(given);
-    const std::string path = is_on_s3 ? given : storage::LocalPath(given).native();
-    if (IsPipe(given)) {
-      queue_.push_back({path, fmt::format("pipe:{}:{}", options_.pipe_name, ++pipes)});
-      continue;
-    }
-    if (!is_on_s3 && !std::filesystem::exists(path)) {
-      throw Error(fmt::format("there is no file {}", given),
-                  "Give a file, a folder, an s3:// prefix, a kafka:// address, or - for standard input.",
-                  ErrorKind::kNotFound);
-    }
-    auto watch = is_on_s3 ? Watch::OfS3(environment_.store, path, options_.warehouse, options_.list_interval)
-                          : Watch::OfLocal(path, options_.warehouse, options_.follows);
-    const std::vector<FoundFile> files = watch->Look();
-    if (is_on_s3 && files.empty() && !options_.follows)
-      options_.notify(fmt::format("there are no files under {}", given));
-    Enqueue(files);
-    if (!is_on_s3) named_streams_.push_back(storage::LocalLocation(path));
-    if (options_.follows) watches_.push_back(std::move(watch));
-  }
-  for (const Queued& file : queue_) bytes_total_ += file.stamp.size;
+  known_.Load(destinations.Known());
+  queue_ = std::make_unique<FileQueue>(environment_.store,
+                                       FileQueue::Options{options_.paths, options_.pipe_name, options_.warehouse,
+                                                          options_.follows, options_.list_interval, options_.notify},
+                                       known_);
+  tracer_ = std::make_unique<FileTracer>(opener_, known_, queue_->finished());
+  for (const SourceFile& file : queue_->files()) bytes_total_ += file.stamp.size;
 }
 
-void FileSource::Enqueue(const std::vector<FoundFile>& files) {
-  std::set<std::string> queued(std::from_range, queue_ | std::views::transform(&Queued::stream));
-  for (const auto& [path, stamp] : files) {
-    const std::string stream = storage::CanonicalLocation(path);
-    const auto known = followed_.find(stream);
-    if ((known == followed_.end() || known->second.stamp != stamp) && queued.insert(stream).second)
-      queue_.push_back({path, stream, stamp});
-  }
+int64_t FileSource::QuietMs(const SourceFile& file) const {
+  return environment_.clock.NowMs() - file.stamp.changed_ns / kMillisecond;
 }
 
-// Those that grew before they were moved away. They come before what has taken their place.
-void FileSource::EnqueueMovedFiles() {
-  for (const std::string& stream : named_streams_) {
-    const auto followed = followed_.find(stream);
-    if (followed == followed_.end() || !followed->second.file) continue;
-    const Stamp stamp = Stamp::Of(*followed->second.file);
-    const auto is_it = [&](const Queued& file) { return file.stream == stream && file.stamp.inode == stamp.inode; };
-    if (stamp.size <= followed->second.stamp.size || std::ranges::any_of(queue_, is_it)) continue;
-    std::erase_if(queue_, [&](const Queued& file) { return file.stream == stream; });
-    queue_.push_front({followed->second.file->path(), stream, stamp, /*was_moved=*/true});
+Resumption FileSource::PositionsOf(const KnownFile& known) const {
+  if (!known.ahead) return destinations_->Resume(known.stream, "");
+  Resumption from = *known.ahead;
+  from.wanted.push_back(known.position);
+  return from;
+}
+
+void FileSource::OpenReader(SourceFile& file, const std::string& stream, bool has_moved) {
+  FileLabel label{.stream = stream, .has_moved = has_moved};
+  if (!file.is_pipe) {
+    label.folder_columns = FolderColumnsOf(file.path);
+    label.members = KnownFiles::MembersFor(
+        stream, file.location,
+        {queue_->RootIdentityOf(file), file.stamp.identity, file.stamp.changed_ns / kMillisecond});
+    if (!options_.format.encoding.empty()) label.members[kEncodingMember] = options_.format.encoding;
+    label.stamp = StampText(file.stamp);
+  }
+  const KnownFile* known = known_.Find(stream);
+  const bool is_complete = known && known->was_rotated && QuietMs(file) >= kRotatedQuietMs;
+  reading_ = {.stream = stream};
+  reading_.reader = opener_.Open(file, std::move(label), options_.follows && !file.is_pipe);
+  if (LineReader* lines = reading_.lines()) {
+    lines->set_block_bytes(destinations_->BlockBytes());
+    if (is_complete) lines->TakeLastRowAsWhole();
   }
 }
 
-void FileSource::AwaitChanges(Millis patience) {
-  if (patience <= Millis(0)) return;
-  std::this_thread::sleep_for(std::min(patience, Millis(50)));
-  is_rescanning_ = true;
-  std::vector<FoundFile> files;
-  for (const auto& watch : watches_) files.append_range(watch->Look());
-  Enqueue(files);
-  EnqueueMovedFiles();
+// Returns kTakeFirstInQueue if it has put other files before this one.
+FileSource::Step FileSource::Start(SourceFile& file) {
+  FileOpener::TakeHandle(file);
+  if (file.is_pipe) {
+    StartPipe(file);
+    return Step::kRead;
+  }
+  KnownFile* known = file.stream.empty() ? known_.At(file.location) : known_.Find(file.stream);
+  const bool may_match = known != nullptr && (!file.stream.empty() || !WasRotatedAway(*known, file));
+  const Match match = may_match ? StartKnown(file, *known) : Match::kNone;
+  if (match == Match::kAll) return Step::kRead;
+  if (file.stream.empty()) return StartUnmatched(file, known, match);
+  reading_ = {};  // It has changed again since it was recognised.
+  return Step::kRead;
 }
 
-// Leaves no reader if there is nothing to read.
-void FileSource::OpenReader(const Queued& next) {
-  const auto known = followed_.find(next.stream);
-  const bool was_read = known != followed_.end() && !known->second.from.wanted.empty();
-  const Resumption from = was_read ? known->second.from : destinations_->Resume(next.stream, "");
-  const std::string stamp =
-      next.stamp.modified_ns == 0 ? "" : fmt::format("{}-{}", next.stamp.size, next.stamp.modified_ns);
-  const auto is_finished = [&](const Json& position) {
-    return !stamp.empty() && OptionalMember<std::string>(position, "stamp") == stamp;
-  };
-  if (std::ranges::all_of(from.wanted, is_finished)) return;
-
-  if (next.was_moved) {
-    file_ = std::move(known->second.file);
-    file_->Seek(0);
-  } else if (!storage::IsOnS3(next.path)) {
-    file_ = std::make_shared<File>(next.path == "-" ? File::StandardInput() : File(next.path, O_RDONLY));
-  }
-  const std::string format =
-      options_.kind == Kind::kParquet && !next.is_pipe() ? "PARQUET" : RowFormatOf(next.path, file_.get());
-  bool holds = true;
-  if (format.empty()) {
-    holds = OpenLines(next, from, stamp);
-  } else {
-    is_read_whole_ = true;
-    BatchReader::Options options = BatchReader::OfFile(environment_.store, next.stream, format, options_.wants_column);
-    options.stream = next.stream;
-    options.name = next.path;
-    options.stamp = stamp;
-    auto rows = std::make_unique<BatchReader>(std::move(options));
-    holds = rows->Resume(from);
-    reader_ = std::move(rows);
-  }
-  // Growth is what is expected of a file, and other data of a pipe.
-  if (holds || next.is_pipe()) return;
-  options_.notify(fmt::format("{} is not as it was when last read, so it is read from the start", next.path));
-  if (was_read && known->second.has_unfinished_line)
-    options_.notify(
-        fmt::format("what {} held before ended in a line without a newline, which was not read", next.path));
+// A log's successor may start with the very bytes that were read of the log.
+bool FileSource::WasRotatedAway(const KnownFile& known, const SourceFile& successor) {
+  const uint32_t identity = FileTrace::In(known.position).identity;
+  if (identity == 0 || identity == successor.stamp.identity) return false;
+  const std::vector<SourceFile> rotated = tracer_->RotatedFrom(known, successor, queue_->files());
+  return std::ranges::any_of(rotated, [&](const SourceFile& file) {
+    return file.stamp.identity == identity && IsRotatedName(file.location, successor.location);
+  });
 }
 
-bool FileSource::OpenLines(const Queued& next, const Resumption& from, const std::string& stamp) {
-  const std::string name = next.path == "-" ? "standard input" : next.path;
-  const bool is_pipe = next.is_pipe();
-  auto input = file_ ? Input::Of(file_, name) : Input::Of(environment_.store, next.stream, next.stamp.size);
-  is_read_whole_ = !is_pipe && input->seekable() == nullptr;
-  auto lines = std::make_unique<LineReader>(
-      std::move(input), LineReader::Options{.stream = next.stream,
-                                            .name = name,
-                                            .may_grow = options_.follows && !is_pipe && !is_read_whole_,
-                                            .is_csv = options_.kind == Kind::kCsv ||
-                                                      (options_.kind == Kind::kByName && IsNamedAsCsv(next.path)),
-                                            .is_raw = options_.kind == Kind::kRaw,
-                                            .may_be_json = options_.kind == Kind::kByName,
-                                            .delimiter = options_.delimiter,
-                                            .has_decimal_commas = options_.has_decimal_commas,
-                                            .notify = options_.notify,
-                                            .stamp = is_read_whole_ ? stamp : ""});
-  lines_ = lines.get();
-  reader_ = std::move(lines);
-  if (const auto known = followed_.find(next.stream); known != followed_.end() && known->second.progress) {
-    const Stamp& before = known->second.stamp;
-    if (before.inode == next.stamp.inode && before.size < next.stamp.size && lines_->Continue(*known->second.progress))
-      return true;
-  }
-  const bool holds = lines_->Resume(from, environment_.cache_folder);
-  if (is_pipe && lines_->progress().offset > 0) {
+// Other data is what is expected of a pipe, so only input that has most of the old records counts as edited.
+void FileSource::StartPipe(SourceFile& file) {
+  const KnownFile* known = known_.Find(file.location);
+  OpenReader(file, file.location, /*has_moved=*/false);
+  const Match match = reading_.reader->Resume(known ? PositionsOf(*known) : destinations_->Resume(file.location, ""));
+  if (const int64_t skipped = reading_.lines()->progress().offset; skipped > 0) {
     options_.notify(
         fmt::format("{} starts with the {} that the table already holds, so they are skipped; to take them again, give "
                     "another --name",
-                    name, FormatBytes(lines_->progress().offset)));
+                    file.path == "-" ? "standard input" : file.path, FormatBytes(skipped)));
   }
-  return holds;
+  if (match == Match::kAll || known == nullptr || !RefusesEdits()) return;
+  const auto overlap = opener_.OverlapWith(file, reading_.reader.get(), known->position, /*may_grow=*/false);
+  if (overlap.found > 0 && 2 * overlap.found >= std::min(overlap.samples, overlap.records)) throw WouldDoubleRows(file);
 }
 
-void FileSource::Finish(const Queued& done) {
-  bytes_finished_ += done.stamp.size;
-  if (options_.follows) {
-    Followed& followed = followed_[done.stream];
-    followed.stamp = done.stamp;
-    followed.has_unfinished_line = lines_ && !is_read_whole_ && lines_->has_unfinished_line();
-    // A file that is empty for a moment may be about to get its old lines back.
-    if (lines_ && !is_read_whole_ && lines_->progress().offset > 0) {
-      const LineReader::Progress& progress = lines_->progress();
-      followed.from = lines_->Unreached();
-      // Otherwise it is hashed again when it grows, which misses no change and takes less memory.
-      const bool is_continued = progress.offset > kMiB && followed.from.wanted.empty() && followed.from.others.empty();
-      followed.progress = is_continued ? std::make_unique<LineReader::Progress>(progress) : nullptr;
-      followed.from.wanted.push_back(lines_->PositionOfTables());
+Match FileSource::StartKnown(SourceFile& file, KnownFile& known, bool has_moved) {
+  // Hashing a large file each time that it grows would take all of a core, so it gets a share of the time.
+  constexpr int64_t kTimesHashing = 50;
+  const Resumption from = PositionsOf(known);
+  has_moved |= KnownFiles::LocationOf(known.stream, known.position) != file.location;
+  const auto is_finished = [&, stamp = StampText(file.stamp)](const Json& position) {
+    return !stamp.empty() && OptionalMember<std::string>(position, "stamp") == stamp;
+  };
+  reading_ = {};
+  if (!has_moved && std::ranges::all_of(from.wanted, is_finished)) return Match::kAll;
+
+  OpenReader(file, known.stream, has_moved);
+  const int64_t start_ms = environment_.clock.NowMs();
+  if (known.progress && start_ms < known.hashing_due_ms && reading_.lines() &&
+      reading_.lines()->Continue(*known.progress)) {
+    reading_.is_done = false;
+    return Match::kAll;
+  }
+  const Match match = reading_.reader->Resume(from);
+  known.hashing_due_ms = start_ms + kTimesHashing * (1 + environment_.clock.NowMs() - start_ms);
+  if (match == Match::kAll) known.shortened_ms.reset();
+  return match;
+}
+
+// `earlier` is what was at its location, if anything.
+FileSource::Step FileSource::StartUnmatched(SourceFile& file, KnownFile* earlier, Match match) {
+  using Kind = FileTracer::Origin::Kind;
+  std::string stream = file.location;
+  for (int number = 2; destinations_->Knows(stream); ++number) stream = fmt::format("{} #{}", file.location, number);
+  OpenReader(file, stream, /*has_moved=*/false);
+  std::shared_ptr<const Block>& first = reading_.first_block;
+  while (!first && !reading_.reader->ended()) first = reading_.reader->Next({});
+
+  // With a key, a file that gets back its former content must be applied again.
+  const bool appends = destinations_->Appends();
+  const bool may_have_moved = earlier == nullptr || appends || RotationNumberOf(file.location) > 0;
+  FileTracer::Origin origin;
+  if (first && !first->records.empty() && may_have_moved)
+    origin = tracer_->OriginOf(file, first->PositionAfter(std::min(2UZ, first->records.size())), appends);
+  if (origin.kind == Kind::kMoved) {
+    StartMoved(file, *origin.known);
+  } else if (origin.kind == Kind::kRotatedEarly) {
+    StartAtEnd(file);
+  } else if (origin.kind == Kind::kMayBeMoving && options_.follows && QuietMs(file) < kMovingMs) {
+    Postpone();
+  } else if (origin.kind == Kind::kMovedEdited && RefusesEdits() &&
+             WasEdited(file, *origin.known, /*was_rotated=*/false)) {
+    throw WouldDoubleRows(file);
+  } else if (earlier != nullptr && !queue_->IsBesideNamedFile(file)) {
+    return StartReplaced(file, *earlier, match);
+  }
+  return Step::kRead;
+}
+
+void FileSource::StartMoved(SourceFile& file, KnownFile& known) {
+  if (FileTrace::In(known.position).identity != file.stamp.identity || file.stamp.identity == 0) {
+    options_.notify(
+        fmt::format("{} starts with all that was read of {}, which is no longer there, so it goes on from "
+                    "that position",
+                    file.path, known.location));
+  }
+  known.was_rotated = IsRotatedName(file.location, known.location);
+  known_.Move(known, file.location, environment_.clock.NowMs());
+  // One of several tables may have been further in it than the position that it was recognised by.
+  if (StartKnown(file, known, /*has_moved=*/true) != Match::kAll && RefusesEdits()) throw WouldDoubleRows(file);
+}
+
+// For a file whose records the tables have already. They only get a position at its end.
+void FileSource::StartAtEnd(SourceFile& file) {
+  std::shared_ptr<const Block> last = reading_.first_block;
+  while (!reading_.reader->ended()) {
+    if (auto block = reading_.reader->Next({})) last = std::move(block);
+  }
+  OpenReader(file, std::string(reading_.stream), /*has_moved=*/true);
+  reading_.reader->Resume({std::vector(1, last->PositionAfter(last->records.size()))});
+}
+
+// Whether `file`, which is open as a new stream, has records that were read of `earlier`.
+bool FileSource::WasEdited(const SourceFile& file, const KnownFile& earlier, bool was_rotated) const {
+  const Block& first = *reading_.first_block;
+  const Json start = first.PositionAfter(1);
+  const bool has_same_head = start.value("head", "") == earlier.position.value("head", "");
+  const auto overlap = opener_.OverlapWith(file, nullptr, earlier.position, options_.follows);
+  // A log's successor may start with the same banner.
+  if (was_rotated) return overlap.found > 1 && 2 * overlap.found > overlap.samples;
+  // Positions of earlier versions have no samples.
+  if (overlap.samples == 0) return first.csv || has_same_head;
+  // Adding or removing a column changes every row.
+  const bool has_other_header =
+      first.csv && !first.csv->text.empty() && !has_same_head && !start.contains(LineReader::kCrNewlinesMember);
+  return overlap.found > 0 || has_other_header;
+}
+
+// `file` is open as a new stream, and `earlier` was at its location.
+FileSource::Step FileSource::StartReplaced(SourceFile& file, KnownFile& earlier, Match match) {
+  const int64_t now_ms = environment_.clock.NowMs();
+  const bool has_records = reading_.first_block && !reading_.first_block->records.empty();
+  std::vector<SourceFile> rotated = tracer_->RotatedFrom(earlier, file, queue_->files());
+  const bool was_rotated = !rotated.empty() && IsRotatedName(rotated[0].location, file.location);
+  const bool may_be_half_written =
+      options_.follows && !was_rotated && !file.is_sealed && earlier.position.at("offset") > file.stamp.size;
+  const bool was_edited = has_records && (may_be_half_written || RefusesEdits()) &&
+                          ((match == Match::kSome && rotated.empty()) || WasEdited(file, earlier, was_rotated));
+  if (may_be_half_written && has_records) {
+    if (!earlier.shortened_ms) earlier.shortened_ms = now_ms;
+    if (now_ms - earlier.shortened_ms.value_or(now_ms) < (was_edited ? kRewritingMs : kTruncatingMs) ||
+        (was_edited && QuietMs(file) < kTruncatingMs)) {
+      Postpone();
+      return Step::kRead;
     }
-    if (std::ranges::contains(named_streams_, done.stream)) followed.file = file_;
   }
-  file_.reset();
-  reader_.reset();
-  lines_ = nullptr;
-  is_read_whole_ = false;
-  queue_.pop_front();
+  if (was_edited && RefusesEdits()) throw WouldDoubleRows(file);
+  if (!has_records && !was_rotated) {
+    reading_ = {};  // A file that is empty for a moment may be about to get its old lines back.
+    return Step::kRead;
+  }
+
+  options_.notify(fmt::format("{} is not as it was when last read, so it is read from the start", file.path));
+  if (earlier.has_unfinished_row) {
+    options_.notify(fmt::format("what {} held before ended in a line without a newline, which was not read{}",
+                                file.path, rotated.empty() ? "" : " yet"));
+  }
+  if (rotated.empty()) {
+    // The tables whose part of it is as it was keep their positions.
+    if (match == Match::kSome) StartKnown(file, earlier);
+    return Step::kRead;
+  }
+  reading_ = {};
+  earlier.was_rotated = true;
+  known_.Move(earlier, rotated[0].location, now_ms);
+  rotated[0].stream = earlier.stream;
+  // A mere copy beside a named file is no source, unless rotation has made it.
+  if (was_rotated || FileTrace::In(earlier.position).identity == rotated[0].stamp.identity) queue_->PutFirst(rotated);
+  return Step::kTakeFirstInQueue;
 }
 
-bool FileSource::MayBeUnfinished(const Queued& file) const {
-  constexpr int64_t kPatienceMs = 60'000;
-  return options_.follows && file_ && is_read_whole_ &&
-         environment_.clock.NowMs() < file.stamp.modified_ns / kMillisecond + kPatienceMs;
-}
-
-std::shared_ptr<const Block> FileSource::Next(Millis patience) {
-  if (queue_.empty() && !watches_.empty()) AwaitChanges(patience);
-  if (queue_.empty()) return nullptr;
-  Queued& next = queue_.front();
-  std::shared_ptr<const Block> block;
-  try {
-    if (!reader_) OpenReader(next);
-    if (lines_) lines_->set_block_bytes(destinations_->BlockBytes());
-    if (reader_) block = reader_->Next(patience);
-    if (block && options_.follows && is_read_whole_) {
-      Resumption& from = followed_[next.stream].from = lines_ ? lines_->Unreached() : Resumption();
-      from.wanted.push_back(block->PositionAfter(block->records.size()));
-    }
-    if (reader_ && !reader_->ended()) return block;
-  } catch (const Error& error) {
-    if (!MayBeUnfinished(next) && (error.kind() != ErrorKind::kNotFound || !is_rescanning_)) throw;
-    next.stamp = {};  // So it is tried again when it is next found.
-  }
-  Finish(next);
+std::shared_ptr<const Block> FileSource::ReadBlock(SourceFile& file, Millis patience) {
+  if (LineReader* lines = reading_.lines()) lines->set_block_bytes(destinations_->BlockBytes());
+  std::shared_ptr<const Block> block = std::exchange(reading_.first_block, nullptr);
+  if (!block && reading_.reader && !reading_.reader->ended()) block = reading_.reader->Next(patience);
+  if (!block) return nullptr;
+  if (known_.Find(reading_.stream) == nullptr && !file.is_pipe) destinations_->Resume(reading_.stream, "");
+  KnownFile& known = known_.Advance(reading_.stream, file.location, block->PositionAfter(block->records.size()),
+                                    environment_.clock.NowMs());
+  known.ahead = reading_.reader->Unreached();
+  known.progress.reset();
   return block;
 }
 
-bool FileSource::CanReplay(storage::ObjectStore& store, const std::string& stream, const Json& position) try {
+void FileSource::Finish() {
+  const SourceFile& file = queue_->files().front();
+  bytes_finished_ += file.stamp.size;
+  KnownFile* known = known_.Find(reading_.stream);
+  if (const LineReader* lines = reading_.lines(); options_.follows && known && lines && !file.is_sealed) {
+    const Resumption ahead = lines->Unreached();
+    // A small file is hashed again whenever it grows, which takes less memory.
+    const bool is_continued = lines->progress().offset > kMiB && ahead.wanted.empty() && ahead.others.empty();
+    known->progress = is_continued ? std::make_unique<LineReader::Progress>(lines->progress()) : nullptr;
+    known->has_unfinished_row = lines->has_unfinished_row();
+    reading_.is_done &= !known->was_rotated || !known->has_unfinished_row;
+  }
+  queue_->Pop(known ? known->stream : "", reading_.is_done);
+  reading_ = {};
+}
+
+// In a block, so that it happens after the blocks before it are applied.
+std::shared_ptr<const Block> FileSource::ForgetFiles() {
+  tracer_->DropListings();
+  const auto block = std::make_shared<Forgetting>();
+  block->forgotten_streams = known_.Forget(
+      environment_.clock.NowMs() - (options_.follows ? kReplacedKeptMs : 0),
+      [&](const KnownFile& known) { return queue_->IsGone(known); }, queue_->OpenStreams());
+  return block->forgotten_streams.empty() ? nullptr : block;
+}
+
+std::shared_ptr<const Block> FileSource::Next(Millis patience) {
+  std::deque<SourceFile>& files = queue_->files();
+  if (files.empty() && std::exchange(may_forget_, false)) {
+    if (auto block = ForgetFiles()) return block;
+  }
+  if (files.empty() && queue_->is_watching() && patience > Millis(0)) {
+    std::this_thread::sleep_for(std::min(patience, Millis(50)));
+    is_rescanning_ = true;
+    queue_->Look(environment_.clock.NowMs());
+    may_forget_ = true;
+  }
+  if (files.empty()) return nullptr;
+  std::shared_ptr<const Block> block;
+  try {
+    if (!reading_.reader && Start(files.front()) == Step::kTakeFirstInQueue) return nullptr;
+    block = ReadBlock(files.front(), patience);
+    if (reading_.reader && !reading_.reader->ended()) return block;
+  } catch (const Error& error) {
+    const SourceFile& file = files.front();
+    const bool may_be_unfinished = options_.follows && file.handle && file.is_sealed && QuietMs(file) < kSealingMs &&
+                                   error.kind() != ErrorKind::kUnsafe;
+    if (!may_be_unfinished && (error.kind() != ErrorKind::kNotFound || !is_rescanning_)) throw;
+    Postpone();
+  }
+  Finish();
+  return block;
+}
+
+bool FileSource::CanReplay(storage::ObjectStore& store, const std::string& stream, const Json& position) {
   if (!stream.starts_with("file:") && !storage::IsOnS3(stream)) return false;
-  const auto file =
-      storage::IsOnS3(stream) ? nullptr : std::make_shared<File>(storage::LocalPath(stream), O_RDONLY | O_NONBLOCK);
-  if (file && !file->IsRegular()) return false;
-  if (const std::string format = RowFormatOf(stream, file.get()); !format.empty())
-    return BatchReader::OfFile(store, stream, format, [](std::string_view) { return false; }).hash ==
-           position.at("hash").get<std::string>();
-  auto input = file ? Input::Of(file, stream) : Input::Of(store, stream, store.ReadTail(stream, 1).file_size);
-  return LineReader(std::move(input), {}).Resume({std::vector(1, position)}, std::filesystem::temp_directory_path());
-} catch (const Error& error) {
-  if (error.kind() == ErrorKind::kOutage) throw;
-  return false;
+  const FileOpener opener(store, {.kind = FileFormat::Kind::kRaw, .encoding = position.value(kEncodingMember, "")}, {});
+  const std::optional<SourceFile> file = opener.Find(KnownFiles::LocationOf(stream, position));
+  return file && opener.Holds(*file, position);
 }
 
 double FileSource::share_read() const {
-  const int64_t read = bytes_finished_ +
-                       (lines_ && !is_read_whole_ ? std::min(lines_->progress().offset, queue_.front().stamp.size) : 0);
-  return bytes_total_ == 0 ? 0 : static_cast<double>(read) / static_cast<double>(bytes_total_);
+  int64_t read = bytes_finished_;
+  if (const LineReader* lines = reading_.lines(); lines && !queue_->files().front().is_sealed)
+    read += std::min(lines->progress().offset, queue_->files().front().stamp.size);
+  return bytes_total_ == 0 ? 0 : std::min(1.0, static_cast<double>(read) / static_cast<double>(bytes_total_));
 }
 
 }  // namespace meltrun::ingest

@@ -1,10 +1,13 @@
 #include "ingest/source/input.h"
 
 #include <fmt/format.h>
+#include <iconv.h>
+#include <unistd.h>
 
 #include <array>
 
 #include "base/compression.h"
+#include "base/text.h"
 #include "base/units.h"
 
 namespace meltrun::ingest {
@@ -19,17 +22,78 @@ Codec CodecOf(std::string_view start) {
   return start.starts_with(kZstdMagic) || start.starts_with(kZstdSkippableMagic) ? Codec::kZstd : Codec::kNone;
 }
 
-class FileInput final : public Input {
+// The encoding that a byte-order mark says, or else `given`. Empty for UTF-8.
+std::string EncodingOf(std::string_view start, const std::string& given) {
+  using std::string_view_literals::operator""sv;
+  if (start.starts_with("\xff\xfe\0\0"sv)) return "UTF-32LE";
+  if (start.starts_with("\0\0\xfe\xff"sv)) return "UTF-32BE";
+  if (start.starts_with("\xff\xfe")) return "UTF-16LE";
+  if (start.starts_with("\xfe\xff")) return "UTF-16BE";
+  const bool is_utf8 = absl::EqualsIgnoreCase(given, "UTF-8") || absl::EqualsIgnoreCase(given, "UTF8");
+  return is_utf8 || start.starts_with(kByteOrderMark) ? "" : given;
+}
+
+using Converter = std::unique_ptr<std::remove_pointer_t<iconv_t>, decltype(&iconv_close)>;
+
+Converter ConverterFrom(const std::string& encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    throw Error::Usage(fmt::format("there is no encoding \"{}\"", Excerpt(encoding)),
+                       "Give a name like UTF-8, UTF-16LE, windows-1252, ISO-8859-1 or Shift_JIS.");
+  }
+  return {converter, iconv_close};
+}
+
+// It keeps its own place in the file, so several may read one that is open.
+class RegularInput final : public Input {
  public:
-  explicit FileInput(std::shared_ptr<File> file) : file_(std::move(file)) {}
+  explicit RegularInput(std::shared_ptr<File> file)
+      : file_(std::move(file)), start_(lseek(file_->descriptor(), 0, SEEK_CUR)) {}
+
+  size_t ReadSome(std::span<char> into) override {
+    const size_t count = file_->ReadAt(start_ + offset_, into);
+    offset_ += static_cast<int64_t>(count);
+    return count;
+  }
+  bool Seek(int64_t offset) override {
+    offset_ = offset;
+    return true;
+  }
+  bool may_grow() const override { return true; }
+
+ private:
+  std::shared_ptr<File> file_;
+  int64_t start_;  // Standard input may be a file of which the start has been read.
+  int64_t offset_ = 0;
+};
+
+class PipeInput final : public Input {
+ public:
+  explicit PipeInput(std::shared_ptr<File> file) : file_(std::move(file)) {}
 
   size_t ReadSome(std::span<char> into) override { return file_->ReadSome(into); }
   bool Await(Millis patience) override { return file_->AwaitInput(patience); }
-  File* seekable() override { return file_->IsRegular() ? file_.get() : nullptr; }
 
  private:
   std::shared_ptr<File> file_;
 };
+
+// Reads into `buffer` until the bytes tell whether the input has a magic number or a byte-order mark.
+std::string_view ReadMagic(Input& input, std::span<char> buffer) {
+  constexpr size_t kMagicBytes = 4;
+  std::string_view start;
+  for (size_t count = 1; count > 0 && start.size() < kMagicBytes && !start.contains('\n');) {
+    count = input.ReadSome(buffer.subspan(start.size()));
+    start = {buffer.data(), start.size() + count};
+  }
+  return start;
+}
+
+size_t MoveBytes(std::string_view& from, std::span<char> into) {
+  const size_t count = from.copy(into.data(), into.size());
+  from.remove_prefix(count);
+  return count;
+}
 
 class ObjectInput final : public Input {
  public:
@@ -42,9 +106,7 @@ class ObjectInput final : public Input {
       fetched_ += piece_->size();
       unread_ = std::string_view(*piece_);
     }
-    const size_t count = unread_.copy(into.data(), into.size());
-    unread_.remove_prefix(count);
-    return count;
+    return MoveBytes(unread_, into);
   }
 
  private:
@@ -67,18 +129,13 @@ class UnpackedInput final : public Input {
     if (buffer_.empty()) Start();
     if (stream_) return At(name_, [&, &stream = *stream_] { return Unpack(stream, into); });
     if (unread_.empty()) return packed_->ReadSome(into);
-    const size_t count = unread_.copy(into.data(), into.size());
-    unread_.remove_prefix(count);
-    return count;
+    return MoveBytes(unread_, into);
   }
 
  private:
   void Start() {
     buffer_.resize(256 * kKiB);
-    for (size_t count = 1; count > 0 && unread_.size() < kZstdMagic.size() && !unread_.contains('\n');) {
-      count = packed_->ReadSome(std::span(buffer_).subspan(unread_.size()));
-      unread_ = {buffer_.data(), unread_.size() + count};
-    }
+    unread_ = ReadMagic(*packed_, buffer_);
     if (const Codec codec = CodecOf(unread_); codec != Codec::kNone) stream_.emplace(codec);
   }
 
@@ -113,17 +170,104 @@ class UnpackedInput final : public Input {
   bool filled_output_ = false;  // Then the stream may hold more.
 };
 
+// Its first bytes tell whether there is anything to convert.
+class Utf8Input final : public Input {
+ public:
+  Utf8Input(std::unique_ptr<Input> encoded, std::string name, std::string encoding)
+      : encoded_(std::move(encoded)), name_(std::move(name)), encoding_(std::move(encoding)) {}
+
+  bool Await(Millis patience) override { return !text_.empty() || is_invalid_ || encoded_->Await(patience); }
+  bool may_grow() const override { return encoded_->may_grow(); }
+  bool is_cut_off() const override { return !unconverted_.empty(); }
+
+  size_t ReadSome(std::span<char> into) override {
+    if (read_.empty()) Start();
+    if (!converter_ && text_.empty()) return encoded_->ReadSome(into);
+    while (text_.empty()) {
+      if (is_invalid_) {
+        throw Error(fmt::format("{} is not {} text at byte {}", name_, encoding_, converted_bytes_),
+                    "Name the file's encoding with --encoding.");
+      }
+      const size_t count = encoded_->ReadSome(read_);
+      if (count == 0) return Flush(into);
+      Convert({read_.data(), count});
+    }
+    return MoveBytes(text_, into);
+  }
+
+ private:
+  void Start() {
+    read_.resize(64 * kKiB);
+    text_ = ReadMagic(*encoded_, read_);
+    encoding_ = EncodingOf(text_, encoding_);
+    if (encoding_.empty()) return;
+    converter_ = ConverterFrom(encoding_);
+    Convert(text_);
+  }
+
+  // Some encodings hold a letter back, in case an accent follows it.
+  size_t Flush(std::span<char> into) {
+    char* out = converted_.data();
+    size_t out_left = converted_.size();
+    iconv(converter_.get(), nullptr, nullptr, &out, &out_left);
+    text_ = {converted_.data(), out};
+    return MoveBytes(text_, into);
+  }
+
+  // A character that is not whole yet waits for the next bytes.
+  void Convert(std::string_view bytes) {
+    constexpr size_t kGrowthMax = 12;  // A byte of some encodings stands for up to four code points.
+    unconverted_ += bytes;
+    converted_.resize(std::max(converted_.size(), kGrowthMax * unconverted_.size()));
+    char* in = unconverted_.data();
+    char* out = converted_.data();
+    size_t in_left = unconverted_.size();
+    size_t out_left = converted_.size();
+    is_invalid_ = iconv(converter_.get(), &in, &in_left, &out, &out_left) == SIZE_MAX && errno != EINVAL;
+    converted_bytes_ += unconverted_.size() - in_left;
+    unconverted_.erase(0, unconverted_.size() - in_left);
+    text_ = {converted_.data(), out};
+  }
+
+  std::unique_ptr<Input> encoded_;
+  std::string name_;
+  std::string encoding_;
+  Converter converter_{nullptr, iconv_close};
+  std::vector<char> read_;
+  std::string unconverted_;
+  std::vector<char> converted_;
+  std::string_view text_;  // Ready to be given.
+  size_t converted_bytes_ = 0;
+  bool is_invalid_ = false;
+};
+
 }  // namespace
 
-std::unique_ptr<Input> Input::Of(const std::shared_ptr<File>& file, const std::string& name) {
-  auto input = std::make_unique<FileInput>(file);
-  std::array<char, 4> start{};
-  if (file->IsRegular() && CodecOf({start.data(), file->ReadAt(0, start)}) == Codec::kNone) return input;
-  return std::make_unique<UnpackedInput>(std::move(input), name);
+std::unique_ptr<Input> Input::Of(const std::shared_ptr<File>& file, const std::string& name,
+                                 const std::string& encoding) {
+  if (!file->IsRegular())
+    return std::make_unique<Utf8Input>(std::make_unique<UnpackedInput>(std::make_unique<PipeInput>(file), name), name,
+                                       encoding);
+  std::unique_ptr<Input> input = std::make_unique<RegularInput>(file);
+  std::array<char, 4> magic{};
+  const std::string_view start(magic.data(), input->ReadSome(magic));
+  input->Seek(0);
+  if (CodecOf(start) != Codec::kNone) {
+    input = std::make_unique<UnpackedInput>(std::move(input), name);
+  } else if (EncodingOf(start, encoding).empty()) {
+    return input;
+  }
+  return std::make_unique<Utf8Input>(std::move(input), name, encoding);
 }
 
-std::unique_ptr<Input> Input::Of(storage::ObjectStore& store, const std::string& location, int64_t size) {
-  return std::make_unique<UnpackedInput>(std::make_unique<ObjectInput>(store, location, size), location);
+std::unique_ptr<Input> Input::Of(storage::ObjectStore& store, const std::string& location, int64_t size,
+                                 const std::string& encoding) {
+  auto unpacked = std::make_unique<UnpackedInput>(std::make_unique<ObjectInput>(store, location, size), location);
+  return std::make_unique<Utf8Input>(std::move(unpacked), location, encoding);
+}
+
+void RequireEncoding(const std::string& encoding) {
+  if (!EncodingOf("", encoding).empty()) ConverterFrom(encoding);
 }
 
 }  // namespace meltrun::ingest

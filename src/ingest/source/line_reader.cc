@@ -4,17 +4,14 @@
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
 #include <re2/re2.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "base/arrow.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "ingest/source/csv.h"
-#include "ingest/source/csv_header.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -23,17 +20,18 @@ constexpr size_t kLineBytesMax = 64 * kMiB;
 constexpr size_t kHeadBytesMax = 4 * kKiB;
 constexpr size_t kTailBytesMax = kKiB;
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+constexpr const char* kInArrayMember = "array";
 
 int64_t Newlines(std::string_view bytes) { return std::ranges::count(bytes, '\n'); }
 
 std::string Hex(uint64_t hash) { return fmt::format("{:016x}", hash); }
 
 void RefuseOtherFormats(std::string_view start, const std::string& name) {
-  // With a byte-order mark, or with two letters of ASCII.
-  static const RE2 kUtf16(R"(^(\xff\xfe|\xfe\xff|([\t-~]\x00){2}|(\x00[\t-~]){2}))", RE2::Latin1);
+  // Two letters of ASCII in UTF-16.
+  static const RE2 kUtf16(R"(^(([\t-~]\x00){2}|(\x00[\t-~]){2}))", RE2::Latin1);
   if (RE2::PartialMatch(start, kUtf16)) {
-    throw Error(name + " is UTF-16 text", "Convert it first: iconv -f UTF-16 -t UTF-8 FILE > NEW_FILE");
+    throw Error(name + " looks like UTF-16 text without a byte-order mark",
+                fmt::format("If it is, give --encoding UTF-16{}.", start[0] == '\0' ? "BE" : "LE"));
   }
   struct Format {
     std::string_view magic, description, remedy;
@@ -55,44 +53,42 @@ void RefuseOtherFormats(std::string_view start, const std::string& name) {
   }
 }
 
+bool FirstLineEndsInCr(std::string_view text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  return line.find_first_not_of('\r', line.find('\r')) != std::string_view::npos;
+}
+
+void TurnCrIntoNewlines(std::span<char> text) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\r' && (i + 1 == text.size() || text[i + 1] != '\n')) text[i] = '\n';
+  }
+}
+
 class Lines final : public Block {
  public:
-  Lines(BufferPtr buffer, std::string_view text, LineReader::Progress start)
-      : buffer_(std::move(buffer)), text_(text), start_(std::move(start)) {}
-
-  // Returns the number of newlines.
-  int64_t Cut(size_t skipped) {
-    int64_t newlines = Newlines(text_.substr(0, skipped));
-    for (std::string_view rest = text_.substr(skipped); !rest.empty();) {
-      const size_t newline = csv ? EndOfCsvRow(rest, csv->delimiter) : rest.find('\n');
-      // Joining files leaves byte-order marks at the start of any line.
-      std::string_view line = absl::StripPrefix(rest.substr(0, newline), kByteOrderMark);
-      line = csv ? absl::StripSuffix(line, "\r") : absl::StripAsciiWhitespace(line);
-      // A spreadsheet saves an empty row as its delimiters.
-      const auto is_filler = [&](char c) { return c == ' ' || c == csv->delimiter; };
-      const bool is_blank = csv && csv->names.size() > 1 ? std::ranges::all_of(line, is_filler) : line.empty();
-      if (!is_blank) records.push_back({line, start_.offset + (rest.begin() - text_.begin())});
-      if (csv) newlines += Newlines(line);
-      if (newline == std::string_view::npos) break;
-      rest.remove_prefix(newline + 1);
-      ++newlines;
-    }
-    return newlines;
+  // The progress once the first `count` records are read, up to the end of the last one's line.
+  LineReader::Progress ProgressAfter(size_t count) const {
+    LineReader::Progress progress = start;
+    const size_t size = SizeOfRecords(count);
+    progress.Add(bytes().substr(0, size), Newlines(text.substr(0, size)));
+    progress.samples.Add(*this, count, start.offset);
+    if (count > 0) progress.is_in_array = count <= array_items;
+    return progress;
   }
 
-  // The text to the end of the line of the first `count` records.
-  std::string_view ThroughRecords(size_t count) const {
-    if (count == 0) return text_.substr(0, 0);
-    const size_t newline = text_.find('\n', records[count - 1].value.end() - text_.begin());
-    return newline == std::string_view::npos ? text_ : text_.substr(0, newline + 1);
+  size_t SizeOfRecords(size_t count) const {
+    if (count == 0) return 0;
+    const size_t size = records[count - 1].value.end() - text.begin();
+    if (count <= array_items) return size;
+    const size_t next = text.find_first_not_of(" \t\r\f\v", size);
+    if (next == std::string_view::npos) return text.size();
+    return text[next] == '\n' ? next + 1 : size;
   }
 
   Json PositionAfter(size_t count) const override {
-    if (count == records.size() && !end.is_null()) return end;
-    const std::string_view done = ThroughRecords(count);
-    LineReader::Progress progress = start_;
-    progress.Add(done, Newlines(done));
-    return progress.ToPosition();
+    Json position = count == records.size() && !end.is_null() ? end : ProgressAfter(count).ToPosition();
+    position.update(members);
+    return position;
   }
 
   int64_t ReachOf(const Json& position) const override {
@@ -103,17 +99,25 @@ class Lines final : public Block {
   }
 
   std::string PlaceOf(size_t record) const override {
-    return fmt::format("{} line {}", name, start_.lines + Newlines({text_.begin(), records[record].value.begin()}) + 1);
+    const std::string_view before(text.begin(), records[record].value.begin());
+    const std::string place = fmt::format("{} line {}", name, start.lines + Newlines(before) + 1);
+    return record < array_items ? fmt::format("{}, at byte {}", place, start.offset + std::ssize(before)) : place;
   }
 
+  // As the file has them.
+  std::string_view bytes() const {
+    return start.has_cr_newlines ? std::string_view(with_cr).substr(0, text.size()) : text;
+  }
+
+  BufferPtr buffer;
+  std::string_view text;  // In the buffer.
+  std::string with_cr;    // The text before its carriage returns became newlines, if they did.
+  LineReader::Progress start;
+  size_t array_items = 0;
   std::string name;
+  Json members;
   std::shared_ptr<const std::vector<Json>> verified;
   Json end;  // The position after all of it, unless blank lines follow the last record.
-
- private:
-  BufferPtr buffer_;
-  std::string_view text_;
-  LineReader::Progress start_;
 };
 
 }  // namespace
@@ -125,30 +129,25 @@ void LineReader::Progress::Add(std::string_view bytes, int64_t newlines) {
   tail += bytes.substr(bytes.size() - std::min(bytes.size(), kTailBytesMax));
   tail.erase(0, tail.size() - std::min(tail.size(), kTailBytesMax));
   if (head_is_whole) return;
-  head += bytes.substr(0, std::min(bytes.find('\n'), kHeadBytesMax - head.size()));
-  head_is_whole = newlines > 0 || head.size() == kHeadBytesMax;
+  const std::string_view start = bytes.substr(0, kHeadBytesMax - head.size());
+  head += start.substr(0, start.find('\n'));
+  head_is_whole = start.contains('\n') || head.size() == kHeadBytesMax;
 }
 
 Json LineReader::Progress::ToPosition() const {
-  return {{"offset", offset}, {"lines", lines}, {"hash", Hex(hash.value())}, {"head", Hex(Hash64(head))}};
+  Json position = {{"offset", offset}, {"lines", lines}, {"hash", Hex(hash.value())}, {"head", Hex(Hash64(head))}};
+  samples.StoreIn(position);
+  if (has_cr_newlines) position[kCrNewlinesMember] = true;
+  if (is_in_array) position[kInArrayMember] = true;
+  return position;
 }
 
-bool LineReader::Resume(const Resumption& from, const std::filesystem::path& spill_folder) {
-  wanted_ = from.wanted;
-  std::vector<Json> positions = from.wanted;
-  positions.append_range(from.others);
-  std::erase(positions, Json());
-  if (positions.empty()) return true;
-  std::ranges::sort(positions, {}, [](const Json& position) { return position.at("offset").get<int64_t>(); });
-
-  File* file = input_->seekable();
-  const int64_t start = file ? lseek(file->descriptor(), 0, SEEK_CUR) : 0;
-  if (!file) replay_ = File::Temporary(spill_folder);
+// Reads up to each of the sorted `positions`, and notes those that match. Returns the least wanted one among them.
+std::optional<LineReader::Progress> LineReader::Verify(const std::vector<Json>& positions, std::string& first_bytes) {
   std::vector<Json> verified;
   std::optional<Progress> least;
   Progress seen;
-  std::string first_bytes;
-  std::vector<char> buffer(std::min(kUsualBlockBytes, positions.back()["offset"].get<size_t>()));
+  std::vector<char> buffer(std::min(kUsualBlockBytes, positions.back().at("offset").get<size_t>()));
   for (const Json& position : positions) {
     const int64_t offset = position["offset"];
     while (seen.offset < offset && (!seen.head_is_whole || position.at("head") == Hex(Hash64(seen.head)))) {
@@ -156,43 +155,80 @@ bool LineReader::Resume(const Resumption& from, const std::filesystem::path& spi
           input_->ReadSome(std::span(buffer).first(std::min(std::ssize(buffer), offset - seen.offset)));
       if (count == 0) break;
       const std::string_view bytes(buffer.data(), count);
-      seen.Add(bytes, bytes.contains('\n') ? 1 : 0);  // The position has the true count.
+      seen.Add(bytes, /*newlines=*/0);  // The position has the count.
       if (options_.is_csv && first_bytes.size() < kUsualBlockBytes) first_bytes += bytes;
       if (replay_) replay_->Write(bytes);
     }
     if (seen.offset != offset || position.at("hash") != Hex(seen.hash.value())) continue;
     verified.push_back(position);
-    if (!least && std::ranges::contains(from.wanted, position)) least.emplace(seen).lines = position.at("lines");
+    if (least || !std::ranges::contains(wanted_, position)) continue;
+    least = seen;
+    least->lines = position.at("lines");
+    least->samples = RecordSamples::In(position);
+    least->has_cr_newlines = position.contains(kCrNewlinesMember);
+    least->is_in_array = position.contains(kInArrayMember);
   }
-
-  const bool holds = std::ranges::all_of(
-      from.wanted, [&](const Json& one) { return one.is_null() || std::ranges::contains(verified, one); });
-  resumed_ = holds && least && least->offset > 0 && !std::ranges::contains(from.wanted, Json());
-  if (resumed_ && least) {
-    progress_ = *least;
-    after_records_ = progress_.ToPosition();
-  }
-  NoteStart(first_bytes);
-  if (resumed_ && options_.is_csv) {
-    ReadCsvHeader(first_bytes);
-    KeepCsvStart(std::string_view(first_bytes).substr(0, progress_.offset));
-  }
-  (replay_ ? *replay_ : *file).Seek(start + progress_.offset);
   verified_ = std::make_shared<const std::vector<Json>>(std::move(verified));
-  return holds;
+  return least;
+}
+
+// Reads on in a pipe until `bytes` are spilled, but only for a moment, since its producer may be a slow one.
+void LineReader::SpillWhatIsReady(int64_t bytes) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  std::vector<char> buffer(kUsualBlockBytes);
+  while (replay_->Size() < bytes && std::chrono::steady_clock::now() < deadline && input_->Await(Millis(100))) {
+    const size_t count = input_->ReadSome(buffer);
+    if (count == 0) return;
+    replay_->Write({buffer.data(), count});
+  }
+}
+
+Match LineReader::Resume(const Resumption& from) {
+  wanted_ = from.wanted;
+  std::vector<Json> positions = from.wanted;
+  positions.append_range(from.others);
+  std::erase(positions, Json());
+  if (positions.empty()) return Match::kAll;
+  std::ranges::sort(positions, {}, [](const Json& position) { return position.at("offset").get<int64_t>(); });
+
+  if (!input_->Seek(0) && !options_.spill_folder.empty())
+    replay_ = std::make_shared<File>(File::Temporary(options_.spill_folder));
+  std::string first_bytes;
+  const std::optional<Progress> least = Verify(positions, first_bytes);
+  const auto matches = [&](const Json& one) { return std::ranges::contains(*verified_, one); };
+  const bool all_match = std::ranges::all_of(wanted_, [&](const Json& one) { return one.is_null() || matches(one); });
+  resumed_ = all_match && least && least->offset > 0 && !std::ranges::contains(wanted_, Json());
+  if (resumed_ && least) progress_ = *least;
+  if (!all_match && replay_ && options_.is_pipe) SpillWhatIsReady(2 * positions.back()["offset"].get<int64_t>());
+  if (replay_) {
+    replay_->Seek(progress_.offset);
+  } else {
+    input_->Seek(progress_.offset);
+  }
+  if (resumed_ && options_.is_csv) {
+    first_bytes.resize(std::min<size_t>(first_bytes.size(), progress_.offset));
+    if (progress_.has_cr_newlines) TurnCrIntoNewlines(first_bytes);
+    NoteStart(first_bytes);
+    if (options_.is_csv) ReadCsvStart(first_bytes, /*is_checked=*/false);
+  }
+  if (all_match) return Match::kAll;
+  const bool some_match =
+      std::ranges::any_of(wanted_, [&](const Json& one) { return matches(one) && one["offset"] > 0; });
+  return some_match ? Match::kSome : Match::kNone;
 }
 
 bool LineReader::Continue(const Progress& earlier) {
-  File* file = input_->seekable();
   const auto holds = [&](int64_t offset, const std::string& expected) {
     std::string found(expected.size(), '\0');
-    return file->ReadAt(offset, found) == found.size() && found == expected;
+    return input_->Seek(offset) && input_->ReadSome(found) == found.size() && found == expected;
   };
-  resumed_ = file && holds(0, earlier.head) && holds(earlier.offset - std::ssize(earlier.tail), earlier.tail);
-  if (!resumed_) return false;
+  resumed_ = holds(0, earlier.head) && holds(earlier.offset - std::ssize(earlier.tail), earlier.tail);
+  if (!resumed_) {
+    input_->Seek(0);
+    return false;
+  }
   progress_ = earlier;
   options_.is_csv = earlier.csv != nullptr;
-  file->Seek(earlier.offset);
   return true;
 }
 
@@ -205,12 +241,18 @@ Resumption LineReader::Unreached() const {
   return ahead;
 }
 
-bool LineReader::has_unfinished_line() const { return !absl::StripAsciiWhitespace(unfinished_line_).empty(); }
+bool LineReader::has_unfinished_row() const {
+  return (options_.is_csv || options_.is_raw) && !absl::StripAsciiWhitespace(unfinished_).empty();
+}
 
 size_t LineReader::ReadSome(std::span<char> into) {
   if (const size_t count = replay_ ? replay_->ReadSome(into) : 0; count > 0) return count;
   replay_.reset();
   const size_t count = input_->ReadSome(into);
+  if (count == 0 && !options_.may_grow && input_->is_cut_off()) {
+    throw Error(options_.label.name + " is cut off within a character",
+                "If the file is still being written, run the command again later. Otherwise check --encoding.");
+  }
   ended_ = count == 0;
   return count;
 }
@@ -218,7 +260,7 @@ size_t LineReader::ReadSome(std::span<char> into) {
 // A failure waits until the lines before it are given.
 size_t LineReader::Fill(std::span<char> room, Millis patience) {
   if (failure_) std::rethrow_exception(failure_);
-  size_t size = unfinished_line_.copy(room.data(), room.size());
+  size_t size = unfinished_.copy(room.data(), room.size());
   try {
     for (; !ended_ && size < room.size() && (replay_ || input_->Await(patience)); patience = {})
       size += ReadSome(room.subspan(size));
@@ -229,68 +271,42 @@ size_t LineReader::Fill(std::span<char> room, Millis patience) {
 }
 
 void LineReader::NoteStart(std::string_view start) {
-  RefuseOtherFormats(start, options_.name);
-  if (options_.may_be_json && absl::StripPrefix(start, kByteOrderMark).starts_with('{')) options_.is_csv = false;
+  static const RE2 kJson(R"(^(\xef\xbb\xbf)?(\{|\[\s*\{))", RE2::Latin1);
+  RefuseOtherFormats(start, options_.label.name);
+  if (options_.may_be_json && options_.is_csv && RE2::PartialMatch(start, kJson)) options_.is_csv = false;
 }
 
-std::string LineReader::PlaceOfHeader(std::string_view start) const {
-  return fmt::format("{} line {}", options_.name, 1 + Newlines({start.begin(), FromHeaderRow(start).begin()}));
-}
-
-// Returns where it ends.
-size_t LineReader::ReadCsvHeader(std::string_view start) {
-  const std::string_view text = FromHeaderRow(start);
-  CsvHeader header{.delimiter = CsvDelimiterOf(start, options_.delimiter),
-                   .has_decimal_commas = options_.has_decimal_commas};
-  const std::string_view row = text.substr(0, EndOfCsvRow(text, header.delimiter));
-  header.names = At(PlaceOfHeader(start), [&] { return CsvNamesIn(row, header.delimiter); });
-  header.shows_decimal_commas = ColumnWithDecimalComma(text, header).has_value();
-  progress_.csv = std::make_shared<const CsvHeader>(std::move(header));
-  return row.end() - start.begin();
-}
-
-// The first rows may come one by one, so each is checked with those before it. Returns how much of `next` is header.
-size_t LineReader::CheckCsvStart(std::string_view next) {
-  const bool is_first = csv_start_.empty();
-  const std::string_view earlier = FromHeaderRow(csv_start_);
-  const auto doubts = [&](std::string_view rows) {
-    return rows.empty() ? std::vector<std::string>() : DoubtsAbout(rows, *progress_.csv);
-  };
-  std::set<std::string> told(std::from_range, doubts(earlier));
-  const std::string start = csv_start_ + std::string(next);
-  const size_t header_end = ReadCsvHeader(start);
-  const std::string_view text = FromHeaderRow(start);
-  const bool is_delimiter_given = options_.delimiter != 0 || start.find("sep=") < start.size() - text.size();
-  At(PlaceOfHeader(start), [&] { RefuseMisreading(text, earlier, *progress_.csv, is_delimiter_given); });
-  // What the new rows show may cast doubt on the earlier ones.
-  for (const std::string_view rows : {earlier, text}) {
-    for (const std::string& doubt : doubts(rows)) {
-      if (told.insert(doubt).second) options_.notify(fmt::format("{}: {}", options_.name, doubt));
-    }
-  }
-  KeepCsvStart(start);
-  return is_first ? header_end : 0;
-}
-
-void LineReader::KeepCsvStart(std::string_view start) {
-  const bool is_enough = start.size() >= kUsualBlockBytes || HasRowsEnough(FromHeaderRow(start), *progress_.csv);
+void LineReader::ReadCsvStart(std::string_view start, bool is_checked) {
+  const int64_t line = 1 + Newlines({start.begin(), FromFirstRow(start).begin()});
+  progress_.csv = At(fmt::format("{} line {}", options_.label.name, line), [&] {
+    const auto header = std::make_shared<const CsvHeader>(CsvHeaderIn(start, options_.csv));
+    if (is_checked) RequireUnambiguous(start, csv_start_, options_.csv);
+    return header;
+  });
+  const bool is_enough = start.size() >= kUsualBlockBytes || HasRowsEnough(start, *progress_.csv);
   csv_start_ = is_enough ? std::string_view() : start;
 }
 
-std::string_view LineReader::WholeRecords(std::string_view read) const {
-  std::string_view rest = options_.is_csv && !progress_.csv ? FromHeaderRow(read) : read;
-  if (rest.empty()) return read.substr(0, 0);
-  if (ended_ && !options_.may_grow) return read;
-  if (options_.is_csv) {
-    const char delimiter = progress_.csv ? progress_.csv->delimiter : CsvDelimiterOf(read, options_.delimiter);
-    const size_t size = rest.size();
-    for (size_t end = 0; (end = EndOfCsvRow(rest, delimiter)) != std::string_view::npos;) rest.remove_prefix(end + 1);
-    return read.substr(0, rest.size() == size ? 0 : read.size() - rest.size());
-  }
-  const std::string_view lines = read.substr(0, read.rfind('\n') + 1);
-  // Nothing can be added to an object that is closed.
-  rest = absl::StripAsciiWhitespace(read.substr(lines.size()));
-  return ended_ && !options_.is_raw && rest.ends_with('}') && Json::accept(rest) ? read : lines;
+// The first rows may come one by one, so each is checked with those before it.
+CutText LineReader::CutCsv(std::string_view text, TextEnd end) {
+  if (progress_.csv && csv_start_.empty()) return CutCsvRows(text, end, *progress_.csv, /*skipped=*/0);
+  const bool is_first = progress_.csv == nullptr;
+  const CsvHeader syntax = is_first ? CsvSyntaxOf(text, options_.csv) : *progress_.csv;
+  size_t skipped = is_first ? text.size() - FromFirstRow(text).size() : 0;
+  const std::string_view whole = text.substr(0, CutCsvRows(text, end, syntax, skipped).size);
+  if (whole.size() == skipped) return {};
+  ReadCsvStart(csv_start_ + std::string(whole), /*is_checked=*/true);
+  if (is_first) skipped += progress_.csv->text.size();
+  return CutCsvRows(text, end, *progress_.csv, skipped);
+}
+
+CutText LineReader::Cut(std::string_view text) {
+  TextEnd end = TextEnd::kMore;
+  if (ended_) end = options_.may_grow ? TextEnd::kPaused : TextEnd::kFinal;
+  if (options_.is_csv) return CutCsv(text, end);
+  if (options_.is_raw) return CutRawLines(text, end);
+  if (progress_.is_in_array) return CutJsonRecords(text, end, JsonPlace::kInArray);
+  return CutJsonRecords(text, end, progress_.offset == 0 ? JsonPlace::kFileStart : JsonPlace::kBetweenLines);
 }
 
 // Unlike a JSON object, a row without a newline may have been read while it was being written.
@@ -302,9 +318,10 @@ void LineReader::RefuseGrownRow(std::string_view next) const {
   for (const size_t end : ends) {
     if (end >= next.size() || next[end] == '\n' || next[end] == '\r') continue;
     const std::string_view before = next.substr(0, end);
-    if ((before.empty() ? progress_.tail : before).ends_with('\n')) continue;
+    const char last = before.empty() ? progress_.tail.back() : before.back();
+    if (last == '\n' || (last == '\r' && !options_.is_raw)) continue;
     throw Error(fmt::format("{} line {}: the row has grown since it was read, so the table holds only its start",
-                            options_.name, progress_.lines + Newlines(before) + 1),
+                            options_.label.name, progress_.lines + Newlines(before) + 1),
                 "Undo that commit with meltrun table rollback, or ingest into a new table. For a file that is still "
                 "being written, use --follow.",
                 ErrorKind::kUnsafe);
@@ -312,40 +329,54 @@ void LineReader::RefuseGrownRow(std::string_view next) const {
 }
 
 std::shared_ptr<const Block> LineReader::Next(Millis patience) {
-  const size_t capacity = unfinished_line_.size() * 2 + block_bytes_;
-  const BufferPtr buffer = Unwrap(arrow::AllocateBuffer(static_cast<int64_t>(capacity + kRecordPadding)));
-  const std::span room(buffer->mutable_data_as<char>(), capacity + kRecordPadding);
+  const FileLabel& label = options_.label;
+  const size_t capacity = unfinished_.size() * 2 + block_bytes_;
+  const auto block = std::make_shared<Lines>();
+  block->buffer = Unwrap(arrow::AllocateBuffer(static_cast<int64_t>(capacity + kRecordPadding)));
+  const std::span room(block->buffer->mutable_data_as<char>(), capacity + kRecordPadding);
   const size_t size = Fill(room.first(capacity), patience);
   std::ranges::fill(room.subspan(size, kRecordPadding), ' ');
-  const std::string_view read(room.data(), size);
-  if (progress_.offset == 0) NoteStart(read);
-  RefuseGrownRow(read);
-  const std::string_view whole = WholeRecords(read);
-  if ((whole.empty() ? size : std::min(read.find('\n'), size)) > kLineBytesMax) {
-    throw Error(
-        fmt::format("{} line {}: the line is longer than {}", options_.name, progress_.lines + 1,
-                    FormatBytes(kLineBytesMax)),
-        options_.is_csv
-            ? "Look for a quote there that is never closed."
-            : "Put each record on its own line. For one JSON array, use: jq -c '.[]' FILE | meltrun ingest - ...");
+  const std::string_view text(room.data(), size);
+  if (progress_.offset == 0) NoteStart(text);
+  if (progress_.lines == 0 && !options_.is_raw) progress_.has_cr_newlines |= FirstLineEndsInCr(text);
+  if (progress_.has_cr_newlines) {
+    block->with_cr = text;
+    TurnCrIntoNewlines(room.first(size));
   }
+  RefuseGrownRow(text);
 
-  unfinished_line_ = read.substr(whole.size());
-  const bool is_csv_start = options_.is_csv && !whole.empty() && (!progress_.csv || !csv_start_.empty());
-  const size_t header_size = is_csv_start ? CheckCsvStart(whole) : 0;
-  auto block = std::make_shared<Lines>(buffer, whole, progress_);
-  block->stream = options_.stream;
-  block->name = options_.name;
+  CutText cut = Cut(text);
+  if ((cut.records.empty() ? size - cut.size : cut.records[0].value.size()) > kLineBytesMax) {
+    throw Error(fmt::format("{} line {}: the line is longer than {}", label.name, progress_.lines + 1,
+                            FormatBytes(kLineBytesMax)),
+                options_.is_csv ? "Look for a quote there that is never closed." : "Put each record on its own line.");
+  }
+  unfinished_ = (progress_.has_cr_newlines ? std::string_view(block->with_cr) : text).substr(cut.size);
+  label.ApplyTo(*block);
+  block->text = text.substr(0, cut.size);
+  block->start = progress_;
+  block->records = std::move(cut.records);
+  for (Record& record : block->records) record.offset += progress_.offset;
+  block->array_items = cut.array_items;
+  block->name = label.name;
+  block->members = label.members;
   block->verified = verified_;
   block->resumes = resumed_;
   block->csv = progress_.csv;
-  progress_.Add(whole, block->Cut(header_size));
-  const bool is_stamped = ended_ && !options_.stamp.empty() && progress_.offset > 0;
-  if (block->records.empty() && !is_stamped) return nullptr;
-  if (is_stamped || block->ThroughRecords(block->records.size()).size() == whole.size())
-    block->end = progress_.ToPosition();
-  if (is_stamped) block->end["stamp"] = options_.stamp;
-  if (options_.may_grow) after_records_ = block->PositionAfter(block->records.size());
+
+  const size_t count = block->records.size();
+  progress_.samples.Add(*block, count, progress_.offset);
+  progress_.Add(block->bytes(), cut.newlines);
+  if (count > 0) progress_.is_in_array = count == cut.array_items;
+  if (cut.failure)
+    failure_ = std::make_exception_ptr(cut.failure->At(fmt::format("{} line {}", label.name, progress_.lines + 1)));
+
+  const bool is_at_end = ended() && progress_.offset > 0;
+  const bool is_stamped = is_at_end && !label.stamp.empty();
+  const bool tells_of_move = is_at_end && label.has_moved && !has_given_block_;
+  if (count == 0 && !is_stamped && !tells_of_move) return nullptr;
+  if (is_stamped || block->SizeOfRecords(count) == cut.size) block->end = progress_.ToPosition();
+  if (is_stamped) block->end["stamp"] = label.stamp;
   block->is_first = !std::exchange(has_given_block_, true) && !resumed_;
   return block;
 }

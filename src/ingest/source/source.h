@@ -39,12 +39,24 @@ struct Record {
   bool is_wanted = true;  // Otherwise it is only there to be counted.
 };
 
+// How the rows of some CSV are written, as its first rows and the options tell.
 struct CsvHeader {
   char delimiter = ',';
   std::vector<std::string> names;
   bool has_decimal_commas = false;
-  bool shows_decimal_commas = false;  // Its first rows have some, though the user has not said so.
+  bool may_have_decimal_commas = false;  // The delimiter allows them, and the user has not said.
+  bool shows_decimal_commas = false;     // Its first rows have some.
+  bool has_ambiguous_points = false;     // Whether 1.234 may mean 1234.
+  bool is_padded = false;                // A space follows each delimiter, and is no part of the value.
+  bool quotes_numbers = false;           // Then quotes do not make a value text.
+  bool quotes_nulls = false;             // Then "" is null in every column.
+  bool is_header_assumed = false;        // The user has not said that the first row has the names.
+  size_t trailing_delimiters = 0;        // After the last value of a row.
+  std::string text;                      // The header row, if there is one.
 };
+
+// The columns that the folders of a file name, like region=eu, outermost first. A value may be null.
+using FolderColumns = std::vector<std::pair<std::string, std::optional<std::string>>>;
 
 // Consecutive records of one stream, such as a file or a partition. It owns their bytes, and the padding after each.
 // It may have none, and only move the position.
@@ -72,8 +84,10 @@ class Block {
   int partition = 0;
   bool has_sibling_partitions = false;
 
-  // The columns that the folders of a file name, like region=eu, outermost first. A value may be null.
-  std::vector<std::pair<std::string, std::optional<std::string>>> folder_columns;
+  std::string location;  // Of a file.
+  FolderColumns folder_columns;
+  // A block that has these has no stream. They will never be read again, so the tables drop their positions in them.
+  std::vector<std::string> forgotten_streams;
 
   std::shared_ptr<const CsvHeader> csv;           // Set if the records are rows of a CSV file.
   BatchPtr rows;                                  // Set if they come decoded: a row for each, in place of its value.
@@ -99,6 +113,10 @@ class Destinations {
   virtual bool Wants(std::span<const Header> headers) const = 0;
   // Some position of each stream that any table has one of.
   virtual table::Positions Known() const = 0;
+  // Whether a stream of that name is being read, or any table has a position in one.
+  virtual bool Knows(const std::string& stream) const = 0;
+  // Whether some table would hold a record twice if it were given twice, as one without a key would.
+  virtual bool Appends() const = 0;
   // Each table that has records in a block pays a fixed price for it, so among many it should be larger than usual.
   virtual size_t BlockBytes() const = 0;
 };

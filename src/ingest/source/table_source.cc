@@ -1,5 +1,6 @@
 #include "ingest/source/table_source.h"
 
+#include <arrow/array/builder_primitive.h>
 #include <fmt/format.h>
 
 #include <deque>
@@ -20,20 +21,55 @@ bool IsRaw(const iceberg::Type& row) {
   });
 }
 
+// Of a position: it counts messages in the order of their time. Version 1 counted them partition by partition.
+constexpr const char* kByTimeMember = "by_time";
+
+// Takes messages in the order of topic, partition and offset, and adds them to `by_time`. A message's time counts as
+// no earlier than that of the one before it, so that each partition keeps its order.
+void MergePartitions(const iceberg::Type& row, table::Sorter& by_offset, table::Sorter& by_time) {
+  const iceberg::SortOrder order = iceberg::ParseSortOrder("topic, timestamp", row);
+  std::pair<std::string, int> current;
+  int64_t latest = INT64_MIN;
+  uint64_t count = 0;
+  by_offset.Drain([&](const BatchPtr& rows, const arrow::BinaryArray&) {
+    const ArrayPtr topics = rows->GetColumnByName("topic");
+    const ArrayPtr partitions = rows->GetColumnByName("partition");
+    const ArrayPtr timestamps = rows->GetColumnByName("timestamp");
+    arrow::TimestampBuilder times(timestamps->type(), arrow::default_memory_pool());
+    for (int64_t i = 0; i < rows->num_rows(); ++i) {
+      const int partition = As<arrow::Int32Array>(*partitions).Value(i);
+      if (partition != current.second || BytesAt(*topics, i) != current.first) {
+        current = {std::string(BytesAt(*topics, i)), partition};
+        latest = INT64_MIN;
+      }
+      if (timestamps->IsValid(i)) latest = std::max(latest, As<arrow::TimestampArray>(*timestamps).Value(i));
+      Check(times.Append(latest));
+    }
+    const int column = rows->schema()->GetFieldIndex("timestamp");
+    const BatchPtr keys = Unwrap(rows->SetColumn(column, rows->schema()->field(column), Unwrap(times.Finish())));
+    by_time.Add(rows, table::SortKeysOf(*keys, row, order, std::exchange(count, count + rows->num_rows())));
+  });
+}
+
 // Optimizing keeps no order among rows.
-void SortIntoMessages(const table::Table& table, table::Scan& scan, BatchReader::Options& options) {
+void SortIntoMessages(const table::Table& table, table::Scan& scan, bool merges, BatchReader::Options& options) {
   const iceberg::Type& row = table.metadata().schema().row;
   const iceberg::SortOrder order = iceberg::ParseSortOrder("topic, partition, offset", row);
   Spill& spill = *table.environment().spill;
-  table::Sorter sorter(spill, table.environment().memory_bytes / 4);
+  table::Sorter by_offset(spill, table.environment().memory_bytes / 8);
+  table::Sorter by_time(spill, table.environment().memory_bytes / 8);
   uint64_t count = 0;
   scan.ForEach([&](const table::FileRows& scanned) {
     const BatchPtr rows = scanned.LiveRows();
-    sorter.Add(rows, table::SortKeysOf(*rows, row, order, std::exchange(count, count + rows->num_rows())));
+    by_offset.Add(rows, table::SortKeysOf(*rows, row, order, std::exchange(count, count + rows->num_rows())));
   });
+  if (merges) {
+    MergePartitions(row, by_offset, by_time);
+    options.label.members[kByTimeMember] = true;
+  }
   std::deque<Spill::Piece> pieces;
   SchemaPtr schema;
-  sorter.Drain([&](const BatchPtr& rows, const arrow::BinaryArray&) {
+  (merges ? by_time : by_offset).Drain([&](const BatchPtr& rows, const arrow::BinaryArray&) {
     const ArrayPtr topics = rows->GetColumnByName("topic");
     const ArrayPtr partitions = rows->GetColumnByName("partition");
     schema = rows->schema();
@@ -58,6 +94,7 @@ void SortIntoMessages(const table::Table& table, table::Scan& scan, BatchReader:
 table::Positions TableSource::PositionsFor(const table::Positions& known, bool may_begin) {
   const auto begun = known.find(stream());
   if (begun != known.end()) {
+    merges_partitions_ = begun->second.contains(kByTimeMember);
     snapshot_ = table_.metadata().FindSnapshot(ParseInteger(begun->second.at("hash").get<std::string>()));
     if (snapshot_ == nullptr && may_begin) {
       throw Error(fmt::format("the snapshot of {} that the backfill began with has expired", table_.name().ToString()),
@@ -74,13 +111,14 @@ std::vector<std::string> TableSource::key() const { return table::KeyColumns(tab
 void TableSource::Open(Destinations& destinations) {
   if (snapshot_ == nullptr) return;
   const iceberg::TableMetadata& metadata = table_.metadata();
-  BatchReader::Options options{
-      .stream = stream(), .name = table_.name().ToString(), .hash = std::to_string(snapshot_->id), .table = &metadata};
+  BatchReader::Options options{.label = {.stream = stream(), .name = table_.name().ToString()},
+                               .hash = std::to_string(snapshot_->id),
+                               .table = &metadata};
   // The order must be the same in every run, since a position counts rows.
   std::vector<table::FileTask> tasks = PairWithDeletes(table_, ListFiles(table_, snapshot_));
   auto scan = std::make_unique<table::Scan>(table_, tasks, table::Scan::Options{metadata.schema().row});
   if (replays_ && IsRaw(metadata.schema().row)) {
-    SortIntoMessages(table_, *scan, options);
+    SortIntoMessages(table_, *scan, merges_partitions_, options);
   } else {
     auto cursor = std::make_unique<table::Scan::Cursor>(*scan);
     options.next = [scan = std::move(scan), cursor = std::move(cursor)] {

@@ -10,7 +10,7 @@ namespace meltrun::ingest {
 // The rows of one snapshot of a table: the current one, unless another has been read in part.
 class TableSource final : public Source {
  public:
-  // With `replays`, the rows of a raw table come as messages, in the order of each partition.
+  // With `replays`, the rows of a raw table come as messages, with the partitions merged by time.
   TableSource(const table::Environment& environment, const catalog::TableName& name, bool replays)
       : table_(environment, name), replays_(replays) {}
 
@@ -28,6 +28,7 @@ class TableSource final : public Source {
 
   table::Table table_;
   bool replays_;
+  bool merges_partitions_ = true;
   const iceberg::Snapshot* snapshot_ = nullptr;
   std::optional<BatchReader> reader_;
 };

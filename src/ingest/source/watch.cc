@@ -1,5 +1,6 @@
 #include "ingest/source/watch.h"
 
+#include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <sys/inotify.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 
 #include "base/bytes.h"
 #include "base/datetime.h"
+#include "base/hash.h"
 #include "storage/stores.h"
 
 namespace meltrun::ingest {
@@ -18,7 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 using std::chrono::steady_clock;
 
-bool IsDraft(std::string_view name) { return name.starts_with('.') || name.starts_with('_'); }
+// A folder like _day=1 names a column.
+bool IsDraft(std::string_view name) { return name.starts_with('.') || (name.starts_with('_') && !name.contains('=')); }
 
 // The kernel tells of changes, but not of those through a link or by another machine.
 class LocalWatch final : public Watch {
@@ -123,8 +126,9 @@ class S3Watch final : public Watch {
       const std::string_view rest = std::string_view(location).substr(root_.size());
       if (location.starts_with(warehouse_) && !(root_ + "/").starts_with(warehouse_)) continue;
       last_ = std::max(last_, location);
-      if (!rest.contains("/.") && !rest.contains("/_"))
-        found.push_back({location, {size_bytes, 0, std::min(modified_ms, INT64_MAX / kMillisecond) * kMillisecond}});
+      const std::vector<std::string_view> names = absl::StrSplit(rest, '/');
+      const int64_t modified_ns = std::min(modified_ms, INT64_MAX / kMillisecond) * kMillisecond;
+      if (std::ranges::none_of(names, IsDraft)) found.push_back({location, {size_bytes, 0, modified_ns, modified_ns}});
     }
     return found;
   }
@@ -152,7 +156,15 @@ class S3Watch final : public Watch {
 
 Stamp Stamp::Of(const File& file) {
   const struct stat status = file.Status();
-  return {status.st_size, status.st_ino, status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec};
+  const auto nanos = [](const auto& time) { return time.tv_sec * kSecond + time.tv_nsec; };
+  // An inode's number is used again as soon as its file is deleted, so the time of birth counts too where it is known.
+  struct statx extended{};
+  const bool has_birth = statx(file.descriptor(), "", AT_EMPTY_PATH, STATX_BTIME, &extended) == 0 &&
+                         (extended.stx_mask & STATX_BTIME) != 0;
+  std::string identity;
+  AppendLittle(identity, status.st_ino);
+  AppendLittle(identity, has_birth ? nanos(extended.stx_btime) : 0);
+  return {status.st_size, std::max(1U, Crc32(identity)), nanos(status.st_mtim), nanos(status.st_ctim)};
 }
 
 std::unique_ptr<Watch> Watch::OfLocal(const fs::path& path, const std::string& warehouse, bool follows) {

@@ -14,8 +14,9 @@ namespace meltrun::ingest {
 // What tells that a file has changed.
 struct Stamp {
   int64_t size = 0;
-  uint64_t inode = 0;
+  uint32_t identity = 0;  // Stays the same when a local file is renamed. 0 on S3.
   int64_t modified_ns = 0;
+  int64_t changed_ns = 0;  // Unlike the time of modification, no program can set it back.
 
   static Stamp Of(const File& file);
   bool operator==(const Stamp&) const = default;
