@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import uuid
@@ -9,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from harness import TIMEOUT_S, eventually
@@ -67,7 +68,8 @@ class Kafka:
             "ssl.keystore.location": "keys.pem",
             "log.dirs": "data",
             "log.retention.ms": -1,
-            "log.cleaner.enable": "false",
+            "log.cleaner.backoff.ms": 100,
+            "log.cleaner.dedupe.buffer.size": 4 << 20,
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
@@ -80,6 +82,12 @@ class Kafka:
             "broker.heartbeat.interval.ms": 500,
         }
         write_properties(folder / "server.properties", settings)
+        self.format()
+
+    def format(self):
+        """Leaves an empty cluster with a new id."""
+        shutil.rmtree(self.folder / "data", ignore_errors=True)
+        self.__dict__.pop("producer", None)
         self.run(
             *java("kafka.tools.StorageTool", "format", "-t", uuid.uuid4().hex[:21] + "A", "-c", "server.properties")
         )
@@ -118,9 +126,9 @@ class Kafka:
         found = self.admin.list_topics(timeout=TIMEOUT_S).topics.get(topic)
         return len(found.partitions) if found else 0
 
-    def new_topic(self, partitions=1, name=None):
+    def new_topic(self, partitions=1, name=None, settings=None):
         name = name or new_name()
-        self.admin.create_topics([NewTopic(name, partitions, 1)])[name].result(TIMEOUT_S)
+        self.admin.create_topics([NewTopic(name, partitions, 1, config=settings or {})])[name].result(TIMEOUT_S)
         eventually(lambda: self.partitions(name) == partitions)
         return name
 
@@ -155,8 +163,18 @@ class Kafka:
         self.produce(topic, values, **more)
         return topic
 
-    def consumer(self, group):
-        return Consumer(self.settings(**{"group.id": group, "enable.auto.commit": False}))
+    def consumer(self, group, **more):
+        return Consumer(self.settings(**{"group.id": group, "enable.auto.commit": False}, **more))
+
+    def offsets(self, topic):
+        """Those of the records that the first partition has."""
+        consumer = self.consumer(new_name(), **{"enable.partition.eof": True})
+        consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
+        offsets = []
+        while not (message := consumer.poll(TIMEOUT_S)).error():
+            offsets.append(message.offset())
+        consumer.close()
+        return offsets
 
     def group_offsets(self, group, topic):
         wanted = [TopicPartition(topic, number) for number in range(self.partitions(topic))]
@@ -165,13 +183,16 @@ class Kafka:
         consumer.close()
         return offsets
 
-    def members(self, group):
-        """Those that have partitions. None while the group's coordinator is loading."""
+    def describe_group(self, group):
+        """Its members. None while the group's coordinator is loading."""
         try:
-            described = self.admin.describe_consumer_groups([group], request_timeout=2)[group].result(TIMEOUT_S)
+            return self.admin.describe_consumer_groups([group], request_timeout=2)[group].result(TIMEOUT_S).members
         except KafkaException:
             return []
-        return [one for one in described.members if one.assignment.topic_partitions]
+
+    def members(self, group):
+        """Those that have partitions."""
+        return [one for one in self.describe_group(group) if one.assignment.topic_partitions]
 
 
 @contextmanager

@@ -273,7 +273,7 @@ def test_a_truncate_needs_an_order(meltrun, kafka, partitions):
     kafka.produce(topic, [create(id=1), event("t"), create(id=2)])
     result = meltrun.run(*ingest(kafka, topic, "--key", "id", "--on-error", "reject"), status=partitions - 1)
     assert meltrun.rows() == [{"id": 2 if partitions == 1 else 1}]
-    assert ("TRUNCATE has no order" in result.stderr) == (partitions == 2)
+    assert ("has no order" in result.stderr) == (partitions == 2)
 
 
 def test_a_truncate_has_no_order_once_its_topic_has_grown(meltrun, kafka):
@@ -284,7 +284,7 @@ def test_a_truncate_has_no_order_once_its_topic_has_grown(meltrun, kafka):
     kafka.add_partitions(topic, 2)
     kafka.produce(topic, [event("t")], partition=0)
     assert service.wait(timeout=60) == 1
-    assert "TRUNCATE has no order" in meltrun.log()
+    assert "has no order" in meltrun.log()
     assert meltrun.rows() == [{"id": 1}]
 
 
@@ -380,7 +380,7 @@ def test_each_record_lands_once_through_kills_a_pause_and_a_broker_restart(meltr
         kafka = {{ "session.timeout.ms" = 1500, "heartbeat.interval.ms" = 200 }}
         route = [
             {{ table = "every.event", write_mode = "append" }},
-            {{ table = "latest.row", key = "id" }},
+            {{ table = "latest.row", key = "id", merge_sources = true }},
             {{ table = "by.{{table}}", write_mode = "append" }},
         ]
     """)

@@ -11,11 +11,23 @@
 namespace meltrun::ingest {
 namespace {
 
-std::map<std::string, Partition> PartitionsByStream(Cluster& cluster, const Topics& topics) {
+// Lost positions count as none, since these commands are the way on from them.
+table::Positions PositionsIfAny(const table::Table& table) {
+  return PositionsUnlessLost(table).value_or(table::Positions());
+}
+
+table::Positions PositionsToChange(const table::Table& table, table::Change& change) {
+  std::optional<table::Positions> stored = PositionsUnlessLost(table);
+  change.forgets_positions = !stored;
+  return std::move(stored).value_or(table::Positions());
+}
+
+std::map<std::string, Partition> PartitionsByStream(Cluster& cluster, const Topics& topics,
+                                                    const table::Positions& known) {
   std::map<std::string, Partition> partitions;
   for (const auto& [name, topic] : topics) {
     for (int number = 0; number < topic.partitions; ++number)
-      partitions[cluster.StreamOf(topic, number)] = {name, number};
+      partitions[cluster.StreamOf({name, number}, topic, known)] = {name, number};
   }
   return partitions;
 }
@@ -97,11 +109,17 @@ bool StoredPipeline::Owns(const std::string& key) const {
       state_.routes, [&](const std::string& route) { return suffix == route || suffix == PositionKeyOf(route); });
 }
 
+table::Positions StoredPipeline::Known() const {
+  table::Positions known;
+  for (const auto& table : tables_) known.merge(PositionsIfAny(*table));
+  return known;
+}
+
 Offsets StoredPipeline::NextOffsets(Cluster& cluster, const Topics& topics) const {
-  const std::map<std::string, Partition> partitions = PartitionsByStream(cluster, topics);
+  const std::map<std::string, Partition> partitions = PartitionsByStream(cluster, topics, Known());
   Offsets offsets;
   for (const auto& table : tables_) {
-    for (const auto& [key, position] : StoredPositions(*table)) {
+    for (const auto& [key, position] : PositionsIfAny(*table)) {
       const auto partition = partitions.find(StreamOfKey(key));
       if (partition == partitions.end() || IsVoucherKey(key) || !Owns(key)) continue;
       int64_t& least = offsets.try_emplace(partition->second, INT64_MAX).first->second;
@@ -112,8 +130,9 @@ Offsets StoredPipeline::NextOffsets(Cluster& cluster, const Topics& topics) cons
 }
 
 void StoredPipeline::Seek(Cluster& cluster, const Topics& topics, const Offsets& offsets, bool is_forward_only) {
+  const table::Positions known = Known();
   Change([&](const table::Table& table, table::Change& change) {
-    table::Positions stored = StoredPositions(table);
+    table::Positions stored = PositionsToChange(table, change);
     // A table gets a position in each partition of the topics that it has read, under whatever id they had then.
     std::map<std::string, std::set<std::string>> suffixes_of_topic;
     for (const auto& [key, position] : stored) {
@@ -123,11 +142,11 @@ void StoredPipeline::Seek(Cluster& cluster, const Topics& topics, const Offsets&
     for (const auto& [partition, offset] : offsets) {
       std::set<std::string>& suffixes = suffixes_of_topic[partition.topic];
       // Vouchers move the tables that have no position, or do not exist yet.
-      if (&table == tables_[0].get()) suffixes.insert_range(state_.routes);
+      if (&table == tables_[0].get() || change.forgets_positions) suffixes.insert_range(state_.routes);
       for (const std::string& suffix : suffixes) {
-        const std::string key = cluster.StreamOf(topics.at(partition.topic), partition.number) + suffix;
+        const std::string key = cluster.StreamOf(partition, topics.at(partition.topic), known) + suffix;
         if (is_forward_only && !stored[key].is_null() && stored[key].at("offset") > offset) continue;
-        change.advances.push_back({key, stored[key], KafkaPosition(partition, offset)});
+        change.advances.push_back({key, stored[key], Progress{.offset = offset}.ToPosition(partition)});
       }
     }
     PipelineState::Edit(change.metadata.properties, name_, [](PipelineState& state) { state.has_failed = false; });
@@ -146,7 +165,7 @@ void StoredPipeline::Resnapshot(const std::set<catalog::TableName>& names) {
 std::optional<postgres::Moment> StoredPipeline::Mirrored() const {
   std::optional<postgres::Moment> least;
   for (const auto& table : tables_) {
-    for (const auto& [key, position] : StoredPositions(*table)) {
+    for (const auto& [key, position] : PositionsIfAny(*table)) {
       if (postgres::IsStream(key) && (!least || position.at("offset") < least->lsn))
         least = postgres::Moment::At(position);
     }
@@ -158,7 +177,7 @@ void StoredPipeline::Drop() {
   Change([&](const table::Table& table, table::Change& change) {
     PipelineState::Remove(change.metadata.properties, name_);
     const auto others = PipelineState::AllIn(change.metadata.properties);
-    for (const auto& [key, position] : StoredPositions(table)) {
+    for (const auto& [key, position] : PositionsToChange(table, change)) {
       const auto partition = PartitionAt(position);
       const auto reads_it = [&](const PipelineState& state) {
         return partition && state.kafka && state.kafka->Reads(partition->topic);
@@ -200,7 +219,8 @@ std::optional<std::string> WhyNotReplayable(const table::Table& table, const tab
   }
   Cluster* cluster = cluster_of(partition->topic);
   const Topics topics = cluster ? cluster->Describe({partition->topic}) : Topics();
-  if (topics.empty() || cluster->StreamOf(topics.begin()->second, partition->number) != stream) return gone;
+  if (topics.empty() || cluster->StreamOf(*partition, topics.begin()->second, {{stream, rewound.from}}) != stream)
+    return gone;
   const int64_t offset = rewound.to.is_null() ? 0 : rewound.to.at("offset").get<int64_t>();
   return cluster->Beginnings(topics).at(*partition) <= offset ? std::nullopt : std::optional(gone);
 }

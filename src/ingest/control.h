@@ -39,6 +39,7 @@ class StoredPipeline {
   void Drop();
 
  private:
+  table::Positions Known() const;
   bool Owns(const std::string& key) const;
   void Change(const std::function<void(const table::Table&, table::Change&)>& edit);
 

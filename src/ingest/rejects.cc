@@ -1,5 +1,6 @@
 #include "ingest/rejects.h"
 
+#include "base/redaction.h"
 #include "base/text.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/json_value.h"
@@ -19,6 +20,12 @@ const iceberg::Type& RejectRow() {
 
 catalog::TableName NameOfRejects(const catalog::TableName& of) { return {of.space, of.table + "_rejects"}; }
 
+// A bad record cannot be taken apart, so such a route must not keep any of it.
+bool LeavesColumnsOut(const Route& route) {
+  return !route.decode.selection.columns.empty() || route.tiles ||
+         route.decode.schema_changes == SchemaChanges::kIgnore;
+}
+
 void AppendBytesTo(arrow::ArrayBuilder& builder, std::string_view bytes) {
   Check(IsAbsent(bytes) ? builder.AppendNull() : As<arrow::BinaryBuilder>(builder).Append(bytes));
 }
@@ -37,10 +44,12 @@ bool Rejects::Has(const Block& block, uint32_t record) const {
 }
 
 void Rejects::Add(const Block& block, uint32_t record, const std::string& reason) {
-  const Record& bad = block.records[record];
+  const bool keeps_values = !LeavesColumnsOut(route_);
+  const Record& whole = block.records[record];
+  const Record bad = keeps_values ? whole : Record{.offset = whole.offset, .timestamp_ms = whole.timestamp_ms};
   bookmarks_.Reach(route_.PositionKey(block.stream), block.PositionAfter(record + 1));
   std::string row;
-  if (block.rows)
+  if (block.rows && keeps_values)
     AppendAsJson(row, iceberg::FromArrow(*block.rows->schema()), *Unwrap(block.rows->ToStructArray()), record);
 
   Check(As<arrow::StructBuilder>(*rows_).Append());
@@ -52,7 +61,7 @@ void Rejects::Add(const Block& block, uint32_t record, const std::string& reason
   };
   const auto add_bytes = [&](std::string_view bytes) { AppendBytesTo(*rows_->child(column++), bytes); };
   add_number(table_.environment().clock.NowMs() * 1000);
-  add_bytes(AsUtf8(reason));
+  add_bytes(AsUtf8(keeps_values ? reason : WithoutValues(reason)));
   add_bytes(AsUtf8(block.PlaceOf(record)));
   add_bytes(AsUtf8(block.topic_or_stream()));
   add_number(block.partition);
@@ -60,7 +69,7 @@ void Rejects::Add(const Block& block, uint32_t record, const std::string& reason
   add_number(bad.timestamp_ms < 0 || bad.timestamp_ms > INT64_MAX / 1000 ? std::nullopt
                                                                          : std::optional(bad.timestamp_ms * 1000));
   add_bytes(bad.key);
-  add_bytes(block.rows ? row : bad.value);
+  add_bytes(row.empty() ? bad.value : row);
   auto& headers = As<arrow::ListBuilder>(*rows_->child(column));
   Check(headers.Append());
   for (const auto& [name, value] : bad.headers) {

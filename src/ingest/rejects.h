@@ -6,7 +6,8 @@
 namespace meltrun::ingest {
 
 // The table beside another that keeps its bad records. It has positions of its own and commits first, so that after a
-// crash a record is neither lost nor kept twice.
+// crash a record is neither lost nor kept twice. For a route that leaves columns out, it keeps only where each was and
+// why it is bad.
 class Rejects {
  public:
   Rejects(const table::Environment& environment, const catalog::TableName& of, const Route& route);

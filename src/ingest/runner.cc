@@ -3,7 +3,9 @@
 #include <absl/cleanup/cleanup.h>
 #include <fmt/format.h>
 
+#include "base/hash.h"
 #include "base/meter.h"
+#include "base/redaction.h"
 #include "base/sleep.h"
 #include "ingest/source/table_source.h"
 #include "table/commit/commit.h"
@@ -21,6 +23,26 @@ bool HasReadTopics(const Router& router, const KafkaAddress& address) {
     }
   }
   return false;
+}
+
+Keyed KeyedIn(const Router& router, const Route& route) {
+  if (route.tiles) return Keyed::kNo;
+  // A raw table may be replayed into a keyed one, which then goes on from its positions.
+  if (route.decode.format == InputFormat::kRaw && route.decode.key.empty()) return Keyed::kPerhaps;
+  if (route.decode.write_mode == WriteMode::kAppend) return Keyed::kNo;
+  if (!route.decode.key.empty()) return Keyed::kYes;
+  Keyed keyed = Keyed::kPerhaps;
+  for (const auto& sink : router.sinks()) {
+    if (sink->route().table.text() != route.table.text() || !sink->table().exists()) continue;
+    if (!table::KeyColumns(sink->table().metadata()).empty()) return Keyed::kYes;
+    if (route.table.is_fixed()) keyed = Keyed::kNo;
+  }
+  return keyed;
+}
+
+// Differs between routes that take different records. It is too short to give away a value in their conditions.
+std::string FilterOf(const Route& route) {
+  return fmt::format("{:04x}", Hash64(Json::array({route.headers, route.decode.selection.where}).dump()) & 0xffff);
 }
 
 }  // namespace
@@ -43,8 +65,10 @@ void Runner::Describe(PipelineState& state) const {
   state.is_service = definition_.is_service;
   state.has_failed = false;
   state.routes.clear();
+  state.filters.clear();
   for (const Route& route : definition_.routes) {
     state.routes.push_back(route.VoucherKey(""));
+    state.filters.insert(FilterOf(route));
     route.decode.schemas->Remember(state.schema_ids);
   }
 }
@@ -52,12 +76,15 @@ void Runner::Describe(PipelineState& state) const {
 std::unique_ptr<Router> Runner::OpenRouter(std::vector<Route> routes) {
   auto router =
       std::make_unique<Router>(environment_, definition_.name, std::move(routes), [this](Properties& properties) {
+        const bool is_new = !PipelineState::AllIn(properties).contains(definition_.name);
         PipelineState::Edit(properties, definition_.name, [&](PipelineState& state) {
+          if (is_new) state.sample_rate = sample_rate_;
           Describe(state);
           // Not with a failure, which may be that of a wrong address.
           state.postgres = mirror_ ? mirror_->address() : std::nullopt;
         });
       });
+  sample_rate_ = router->state().value_or(PipelineState()).sample_rate;
   for (const auto& sink : router->sinks()) {
     if (const auto state = PipelineState::In(sink->table(), definition_.name))
       sink->route().decode.schemas->Recall(state->schema_ids);
@@ -65,10 +92,44 @@ std::unique_ptr<Router> Runner::OpenRouter(std::vector<Route> routes) {
   return router;
 }
 
-std::unique_ptr<Source> Runner::NewSource(bool follows) const {
+TableFacts Runner::FactsOf(const Router& router) const {
+  TableFacts facts{
+      .pipeline = definition_.name, .has_start = definition_.has_start, .committed_ms = environment_.clock.NowMs()};
+  for (const auto& sink : router.sinks()) {
+    const table::Table& table = sink->table();
+    if (!table.exists()) continue;
+    for (const auto& [name, state] : PipelineState::AllIn(table.metadata().properties)) {
+      if (state.kafka) facts.readers.try_emplace(name, *state.kafka);
+    }
+    if (const iceberg::Snapshot* snapshot = table.current_snapshot())
+      facts.committed_ms = std::min(facts.committed_ms, snapshot->timestamp_ms);
+  }
+  const std::vector<Route>& routes = definition_.routes;
+  facts.keyed = [&](const std::string& topic) {
+    Keyed most = Keyed::kNo;
+    for (const Route& route : routes) {
+      if (route.TakesTopic(topic)) most = std::max(most, KeyedIn(router, route));
+    }
+    return most;
+  };
+  facts.stores_headers =
+      std::ranges::any_of(routes, [](const Route& route) { return route.decode.format == InputFormat::kRaw; });
+  if (std::ranges::all_of(routes, [](const Route& route) { return route.headers.empty(); })) return facts;
+  facts.lacks_headers = [&](const std::string& topic, std::span<const Header> headers) {
+    return std::ranges::any_of(routes, [&](const Route& route) {
+      const auto is_chosen_by = [&](const Header& header) { return route.headers.contains(std::string(header.name)); };
+      return !route.headers.empty() && route.TakesTopic(topic) && std::ranges::none_of(headers, is_chosen_by) &&
+             KeyedIn(router, route) == Keyed::kYes;
+    });
+  };
+  return facts;
+}
+
+std::unique_ptr<Source> Runner::NewSource(const Router& router, bool follows) const {
   if (const KafkaSource::Options* given = kafka()) {
     KafkaSource::Options options = *given;
     options.follows = follows;
+    options.starts.tables = FactsOf(router);
     return std::make_unique<KafkaSource>(environment_, std::move(options));
   }
   FileSource::Options options = std::get<FileSource::Options>(definition_.source);
@@ -142,7 +203,7 @@ bool Runner::RunOnce() {
   for (const auto& sink : router->sinks()) {
     if (!sink->table().exists() || has_opened_) continue;
     definition_.on_open(sink->route(), sink->table());
-    NoteOtherReaders(sink->table());
+    CheckOtherReaders(sink->route(), sink->table());
     definition_.options.on_commit(sink->table());
   }
   has_opened_ = true;
@@ -159,7 +220,7 @@ bool Runner::RunOnce() {
     router = OpenRouter(definition_.routes);
     if (definition_.options.takes_orders && HasBeenOrdered(*router)) return false;
   }
-  const std::unique_ptr<Source> source = NewSource(definition_.follows);
+  const std::unique_ptr<Source> source = NewSource(*router, definition_.follows);
   Drive(*source, *router);
   return source->ended();
 }
@@ -225,15 +286,29 @@ bool Runner::FillBack(size_t route) {
   return source.ended();
 }
 
-// Positions go by the topic and not by the name, which would surprise someone who wants other records of it.
-void Runner::NoteOtherReaders(const table::Table& table) const {
+// Positions go by the topic and not by the pipeline's name, so one that wants other records of it would miss them.
+void Runner::CheckOtherReaders(const Route& route, const table::Table& table) const {
   const std::map<std::string, PipelineState> states = PipelineState::AllIn(table.metadata().properties);
-  if (!kafka() || states.contains(definition_.name) || definition_.routes[0].write.is_partial) return;
+  if (!kafka() || states.contains(definition_.name) || route.write.is_partial) return;
+  std::set<std::string> topics;
+  for (const Json& position : StoredPositions(table) | std::views::values) {
+    if (const auto partition = PartitionAt(position); partition && kafka()->address.Reads(partition->topic))
+      topics.insert(partition->topic);
+  }
   for (const auto& [name, state] : states) {
     const auto is_read = [&](const std::string& topic) { return state.kafka && state.kafka->Reads(topic); };
-    if (std::ranges::any_of(kafka()->address.topics, is_read))
-      definition_.notify(fmt::format("pipeline {} has read this topic into {}, and this one goes on from there", name,
-                                     table.name().ToString()));
+    if (!state.kafka || !state.kafka->SharesBrokerWith(kafka()->address) || std::ranges::none_of(topics, is_read))
+      continue;
+    const std::string what = fmt::format("pipeline {} has read this topic into {}", name, table.name().ToString());
+    if (!state.filters.empty() && !state.filters.contains(FilterOf(route))) {
+      throw Error::Usage(
+          what + " with another --where or --headers, so this one would miss the records that it left out",
+          fmt::format("A table has one position in a topic. Give this pipeline another table, or load a "
+                      "new one with a condition that takes both. To go on from there all the same, use "
+                      "--name '{}'.",
+                      name));
+    }
+    definition_.notify(what + ", and this one goes on from there");
   }
 }
 
@@ -244,7 +319,7 @@ void Runner::RecordFailure(const Error& error, bool is_final) {
       table::Table table(environment_, name);
       const std::optional<PipelineState> before = PipelineState::In(table, definition_.name);
       if (!before) continue;
-      const std::string message = std::string(error.what()).substr(0, kLengthMax);
+      const std::string message = WithoutValues(error).substr(0, kLengthMax);
       table::Commit(table, [&]() -> std::optional<table::Change> {
         if (!PipelineState::In(table, definition_.name) ||
             (before->has_failed == is_final && before->last_error == message))
@@ -281,7 +356,7 @@ std::vector<Runner::Previewed> Runner::Preview() {
         name && !HasReadTopics(*router, kafka()->address))
       table::Table(environment_, *name).metadata();
   }
-  const std::unique_ptr<Source> source = NewSource(/*follows=*/false);
+  const std::unique_ptr<Source> source = NewSource(*router, /*follows=*/false);
   source->Open(*router);
   std::map<const Sink*, iceberg::Type> columns = PreviewColumns(*source, *router);
   for (const auto& sink : router->sinks()) add(*sink, columns[sink.get()]);

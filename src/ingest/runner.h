@@ -58,12 +58,13 @@ class Runner {
   bool has_pipe() const;
   void Describe(PipelineState& state) const;
   std::unique_ptr<Router> OpenRouter(std::vector<Route> routes);
-  std::unique_ptr<Source> NewSource(bool follows) const;
+  TableFacts FactsOf(const Router& router) const;
+  std::unique_ptr<Source> NewSource(const Router& router, bool follows) const;
   bool RunOnce();
   bool HasBeenOrdered(const Router& router) const;
   bool AwaitOrders(Router& router, const std::stop_token& stop) const;
   bool FillBack(size_t route);
-  void NoteOtherReaders(const table::Table& table) const;
+  void CheckOtherReaders(const Route& route, const table::Table& table) const;
   void Drive(Source& source, Router& router);
   bool IsWorthLocating(const Error& error);
   bool IsWorthRepeating(const Error& error) const;
@@ -75,6 +76,7 @@ class Runner {
   Report report_;
   std::map<catalog::TableName, std::optional<int64_t>> snapshots_;
   const Source* source_ = nullptr;
+  std::optional<double> sample_rate_;  // As a command has set it. New tables store it too.
   bool has_opened_ = false;
   bool is_registered_ = false;  // Whether its tables have known it. If they no longer do, it has been dropped.
   int64_t revision_ = 0;

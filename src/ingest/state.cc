@@ -1,5 +1,7 @@
 #include "ingest/state.h"
 
+#include "base/redaction.h"
+
 namespace meltrun::ingest {
 namespace {
 
@@ -11,6 +13,7 @@ PipelineState ReadState(const Properties& properties, const std::string& propert
   const Json json = VersionedProperty(properties, property);
   PipelineState state{.is_service = json.value("service", false),
                       .routes = json.value("routes", std::vector<std::string>()),
+                      .filters = json.value("filters", std::set<std::string>()),
                       .schema_ids = PropertiesIn(json, "schema-ids"),
                       .revision = json.value("revision", int64_t{0}),
                       .is_paused = json.value("paused", false),
@@ -19,6 +22,8 @@ PipelineState ReadState(const Properties& properties, const std::string& propert
                       .last_error = OptionalMember<std::string>(json, "error"),
                       .last_error_ms = json.value("error-ms", int64_t{0}),
                       .has_failed = json.value("failed", false)};
+  // An error without this mark was stored whole. It leaves the table with the next commit.
+  if (state.last_error && !json.value("redacted", false)) state.last_error = WithoutValues(*state.last_error);
   if (const Json* kafka = FindMember(json, "kafka"))
     state.kafka = {
         kafka->at("brokers"), kafka->at("topics"), kafka->at("pattern"), {{"group.id", kafka->at("group")}}, "meltrun"};
@@ -63,10 +68,14 @@ void PipelineState::Edit(Properties& properties, const std::string& name,
     json["postgres"] = {{"url", postgres->url}, {"slot", postgres->slot}, {"publication", postgres->publication}};
   if (state.needs_copy) json["resnapshot"] = true;
   if (state.kafka) json["routes"] = state.routes;
+  if (state.kafka && !state.filters.empty()) json["filters"] = state.filters;
   if (!state.schema_ids.empty()) json["schema-ids"] = state.schema_ids;
   if (state.sample_rate) json["sample-rate"] = *state.sample_rate;
   if (state.last_error)
-    json.update({{"error", *state.last_error}, {"error-ms", state.last_error_ms}, {"failed", state.has_failed}});
+    json.update({{"error", *state.last_error},
+                 {"redacted", true},
+                 {"error-ms", state.last_error_ms},
+                 {"failed", state.has_failed}});
   properties[property] = json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 

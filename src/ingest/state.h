@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "ingest/kafka/address.h"
@@ -20,6 +21,7 @@ struct PipelineState {
   bool is_service = false;                    // Whether it last ran under `run` or with --follow.
 
   std::vector<std::string> routes;  // What their vouchers' keys end in, which tells their positions' too.
+  std::set<std::string> filters;    // Hashes of the conditions that its routes choose records by.
   Properties schema_ids;            // The one that each schema file has been used for, by the file's hash.
 
   // A pipeline starts again when this changes, and so finds what else has.
@@ -28,7 +30,7 @@ struct PipelineState {
   std::optional<double> sample_rate;
   bool needs_copy = false;  // Of this table alone.
 
-  std::optional<std::string> last_error;
+  std::optional<std::string> last_error;  // It holds no value of any record.
   int64_t last_error_ms = 0;
   bool has_failed = false;  // Until it commits again.
 

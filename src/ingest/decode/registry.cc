@@ -58,7 +58,7 @@ Registry::Schema Registry::FetchFromConfluent(const SchemaId& id, const std::str
   const bool has_subject = !is_guid && !subject.empty();
   net::Response response = has_subject ? Get(url, {{"subject", subject}}) : Get(url);
   // A producer may name its subjects after the record and not the topic.
-  if (has_subject && response.status == kHttpNotFound) response = Get(url);
+  if (has_subject && response.status == kHttpNotFound) response = GetWithoutSubject(id, url);
   const Json found = SchemaIn(response);
   const std::string type = OptionalMember<std::string>(found, "schemaType").value_or("AVRO");
   if (type == "JSON") return {Schema::Language::kJson};
@@ -66,6 +66,30 @@ Registry::Schema Registry::FetchFromConfluent(const SchemaId& id, const std::str
   AddConfluentReferences(found, schema.texts, 0);
   schema.texts.push_back({"the schema", found.at("schema")});
   return schema;
+}
+
+// Throws if contexts differ on what the id means.
+net::Response Registry::GetWithoutSubject(const SchemaId& id, const std::string& url) {
+  net::Response found = Get(url);
+  if (!found.ok() || url_.contains("/contexts/")) return found;
+  const net::Response listing = Get(url_ + "/contexts");
+  if (listing.is_transient()) throw Failure(listing);
+  const Json contexts = listing.ok() ? Json::parse(listing.body, nullptr, /*allow_exceptions=*/false) : Json();
+  for (const Json& context : contexts.is_array() ? contexts : Json::array()) {
+    if (!context.is_string() || context == ".") continue;
+    const std::string name = context;
+    const net::Response other =
+        Get(fmt::format("{}/contexts/{}/schemas/ids/{}", url_, net::Escaped(name), id.ToString()));
+    if (other.status == kHttpNotFound) continue;
+    if (SchemaIn(found).at("schema") != SchemaIn(other).at("schema")) {
+      throw Error("the registry has this id in several contexts, and none of them has it under the topic's subject",
+                  fmt::format("End --schema-registry in the producer's context, like /contexts/{}, or /contexts/:.: "
+                              "for the default one.",
+                              name),
+                  ErrorKind::kUnsafe);
+    }
+  }
+  return found;
 }
 
 void Registry::AddConfluentReferences(const Json& schema, std::vector<SchemaText>& texts, int depth) {

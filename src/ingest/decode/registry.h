@@ -44,6 +44,7 @@ class Registry {
 
  private:
   Schema FetchFromConfluent(const SchemaId& id, const std::string& subject);
+  net::Response GetWithoutSubject(const SchemaId& id, const std::string& url);
   void AddConfluentReferences(const Json& schema, std::vector<SchemaText>& texts, int depth);
   Schema FetchFromApicurio(const SchemaId& id, const std::string& subject);
   bool IsGlobalId(const std::string& api, const SchemaId& id, const std::string& subject);

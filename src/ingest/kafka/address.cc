@@ -1,5 +1,6 @@
 #include "ingest/kafka/address.h"
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
@@ -49,6 +50,21 @@ Properties KafkaAddress::SettingsOver(Properties defaults) const {
                    {"socket.keepalive.enable", "true"},
                    {"reconnect.backoff.max.ms", "2000"}});
   return Overlaid(std::move(defaults), settings);
+}
+
+Properties KafkaAddress::SettingsWithoutGroup(Properties defaults) const {
+  Properties all = SettingsOver(std::move(defaults));
+  std::erase_if(all, [](const auto& setting) { return setting.first.starts_with("group."); });
+  return all;
+}
+
+bool KafkaAddress::SharesBrokerWith(const KafkaAddress& other) const {
+  const auto each_of = [](const std::string& list) -> std::vector<std::string> {
+    return absl::StrSplit(absl::StrReplaceAll(list, {{"localhost", "127.0.0.1"}}), ',');
+  };
+  const std::vector<std::string> own = each_of(brokers);
+  return std::ranges::any_of(each_of(other.brokers),
+                             [&](const std::string& broker) { return std::ranges::contains(own, broker); });
 }
 
 }  // namespace meltrun::ingest

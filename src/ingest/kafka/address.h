@@ -25,6 +25,10 @@ struct KafkaAddress {
   bool Reads(const std::string& topic) const;
   // `settings` over meltrun's own.
   Properties SettingsOver(Properties defaults) const;
+  // The same for a client that joins no consumer group.
+  Properties SettingsWithoutGroup(Properties defaults) const;
+  // Whether both name a broker alike, which the addresses of two clusters never do at the same time.
+  bool SharesBrokerWith(const KafkaAddress& other) const;
 };
 
 }  // namespace meltrun::ingest

@@ -50,6 +50,12 @@ Offsets OffsetsIn(const rd_kafka_topic_partition_list_t& list) {
   return offsets;
 }
 
+rd_kafka_resp_err_t TakeCode(rd_kafka_error_t* error) {
+  const rd_kafka_resp_err_t code = rd_kafka_error_code(error);
+  rd_kafka_error_destroy(error);
+  return code;
+}
+
 KafkaClient::KafkaClient(const Properties& settings, OnRebalance on_rebalance)
     : brokers_(TextProperty(settings, "bootstrap.servers")),
       zones_(TextProperty(settings, "client.rack")),

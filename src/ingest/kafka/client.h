@@ -37,6 +37,18 @@ struct DestroyMessage {
 };
 using MessagePtr = std::unique_ptr<rd_kafka_message_t, DestroyMessage>;
 
+// Whether it is neither a record nor the end of a partition.
+inline bool IsFailure(const rd_kafka_message_t& message) {
+  return message.err != RD_KAFKA_RESP_ERR_NO_ERROR && message.err != RD_KAFKA_RESP_ERR__PARTITION_EOF;
+}
+// Whether it says that the log does not have the offset that was to be read next.
+inline bool IsOutOfRange(const rd_kafka_message_t& message) {
+  return message.err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET || message.err == RD_KAFKA_RESP_ERR__LOG_TRUNCATION;
+}
+inline std::string_view ViewOf(const void* bytes, size_t size) { return {static_cast<const char*>(bytes), size}; }
+// Destroys `error`, which may be null.
+rd_kafka_resp_err_t TakeCode(rd_kafka_error_t* error);
+
 // A connection to a cluster through librdkafka, metered, and with its complaints kept for error messages.
 class KafkaClient {
  public:

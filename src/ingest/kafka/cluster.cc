@@ -17,12 +17,6 @@ namespace {
 
 constexpr int kTimeoutMs = 10'000;
 
-Properties SettingsForQuestions(const KafkaAddress& address) {
-  Properties settings = address.SettingsOver({});
-  std::erase_if(settings, [](const auto& setting) { return setting.first.starts_with("group."); });
-  return settings;
-}
-
 rd_kafka_resp_err_t CodeOf(const rd_kafka_error_t* error) {
   return error ? rd_kafka_error_code(error) : RD_KAFKA_RESP_ERR_NO_ERROR;
 }
@@ -72,7 +66,7 @@ Offsets EachPartition(const Topics& topics, int64_t offset) {
   return offsets;
 }
 
-Cluster::Cluster(KafkaAddress address) : address_(std::move(address)), client_(SettingsForQuestions(address_)) {}
+Cluster::Cluster(KafkaAddress address) : address_(std::move(address)), client_(address_.SettingsWithoutGroup({})) {}
 
 Cluster::Event Cluster::Ask(std::string_view action, rd_kafka_admin_op_t kind, const Send& send) {
   const std::unique_ptr<rd_kafka_queue_t, decltype(&rd_kafka_queue_destroy)> queue(rd_kafka_queue_new(client_.get()),
@@ -106,8 +100,13 @@ const std::string& Cluster::stream_prefix() {
   return stream_prefix_;
 }
 
-std::string Cluster::StreamOf(const Topic& topic, int partition) {
-  return fmt::format("{}{}:{}", stream_prefix(), topic.id, partition);
+std::string Cluster::StreamOf(const Partition& partition, const Topic& topic, const table::Positions& known) {
+  const std::string by_id = fmt::format("{}{}:", stream_prefix(), topic.id);
+  const std::string by_name = fmt::format("{}{}:", stream_prefix(), partition.topic);
+  const auto is_of_this_id = [&](const auto& entry) { return entry.second.value("topic_id", topic.id) == topic.id; };
+  const bool keeps_name = PositionsUnder(known, by_id).empty() && !PositionsUnder(known, by_name).empty() &&
+                          std::ranges::all_of(PositionsUnder(known, by_name), is_of_this_id);
+  return (keeps_name ? by_name : by_id) + std::to_string(partition.number);
 }
 
 std::vector<std::string> Cluster::AllTopicNames() {
@@ -159,9 +158,15 @@ Topics Cluster::FindTopics() {
   return Describe(names);
 }
 
-Offsets Cluster::ListOffsets(const Topics& topics, int64_t time_ms) {
-  const bool sees_open = TextProperty(address_.settings, "isolation.level") == "read_uncommitted";
+Offsets Cluster::OffsetsAt(const Topics& topics, int64_t time_ms) {
   Offsets offsets;
+  for (const auto& [partition, listed] : List(topics, time_ms)) offsets[partition] = listed.offset;
+  return offsets;
+}
+
+std::map<Partition, Cluster::Listed> Cluster::List(const Topics& topics, int64_t time_ms) {
+  const bool sees_open = TextProperty(address_.settings, "isolation.level") == "read_uncommitted";
+  std::map<Partition, Listed> offsets;
   // A partition that has just been created, or has just moved, has no leader for a moment.
   for (int attempts_left = 20; !topics.empty(); std::this_thread::sleep_for(Millis(250))) {
     const Event event = Ask("list its offsets", RD_KAFKA_ADMIN_OP_LISTOFFSETS, [&](auto* options, auto* queue) {
@@ -174,7 +179,8 @@ Offsets Cluster::ListOffsets(const Topics& topics, int64_t time_ms) {
     rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR_NO_ERROR;
     for (const rd_kafka_ListOffsetsResultInfo_t* answer : std::span(answers, count)) {
       const rd_kafka_topic_partition_t& one = *rd_kafka_ListOffsetsResultInfo_topic_partition(answer);
-      offsets[{one.topic, one.partition}] = one.offset;
+      offsets[{one.topic, one.partition}] = {one.offset, rd_kafka_ListOffsetsResultInfo_timestamp(answer),
+                                             rd_kafka_topic_partition_get_leader_epoch(&one)};
       if (one.err != RD_KAFKA_RESP_ERR_NO_ERROR) code = one.err;
     }
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) break;
@@ -183,6 +189,28 @@ Offsets Cluster::ListOffsets(const Topics& topics, int64_t time_ms) {
       throw std::move(error);
   }
   return offsets;
+}
+
+std::optional<Millis> Cluster::TombstoneLifetime(const std::string& topic) {
+  const std::string action = "get the settings of topic " + topic;
+  const Event event = Ask(action, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, [&](auto* options, auto* queue) {
+    rd_kafka_ConfigResource_t* resource = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.c_str());
+    rd_kafka_DescribeConfigs(client_.get(), &resource, 1, options, queue);
+    rd_kafka_ConfigResource_destroy(resource);
+  });
+  size_t count = 0;
+  const rd_kafka_ConfigResource_t* resource =
+      *rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(event.get()), &count);
+  // A user who may only read a topic is not shown its settings. It then counts as compacted, with Kafka's default.
+  if (const auto code = rd_kafka_ConfigResource_error(resource); code != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+    client_.Require(action, code);
+  const rd_kafka_ConfigEntry_t** entries = rd_kafka_ConfigResource_configs(resource, &count);
+  Properties settings;
+  for (const rd_kafka_ConfigEntry_t* entry : std::span(entries, count)) {
+    if (const char* value = rd_kafka_ConfigEntry_value(entry)) settings[rd_kafka_ConfigEntry_name(entry)] = value;
+  }
+  if (!TextProperty(settings, "cleanup.policy", "compact").contains("compact")) return std::nullopt;
+  return Millis(IntegerProperty(settings, "delete.retention.ms", 86'400'000));
 }
 
 Offsets Cluster::OffsetsOfGroup(const std::string& group, const Topics& topics, std::string_view mark) {
@@ -234,7 +262,7 @@ Offsets Cluster::Resolve(const std::string& place, const Topics& topics) {
   }
   const Offsets ends = Ends(topics);
   const Int128 nanos = ParseTimestamp(place).value_or(Timestamp()).nanos;
-  Offsets offsets = ListOffsets(topics, std::max<int64_t>(0, static_cast<int64_t>(nanos / kMillisecond)));
+  Offsets offsets = OffsetsAt(topics, std::max<int64_t>(0, static_cast<int64_t>(nanos / kMillisecond)));
   for (auto& [partition, offset] : offsets) {
     if (offset < 0) offset = ends.at(partition);  // No record is so late.
   }
@@ -247,15 +275,6 @@ void RequirePlace(const std::string& place) {
     return;
   throw Error::Usage(fmt::format("\"{}\" is no place in a topic", place),
                      "Give earliest, latest, a time like 2024-03-01T12:30:00Z, group:NAME or offsets:FILE.");
-}
-
-Json KafkaPosition(const Partition& partition, int64_t offset) {
-  return {{"topic", partition.topic}, {"partition", partition.number}, {"offset", offset}};
-}
-
-std::optional<Partition> PartitionAt(const Json& position) {
-  if (!position.contains("topic")) return std::nullopt;
-  return Partition{position["topic"], position.at("partition")};
 }
 
 }  // namespace meltrun::ingest

@@ -2,12 +2,13 @@
 
 #include <map>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <vector>
 
-#include "base/json.h"
 #include "ingest/kafka/address.h"
-#include "ingest/kafka/client.h"
+#include "ingest/kafka/progress.h"
+#include "table/commit/positions.h"
 
 namespace meltrun::ingest {
 
@@ -21,9 +22,21 @@ using Topics = std::map<std::string, Topic>;
 // Every partition of `topics`, at the same offset.
 Offsets EachPartition(const Topics& topics, int64_t offset);
 
+// The positions whose keys start with `prefix`.
+inline auto PositionsUnder(const table::Positions& positions, const std::string& prefix) {
+  return std::ranges::subrange(positions.lower_bound(prefix), positions.lower_bound(prefix + '\xff'));
+}
+
 // Questions to a cluster. It has connections of its own, since a consumer's are busy with fetches that wait.
 class Cluster {
  public:
+  // Each is -1 if there is none.
+  struct Listed {
+    int64_t offset;
+    int64_t time_ms;
+    int leader_epoch;
+  };
+
   Cluster(KafkaAddress address);
 
   std::vector<std::string> AllTopicNames();
@@ -32,9 +45,13 @@ class Cluster {
   // Those that the address names or matches.
   Topics FindTopics();
 
-  Offsets Beginnings(const Topics& topics) { return ListOffsets(topics, RD_KAFKA_OFFSET_SPEC_EARLIEST); }
+  Offsets Beginnings(const Topics& topics) { return OffsetsAt(topics, RD_KAFKA_OFFSET_SPEC_EARLIEST); }
   // Where a consumer would stop for now, which is before any open transaction.
-  Offsets Ends(const Topics& topics) { return ListOffsets(topics, RD_KAFKA_OFFSET_SPEC_LATEST); }
+  Offsets Ends(const Topics& topics) { return OffsetsAt(topics, RD_KAFKA_OFFSET_SPEC_LATEST); }
+  // The first record of each partition at or after a time, or with RD_KAFKA_OFFSET_SPEC_LATEST its end.
+  std::map<Partition, Listed> List(const Topics& topics, int64_t time_ms);
+  // How long a topic keeps a tombstone after compacting it. Nothing if it is not compacted.
+  std::optional<Millis> TombstoneLifetime(const std::string& topic);
   // By what users type: earliest, latest, a time, group:NAME or offsets:FILE. A group or a file may leave some out.
   Offsets Resolve(const std::string& place, const Topics& topics);
   // With a `mark`, only those that were committed with it.
@@ -42,8 +59,9 @@ class Cluster {
   // It fails while the group has members.
   void DeleteGroup(const std::string& group);
 
-  // The identity that a partition's position is stored under.
-  std::string StreamOf(const Topic& topic, int partition);
+  // The identity that a partition's position is stored under. That has the topic's id, or its name if the `known`
+  // positions began on brokers that had no ids yet.
+  std::string StreamOf(const Partition& partition, const Topic& topic, const table::Positions& known);
   // What the streams of this cluster start with.
   const std::string& stream_prefix();
 
@@ -52,7 +70,7 @@ class Cluster {
   using Send = std::function<void(rd_kafka_AdminOptions_t*, rd_kafka_queue_t*)>;
 
   Event Ask(std::string_view action, rd_kafka_admin_op_t kind, const Send& send);
-  Offsets ListOffsets(const Topics& topics, int64_t time_ms);
+  Offsets OffsetsAt(const Topics& topics, int64_t time_ms);
 
   const KafkaAddress address_;
   KafkaClient client_;
@@ -61,9 +79,5 @@ class Cluster {
 
 // Throws a usage error unless Resolve takes it.
 void RequirePlace(const std::string& place);
-
-Json KafkaPosition(const Partition& partition, int64_t offset);
-// Nothing for the position of any other kind of stream.
-std::optional<Partition> PartitionAt(const Json& position);
 
 }  // namespace meltrun::ingest

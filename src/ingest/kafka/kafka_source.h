@@ -1,9 +1,11 @@
 #pragma once
 
-#include <deque>
+#include <exception>
+#include <list>
 #include <optional>
+#include <set>
 
-#include "ingest/kafka/starts.h"
+#include "ingest/kafka/merge.h"
 #include "table/table.h"
 
 namespace meltrun::ingest {
@@ -12,6 +14,9 @@ namespace meltrun::ingest {
 //
 // If it follows them, it shares them with the other members of its group. Otherwise it takes all, up to where they end
 // now. Either way the group's offsets are only for tools that show lag.
+//
+// Partitions that need a Merge are all read by the member that has the topic's first partition. Their own members wait
+// until the stored positions say that merging is over.
 class KafkaSource final : public Source {
  public:
   struct Options {
@@ -31,22 +36,13 @@ class KafkaSource final : public Source {
   bool ended() const override;
   double share_read() const override;
 
-  bool awaits_commit() const override { return (rebalance_ || has_fleeting_start_) && blocks_.empty(); }
+  bool awaits_commit() const override {
+    return (rebalance_ || is_rechecking_ || has_fleeting_start_) && blocks_.empty();
+  }
   void Confirm() override;
   void Acknowledge(const table::Positions& least, bool is_drained) override;
 
  private:
-  struct PartitionBlock;
-
-  struct Reading {
-    Start start;
-    std::string topic_id;
-    int64_t next = 0;
-    int64_t end = INT64_MAX;
-    int64_t acknowledged = -1;
-    int64_t given = 0;  // Where the blocks so far end.
-    std::shared_ptr<PartitionBlock> fetched;
-  };
   struct Rebalance {
     rd_kafka_resp_err_t kind;
     Offsets partitions;
@@ -54,17 +50,22 @@ class KafkaSource final : public Source {
 
   void Subscribe(const Topics& topics);
   Topics Describe(const std::vector<std::string>& names);
-  void Assign(const Offsets& partitions);
+  void Arrange();
+  void Rearrange();
+  void Begin(const std::string& name, const Topic& topic, std::map<Partition, Start> starts, Offsets& fetched);
+  void BeginMerge(const std::string& name, const Topic& topic, const std::map<Partition, Start>& starts, bool is_small);
+  void AbandonMerge(const Merge& merge);
+  void StartFetching(const Offsets& partitions);
   void Unassign(const Offsets& partitions);
   bool is_incremental() const;
+  Millis StepMerges(Millis patience);
   void Fetch(Millis patience);
   bool WaitsForMore() const;
   void HandleError(const rd_kafka_message_t& message, const Partition& partition);
-  void Take(const rd_kafka_message_t& message, Reading& reading);
-  void GiveBlock(const Partition& partition, Reading& reading);
 
   const Options options_;
   Clock& clock_;
+  const int64_t fetch_bytes_;
   Cluster cluster_;
   KafkaClient consumer_;
   Destinations* destinations_ = nullptr;
@@ -78,9 +79,17 @@ class KafkaSource final : public Source {
   std::optional<Rebalance> rebalance_;
   bool has_fleeting_start_ = false;  // One that has to be stored before anything is read.
   bool is_closing_ = false;
+  std::exception_ptr failure_;  // Thrown once the blocks before it have been given.
+
+  std::set<Partition> owned_;       // Those that the group has given this process, or all.
+  int64_t recheck_ms_ = INT64_MAX;  // When to look whether merging for, or by, another member is over.
+  bool is_rechecking_ = false;
+  Blocks blocks_;
+  std::optional<Reading::Shared> shared_;
   std::map<Partition, Reading> readings_;
-  std::vector<Header> headers_;  // Of the message at hand.
-  std::deque<std::shared_ptr<const Block>> blocks_;
+  std::set<Partition> fetched_;  // Those that `consumer_` reads. The others are merged.
+  std::optional<SideReader> side_reader_;
+  std::list<Merge> merges_;
 };
 
 // Requests cost money and time, so fetches are large, and wait for records as long as freshness allows.
