@@ -1,10 +1,13 @@
 """A PostgreSQL database beside its mirror."""
 
 import json
+import signal
+import time
 from contextlib import closing
 
 import psycopg2
 
+import servers
 from harness import TIMEOUT_S, eventually, unordered
 from peers import plain
 
@@ -12,6 +15,7 @@ PIPELINE = "shop.{table}"
 SHOP = """CREATE TABLE orders (id int PRIMARY KEY, n int); INSERT INTO orders VALUES (1, 1), (2, 2);
     CREATE TABLE items (id int PRIMARY KEY, n int); INSERT INTO items VALUES (1, 1)"""
 BUMP = "UPDATE orders SET n = n + 1; UPDATE items SET n = n + 1"
+FLUSH_STATISTICS = "SELECT pg_stat_force_next_flush()" if servers.postgres_version() >= 15 else "SELECT"
 
 
 class Database:
@@ -19,11 +23,12 @@ class Database:
         self.meltrun = meltrun
         self.url = url
         self.name = url.rpartition("/")[2]
+        self.options = "-cstatement_timeout=120s"
         self.ingest = ["ingest", url, "--table", PIPELINE]
 
     def connect(self):
         """Its statements are one transaction until it commits."""
-        return closing(psycopg2.connect(self.url, connect_timeout=TIMEOUT_S, options="-cstatement_timeout=120s"))
+        return closing(psycopg2.connect(self.url, connect_timeout=TIMEOUT_S, options=self.options))
 
     def run(self, *statements):
         """Each in a transaction of its own. Gives the last one's rows."""
@@ -34,19 +39,23 @@ class Database:
                 cursor.execute(statement)
             names = [column.name for column in cursor.description or []]
             rows = [dict(zip(names, row, strict=True)) for row in cursor] if names else []
-            cursor.execute("SELECT pg_stat_force_next_flush()")
+            cursor.execute(FLUSH_STATISTICS)
         return unordered(plain(rows))
 
     def value(self, query):
         ((value,),) = (row.values() for row in self.run(query))
         return value
 
+    def await_statistics(self):
+        """Before version 15 they go through a collector, and are read from a file that is up to half a second old."""
+        time.sleep(0.7 if servers.postgres_version() < 15 else 0)
+
     def slots(self):
         return self.run("SELECT * FROM pg_replication_slots WHERE database = current_database()")
 
     def drop_slots(self):
         own = "FROM pg_replication_slots WHERE database = current_database()"
-        self.run(f"SELECT pg_terminate_backend(active_pid, 10000) {own}")
+        eventually(lambda: not self.run(f"SELECT pg_terminate_backend(active_pid) {own} AND active"))
         self.run(f"SELECT pg_drop_replication_slot(slot_name) {own}")
 
     def mirror(self, *options):
@@ -64,7 +73,20 @@ class Database:
 
     def check(self, *tables):
         for table in tables:
-            assert self.mirrored(table) == self.run(f"SELECT * FROM {table}"), table
+            columns = self.value(f"""SELECT string_agg(quote_ident(attname) || CASE WHEN atttypid = 'bpchar'::regtype
+                THEN '::text' ELSE '' END, ', ') FROM pg_attribute
+                WHERE attrelid = '{table}'::regclass AND attnum > 0 AND NOT attisdropped""")
+            assert self.mirrored(table) == self.run(f"SELECT {columns} FROM {table}"), table
+
+    def tamper(self, process, table, rows):
+        """Upserts into the table of a paused mirror, by hiding for a moment that it is one."""
+        self.meltrun.freeze(process)
+        name, mark = f"shop.{table}", f"meltrun.pipeline.{PIPELINE}"
+        state = self.meltrun.show(name)["properties"][mark]
+        self.meltrun.run("table", "set", name, "--unset", mark)
+        self.meltrun.ingest(rows, "--name=other", table=name)
+        self.meltrun.run("table", "set", name, f"{mark}={state}")
+        process.send_signal(signal.SIGCONT)
 
     def await_equal(self, process, *tables):
         def is_equal():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import uuid
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -171,21 +172,51 @@ def requests_seen_by(minio, bucket):
     return counts
 
 
+def postgres_program(name):
+    """./dev sets the variable to the folder of the version that MELTRUN_POSTGRES asks for."""
+    return os.path.join(os.environ.get("MELTRUN_POSTGRES_BIN", ""), name)
+
+
+@cache
+def postgres_version():
+    """The major version."""
+    text = subprocess.check_output([postgres_program("postgres"), "--version"], text=True, timeout=TIMEOUT_S)
+    return int(re.search(r"\d+", text)[0])
+
+
+def unprivileged(*command):
+    """PostgreSQL and PgBouncer refuse to run as root. The capability lets another user reach root's files."""
+    as_user = "setpriv --reuid=65534 --regid=65534 --clear-groups --securebits=+no_setuid_fixup"
+    as_user += " --inh-caps=+dac_override --ambient-caps=+dac_override"
+    return [*as_user.split(), *command] if os.geteuid() == 0 else [*command]
+
+
+@contextmanager
+def pgbouncer(folder, server, *settings):
+    """In transaction mode. It gives each transaction the server session that was used last."""
+    pooler = Postgres(free_ports(1)[0])
+    (folder / "users").write_text(f'"{server.user}" "{server.password}"\n')
+    lines = ["[databases]", f"* = host={HOST} port={server.port}", "[pgbouncer]", f"listen_addr = {HOST}"]
+    lines += [f"listen_port = {pooler.port}", "unix_socket_dir =", "auth_type = scram-sha-256", "auth_file = users"]
+    (folder / "pgbouncer.ini").write_text("\n".join([*lines, "pool_mode = transaction", *settings, ""]))
+    with serving(folder, unprivileged("pgbouncer", "pgbouncer.ini"), lambda: connect(pooler.port)):
+        yield pooler
+
+
 @contextmanager
 def postgres(folder, *settings, port=None, stop=signal.SIGQUIT):
     """Started in the same folder again, it has its data still. On SIGTERM it would wait for its clients to leave."""
     server = Postgres(port or free_ports(1)[0])
-    # PostgreSQL refuses to run as root. The capability lets another user reach it, and the folder, in root's own.
-    as_user = "setpriv --reuid=65534 --regid=65534 --clear-groups --securebits=+no_setuid_fixup"
-    as_user += " --inh-caps=+dac_override --ambient-caps=+dac_override"
-    prefix = as_user.split() if os.geteuid() == 0 else []
-
     (folder / "password").write_text(server.password)
-    initdb = f"initdb data --no-sync --no-locale -E UTF8 -U {server.user} --pwfile=password --auth=scram-sha-256"
+    options = f"data --no-sync --no-locale -E UTF8 -U {server.user} --pwfile=password --auth=scram-sha-256"
     if not (folder / "data").exists():
-        subprocess.run([*prefix, *initdb.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL, timeout=TIMEOUT_S)
-    command = f"postgres -D data -h {HOST} -p {server.port} --unix_socket_directories= --fsync=off --wal_level=logical"
-    with serving(folder, [*prefix, *command.split(), *settings], server.new_database, stop=stop):
+        initdb = unprivileged(postgres_program("initdb"), *options.split())
+        subprocess.run(initdb, cwd=folder, check=True, stdout=subprocess.DEVNULL, timeout=TIMEOUT_S)
+    options = f"-D data -h {HOST} -p {server.port} --unix_socket_directories= --fsync=off --wal_level=logical"
+    command = unprivileged(postgres_program("postgres"), *options.split(), *settings)
+    with serving(
+        folder, command, lambda: psycopg2.connect(server.url("postgres"), connect_timeout=TIMEOUT_S).close(), stop=stop
+    ):
         yield server
 
 

@@ -9,6 +9,7 @@ from bench.ch.conditions import require_consistent
 from bench.ch.database import Database
 from bench.ch.mirror import Mirror, catch_up
 from bench.ch.population import populate
+from bench.ch.queries import QUERIES
 from bench.ch.transactions import load
 from bench.ch.warehouse import Warehouse
 from harness import EXECUTABLE, eventually
@@ -32,5 +33,7 @@ def test_a_mirror_is_consistent_under_load_and_answers_as_its_source_does(meltru
                     require_consistent(warehouse)
             catch_up(database, [mirror])
             mirror.stop()
-        require_mirrored(database, [warehouse])
+        assert database.value("pg_typeof(n_name)::text FROM nation") == "character"
+        assert len(QUERIES) == 22
+        require_mirrored(database, [warehouse])  # It fails at an answer that differs from PostgreSQL's, or is empty.
         warehouse.meltrun("pipeline", "drop", "ch.{table}", "--source", database.url)

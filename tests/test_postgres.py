@@ -126,7 +126,7 @@ def test_commands_reach_a_running_mirror(meltrun, database, postgres):
     meltrun.run("pipeline", "pause", PIPELINE)
     eventually(lambda: "is paused" in meltrun.log())
     database.run(BUMP)
-    meltrun.ingest([{"id": 7, "n": 7}])
+    database.tamper(process, "orders", [{"id": 7, "n": 7}])
     assert database.verify("orders", status=1)["extra_rows"] == 1
     meltrun.run("pipeline", "resnapshot", PIPELINE, "--table=shop.orders")
     meltrun.run("pipeline", "resume", PIPELINE)

@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+import servers
+from databases import FLUSH_STATISTICS
 from harness import eventually
 
 LARGE = "(SELECT string_agg(md5(i::text || {}), '') FROM generate_series(1, 300) i)"
@@ -64,11 +66,6 @@ STREAMED = {
         "CREATE TABLE t (id int PRIMARY KEY, a numeric(3,1), b varchar(1)); INSERT INTO t VALUES (1, 1.5, 'a')",
         ["ALTER TABLE t ALTER a TYPE numeric(20,1), ALTER b TYPE text", "INSERT INTO t VALUES (2, 1e18, 'long')"],
     ),
-    "a generated column": (
-        "CREATE TABLE t (id int PRIMARY KEY, n int, g int GENERATED ALWAYS AS (2 * n) STORED);"
-        " INSERT INTO t VALUES (1, 1)",
-        [BUMP],
-    ),
     "a new label": (MOODS, ["ALTER TYPE mood ADD VALUE 'b'", "INSERT INTO t VALUES (2, 'b')"]),
     "a move between partitions": (PARTED, ["UPDATE t SET id = 19 WHERE id = 5", BUMP]),
     "a new partition": (
@@ -77,6 +74,12 @@ STREAMED = {
     ),
     "an empty partition attached": (PARTED, ["CREATE TABLE more (LIKE t)", ATTACH, BUMP]),
 }
+if servers.postgres_version() >= 18:  # Older ones do not publish it.
+    STREAMED["a generated column"] = (
+        "CREATE TABLE t (id int PRIMARY KEY, n int, g int GENERATED ALWAYS AS (2 * n) STORED);"
+        " INSERT INTO t VALUES (1, 1)",
+        [BUMP],
+    )
 
 # These change rows without a word in the stream, or might.
 COPIED = {
@@ -158,9 +161,7 @@ def test_keys_that_come_while_the_tables_are_inspected(meltrun, database):
     process = database.follow()
     eventually(lambda: database.mirrored(tables[-1]))
     for one in tables:
-        database.run(
-            f"ALTER TABLE {one} ADD PRIMARY KEY (n); UPDATE {one} SET n = 2; SELECT pg_stat_force_next_flush()"
-        )
+        database.run(f"ALTER TABLE {one} ADD PRIMARY KEY (n); UPDATE {one} SET n = 2; {FLUSH_STATISTICS}")
         time.sleep(0.01)
     rows = database.run(f"SELECT * FROM {tables[-1]}")
     eventually(lambda: process.poll() is not None or database.mirrored(tables[-1]) == rows)

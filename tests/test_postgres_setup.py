@@ -28,17 +28,22 @@ def test_each_missing_grant_names_its_statement(meltrun, database, postgres):
 
 def test_someone_elses_publication_is_left_alone(meltrun, database, postgres):
     role = servers.new_name()
-    database.run(SHOP, f"CREATE ROLE {role} LOGIN REPLICATION PASSWORD '{postgres.password}' IN ROLE pg_read_all_data")
+    database.run(SHOP, f"CREATE ROLE {role} LOGIN REPLICATION PASSWORD '{postgres.password}'")
+    database.run(f"GRANT SELECT ON orders, items TO {role}")
+    has_filters_and_schemas = servers.postgres_version() >= 15
     database.ingest[1:2] = [database.url.replace(postgres.user, role), "--publication=theirs"]
-    database.run("CREATE PUBLICATION theirs FOR TABLE orders WHERE (id > 1) WITH (publish = 'insert')")
+    database.run("CREATE PUBLICATION theirs FOR TABLE orders WITH (publish = 'insert')")
     assert "SET (publish = 'insert, update, delete, truncate')" in meltrun.fail(*database.ingest)
     database.run("ALTER PUBLICATION theirs SET (publish = 'insert, update, delete, truncate')")
-    assert "only some rows" in meltrun.fail(*database.ingest)
-    database.run("ALTER PUBLICATION theirs SET TABLE orders")
+    if has_filters_and_schemas:
+        database.run("ALTER PUBLICATION theirs SET TABLE orders WHERE (id > 1)")
+        assert "only some rows" in meltrun.fail(*database.ingest)
+        database.run("ALTER PUBLICATION theirs SET TABLE orders")
     database.mirror()
     assert database.mirrored("items") is None
     assert "ADD TABLE" in meltrun.fail(*database.ingest, "--include=orders,items")
-    database.run(BUMP, "ALTER PUBLICATION theirs ADD TABLES IN SCHEMA public", BUMP)
+    items = "TABLES IN SCHEMA public" if has_filters_and_schemas else "TABLE items"
+    database.run(BUMP, f"ALTER PUBLICATION theirs ADD {items}", BUMP)
     database.mirror()
     database.check("orders", "items")
     meltrun.run("pipeline", "drop", "--source", database.ingest[1])
@@ -52,16 +57,17 @@ UNIDENTIFIED = {
         "REPLICA IDENTITY DEFAULT",
     ),
     "a deferred key": ("CREATE TABLE t (n int PRIMARY KEY DEFERRABLE)", "REPLICA IDENTITY FULL"),
-    "a virtual column": (
-        "CREATE TABLE t (n int, v int GENERATED ALWAYS AS (n) VIRTUAL); ALTER TABLE t REPLICA IDENTITY FULL",
-        "ADD PRIMARY KEY",
-    ),
     "partitions": (
         "CREATE TABLE t (n int) PARTITION BY LIST (n); ALTER TABLE t REPLICA IDENTITY FULL;"
         " CREATE TABLE p PARTITION OF t DEFAULT",
         "ADD PRIMARY KEY",
     ),
 }
+if servers.postgres_version() >= 18:
+    UNIDENTIFIED["a virtual column"] = (
+        "CREATE TABLE t (n int, v int GENERATED ALWAYS AS (n) VIRTUAL); ALTER TABLE t REPLICA IDENTITY FULL",
+        "ADD PRIMARY KEY",
+    )
 
 
 @pytest.mark.parametrize("case", UNIDENTIFIED)
@@ -73,6 +79,7 @@ def test_no_replica_identity(meltrun, database, case):
     database.mirror()
     assert meltrun.numbers("shop.t") == [1, 5]
     database.run("UPDATE t SET n = n + 1")  # It must not be refused.
+    database.await_statistics()
     error = meltrun.fail(*database.ingest)
     assert remedy in error
     database.run(re.search(r"ALTER [^;]*", error)[0].replace("...", "n"))

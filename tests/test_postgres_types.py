@@ -3,6 +3,7 @@
 import pytest
 
 import peers
+import servers
 from harness import unordered
 
 NINES = "9" * 38
@@ -28,14 +29,13 @@ TYPES = {
     "numeric(10,2)": ("decimal(10, 2)", {"-99999999.99": SAME, "0": "0.00", "0.01": SAME, "10000": "10000.00"}),
     "numeric(38,0)": ("decimal(38, 0)", {NINES: SAME, f"-{NINES}": SAME, "1e37": "1" + "0" * 37}),
     "numeric(38,37)": ("decimal(38, 37)", {f"9.{NINES[1:]}": SAME, "1e-37": "0." + "0" * 36 + "1"}),
-    "numeric(3,-2)": ("decimal(5, 0)", {"99949": "99900"}),
-    "numeric(2,5)": ("decimal(5, 5)", {"-0.00099": SAME}),
-    "numeric(39,1)": ("string", {NINES: f"{NINES}.0"}),
-    "numeric": ("string", {"1.500": SAME, "NaN": SAME, "-Infinity": SAME, "1e40": "1" + "0" * 40}),
+    "numeric(39,1)": ("decimal(38, 0)", {NINES: SAME}),
+    "numeric": ("decimal(38, 1)", {"1.500": "1.5", "-1e36": "-1" + "0" * 36 + ".0"}),
     "cheap": ("decimal(7, 2)", {"1.5": "1.50"}),
     "text": ("string", {"": SAME, "a\tb\n\\N \U0001f600": SAME, "NULL": SAME}),
     "varchar(3)": ("string", {"é ": SAME}),
-    "char(3)": ("string", {"a": "a  "}),
+    "char(3)": ("string", {"a": SAME, " b": SAME, "": SAME}),
+    "char(3)[]": ("list<string>", {'{a,"",NULL}': ["a", "", None]}),
     "name": ("string", {"pg": SAME}),
     '"char"': ("string", {"x": SAME}),
     "bytea": ("binary", {"\\x00ff5c": "00ff5c", "": ""}),
@@ -88,6 +88,9 @@ TYPES = {
     "uuid[]": ("list<uuid>", {f"{{{UUID}}}": [UUID]}),
     "timestamptz[]": ("list<timestamptz>", {'{"2024-01-01 01:00+01"}': ["2024-01-01T00:00:00.000000+00:00"]}),
 }
+if servers.postgres_version() >= 15:
+    TYPES["numeric(3,-2)"] = ("decimal(5, 0)", {"99949": "99900"})
+    TYPES["numeric(2,5)"] = ("decimal(5, 5)", {"-0.00099": SAME})
 COLUMNS = {f"c{number}": name for number, name in enumerate(TYPES)}
 DEPTH = 1 + max(len(values) for _, values in TYPES.values())
 
@@ -152,6 +155,8 @@ def test_other_engines_read_the_mirror(meltrun, database, spark, deletes):
     ("column", "value", "shown"),
     [
         ("numeric(5,2)", "NaN", "NaN"),
+        ("numeric", "NaN", "NaN"),
+        ("numeric", "1" + "0" * 38, "1" + "0" * 38),
         ("int[]", "{{1},{2}}", "{{1},{2}}"),
         ("int[][]", "{1}", "{1}"),
         ("timestamp", "294276-01-01 00:00:00", "294276-01-01"),

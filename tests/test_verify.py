@@ -75,13 +75,13 @@ def test_a_table_that_no_mirror_wrote(meltrun, database):
 def test_under_load(meltrun, database):
     subprocess.run(["pgbench", "-iq", database.url], check=True, capture_output=True, timeout=TIMEOUT_S)
     database.run("INSERT INTO pgbench_accounts VALUES (0, 0, 0, '')")
-    database.follow()
+    process = database.follow()
     meltrun.services.append(subprocess.Popen(["pgbench", "-n", "-R200", "-T600", database.url]))
     eventually(lambda: database.mirrored("pgbench_history"))
     assert database.verify("pgbench_accounts")["rows_in_flight"] > 0
     meltrun.run("pipeline", "pause")
     eventually(lambda: "is paused" in meltrun.log())
-    meltrun.ingest([{"aid": 0, "abalance": 1}], table="shop.pgbench_accounts")
+    database.tamper(process, "pgbench_accounts", [{"aid": 0, "abalance": 1}])
     meltrun.run("pipeline", "resume", PIPELINE)
     eventually(lambda: database.slots()[0]["active"])
     assert database.verify("pgbench_accounts", status=1)["different_rows"] == 1

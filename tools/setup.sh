@@ -4,6 +4,9 @@ cache=${MELTRUN_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/meltrun-dev}
 digest() { cat "$@" | sha256sum | cut -c1-12; }
 toolchain=$cache/toolchain-$(digest environment.yml tools/duckdb-source.txt deploy/launcher/pom.xml)
 peers=$cache/peers-$(digest tests/environment.yml tests/{requirements,flink,jars}.txt tests/*/pom.xml)
+postgres13=$cache/postgres13-$(digest tests/postgres/13.yml)
+postgres16=$cache/postgres16-$(digest tests/postgres/16.yml)
+pgbouncer=$cache/pgbouncer
 rivals=$cache/rivals-$(digest bench/race/{flink.txt,jars.txt,pom.xml})
 packaging=$cache/packaging-$(digest tools/packaging.yml)
 
@@ -86,6 +89,36 @@ install_rivals() {
   maven copy-dependencies --file bench/race/pom.xml -DoutputDirectory="$rivals/connect"
 }
 
+install_postgres13() { create_environment tests/postgres/13.yml "$postgres13"; }
+install_postgres16() { create_environment tests/postgres/16.yml "$postgres16"; }
+
+# conda-forge has no PgBouncer. Debian's is only unpacked, since installing it would start a service. The toolchain has
+# the libraries that a system may lack.
+install_pgbouncer() {
+  say "unpacking PgBouncer in $pgbouncer"
+  ensure toolchain
+  mkdir -p "$pgbouncer"/{bin,lib,apt/partial}
+  cd "$pgbouncer"
+  local apt=(timeout --foreground $install_timeout_s apt-get -qq -o Dir::State::Lists="$pgbouncer/apt"
+    -o Dir::Cache="$pgbouncer/apt" -o APT::Sandbox::User="$(id -un)")
+  "${apt[@]}" update
+  "${apt[@]}" download pgbouncer
+  dpkg-deb --extract pgbouncer_*.deb .
+  cp "$toolchain"/lib/{libcares.so.2,libevent-2.1.so.7} lib
+  printf '#!/bin/sh\nLD_LIBRARY_PATH="%s/lib" exec "%s/usr/sbin/pgbouncer" "$@"\n' "$PWD" "$PWD" >bin/pgbouncer
+  chmod +x bin/pgbouncer
+  rm -r apt pgbouncer_*.deb
+}
+
+ensure_pooler() {
+  command -v pgbouncer >/dev/null && return
+  if command -v apt-get >/dev/null; then
+    ensure pgbouncer
+  else
+    say "the tests of connection poolers will fail without PgBouncer. Install it, and put it on the PATH."
+  fi
+}
+
 install_packaging() { create_environment tools/packaging.yml "$packaging"; }
 
 # The dashboard's packages, again whenever their list has changed.
@@ -108,7 +141,8 @@ ensure_browser() {
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium' >/dev/null
 }
 
-# ensure toolchain|peers|rivals|packaging. The stamp comes last, so an interrupted installation starts over.
+# ensure toolchain|peers|postgres13|postgres16|pgbouncer|rivals|packaging
+# The stamp comes last, so an interrupted installation starts over.
 ensure() {
   local prefix=${!1}
   [[ -e $prefix/.installed ]] && return

@@ -14,13 +14,9 @@ from bench.report import Figures
 
 
 def for_duckdb(name: str) -> str:
-    """In three queries it would join two large tables on the warehouse alone, for minutes. abs keeps it from that.
-
-    With its file cache, it may take one deletion vector of a Puffin file for another.
-    """
+    """In three queries it would join two large tables on the warehouse alone, for minutes. abs keeps it from that."""
     hidden = {"Q5": "ol_w_id", "Q7": "o_w_id|o_d_id", "Q21": "ol_w_id"}.get(name)
-    query = re.sub(rf"\b([sc]_[wd]_id) = ({hidden})", r"\1 = abs(\2)", QUERIES[name]) if hidden else QUERIES[name]
-    return f"SET enable_external_file_cache = false; {query}"
+    return re.sub(rf"\b([sc]_[wd]_id) = ({hidden})", r"\1 = abs(\2)", QUERIES[name]) if hidden else QUERIES[name]
 
 
 def require_mirrored(database: Database, mirrors: list[Warehouse]) -> None:

@@ -170,7 +170,7 @@ def agree(ours: Any, theirs: Any) -> bool:
 
 def require_answer(question: str, ours: Rows, theirs: Rows) -> None:
     """Fails unless they are the same, and say something."""
-    if all(value is None for row in theirs for value in row):
+    if not any(value for row in theirs for value in row):
         raise AssertionError(f"{question}: the answer is empty")
     if len(ours) != len(theirs):
         raise AssertionError(f"{question}: the answers have {len(ours)} and {len(theirs)} rows")

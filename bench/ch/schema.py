@@ -6,7 +6,7 @@ def address(prefix: str) -> str:
     return ", ".join(f"{prefix}_{column}" for column in columns)
 
 
-# A char(n) is used only where every value fills it, since the engines disagree on whether padding counts.
+# The types are TPC-C's, and TPC-H's for the last three tables. Fixed text is char(n), and variable text varchar(n).
 TABLES = {
     "warehouse": f"w_id int, w_name varchar(10), {address('w')}, w_tax numeric(4,4), w_ytd numeric(12,2)",
     "district": f"""d_id int, d_w_id int, d_name varchar(10), {address("d")}, d_tax numeric(4,4), d_ytd numeric(12,2),
@@ -25,10 +25,10 @@ TABLES = {
     "item": "i_id int, i_im_id int, i_name varchar(24), i_price numeric(5,2), i_data varchar(50)",
     "stock": f"""s_i_id int, s_w_id int, s_quantity int, {", ".join(f"s_dist_{d:02} char(24)" for d in range(1, 11))},
         s_ytd int, s_order_cnt int, s_remote_cnt int, s_data varchar(50)""",
-    "supplier": """su_suppkey int, su_name varchar(25), su_address varchar(40), su_nationkey int, su_phone char(15),
-        su_acctbal numeric(12,2), su_comment varchar(101)""",
-    "nation": "n_nationkey int, n_name varchar(25), n_regionkey int, n_comment varchar(152)",
-    "region": "r_regionkey int, r_name varchar(55), r_comment varchar(152)",
+    "supplier": """su_suppkey int, su_name char(25), su_address varchar(40), su_nationkey int, su_phone char(15),
+        su_acctbal numeric(15,2), su_comment varchar(101)""",
+    "nation": "n_nationkey int, n_name char(25), n_regionkey int, n_comment varchar(152)",
+    "region": "r_regionkey int, r_name char(25), r_comment varchar(152)",
 }
 KEYS = {
     "warehouse": "w_id",

@@ -79,8 +79,10 @@ std::string Decimal::ToString() const {
 }
 
 std::optional<int> ScaleToHold(const Decimal& value, int scale) {
-  for (; scale <= kDecimalPrecisionMax; ++scale) {
-    if (value.As(kDecimalPrecisionMax, scale)) return scale;
+  for (int distance = 0; distance <= kDecimalPrecisionMax; ++distance) {
+    for (const int other : {scale + distance, scale - distance}) {
+      if (other >= 0 && other <= kDecimalPrecisionMax && value.As(kDecimalPrecisionMax, other)) return other;
+    }
   }
   return std::nullopt;
 }

@@ -22,9 +22,12 @@ struct Decimal {
   std::string ToString() const;
 };
 
-// The rule for a column of exact numbers that declares no scale, like PostgreSQL's `numeric`. It is a decimal of 38
-// digits whose scale starts at 0 and grows with its values; trailing zeros do not count. Returns the scale that such a
-// column, now at `scale`, needs for `value`. Empty if 38 digits are then too few.
+// The rule for a column of exact numbers that declares no scale, like PostgreSQL's `numeric`, or over 38 digits. It is
+// a decimal of 38 digits whose scale follows its values. It starts with the declared scale, if that leaves room for a
+// long.
+inline int FirstScale(int declared) { return declared > 0 && declared < 20 ? declared : 0; }
+// The scale nearest to `scale` at which such a column holds `value`, whose trailing zeros do not count. Empty if there
+// is none.
 std::optional<int> ScaleToHold(const Decimal& value, int scale);
 
 // Big-endian two's complement, as Iceberg, Avro and Kafka Connect store unscaled values.

@@ -84,6 +84,7 @@ PostgresConnection::PostgresConnection(Options options)
 
 bool PostgresConnection::is_open() const { return PQstatus(connection_.get()) == CONNECTION_OK; }
 bool PostgresConnection::is_idle() const { return PQtransactionStatus(connection_.get()) == PQTRANS_IDLE; }
+int PostgresConnection::backend_pid() const { return PQbackendPID(connection_.get()); }
 int PostgresConnection::server_version() const { return PQserverVersion(connection_.get()); }
 
 PostgresConnection::Result PostgresConnection::Execute(const std::string& statement, const Values& parameters) {

@@ -49,6 +49,8 @@ class PostgresConnection {
   bool is_open() const;
   bool is_idle() const;
   int server_version() const;  // Like 180001.
+  // The server process, as the other end named it. A connection pooler makes one up.
+  int backend_pid() const;
 
   // Parameters are written $1, $2 and so on. Without any, there may be several statements, and the last one's result.
   Result Execute(const std::string& statement, const Values& parameters = {});

@@ -59,17 +59,49 @@ class Verification {
     const table::RowSupply rows = CurrentRows(table_, columns);
     Note(Comparison(table_, KeyAmong(columns), rows), rows, nullptr);
     hint_ = "To have the newest row of each key replace the others, ingest it again.";
+    if (const auto wrong = FindWrongStatistics(table_); !wrong.empty()) {
+      if (problems_.empty())
+        hint_ = fmt::format("To give the files right statistics, rewrite them: meltrun optimize {} --mode full",
+                            table_.name().ToString());
+      problems_.append_range(wrong);
+    }
   }
 
   void CheckAgainstSource() {
-    ingest::postgres::Original original(arguments_.Text("--against"), table_, arguments_.Text("--source-table"));
+    // A running mirror gives a decimal another scale when a new value needs it.
+    while (!CompareWithSource()) report_["rows_in_flight"] = nullptr;
+  }
+
+  ingest::postgres::Original OpenOriginal() const {
+    return {arguments_.Text("--against"), table_, arguments_.Text("--source-table")};
+  }
+
+  // False if the table's columns changed while it waited for the mirror.
+  bool CompareWithSource() {
+    const int schema_id = table_.metadata().current_schema_id;
+    ingest::postgres::Original original = OpenOriginal();
+    try {
+      return Compare(original);
+    } catch (const ingest::postgres::UnfitValue& error) {
+      ingest::postgres::Original again = OpenOriginal();
+      const ingest::postgres::Moment moment = again.Freeze();
+      if (IsBehind(table_, moment) && again.IsFollowedBy(table_)) AwaitPassing(moment);
+      problems_ = {error.what()};
+      hint_ = "The table is behind its source. Let its pipeline catch up, or see why that has stopped.";
+      return table_.metadata().current_schema_id == schema_id;
+    }
+  }
+
+  bool Compare(ingest::postgres::Original& original) {
+    const ingest::postgres::Moment moment = original.Freeze();
+    const int schema_id = table_.metadata().current_schema_id;
     const table::RowSupply ours = CurrentRows(table_, original.columns());
     const auto compare = [&] { return Comparison(table_, KeyAmong(original.columns()), ours, original.rows()); };
-    const ingest::postgres::Moment moment = original.Freeze();
     Comparison comparison = compare();
     // A row that was only on its way does not differ in the same way once the table has passed that moment.
     if (!comparison.counts().empty() && IsBehind(table_, moment) && original.IsFollowedBy(table_) &&
         AwaitPassing(moment)) {
+      if (table_.metadata().current_schema_id != schema_id) return false;
       original.Freeze();
       const Comparison earlier = std::exchange(comparison, compare());
       report_["rows_in_flight"] = comparison.KeepThoseOf(earlier);
@@ -84,6 +116,7 @@ class Verification {
                 ? "The table may be behind its source. Let its pipeline catch up; if that does not help, use meltrun "
                   "pipeline resnapshot."
                 : "If a pipeline mirrors it, have it copied again with meltrun pipeline resnapshot.";
+    return true;
   }
 
   bool AwaitPassing(const ingest::postgres::Moment& moment) {

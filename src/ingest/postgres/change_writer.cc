@@ -13,8 +13,8 @@ iceberg::Type Identifying(const iceberg::Type& row, const std::vector<std::strin
 
 }  // namespace
 
-ChangeWriter::ChangeWriter(const iceberg::Type& row, const std::vector<std::string>& key)
-    : has_key_(!key.empty()), rows_(row), old_keys_(Identifying(row, key)) {}
+ChangeWriter::ChangeWriter(const iceberg::Type& row, const std::vector<std::string>& key, ColumnStates& states)
+    : has_key_(!key.empty()), rows_(row, &states), old_keys_(Identifying(row, key), &states) {}
 
 void ChangeWriter::Follow(const Relation& relation) {
   const auto cell_of = [&](const iceberg::Field& field) -> size_t {

@@ -12,7 +12,7 @@ namespace meltrun::ingest::postgres {
 class ChangeWriter {
  public:
   // Without a `key`, rows are told apart by all that they hold.
-  ChangeWriter(const iceberg::Type& row, const std::vector<std::string>& key);
+  ChangeWriter(const iceberg::Type& row, const std::vector<std::string>& key, ColumnStates& states);
 
   // Says where the changes that follow have each column. One that they lack is null.
   void Follow(const Relation& relation);

@@ -8,8 +8,8 @@
 
 namespace meltrun::ingest::postgres {
 
-Copy::Copy(Database& database, const Shape& shape, iceberg::Type row)
-    : database_(database), place_(shape.ToString()), rows_(std::move(row)) {
+Copy::Copy(Database& database, const Shape& shape, iceberg::Type row, ColumnStates& states, bool with_children)
+    : database_(database), place_(shape.ToString()), rows_(std::move(row), &states) {
   std::vector<std::string> selected;
   for (const iceberg::Field& field : rows_.row().fields) {
     const Shape::Column& column = *shape.ColumnNamed(field.name);
@@ -20,15 +20,15 @@ Copy::Copy(Database& database, const Shape& shape, iceberg::Type row)
                            ? QuotedName(field.name)
                            : fmt::format("CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END", QuotedName(field.name)));
   }
-  database.Execute(
-      fmt::format("COPY (SELECT {} FROM {}) TO STDOUT (FORMAT binary)", fmt::join(selected, ", "), shape.Source()));
+  database.Execute(fmt::format("COPY (SELECT {} FROM {}) TO STDOUT (FORMAT binary)", fmt::join(selected, ", "),
+                               with_children ? shape.Quoted() : shape.Source()));
 }
 
 BatchPtr Copy::Next() {
   constexpr int64_t kBatchBytes = 2 * kMiB;
   net::PostgresConnection& connection = database_.connection();
   int64_t bytes = 0;
-  At(place_, [&] {
+  try {
     while (connection.is_copying() && bytes < kBatchBytes) {
       if (const std::optional<std::string_view> message = connection.TakeCopied()) {
         ReadRow(*message);
@@ -38,7 +38,11 @@ BatchPtr Copy::Next() {
         connection.AwaitInput(Millis(200));
       }
     }
-  });
+  } catch (const UnfitValue& error) {
+    throw UnfitValue(error.At(place_));
+  } catch (const Error& error) {
+    throw error.At(place_);
+  }
   Count(Counter::kDatabaseBytes, bytes);
   return rows_.size() == 0 ? nullptr : rows_.Finish();
 }

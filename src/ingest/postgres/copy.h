@@ -8,8 +8,8 @@ namespace meltrun::ingest::postgres {
 // A table's rows, by binary COPY. The session is busy until the last has been read.
 class Copy {
  public:
-  // `row` has some of the table's columns.
-  Copy(Database& database, const Shape& shape, iceberg::Type row);
+  // `row` has some of the table's columns. `with_children` adds the rows of the tables that inherit from it.
+  Copy(Database& database, const Shape& shape, iceberg::Type row, ColumnStates& states, bool with_children = false);
 
   // Null after the last.
   BatchPtr Next();

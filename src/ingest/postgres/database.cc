@@ -5,9 +5,9 @@
 namespace meltrun::ingest::postgres {
 namespace {
 
-// Those that an older server lacks are passed over.
-constexpr const char* kSessionSettings = R"(
-SELECT count(pg_catalog.set_config(name, value, false)), current_database(), current_user
+// Settings that an older server lacks are skipped. The argument says whether they end with the transaction.
+constexpr const char* kSettings = R"(
+SELECT pg_catalog.set_config(name, value, {})
 FROM pg_catalog.pg_settings JOIN (VALUES
   ('search_path', ''), ('client_encoding', 'UTF8'), ('DateStyle', 'ISO'), ('TimeZone', 'UTC'),
   ('IntervalStyle', 'postgres'), ('extra_float_digits', '3'), ('bytea_output', 'hex'), ('row_security', 'off'),
@@ -36,14 +36,36 @@ net::PostgresConnection OpenSource(const std::string& url, Database::Kind kind) 
 
 Database::Database(const std::string& url, Kind kind) : connection_(OpenSource(url, kind)) {
   if (version() < 13) throw Error(fmt::format("the source is PostgreSQL {}, and meltrun needs 13 or later", version()));
-  const Values row = Execute(kSessionSettings).at(0);
+  // Only a real replication session knows this command, and no pooler shares one among clients.
+  if (kind == Kind::kReplication) Execute("IDENTIFY_SYSTEM");
+  const Values row = Execute("SELECT pg_catalog.pg_backend_pid(), pg_catalog.current_database(), current_user").at(0);
+  is_pooled_ = kind == Kind::kPlain && row[0] != std::to_string(connection_.backend_pid());
   name_ = row[1].value_or("");
   user_ = row[2].value_or("");
+  if (!is_pooled_) Execute(fmt::format(kSettings, false));
 }
 
 std::vector<Database::Values> Database::Execute(const std::string& statement, const Values& parameters) {
   Count(Counter::kDatabaseRequests);
-  return connection_.Execute(statement, parameters).rows;
+  if (!is_pooled_ || !connection_.is_idle()) return connection_.Execute(statement, parameters).rows;
+  Begin("ISOLATION LEVEL READ COMMITTED");
+  try {
+    std::vector<Values> rows = connection_.Execute(statement, parameters).rows;
+    connection_.Execute("COMMIT");
+    return rows;
+  } catch (const net::PostgresError&) {
+    if (connection_.is_open()) connection_.Execute("ROLLBACK");
+    throw;
+  }
+}
+
+void Database::Begin(std::string_view mode) {
+  connection_.Execute(fmt::format("BEGIN {};{}", mode, is_pooled_ ? fmt::format(kSettings, true) : ""));
+}
+
+void Database::Freeze() {
+  if (!connection_.is_idle()) connection_.Execute("ROLLBACK");
+  Begin("READ ONLY ISOLATION LEVEL REPEATABLE READ");
 }
 
 Json Database::Ask(const std::string& query, const Values& parameters) {

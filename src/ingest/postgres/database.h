@@ -17,7 +17,8 @@ struct Slot {
   Lsn retained_from = 0;
 };
 
-// A session with the source, set to print values in the forms that ValueWriter reads.
+// A session with the source, set to print values in the forms that ValueWriter reads. Behind a connection pooler,
+// which may give the server's session to another client after any transaction, no setting outlasts a transaction.
 class Database {
  public:
   using Values = net::PostgresConnection::Values;
@@ -30,10 +31,14 @@ class Database {
   int version() const { return connection_.server_version() / 10'000; }
   const std::string& name() const { return name_; }
   const std::string& user() const { return user_; }
+  bool is_pooled() const { return is_pooled_; }
 
   std::vector<Values> Execute(const std::string& statement, const Values& parameters = {});
   // The first column of the first row, which is JSON. Null if there is no row.
   Json Ask(const std::string& query, const Values& parameters = {});
+
+  // Ends any transaction, and begins one that sees the database as it is now.
+  void Freeze();
 
   // Throws with the statement that would make it so.
   void RequireLogicalLog();
@@ -50,7 +55,10 @@ class Database {
   void DropSlot(const std::string& slot);
 
  private:
+  void Begin(std::string_view mode);
+
   net::PostgresConnection connection_;
+  bool is_pooled_ = false;
   std::string name_;
   std::string user_;
 };

@@ -9,45 +9,48 @@ Millis ReviewInterval(Millis freshness) { return std::clamp(freshness, Millis(1'
 
 }  // namespace
 
-Follower::Follower(std::deque<MirroredTable>& tables, Stream& stream, Plan plan, const PipelineOptions& options,
-                   Report& report)
+Follower::Follower(std::deque<MirroredTable>& tables, Stream& stream, Plan plan, Doubts& doubts,
+                   const PipelineOptions& options, Report& report)
     : tables_(tables),
       stream_(stream),
       plan_(std::move(plan)),
+      doubts_(doubts),
       options_(options),
       report_(report),
       environment_(tables.front().table().environment()),
-      reached_{std::ranges::min(tables | std::views::transform(&MirroredTable::start))},
+      reached_{plan_.from},
       pending_rows_(plan_.copied_rows),
       quiet_due_ms_(NowMs() + QuietInterval(options.freshness, tables.size()).count()) {
-  for (MirroredTable& table : tables) by_oid_.emplace(table.shape().oid, &table);
+  for (MirroredTable& table : tables) {
+    by_oid_.emplace(table.shape().oid, &table);
+    ahead_.emplace(table.start(), &table);
+  }
   NoteShapes();
 }
 
 bool Follower::Run() try {
   constexpr int64_t kGraceMs = 2'000;  // For the transaction that is being read when a stop comes.
-  Acknowledge();
+  Reach(plan_.from);
   for (int64_t abandon_ms = INT64_MAX; NowMs() < abandon_ms;) {
-    if (const std::optional<bool> has_ended = transaction_ ? std::nullopt : TendBetweenTransactions())
-      return *has_ended;
+    const Next next = transaction_ ? Next::kContinue : TendBetweenTransactions();
+    if (next != Next::kContinue) return next == Next::kFinish;
     const Millis patience(due_ms_ > NowMs() ? std::min<int64_t>(due_ms_ - NowMs(), 200) : 200);
     std::visit([&](const auto& message) { Take(message); }, stream_.Next(patience));
     if (options_.stop.stop_requested()) abandon_ms = std::min(abandon_ms, NowMs() + kGraceMs);
   }
   return true;
-} catch (const OtherTables&) {
+} catch (const Restart&) {
   return false;
 } catch (const table::LostValue& lost) {
   throw Doubt(catalog::TableName::Parse(lost.stream), "the mirror lacks a row that has changed");
 }
 
-// Returns what Run does, once it is to.
-std::optional<bool> Follower::TendBetweenTransactions() {
+Follower::Next Follower::TendBetweenTransactions() {
   const int64_t now_ms = NowMs();
   if (options_.on_progress) options_.on_progress(report_.records + pending_rows_, report_.commits);
   if (plan_.copied) {
-    if (reached_.lsn < *plan_.copied) return std::nullopt;
-    Commit(/*includes_quiet=*/true);
+    if (reached_.lsn < *plan_.copied) return Next::kContinue;
+    CommitCopies();
   }
   bool has_orders = false;
   if (options_.takes_orders && now_ms >= orders_due_ms_) {
@@ -55,6 +58,7 @@ std::optional<bool> Follower::TendBetweenTransactions() {
     has_orders = plan_.has_orders();
   }
   const bool has_ended = options_.stop.stop_requested() || (plan_.end && reached_.lsn >= *plan_.end);
+  if (is_stream_spent_ && !has_ended) return Next::kRestart;
   const bool includes_quiet = has_ended || has_orders || now_ms >= quiet_due_ms_;
   const bool is_due =
       reached_.lsn >= held_until_ && (includes_quiet || now_ms >= due_ms_ || pending_rows_ >= options_.commit_rows);
@@ -62,14 +66,25 @@ std::optional<bool> Follower::TendBetweenTransactions() {
   if (is_due || now_ms >= review_due_ms_) Review();
   if (is_due && reached_.lsn >= held_until_) {
     Commit(includes_quiet);
-    if (has_ended) return true;
+    if (has_ended) return Next::kFinish;
   }
-  return has_orders ? std::optional(false) : std::nullopt;
+  return has_orders || is_stream_spent_ ? Next::kRestart : Next::kContinue;
+}
+
+// Releases of PostgreSQL before May 2025 have a fault. If they decode a transaction that wrote to a table before that
+// was published, and committed after, they take the table for unpublished from then on. Any such transaction ended
+// before the copy's snapshot. So all tables commit at the snapshot, and no later stream starts before it.
+void Follower::CommitCopies() {
+  if (!distrusted_.empty()) throw Restart();
+  is_stream_spent_ = plan_.from < plan_.copied;
+  last_ = {reached_.lsn};
+  Commit(/*includes_quiet=*/true);
+  doubts_.clear();
 }
 
 void Follower::Review() {
   const std::optional<Moment> now = plan_.review();
-  if (!now) throw OtherTables();
+  if (!now) throw Restart();
   if (reached_.lsn >= plan_.surveyed.lsn) reached_.next_xid = plan_.surveyed.next_xid;
   plan_.surveyed = *now;
   NoteShapes();
@@ -88,9 +103,13 @@ void Follower::Commit(bool includes_quiet) {
   std::vector<MirroredTable*> due;
   std::vector<table::TableWriter::Move> moves;
   for (MirroredTable& table : tables_) {
-    if (!table.has_changes() && !(includes_quiet && reached_.IsWellPast(table.stored().value_or(Moment())))) continue;
-    moves.push_back(due.emplace_back(&table)->MoveTo(reached_));
+    if (table.has_changes() || plan_.copied ||
+        (includes_quiet && reached_.IsWellPast(table.stored().value_or(Position()).moment)))
+      due.push_back(&table);
   }
+  // If the catalog commits tables one by one, a copy must not be there before the others have reached it.
+  std::ranges::stable_partition(due, [&](const MirroredTable* table) { return table->start() != plan_.copied; });
+  for (MirroredTable* table : due) moves.push_back(table->MoveTo({reached_, plan_.timeline, last_}));
   if (!due.empty()) table::TableWriter::CommitTogether(moves);
   for (MirroredTable* table : due) {
     table->NoteCommitted();
@@ -106,26 +125,51 @@ void Follower::Commit(bool includes_quiet) {
 }
 
 void Follower::Acknowledge() {
-  Lsn least = INT64_MAX;
-  for (const MirroredTable& table : tables_) least = std::min(least, table.stored().value_or(Moment()).lsn);
+  Lsn least = reached_.lsn;
+  for (const MirroredTable& table : tables_) least = std::min(least, table.stored().value_or(Position()).moment.lsn);
   if (least > plan_.confirmed) stream_.Acknowledge(least);
 }
 
-void Follower::Take(const Begin& begin) {
-  if (plan_.copied && begin.commit_lsn >= *plan_.copied) {
-    reached_.lsn = *plan_.copied;
-    Commit(/*includes_quiet=*/true);
+// While copies wait for their commit, it reads on to find all the tables that need one. Starting again for each would
+// throw those copies away each time.
+void Follower::Distrust(const MirroredTable& table, const Doubt& doubt) {
+  if (!plan_.copied) throw Doubt(doubt);
+  doubts_.insert_or_assign(doubt.table, doubt);
+  distrusted_.insert(&table);
+}
+
+// Notes that the stream has brought all transactions before `lsn`. On reaching a table's position, the last of them
+// must be the one that the table has had. The server does not send those again that the slot has confirmed.
+void Follower::Reach(Lsn lsn) {
+  reached_.lsn = std::max(reached_.lsn, lsn);
+  for (; !ahead_.empty() && ahead_.begin()->first <= reached_.lsn; ahead_.erase(ahead_.begin())) {
+    MirroredTable& table = *ahead_.begin()->second;
+    const LastTransaction& had = table.last();
+    const bool is_sent_again = had.commit_time_us != 0 && had.commit_lsn >= plan_.confirmed;
+    if (is_sent_again ? last_ != had : last_.commit_lsn >= had.commit_lsn)
+      Distrust(table, Doubt(table.table().name(), "the source's log no longer has the transactions that it was given"));
   }
-  transaction_ = begin.commit_lsn;
+}
+
+void Follower::Take(const Begin& begin) {
+  Reach(begin.commit_lsn);
+  if (plan_.copied && begin.commit_lsn >= *plan_.copied) CommitCopies();
+  if (plan_.pause && begin.commit_lsn >= *plan_.pause) {
+    Review();
+    if (reached_.lsn >= held_until_) Commit(/*includes_quiet=*/false);
+    throw Restart();
+  }
+  if (!is_stream_spent_) transaction_ = begin;
 }
 
 void Follower::Take(const End& end) {
+  if (transaction_) last_ = {transaction_->commit_lsn, transaction_->commit_time_us};
   transaction_.reset();
-  reached_.lsn = std::max(reached_.lsn, end.after_commit);
+  Reach(end.after_commit);
 }
 
 void Follower::Take(const Keepalive& keepalive) {
-  if (!transaction_) reached_.lsn = std::max(reached_.lsn, keepalive.sent);
+  if (!transaction_) Reach(keepalive.sent);
   // A server that is shutting down asks until all is acknowledged. A review finds that out, and hangs up.
   if (keepalive.wants_reply) review_due_ms_ = 0;
 }
@@ -140,8 +184,14 @@ void Follower::Take(const Relation& relation) {
 template <class Visit>
 void Follower::ForEachOf(Oid oid, Visit visit) {
   for (auto [entry, end] = by_oid_.equal_range(oid); entry != end; ++entry) {
-    if (transaction_ < entry->second->start()) continue;
-    visit(*entry->second);
+    MirroredTable& table = *entry->second;
+    if (!transaction_ || transaction_->commit_lsn < table.start() || distrusted_.contains(&table)) continue;
+    try {
+      visit(table);
+    } catch (const Doubt& doubt) {
+      if (!plan_.copied) throw;
+      Distrust(table, doubt);
+    }
     ++pending_rows_;
     if (due_ms_ == INT64_MAX) due_ms_ = NowMs() + options_.freshness.count();
   }
@@ -149,17 +199,21 @@ void Follower::ForEachOf(Oid oid, Visit visit) {
 
 void Follower::Take(const RowChange& change) {
   const Oid leaf = std::exchange(last_described_, std::nullopt).value_or(change.table);
+  if (leaf != change.table) {
+    ForEachOf(leaf, [](MirroredTable& table) { throw Doubt(table.table().name(), "it was a partition for a while"); });
+  }
   ForEachOf(change.table, [&](MirroredTable& table) {
     if (leaf != change.table && !table.HasPartition(leaf)) {
       if (!plan_.copied) Review();
       if (!table.HasPartition(leaf)) throw Doubt(table.table().name(), "a partition came and went");
     }
+    table.RequireAttachedBefore(leaf, transaction_->commit_lsn);
     if (following_.insert(&table).second) {
       const Relation& relation = relations_.at(change.table);
       if (!table.Knows(relation) && !plan_.copied) Review();
       table.Follow(relation);
     }
-    table.Apply(change);
+    table.Apply(change, transaction_->commit_lsn);
     unweighed_bytes_ += static_cast<int64_t>(change.bytes);
   });
   if (unweighed_bytes_ >= PendingBytesMax(environment_) / 64) SpillIfFull();

@@ -11,11 +11,14 @@ struct Listed {
   Oid oid;
   std::string schema;
   std::string name;
-  bool is_unlogged;
-  bool is_internal;  // An extension's, or one of an Iceberg catalog.
+  bool is_unlogged = false;
+  bool is_internal = false;     // An extension's, or one of an Iceberg catalog.
+  std::vector<Oid> partitions;  // At every level.
 };
 
-// Partitions are left out.
+inline Listed ListingOf(const Shape& shape) { return {shape.oid, shape.schema, shape.name}; }
+
+// Partitions have no entries of their own.
 std::vector<Listed> ListTables(Database& database);
 
 struct Inspected {
@@ -30,6 +33,9 @@ struct Inspected {
   bool is_locked;                     // So that publishing it would have to wait.
   bool has_had_changes;               // Updates or deletes, by the server's statistics.
   std::vector<std::string> left_out;  // Generated columns that the stream lacks.
+  bool has_children;                  // Tables that inherit from it, and are not partitions.
+  bool is_distributed;                // By Citus, which keeps its rows in other tables.
+  std::string unlogged_storage;       // Its access method, if that is not known to write rows to the log.
 };
 
 std::vector<Inspected> Inspect(Database& database, std::span<const Oid> tables,

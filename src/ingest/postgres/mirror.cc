@@ -5,7 +5,9 @@
 #include <absl/strings/str_split.h>
 
 #include "base/hash.h"
+#include "ingest/postgres/numbers.h"
 #include "ingest/postgres/snapshot.h"
+#include "ingest/postgres/upgrade.h"
 #include "table/commit/commit.h"
 
 namespace meltrun::ingest::postgres {
@@ -16,10 +18,27 @@ Database OpenReplication(const std::string& url, Database& plain) try {
   plain.RequireNotAwaited();
   return {url, Database::Kind::kReplication};
 } catch (const Error& error) {
+  const std::string_view reason = error.what();
+  const bool is_not_passed_on = reason.contains("startup parameter") || reason.contains("IDENTIFY_SYSTEM");
+  if (plain.is_pooled() && is_not_passed_on) {
+    throw Error(
+        fmt::format("the source's address is that of a connection pooler, such as PgBouncer, which does not pass "
+                    "on replication connections: {}",
+                    reason),
+        "Use the address of the PostgreSQL server itself.");
+  }
   if (!error.hint().empty() || error.kind() != ErrorKind::kFailed) throw;
   throw Error(error.what(),
               fmt::format("Run ALTER ROLE {0} REPLICATION; or on Amazon RDS, GRANT rds_replication TO {0};",
                           QuotedName(plain.user())));
+}
+
+// Null if the pipeline has not opened such a table, or if that does not exist.
+const table::Table* ExistingTable(const Router& router, const catalog::TableName& name) {
+  for (const auto& sink : router.sinks()) {
+    if (sink->table().name() == name && sink->table().exists()) return &sink->table();
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -46,20 +65,32 @@ class Mirror::Attempt {
                   "Check the database's name, or use another --slot.");
     is_new_ = !slot && !router_.state();
     OpenTables();
-    Follower::Plan plan{.surveyed = follows_ ? database_.Now() : database_.Settled(clock_)};
+    Follower::Plan plan{.surveyed = follows_ ? database_.Now() : database_.Settled(clock_),
+                        .timeline = history_.timeline()};
+    // A copy fails if a value still does not fit, so the transactions before that value are committed first.
+    const std::optional<Lsn> good_until = std::exchange(mirror_.good_until_, std::nullopt);
+    if (uncopied_.empty() && mirror_.doubts_.size() == 1) plan.pause = good_until;
+    for (MirroredTable& table : tables_) {
+      const auto doubt = mirror_.doubts_.find(table.table().name());
+      if (doubt == mirror_.doubts_.end() || plan.pause) continue;
+      uncopied_.emplace(&table, doubt->second.what());
+      table.PreferScales(doubt->second.wanted_scales);
+    }
     if (!follows_) plan.end = plan.surveyed.lsn;
     RequireServed(slot);
     if (!uncopied_.empty() && !CopyTables(slot, plan, report)) return false;
 
-    Stream stream(*replication_, address_.slot, publication_.names(),
-                  std::ranges::min(tables_ | std::views::transform(&MirroredTable::start)));
+    const auto last_commit = [](const MirroredTable& table) { return table.last().commit_lsn; };
+    const Lsn from = std::ranges::min(tables_ | std::views::transform(last_commit));
+    Stream stream(*replication_, address_.slot, publication_.names(), from);
     // Only now that it holds the slot can no one else move it.
     slot = database_.FindSlot(address_.slot);
     RequireServed(slot);
     plan.confirmed = slot.value_or(Slot()).confirmed;
+    plan.from = std::max(from, plan.confirmed);
     plan.review = [this] { return Review(); };
     plan.has_orders = [this] { return RetireOthers() || router_.HasNewOrders(); };
-    const bool has_ended = Follower(tables_, stream, std::move(plan), options_, report).Run();
+    const bool has_ended = Follower(tables_, stream, std::move(plan), mirror_.doubts_, options_, report).Run();
     RetireOthers();
     stream.Close();
     return has_ended;
@@ -105,8 +136,7 @@ class Mirror::Attempt {
   // A new table that is not fit yet does not stop a running mirror.
   Surveyor::Pairings Survey() {
     return surveyor_.Survey([&](const catalog::TableName& name) {
-      const auto is_it = [&](const auto& sink) { return sink->table().name() == name && sink->table().exists(); };
-      return follows_ && (router_.state() || !tables_.empty()) && std::ranges::none_of(router_.sinks(), is_it);
+      return follows_ && (router_.state() || !tables_.empty()) && ExistingTable(router_, name) == nullptr;
     });
   }
 
@@ -121,10 +151,16 @@ class Mirror::Attempt {
     for (const auto& [name, pairing] : pairings) {
       MirroredTable& table =
           tables_.emplace_back(router_.SinkOf(pairing.route, name), pairing, router_.pipeline(), stream_);
-      const auto doubt = mirror_.doubts_.find(name);
-      if (const auto reason = doubt != mirror_.doubts_.end() ? doubt->second : table.WhyCopy(database_))
-        uncopied_[&table] = *reason;
+      if (const auto reason = table.WhyCopy(database_, history_)) uncopied_[&table] = *reason;
     }
+    RememberRestricted();
+  }
+
+  // In more than one table, since a user may drop any. Not in all, since each would have to commit when they change.
+  void RememberRestricted() {
+    constexpr size_t kCopies = 3;
+    const RestrictedTables none;
+    for (size_t i = 0; i < tables_.size(); ++i) tables_[i].Remember(i < kCopies ? mirror_.restricted_ : none);
   }
 
   void RequireServed(const std::optional<Slot>& slot) {
@@ -176,7 +212,6 @@ class Mirror::Attempt {
     if (slot && slot->is_lost) database_.DropSlot(address_.slot);
     snapshot.End(slot && !slot->is_lost ? "" : address_.slot);
     has_made_slot_ = !slot;
-    mirror_.doubts_.clear();
     return true;
   }
 
@@ -198,6 +233,7 @@ class Mirror::Attempt {
     const auto name_of = [](MirroredTable& table) { return table.table().name(); };
     if (!std::ranges::equal(now | std::views::keys, tables_, {}, {}, name_of)) return std::nullopt;
     for (MirroredTable& table : tables_) table.Adopt(now.at(name_of(table)), database_);
+    RememberRestricted();
     return database_.Now();
   }
 
@@ -234,10 +270,10 @@ class Mirror::Attempt {
   const Address address_ = mirror_.address_.emplace(mirror_.AddressFor(router_, database_));
   std::unique_ptr<Database> replication_ =
       std::make_unique<Database>(OpenReplication(mirror_.options_.address.url, database_));
-  const std::string stream_ = StreamOf(replication_->Execute("IDENTIFY_SYSTEM").at(0)[0].value_or(""), address_.slot);
+  const LogHistory history_{*replication_};
+  const std::string stream_ = StreamOf(history_.system_id(), address_.slot);
   Publication publication_{database_, address_};
-  Surveyor surveyor_{database_, publication_, mirror_.options_.scopes, !router_.state(),
-                     std::bind_front(&Mirror::NotifyOnce, &mirror_)};
+  Surveyor surveyor_ = mirror_.NewSurveyor(router_, database_, publication_, history_.system_id());
   std::deque<MirroredTable> tables_;
   std::map<const MirroredTable*, std::string> uncopied_;  // With the reasons.
   bool has_retired_ = false;
@@ -255,7 +291,8 @@ bool Mirror::Run(Router& router, bool follows, const PipelineOptions& options, R
   }
   return has_ended;
 } catch (const Doubt& doubt) {
-  doubts_[doubt.table] = doubt.what();
+  doubts_.insert_or_assign(doubt.table, doubt);
+  good_until_ = doubt.good_until;
   return false;
 } catch (const Error& error) {
   if (options.stop.stop_requested() && error.kind() == ErrorKind::kOutage) return true;
@@ -264,10 +301,41 @@ bool Mirror::Run(Router& router, bool follows, const PipelineOptions& options, R
 
 Surveyor::Pairings Mirror::Preview(const Router& router) {
   Database database(options_.address.url);
-  OpenReplication(options_.address.url, database);
+  Database replication = OpenReplication(options_.address.url, database);
   Publication publication(database, AddressFor(router, database), /*may_change=*/false);
-  return Surveyor(database, publication, options_.scopes, !router.state(), std::bind_front(&Mirror::NotifyOnce, this))
-      .Survey([](const catalog::TableName&) { return false; });
+  Surveyor::Pairings pairings = NewSurveyor(router, database, publication, LogHistory(replication).system_id())
+                                    .Survey([](const catalog::TableName&) { return false; });
+  for (auto& [name, pairing] : pairings) {
+    if (const table::Table* table = ExistingTable(router, name))
+      KeepNumberTypes(pairing, table->metadata().schema().row, NumbersStoredAsText(*table, pairing));
+  }
+  return pairings;
+}
+
+Surveyor Mirror::NewSurveyor(const Router& router, Database& database, Publication& publication,
+                             const std::string& system_id) {
+  // Oids mean nothing in another server. A mirrored table's own shape also has the name that it had.
+  const auto is_of_this_server = [&](const std::string& key) { return key.starts_with(StreamOf(system_id, "")); };
+  RestrictedTables mirrored;
+  for (const auto& sink : router.sinks()) {
+    if (!PipelineState::In(sink->table(), router.pipeline()) ||
+        std::ranges::none_of(sink->bookmarks().latest() | std::views::keys, is_of_this_server))
+      continue;
+    const Properties& properties = sink->table().metadata().properties;
+    if (const std::optional<MirrorNotes> notes = MirrorNotes::In(properties))
+      restricted_.insert_range(notes->restricted);
+    if (const std::optional<Shape> shape = Shape::In(properties)) mirrored[shape->oid] = {shape->schema, shape->name};
+  }
+  restricted_.merge(mirrored);
+  const auto columns_of = [&router](const catalog::TableName& name) {
+    const table::Table* table = ExistingTable(router, name);
+    return table == nullptr ? iceberg::Type::Struct({}) : table->metadata().schema().row;
+  };
+  return {database,
+          publication,
+          options_.scopes,
+          {!router.state(), restricted_, columns_of},
+          std::bind_front(&Mirror::NotifyOnce, this)};
 }
 
 Address Mirror::AddressFor(const Router& router, const Database& database) const {

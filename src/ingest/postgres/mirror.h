@@ -29,12 +29,16 @@ class Mirror {
   class Attempt;
 
   Address AddressFor(const Router& router, const Database& database) const;
+  Surveyor NewSurveyor(const Router& router, Database& database, Publication& publication,
+                       const std::string& system_id);
   void NotifyOnce(const std::string& message);
 
   const table::Environment& environment_;
   const Options options_;
   std::optional<Address> address_;
-  std::map<catalog::TableName, std::string> doubts_;
+  Doubts doubts_;
+  std::optional<Lsn> good_until_;  // Of the last doubt, for the next attempt only.
+  RestrictedTables restricted_;
   std::set<std::string> told_;
 };
 

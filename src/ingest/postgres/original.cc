@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "ingest/postgres/copy.h"
 #include "ingest/postgres/inspection.h"
+#include "ingest/postgres/notes.h"
 #include "ingest/state.h"
 #include "table/commit/positions.h"
 
@@ -41,10 +42,14 @@ Original::Original(const std::string& url, const table::Table& table, const std:
       odd_columns_.push_back(fmt::format("the table has no column {}", column.name));
   }
   if (columns_.fields.empty()) throw Error(fmt::format("{} has none of the table's columns", shape_.ToString()));
+  with_children_ = !MirrorNotes::In(table.metadata().properties).value_or(MirrorNotes()).omits_children;
+  // Debezium's events keep the padding of char(n), and only a mirror drops it.
+  for (const Shape::Column& column : shape_.columns)
+    states_[column.name].is_padded = mirrored && column.type == kBpchar;
 }
 
 Moment Original::Freeze() {
-  database_.Execute("ROLLBACK; BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");
+  database_.Freeze();
   return database_.Now();
 }
 
@@ -52,7 +57,7 @@ table::RowSupply Original::rows() {
   return [this](const std::function<void(const BatchPtr&)>& consume) {
     iceberg::Type row = columns_;
     for (iceberg::Field& field : row.fields) field.required = false;
-    Copy copy(database_, shape_, row);
+    Copy copy(database_, shape_, row, states_, with_children_);
     while (const BatchPtr batch = copy.Next()) consume(batch);
   };
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ingest/postgres/database.h"
+#include "ingest/postgres/values.h"
 #include "table/verify.h"
 
 namespace meltrun::ingest::postgres {
@@ -19,6 +20,7 @@ class Original {
 
   // From now on, `rows` are as they are at this moment.
   Moment Freeze();
+  // It throws an UnfitValue at a value that the table's column cannot hold. The session is then of no more use.
   table::RowSupply rows();
   // Whether a process is reading the slot that feeds the table.
   bool IsFollowedBy(const table::Table& table);
@@ -28,6 +30,8 @@ class Original {
   Shape shape_;
   iceberg::Type columns_ = iceberg::Type::Struct({});
   std::vector<std::string> odd_columns_;
+  ColumnStates states_;
+  bool with_children_ = true;
 };
 
 // Whether the table has been mirrored, but not up to `moment`.

@@ -59,7 +59,7 @@ Message ParseMessage(std::string_view bytes) {
   if (frame != 'w') throw UnknownMessage(frame);
   wire.Bytes(8);
   switch (const char kind = wire.Take<char>()) {
-    case 'B': return Begin{wire.Take<Lsn>()};
+    case 'B': return Begin{wire.Take<Lsn>(), wire.Take<int64_t>()};
     case 'C': wire.Bytes(9); return End{wire.Take<Lsn>()};
     case 'R': return TakeRelation(wire);
     case 'I':

@@ -12,6 +12,7 @@ namespace meltrun::ingest::postgres {
 
 struct Begin {
   Lsn commit_lsn;
+  int64_t commit_time_us;
 };
 
 struct End {

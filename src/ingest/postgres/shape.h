@@ -12,6 +12,8 @@ namespace meltrun::ingest::postgres {
 
 using Oid = uint32_t;
 
+inline constexpr const char* kShapeProperty = "meltrun.postgres";
+
 enum BuiltInType : Oid {
   kBool = 16,
   kBytea = 17,
@@ -33,7 +35,8 @@ enum BuiltInType : Oid {
 };
 
 // What the server's catalog says of a table. The stream tells nothing of DDL, so two of these are the only evidence
-// that rows have changed by it.
+// that rows have changed by it. Stamps are versions of the catalog's rows, so they also show DDL that was undone.
+// A stamp that a stored shape lacks is 0 or empty, and is not compared.
 struct Shape {
   struct Column {
     int number = 0;
@@ -41,10 +44,13 @@ struct Shape {
     Oid type = 0;  // Within its domains and its array.
     int modifier = -1;
     int dimensions = 0;
-    std::vector<std::string> parts;  // The labels of an enum, or the definition of a composite type.
-    int64_t stamp = 0;               // The transaction that last altered it.
-    bool fills_old_rows = false;     // Whether it was added with a default.
+    std::vector<std::string> parts;         // The labels of an enum, or the definition of a composite type.
+    int64_t stamp = 0;                      // The transaction that last altered it.
+    bool fills_old_rows = false;            // Whether it was added with a default.
+    std::vector<std::string> label_stamps;  // One for each label, if the type is an enum.
+    int64_t inner_stamp = 0;  // A hash of the composite types and the enums that any other type is made of.
 
+    bool HasLabel(std::string_view label) const;
     bool operator==(const Column&) const = default;
   };
   struct Partition {
@@ -65,8 +71,13 @@ struct Shape {
   int column_count = 0;         // Dropped ones too.
   std::vector<Column> columns;  // Those that the stream has.
   std::vector<std::string> key;
+  Oid key_stamp = 0;           // The key's constraint, or else its index.
   bool sends_changes = false;  // Whether its updates and deletes can be published.
   int64_t membership = 0;      // Another if it has left its publication, or that was altered. 0 while it is in none.
+  // Changes when the table moves to another schema. 0 unless it is published as one of a schema's tables, or of all.
+  int64_t schema_stamp = 0;
+  // When the server's statistics began. Empty if it sends changes, as the statistics then play no part.
+  std::string statistics_stamp;
 
   // As an Iceberg table has it in a property.
   static std::optional<Shape> In(const Properties& properties);

@@ -1,51 +1,69 @@
 #include "ingest/postgres/survey.h"
 
 #include <fmt/ranges.h>
-#include <fnmatch.h>
 
 #include "base/text.h"
-#include "ingest/postgres/values.h"
 
 namespace meltrun::ingest::postgres {
 namespace {
 
-std::string NameUnder(const std::string& pattern, const Listed& table) {
-  return pattern.contains('.') ? table.schema + "." + table.name : table.name;
+// Why the log does not have all the changes to the rows that a SELECT from the table gives, if it does not.
+std::optional<Error> ObjectionToStorage(const Inspected& table, const Scope& scope, bool omits_children) {
+  const std::string name = table.shape.ToString();
+  if (table.has_unlogged_partitions)
+    return Error(fmt::format("{} has an unlogged or foreign partition, whose changes are not in the log", name),
+                 "Run ALTER TABLE ... SET LOGGED; for that partition, or detach it.");
+  if (table.is_distributed)
+    return Error(
+        fmt::format("{} is distributed by Citus, so its changes are logged for its shards and not for it", name),
+        fmt::format("To make it an ordinary table, run SELECT undistribute_table('{}');", table.shape.Quoted()));
+  if (!table.unlogged_storage.empty())
+    return Error(fmt::format("{} is stored by the access method {}, whose changes cannot be read from the log", name,
+                             table.unlogged_storage),
+                 "Store it, and each of its partitions, as a heap.");
+  if (table.has_children && !omits_children)
+    return Error(fmt::format("other tables inherit from {}, and their rows would be missing from its mirror", name),
+                 fmt::format("Those tables can be mirrored one by one. To mirror just the rows of its own, use "
+                             "--include '{}'.",
+                             scope.IncludeWith("ONLY " + name)));
+  return std::nullopt;
 }
 
-bool Matches(const std::string& pattern, const Listed& table) {
-  return pattern == table.name || fnmatch(pattern.c_str(), NameUnder(pattern, table).c_str(), 0) == 0;
+// Why engines could not tell the columns of `row` from each other or from their own, if they could not. A mirror that
+// has such columns already, among `had`, goes on.
+std::optional<Error> ObjectionToNames(const std::string& table, const iceberg::Type& row, const iceberg::Type& had) {
+  constexpr std::array<std::string_view, 7> kMetadataColumns = {
+      "_file", "_pos", "_deleted", "_spec_id", "_partition", "_row_id", "_last_updated_sequence_number"};
+  constexpr const char* kRemedy = "Rename that column in the source, or leave it out by naming the others in --select.";
+  for (const iceberg::Field& field : row.fields) {
+    const auto is_alike = [&](const iceberg::Field& other) { return absl::EqualsIgnoreCase(other.name, field.name); };
+    if (std::ranges::count_if(row.fields, is_alike) > 1)
+      return Error(fmt::format("{} has several columns called {}, but for their case", table, field.name),
+                   "Rename one of them.");
+    const bool is_new = had.Child(field.name) == nullptr;
+    if (is_new && std::ranges::contains(kMetadataColumns, field.name))
+      return Error(fmt::format("{} has a column {}, and Iceberg reserves that name", table, field.name), kRemedy);
+    // Iceberg calls a list's items NAME.element, and Parquet calls them NAME.list.element.
+    for (const char* step : {".element", ".list.element"}) {
+      std::string path = field.name;
+      for (const iceberg::Type* type = &field.type; type->id == iceberg::TypeId::kList; type = &type->fields[0].type) {
+        path += step;
+        if (row.Child(path) != nullptr && (is_new || had.Child(path) == nullptr))
+          return Error(fmt::format("{} has a column {}, and the items of its array {} have that name too", table, path,
+                                   field.name),
+                       kRemedy);
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
-bool Scope::Takes(const Listed& listed) const {
-  const auto matches = [&](const std::string& pattern) { return Matches(pattern, listed); };
-  if (std::ranges::any_of(exclude, matches)) return false;
-  return listed.is_internal ? Names(listed) : include.empty() || std::ranges::any_of(include, matches);
-}
-
-bool Scope::Names(const Listed& listed) const {
-  return std::ranges::any_of(include,
-                             [&](const std::string& pattern) { return pattern == NameUnder(pattern, listed); });
-}
-
-iceberg::Type Scope::RowOf(const Shape& shape) const {
-  iceberg::Type row = iceberg::Type::Struct({});
-  for (const Shape::Column& column : shape.columns) {
-    const bool is_key = std::ranges::contains(shape.key, column.name);
-    if (!is_key && !columns.empty() && FindNamed(columns, column.name) == columns.end()) continue;
-    const iceberg::Field* given = declared.Child(column.name);
-    iceberg::Type type = given ? given->type : NaturalType(column);
-    // Iceberg identifies no row by these.
-    if (is_key && (type.is_nested() || type.is_floating())) type = {iceberg::TypeId::kString};
-    row.fields.push_back({.name = column.name, .type = type});
-  }
-  return row;
-}
-
-std::optional<Error> Surveyor::ObjectionTo(const Inspected& table, const iceberg::Type& row) const {
+std::optional<Error> Surveyor::ObjectionTo(const Inspected& table, const Pairing& pairing) const {
   const Shape& shape = table.shape;
+  const iceberg::Type had = past_.columns_of(scopes_[pairing.route].TargetOf(ListingOf(shape)));
+  if (auto leak = LeakBy(pairing, had)) return leak;
   const std::string user = QuotedName(database_.user());
   if (!table.is_readable) {
     return Error(fmt::format("{} may not read {}", database_.user(), shape.ToString()),
@@ -55,23 +73,80 @@ std::optional<Error> Surveyor::ObjectionTo(const Inspected& table, const iceberg
   if (table.hides_rows)
     return Error(fmt::format("row security hides rows of {} from {}", shape.ToString(), database_.user()),
                  fmt::format("Run ALTER ROLE {} BYPASSRLS;", user));
-  if (table.has_unlogged_partitions)
-    return Error(
-        fmt::format("{} has an unlogged or foreign partition, whose changes are not in the log", shape.ToString()),
-        "Run ALTER TABLE ... SET LOGGED; for that partition, or detach it.");
-  if (row.fields.empty()) return Error(fmt::format("{} has no column to mirror", shape.ToString()));
+  if (auto objection = ObjectionToStorage(table, scopes_[pairing.route], pairing.omits_children)) return objection;
+  if (pairing.row.fields.empty()) return Error(fmt::format("{} has no column to mirror", shape.ToString()));
   for (const std::string& name : shape.key) {
     if (shape.ColumnNamed(name) == nullptr)
       return Error(fmt::format("the key of {} has the generated column {}, which the source does not publish",
                                shape.ToString(), name));
   }
-  for (const iceberg::Field& field : row.fields) {
-    const auto is_alike = [&](const iceberg::Field& other) { return absl::EqualsIgnoreCase(other.name, field.name); };
-    if (std::ranges::count_if(row.fields, is_alike) > 1)
-      return Error(fmt::format("{} has several columns called {}, but for their case", shape.ToString(), field.name),
-                   "Rename one of them.");
-  }
+  if (auto objection = ObjectionToNames(shape.ToString(), pairing.row, had)) return objection;
   return publication_.ObjectionTo(table);
+}
+
+// An error if the pairing would store what the routes have kept out so far. `had` has its mirror's present columns.
+std::optional<Error> Surveyor::LeakBy(const Pairing& pairing, const iceberg::Type& had) const {
+  const Shape& shape = pairing.shape;
+  const std::vector<std::string>& selected = scopes_[pairing.route].columns;
+  for (const std::string& name : shape.key) {
+    if (selected.empty() || had.fields.empty() || had.Child(name) != nullptr ||
+        FindNamed(selected, name) != selected.end())
+      continue;
+    return Error(fmt::format("the key of {} now has the column {}, which --select leaves out", shape.ToString(), name),
+                 "A mirror needs its key, so add the column to --select.");
+  }
+  std::vector parts(std::from_range, shape.partitions | std::views::transform(&Shape::Partition::oid));
+  parts.push_back(shape.oid);
+  std::set<std::pair<std::string, std::string>> checked;
+  for (const Oid part : parts) {
+    const std::optional<Listed> earlier = RestrictedName(part);
+    if (!earlier || !checked.emplace(earlier->schema, earlier->name).second) continue;
+    if (auto leak = LeakByRenaming(scopes_, pairing, *earlier, had)) return leak;
+  }
+  return std::nullopt;
+}
+
+// The name that the table had when it was last seen to be restricted, if the routes still restrict that name.
+std::optional<Listed> Surveyor::RestrictedName(Oid table) const {
+  const auto found = past_.restricted.find(table);
+  if (found == past_.restricted.end()) return std::nullopt;
+  const Listed earlier{table, found->second.first, found->second.second};
+  return IsRestricted(scopes_, earlier) ? std::optional(earlier) : std::nullopt;
+}
+
+// A table keeps its restricted name through any renames, until it is `accepted` under a new one. A partition has the
+// name of its table, which it so keeps when it is detached.
+void Surveyor::NoteRestricted(const std::vector<Listed>& listed, const std::set<Oid>& accepted) {
+  RestrictedTables restricted;
+  for (const Listed& table : listed) {
+    const auto note = [&](Oid part) {
+      const std::optional<Listed> earlier = accepted.contains(table.oid) ? std::nullopt : RestrictedName(part);
+      const Listed& name = earlier ? *earlier : table;
+      if (IsRestricted(scopes_, name)) restricted[part] = {name.schema, name.name};
+    };
+    note(table.oid);
+    std::ranges::for_each(table.partitions, note);
+  }
+  past_.restricted = std::move(restricted);
+}
+
+std::map<Oid, std::vector<size_t>> Surveyor::RoutesOf(const std::vector<Listed>& listed) const {
+  std::map<Oid, std::vector<size_t>> routes;
+  for (const Listed& table : listed) {
+    for (size_t route = 0; route < scopes_.size(); ++route) {
+      if (!scopes_[route].Takes(table)) continue;
+      if (!table.is_unlogged) {
+        routes[table.oid].push_back(route);
+        continue;
+      }
+      const std::string message = fmt::format("{}.{} is unlogged, and so is not mirrored", table.schema, table.name);
+      if (scopes_[route].Names(table))
+        throw Error(message, fmt::format("Run ALTER TABLE {} SET LOGGED; or take it out of --include.",
+                                         QuotedTable(table.schema, table.name)));
+      notify_(message);
+    }
+  }
+  return routes;
 }
 
 void Surveyor::NoteLimits(const Inspected& table) const {
@@ -87,39 +162,33 @@ void Surveyor::NoteLimits(const Inspected& table) const {
 Surveyor::Pairings Surveyor::Survey(const std::function<bool(const catalog::TableName&)>& may_wait,
                                     std::string_view suspected) {
   const std::vector<Listed> listed = ListTables(database_);
-  std::map<Oid, std::vector<size_t>> routes_of;
-  for (const Listed& table : listed) {
-    for (size_t route = 0; route < scopes_.size(); ++route) {
-      if (!scopes_[route].Takes(table)) continue;
-      table.is_unlogged ? notify_(fmt::format("{}.{} is unlogged, and so is not mirrored", table.schema, table.name))
-                        : routes_of[table.oid].push_back(route);
-    }
-  }
+  std::map<Oid, std::vector<size_t>> routes_of = RoutesOf(listed);
   const std::vector<Inspected> tables = Inspect(database_, std::vector(std::from_range, routes_of | std::views::keys),
                                                 publication_.names(), publication_.has_generated_columns());
 
   Pairings pairings;
   std::vector<const Inspected*> published;
+  std::set<Oid> accepted;
   std::optional<Error> failure;
   for (const Inspected& table : tables) {
     const Shape& shape = table.shape;
-    const auto names_it = [&](const Scope& scope) { return scope.Names({shape.oid, shape.schema, shape.name}); };
-    const auto can_wait = [&](size_t route) {
-      return may_wait(scopes_[route].table.For("", shape.schema, shape.name));
-    };
+    const auto names_it = [&](const Scope& scope) { return scope.Names(ListingOf(shape)); };
+    const auto can_wait = [&](size_t route) { return may_wait(scopes_[route].TargetOf(ListingOf(shape))); };
     if (!publication_.is_kept() && shape.membership == 0 && std::ranges::none_of(scopes_, names_it)) continue;
     if (table.is_locked && std::ranges::all_of(routes_of[shape.oid], can_wait)) continue;
     std::optional<Error> objection;
+    accepted.insert(shape.oid);
     for (const size_t route : routes_of[shape.oid]) {
-      const Pairing pairing{route, shape, scopes_[route].RowOf(shape)};
-      const catalog::TableName name = scopes_[route].table.For("", shape.schema, shape.name);
-      objection = ObjectionTo(table, pairing.row);
+      const Pairing pairing = scopes_[route].Pair(route, shape);
+      const catalog::TableName name = scopes_[route].TargetOf(ListingOf(shape));
+      objection = ObjectionTo(table, pairing);
       if (!objection && !pairings.try_emplace(name, pairing).second) {
         throw Error::Usage(fmt::format("{} and {} would both go to {}", pairings.at(name).shape.ToString(),
                                        shape.ToString(), name.ToString()),
                            R"(Use a --table like "{schema}.{table}", or leave one out with --exclude.)");
       }
       if (!objection) continue;
+      accepted.erase(shape.oid);
       const std::string hint = objection->hint() + (objection->hint().empty() ? "" : "\n");
       if (may_wait(name)) {
         notify_(fmt::format("{} is not mirrored yet: {}. {}", shape.ToString(), objection->what(), objection->hint()));
@@ -130,14 +199,15 @@ Surveyor::Pairings Surveyor::Survey(const std::function<bool(const catalog::Tabl
     }
     // One that has lost a grant stays, so that it need not be copied again. One that has lost its identity must not.
     if (!objection || (shape.membership != 0 && shape.sends_changes)) published.push_back(&table);
-    if (!objection && (is_new_ || shape.membership == 0)) NoteLimits(table);
+    if (!objection && (past_.is_new || shape.membership == 0)) NoteLimits(table);
   }
   if (failure && failure->what() != suspected) return Survey(may_wait, failure->what());
   if (const std::optional<Error> typo = failure ? std::nullopt : UnusedName(listed, pairings)) {
-    if (is_new_) throw Error(*typo);
+    if (past_.is_new) throw Error(*typo);
     notify_(typo->what());
   }
-  is_new_ = false;
+  past_.is_new = false;
+  NoteRestricted(listed, accepted);
   if (failure) std::erase_if(published, [](const Inspected* table) { return table->shape.membership == 0; });
   const bool has_changed = publication_.Hold(published);
   if (failure) throw Error(*failure);
@@ -147,14 +217,7 @@ Surveyor::Pairings Surveyor::Survey(const std::function<bool(const catalog::Tabl
 std::optional<Error> Surveyor::UnusedName(const std::vector<Listed>& listed, const Pairings& pairings) const {
   for (size_t route = 0; route < scopes_.size(); ++route) {
     const Scope& scope = scopes_[route];
-    for (const std::string& pattern : std::array{scope.include, scope.exclude} | std::views::join) {
-      if (pattern.find_first_of("*?[") != std::string::npos ||
-          std::ranges::any_of(listed, std::bind_front(Matches, pattern)))
-        continue;
-      const std::vector names(std::from_range, listed | std::views::transform(std::bind_front(NameUnder, pattern)));
-      return Error(fmt::format("the database {} has no table {}", database_.name(), pattern),
-                   SuggestAmong(pattern, names, "tables"));
-    }
+    if (auto unknown = UnknownTableIn(scope, listed, database_.name())) return unknown;
     std::vector<std::string> columns;
     for (const Pairing& pairing : pairings | std::views::values) {
       if (pairing.route == route)

@@ -25,13 +25,20 @@ constexpr int32_t kLastDay = 2'932'896;
 constexpr int64_t kFirstMicrosecond = kFirstDay * kMicrosInDay;
 constexpr int64_t kLastMicrosecond = (kLastDay + 1) * kMicrosInDay - 1;
 
-Type NumericType(int modifier) {
-  if (modifier < 4) return {kString};
+// Of a numeric(p, s), and 0 for a plain numeric.
+int DeclaredScale(int modifier) {
+  const int stored = std::max(modifier - 4, 0) % 2048;
+  return stored < 1024 ? stored : stored - 2048;
+}
+
+// The decimal that holds every value of a numeric(p, s), if one does.
+std::optional<Type> DeclaredDecimal(int modifier) {
+  if (modifier < 4) return std::nullopt;
   const int precision = (modifier - 4) / 65'536;
-  const int stored_scale = (modifier - 4) % 2048;
-  const int scale = stored_scale < 1024 ? stored_scale : stored_scale - 2048;
+  const int scale = DeclaredScale(modifier);
   const int digits = scale < 0 ? precision - scale : std::max(precision, scale);
-  return digits > kDecimalPrecisionMax ? Type{kString} : Type::Decimal(digits, std::max(scale, 0));
+  if (digits > kDecimalPrecisionMax) return std::nullopt;
+  return Type::Decimal(digits, std::max(scale, 0));
 }
 
 Type ElementType(const Shape::Column& column) {
@@ -43,7 +50,9 @@ Type ElementType(const Shape::Column& column) {
     case kOid: return {kLong};
     case kFloat4: return {kFloat};
     case kFloat8: return {kDouble};
-    case kNumeric: return NumericType(column.modifier);
+    case kNumeric:
+      return DeclaredDecimal(column.modifier)
+          .value_or(Type::Decimal(kDecimalPrecisionMax, FirstScale(DeclaredScale(column.modifier))));
     case kPgDate: return {kDate};
     case kPgTime: return {kTime};
     case kPgTimestamp: return {kTimestamp};
@@ -107,65 +116,7 @@ std::optional<int64_t> TimeIn(std::string_view text) {
   return nanos && *nanos % kMicrosecond == 0 ? std::optional(*nanos / kMicrosecond) : std::nullopt;
 }
 
-bool PutText(const Type& type, arrow::ArrayBuilder& builder, std::string_view text);
-
-// From the front of `text`, which is within an array's braces.
-bool PutElement(const Type& type, arrow::ArrayBuilder& builder, std::string_view& text) {
-  if (text.starts_with('{')) return false;
-  if (!absl::ConsumePrefix(&text, "\"")) {
-    const std::string_view word = text.substr(0, text.find_first_of(",}"));
-    text.remove_prefix(word.size());
-    return word == "NULL" ? builder.AppendNull().ok() : PutText(type, builder, word);
-  }
-  std::string value;
-  for (; text.size() > 1 && text[0] != '"'; text.remove_prefix(1)) {
-    absl::ConsumePrefix(&text, "\\");
-    value += text[0];
-  }
-  return absl::ConsumePrefix(&text, "\"") && PutText(type, builder, value);
-}
-
-bool PutArray(const Type& list, arrow::ArrayBuilder& builder, std::string_view& text) {
-  if (!absl::ConsumePrefix(&text, "{")) return false;
-  Check(As<arrow::ListBuilder>(builder).Append());
-  if (absl::ConsumePrefix(&text, "}")) return true;
-  const Type& element = list.fields[0].type;
-  do {
-    if (!(element.id == kList ? PutArray : PutElement)(element, *As<arrow::ListBuilder>(builder).value_builder(), text))
-      return false;
-  } while (absl::ConsumePrefix(&text, ","));
-  return absl::ConsumePrefix(&text, "}");
-}
-
-bool PutText(const Type& type, arrow::ArrayBuilder& builder, std::string_view text) {
-  switch (type.id) {
-    case kString: return Put<arrow::StringBuilder>(builder, text);
-    case kBoolean: return (text == "t" || text == "f") && Put<arrow::BooleanBuilder>(builder, text == "t");
-    case kInt: return Put<arrow::Int32Builder>(builder, NumberIn<int32_t>(text));
-    case kLong: return Put<arrow::Int64Builder>(builder, NumberIn<int64_t>(text));
-    case kFloat: return Put<arrow::FloatBuilder>(builder, NumberIn<float>(text));
-    case kDouble: return Put<arrow::DoubleBuilder>(builder, NumberIn<double>(text));
-    case kDate: return Put<arrow::Date32Builder>(builder, Narrowed<int32_t>(InstantIn(text, kDay)));
-    case kTime: return Put<arrow::Time64Builder>(builder, TimeIn(text));
-    case kTimestamp:
-    case kTimestampTz:
-    case kTimestampNs:
-    case kTimestampTzNs:
-      return Put<arrow::TimestampBuilder>(builder, Narrowed<int64_t>(InstantIn(text, type.time_unit())));
-    case kUuid: return Put<arrow::FixedSizeBinaryBuilder>(builder, ParseUuid(text));
-    case kBinary: return absl::ConsumePrefix(&text, "\\x") && Put<arrow::BinaryBuilder>(builder, ParseHex(text));
-    case kDecimal: {
-      const std::optional<Int128> unscaled =
-          Decimal::Parse(text).and_then([&](const Decimal& number) { return number.As(type.size, type.scale); });
-      if (unscaled) AppendDecimal(builder, *unscaled);
-      return unscaled.has_value();
-    }
-    case kList:
-      if (text.starts_with('[')) text.remove_prefix(text.find('=') + 1);  // Bounds other than the usual ones.
-      return PutArray(type, builder, text) && text.empty();
-    default: return false;
-  }
-}
+std::string_view Unpadded(std::string_view text) { return text.substr(0, text.find_last_not_of(' ') + 1); }
 
 // The column's own precision and scale bound its digits. Nothing for NaN.
 std::optional<Int128> UnscaledNumeric(std::string_view bytes, int scale) {
@@ -197,19 +148,132 @@ Type NaturalType(const Shape::Column& column) {
   return type;
 }
 
+bool ScaleFollowsValues(const Shape::Column& column) {
+  return column.type == kNumeric && !DeclaredDecimal(column.modifier);
+}
+
+bool HasEnds(iceberg::TypeId type) {
+  return type == kDate || type == kTime || type == kTimestamp || type == kTimestampTz;
+}
+
+Ends EndsOf(iceberg::TypeId type) {
+  if (type == kDate) return {kFirstDay, kLastDay};
+  if (type == kTime) return {-1, kMicrosInDay - 1};  // Nothing becomes the first time of a day.
+  return {kFirstMicrosecond, kLastMicrosecond};
+}
+
+UnfitValue::UnfitValue(const std::string& column, const std::string& complaint)
+    : Error(fmt::format("column {} {}", column, complaint),
+            fmt::format("Change the value, or give the column another type, like --schema '{} string'.",
+                        QuotedName(column))) {}
+
+void DescribeColumns(const Shape& shape, const Type& row, ColumnStates& states) {
+  for (const iceberg::Field& field : row.fields) {
+    const Shape::Column& column = *shape.ColumnNamed(field.name);
+    ColumnState& state = states[field.name];
+    state.is_padded = column.type == kBpchar;
+    state.is_key = HasEnds(field.type.id) && std::ranges::contains(shape.key, field.name);
+    // An array that is mirrored as one string is not split into its labels.
+    state.is_enum = !column.label_stamps.empty() && (column.dimensions == 0 || field.type.id == kList);
+  }
+}
+
+template <class Builder, class T>
+bool ValueWriter::PutInstant(arrow::ArrayBuilder& builder, std::optional<T> value, bool is_stand_in) {
+  if (state_.is_key && value) NoteEnd(*value, is_stand_in);
+  return Put<Builder>(builder, value);
+}
+
+void ValueWriter::NoteEnd(int64_t value, bool is_stand_in) {
+  const Ends ends = EndsOf(field_.type.id);
+  if (!ends.Has(value)) return;
+  const bool is_first = value == ends.first;
+  const int itself = is_first ? ColumnState::kFirstItself : ColumnState::kLastItself;
+  const int stand_in = is_first ? ColumnState::kFirstAsStandIn : ColumnState::kLastAsStandIn;
+  if ((state_.ends & (is_stand_in ? itself : stand_in)) != 0) {
+    const char* special = field_.type.id == kTime ? "24:00" : is_first ? "-infinity" : "infinity";
+    throw UnfitValue(field_.name, fmt::format("is in the key, and has two values that would be one in the mirror: {}, "
+                                              "and the {} {} that it becomes",
+                                              special, is_first ? "first" : "last", ToString(field_.type)));
+  }
+  state_.ends |= is_stand_in ? stand_in : itself;
+}
+
+bool ValueWriter::PutElement(const Type& type, arrow::ArrayBuilder& builder, std::string_view& text) {
+  if (text.starts_with('{')) return false;
+  if (!absl::ConsumePrefix(&text, "\"")) {
+    const std::string_view word = text.substr(0, text.find_first_of(",}"));
+    text.remove_prefix(word.size());
+    return word == "NULL" ? builder.AppendNull().ok() : PutText(type, builder, word);
+  }
+  std::string value;
+  for (; text.size() > 1 && text[0] != '"'; text.remove_prefix(1)) {
+    absl::ConsumePrefix(&text, "\\");
+    value += text[0];
+  }
+  return absl::ConsumePrefix(&text, "\"") && PutText(type, builder, value);
+}
+
+bool ValueWriter::PutArray(const Type& list, arrow::ArrayBuilder& builder, std::string_view& text) {
+  if (!absl::ConsumePrefix(&text, "{")) return false;
+  Check(As<arrow::ListBuilder>(builder).Append());
+  if (absl::ConsumePrefix(&text, "}")) return true;
+  const Type& element = list.fields[0].type;
+  do {
+    arrow::ArrayBuilder& items = *As<arrow::ListBuilder>(builder).value_builder();
+    if (!(element.id == kList ? PutArray(element, items, text) : PutElement(element, items, text))) return false;
+  } while (absl::ConsumePrefix(&text, ","));
+  return absl::ConsumePrefix(&text, "}");
+}
+
+bool ValueWriter::PutText(const Type& type, arrow::ArrayBuilder& builder, std::string_view text) {
+  if (state_.is_padded) text = Unpadded(text);
+  switch (type.id) {
+    case kString:
+      if (state_.is_enum) state_.labels.emplace(text);
+      return Put<arrow::StringBuilder>(builder, text);
+    case kBoolean: return (text == "t" || text == "f") && Put<arrow::BooleanBuilder>(builder, text == "t");
+    case kInt: return Put<arrow::Int32Builder>(builder, NumberIn<int32_t>(text));
+    case kLong: return Put<arrow::Int64Builder>(builder, NumberIn<int64_t>(text));
+    case kFloat: return Put<arrow::FloatBuilder>(builder, NumberIn<float>(text));
+    case kDouble: return Put<arrow::DoubleBuilder>(builder, NumberIn<double>(text));
+    case kDate:
+      return PutInstant<arrow::Date32Builder>(builder, Narrowed<int32_t>(InstantIn(text, kDay)),
+                                              text.ends_with("infinity"));
+    case kTime: return PutInstant<arrow::Time64Builder>(builder, TimeIn(text), text.starts_with("24"));
+    case kTimestamp:
+    case kTimestampTz:
+    case kTimestampNs:
+    case kTimestampTzNs:
+      return PutInstant<arrow::TimestampBuilder>(builder, Narrowed<int64_t>(InstantIn(text, type.time_unit())),
+                                                 text.ends_with("infinity"));
+    case kUuid: return Put<arrow::FixedSizeBinaryBuilder>(builder, ParseUuid(text));
+    case kBinary: return absl::ConsumePrefix(&text, "\\x") && Put<arrow::BinaryBuilder>(builder, ParseHex(text));
+    case kDecimal: {
+      const std::optional<Decimal> number = Decimal::Parse(text);
+      const std::optional<Int128> unscaled = number ? number->As(type.size, type.scale) : std::nullopt;
+      if (number && !unscaled) state_.wanted_scale = ScaleToHold(*number, type.scale);
+      if (unscaled) AppendDecimal(builder, *unscaled);
+      return unscaled.has_value();
+    }
+    case kList:
+      if (text.starts_with('[')) text.remove_prefix(text.find('=') + 1);  // Bounds other than the usual ones.
+      return PutArray(type, builder, text) && text.empty();
+    default: return false;
+  }
+}
+
 void ValueWriter::AppendText(std::string_view text) {
   if (!PutText(field_.type, builder_, text)) Refuse(text);
 }
 
 void ValueWriter::Refuse(std::string_view text) const {
-  throw Error(fmt::format("column {} has the value {}, which a {} cannot hold", field_.name, Excerpt(text),
-                          ToString(field_.type)),
-              fmt::format(R"(Change the value, or give the column another type, like --schema '{} string'.)",
-                          QuotedName(field_.name)));
+  throw UnfitValue(field_.name, fmt::format("has a value that does not fit: {}, which a {} cannot hold", Excerpt(text),
+                                            ToString(field_.type)));
 }
 
 bool ValueWriter::TakesBinary(const Shape::Column& column) const {
-  if (column.dimensions > 0 || field_.type != ElementType(column)) return false;
+  if (column.dimensions > 0 || ScaleFollowsValues(column) || field_.type != ElementType(column)) return false;
   return field_.type.id != kString || column.type == kText || column.type == kVarchar || column.type == kBpchar;
 }
 
@@ -223,7 +287,12 @@ void ValueWriter::AppendBinary(Oid type, std::string_view bytes) {
     case kOid: Put<arrow::Int64Builder>(builder_, wire.Take<uint32_t>()); break;
     case kFloat4: Put<arrow::FloatBuilder>(builder_, WithOneNan(std::bit_cast<float>(wire.Take<int32_t>()))); break;
     case kFloat8: Put<arrow::DoubleBuilder>(builder_, WithOneNan(std::bit_cast<double>(wire.Take<int64_t>()))); break;
-    case kPgTime: Put<arrow::Time64Builder>(builder_, std::min(wire.Take<int64_t>(), kMicrosInDay - 1)); break;
+    case kBpchar: Put<arrow::BinaryBuilder>(builder_, state_.is_padded ? Unpadded(bytes) : bytes); break;
+    case kPgTime: {
+      const auto micros = wire.Take<int64_t>();
+      PutInstant<arrow::Time64Builder, int64_t>(builder_, std::min(micros, kMicrosInDay - 1), micros == kMicrosInDay);
+      break;
+    }
     case kPgUuid: Put<arrow::FixedSizeBinaryBuilder>(builder_, wire.Bytes(16)); break;
     case kNumeric: {
       const std::optional<Int128> unscaled = UnscaledNumeric(bytes, field_.type.scale);
@@ -233,9 +302,11 @@ void ValueWriter::AppendBinary(Oid type, std::string_view bytes) {
     case kPgDate: {
       const auto days = wire.Take<int32_t>();
       if (days != INT32_MAX && days > INT32_MAX - kDaysTo2000) Refuse(FormatDate(int64_t{days} + kDaysTo2000));
-      Put<arrow::Date32Builder>(builder_, days == INT32_MIN   ? kFirstDay
-                                          : days == INT32_MAX ? kLastDay
-                                                              : days + kDaysTo2000);
+      PutInstant<arrow::Date32Builder, int32_t>(builder_,
+                                                days == INT32_MIN   ? kFirstDay
+                                                : days == INT32_MAX ? kLastDay
+                                                                    : days + kDaysTo2000,
+                                                days == INT32_MIN || days == INT32_MAX);
       break;
     }
     case kPgTimestamp:
@@ -243,18 +314,22 @@ void ValueWriter::AppendBinary(Oid type, std::string_view bytes) {
       constexpr int64_t kShift = kDaysTo2000 * kMicrosInDay;
       const auto micros = wire.Take<int64_t>();
       if (micros != INT64_MAX && micros >= INT64_MAX - kShift) Refuse(FormatDate(micros / kMicrosInDay + kDaysTo2000));
-      Put<arrow::TimestampBuilder>(builder_, micros == INT64_MIN   ? kFirstMicrosecond
-                                             : micros == INT64_MAX ? kLastMicrosecond
-                                                                   : micros + kShift);
+      PutInstant<arrow::TimestampBuilder, int64_t>(builder_,
+                                                   micros == INT64_MIN   ? kFirstMicrosecond
+                                                   : micros == INT64_MAX ? kLastMicrosecond
+                                                                         : micros + kShift,
+                                                   micros == INT64_MIN || micros == INT64_MAX);
       break;
     }
     default: Put<arrow::BinaryBuilder>(builder_, bytes);
   }
 }
 
-RowWriter::RowWriter(Type row) : row_(std::move(row)), schema_(ToArrow(row_)) {
+RowWriter::RowWriter(Type row, ColumnStates* states) : row_(std::move(row)), schema_(ToArrow(row_)) {
+  if (states == nullptr) states = &plain_states_;
   for (int i = 0; const iceberg::Field& field : row_.fields)
-    values_.emplace_back(field, *builders_.emplace_back(Unwrap(arrow::MakeBuilder(schema_->field(i++)->type()))));
+    values_.emplace_back(field, *builders_.emplace_back(Unwrap(arrow::MakeBuilder(schema_->field(i++)->type()))),
+                         (*states)[field.name]);
 }
 
 BatchPtr RowWriter::Finish() {
