@@ -1,5 +1,6 @@
 """Debezium events, and the obvious model of what they leave."""
 
+import base64
 import random
 
 from harness import unordered
@@ -28,6 +29,10 @@ def field(name, kind, logical=None, **more):
 def decimal_field(name, precision, scale):
     parameters = {"scale": str(scale), "connect.decimal.precision": str(precision)}
     return field(name, "bytes", "org.apache.kafka.connect.data.Decimal", parameters=parameters)
+
+
+def unscaled(number):
+    return base64.b64encode(number.to_bytes(number.bit_length() // 8 + 1, signed=True)).decode()
 
 
 def with_schema(fields, payload):

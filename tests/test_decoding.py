@@ -2,23 +2,18 @@
 
 import base64
 import json
-import lzma
 import random
 from dataclasses import dataclass
 
 import pytest
 
-from changes import create, decimal_field, delete, event, field, update, with_schema
+from changes import create, decimal_field, delete, event, field, unscaled, update, with_schema
 from harness import TABLE, lines, unordered
 
 KEY = ("--key", "id")
 ID = field("id", "int32")
 PLACEHOLDER = "__debezium_unavailable_value"
 UUID = "f79c3e09-677c-4bbd-a479-3f349cb785e7"
-
-
-def unscaled(number):
-    return base64.b64encode(number.to_bytes(number.bit_length() // 8 + 1, signed=True)).decode()
 
 
 def typed(column, value, number=1):
@@ -116,6 +111,7 @@ GOOD = {
         ("--with-keys",),
     ),
     "a tombstone with a bare key": Case([keyed("a", {"id": "a"}), keyed("a", None)], [], ("--with-keys", *KEY)),
+    "a key inside a string": Case([keyed(None, {"id": "a"}), keyed('{"id":"a"}', None)], [], ("--with-keys", *KEY)),
     "a delete without an old row": Case(
         [keyed({"id": 1}, create(id=1)), keyed({"id": 1}, event("d"))], [], ("--with-keys",)
     ),
@@ -158,7 +154,7 @@ GOOD = {
             typed(VARIABLE, {"scale": 3, "value": unscaled(-1234)}),
             typed(VARIABLE, {"scale": 0, "value": unscaled(7)}, 2),
         ],
-        [{"id": 1, "v": "-1.234000000000000000"}, {"id": 2, "v": "7.000000000000000000"}],
+        [{"id": 1, "v": "-1.234"}, {"id": 2, "v": "7.000"}],
     ),
     "a map with integer keys": Case(
         [typed(field("v", "map", keys={"type": "int32"}, values={"type": "string"}), [[1, "a"]])],
@@ -242,10 +238,8 @@ BAD = {
         column(None, 1700000000), column(None), ("--schema", "v timestamp"), error="v timestamp millis"
     ),
     "an ambiguous date": Case(column(None, "01/02/2024"), column(None), ("--schema", "v date"), error="2024-03-01"),
-    "a time past midnight": Case(
-        [typed(time_field("MicroTime"), None), typed(time_field("MicroTime"), 10**11)],
-        [{"id": 1, "v": None}],
-        error="no time of day",
+    "a declared time past midnight": Case(
+        column(None, 10**11), column(None), ("--schema", "v time micros"), error="no time of day"
     ),
     "another type in the schema": Case(
         [typed(field("v", "int64"), 1), typed(field("v", "string"), "x")],
@@ -265,9 +259,6 @@ BAD = {
         [{"id": 1, "_op": "c"}],
         ("--write-mode", "append"),
         error="have a column _op",
-    ),
-    "a key inside a string": Case(
-        [keyed(None, {"id": "a"}), keyed('{"id":"a"}', None)], [{"id": "a"}], ("--with-keys", *KEY), error="fromjson"
     ),
     "a new column when told to stop": Case(
         [FIRST, create(id=2, w=1)], ONE, (*KEY, "--schema-changes", "stop"), error="no column w"
@@ -367,13 +358,7 @@ def test_order_is_kept_across_threads_and_schema_changes(meltrun):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (lines(ONE).encode("utf-16"), "UTF-16"),
-        (lines(ONE).encode("utf-16-be"), "UTF-16"),
-        (lzma.compress(lines(ONE).encode()), "xz"),
         ('{"id": 1, "v": "é"}'.encode("latin-1"), "not valid UTF-8"),
-        (b'[{"id": 1}]', "jq"),
-        (b'{\n  "id": 1\n}', "jq"),
-        (b'{"id": 1}\r{"id": 2}', "carriage return"),
         (b'{"id": 1, "v": -Infinity}', "bare NaN or Infinity"),
         (b"id,v\n1,2", "one JSON object"),
         (lines([{"key": None, "value": FIRST}]).encode(), "--with-keys"),

@@ -107,10 +107,48 @@ def test_avro_of_every_type(meltrun, kafka, registry, in_header):
 
 
 def envelope(**columns):
-    source = record("Source", schema="string", table="string")
+    source = record("Source", schema="string", table="string", ts_ms="long")
     return record(
         "Envelope", before=["null", record("Value", **columns)], after=["null", "Value"], source=source, op="string"
     )
+
+
+def send_avro(kafka, registry, topic, schema, key, event, table="orders", time_ms=0):
+    event = event | {"source": {"schema": "shop", "table": table, "ts_ms": time_ms}}
+    key_schema = record("Key", **dict.fromkeys(key, "int"))
+    kafka.send(topic, [{"key": avro(registry, key_schema, key), "value": avro(registry, schema, event)}])
+
+
+@pytest.mark.parametrize(
+    ("key", "table", "message"),
+    [({"id": 1, "n": 2}, "orders", "key is now (id, n)"), ({"id": 1}, "archive", "--merge-sources")],
+)
+def test_events_in_avro_stop_at_another_key_or_table(meltrun, kafka, registry, key, table, message):
+    topic, schema = kafka.new_topic(), envelope(id="int", n="int")
+    send_avro(kafka, registry, topic, schema, {"id": 1}, create(id=1, n=1))
+    send_avro(kafka, registry, topic, schema, key, create(id=1, n=2), table)
+    for _ in range(2):
+        assert message in meltrun.fail(*ingest(kafka, topic, registry))
+        assert meltrun.numbers() == [1]
+
+
+def test_a_column_in_avro_comes_back_with_a_default(meltrun, kafka, registry):
+    topic, with_default = kafka.new_topic(), envelope(id="int", n="int")
+    with_default["fields"][0]["type"][1]["fields"][1]["default"] = 11
+    send_avro(kafka, registry, topic, envelope(id="int", n="int"), {"id": 1}, create(id=1, n=1), time_ms=1)
+    send_avro(kafka, registry, topic, envelope(id="int"), {"id": 2}, create(id=2), time_ms=2)
+    send_avro(kafka, registry, topic, with_default, {"id": 3}, create(id=3, n=3), time_ms=3)
+    meltrun.run(*ingest(kafka, topic, registry))
+    assert meltrun.numbers() == [3, 11, 11]
+
+
+def test_a_placeholder_in_an_array_of_avro_keeps_the_old_one(meltrun, kafka, registry):
+    days = {"type": "array", "items": {"type": "int", "connect.name": "io.debezium.time.Date"}}
+    topic, schema = kafka.new_topic(), envelope(id="int", days=days)
+    for event in (create(id=1, days=[19723]), update(id=1, days=list(b"__debezium_unavailable_value"))):
+        send_avro(kafka, registry, topic, schema, {"id": 1}, event)
+    meltrun.run(*ingest(kafka, topic, registry))
+    assert meltrun.rows() == [{"id": 1, "days": ["2024-01-01"]}]
 
 
 def test_debezium_in_avro_with_keys_and_a_changing_schema(meltrun, kafka, registry):
@@ -131,11 +169,12 @@ def test_debezium_in_avro_with_keys_and_a_changing_schema(meltrun, kafka, regist
         (new, delete(id=2)),
     ]
     topic, key = kafka.new_topic(), record("Key", id="int")
-    source = {"source": {"schema": "shop", "table": "orders"}}
+    for schema, one in events:
+        one["source"] = {"schema": "shop", "table": "orders", "ts_ms": 1000 if schema is old else 2000}
     kafka.send(
         topic,
         [
-            {"key": avro(registry, key, one["after"] or one["before"]), "value": avro(registry, schema, one | source)}
+            {"key": avro(registry, key, one["after"] or one["before"]), "value": avro(registry, schema, one)}
             for schema, one in events
         ],
     )
@@ -146,7 +185,7 @@ def test_debezium_in_avro_with_keys_and_a_changing_schema(meltrun, kafka, regist
     meltrun.run(*ingest(kafka, topic, registry))
     assert meltrun.rows() == unordered(
         [
-            {"id": 1, "big": "kept", "at": "1969-12-31T23:59:59.999999", "sum": "-0.001000000000000000"},
+            {"id": 1, "big": "kept", "at": "1969-12-31T23:59:59.999999", "sum": "-0.001"},
             {"id": 4, "big": None, "at": "1970-01-01T00:00:01.000000", "sum": None},
         ]
     )

@@ -95,6 +95,7 @@ Command ScanCommand();
 Command SqlCommand();
 Command TableCommand();
 Command TableDropCommand();
+Command TableMergeColumnsCommand();
 Command TableRegisterCommand();
 Command TableRollbackCommand();
 Command TableSetCommand();

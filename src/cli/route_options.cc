@@ -1,6 +1,7 @@
 #include "cli/route_options.h"
 
 #include <absl/strings/numbers.h>
+#include <re2/re2.h>
 
 #include <set>
 
@@ -92,6 +93,20 @@ std::shared_ptr<Schemas> SchemasIn(const Arguments& arguments, Clock& clock) {
   return std::make_shared<Schemas>(std::move(options), clock);
 }
 
+std::shared_ptr<const Placeholder> PlaceholderIn(const Arguments& arguments) {
+  const auto parse = [](const std::string& text) { return std::make_shared<const Placeholder>(text); };
+  return arguments.Parsed("--unavailable-value", parse).value_or(Placeholder::Default());
+}
+
+std::vector<std::string> TimeColumnsIn(const std::string& partition_by) {
+  static const RE2 kTimeTransform(R"((?i)(?:year|month|day|hour)s?\s*\(\s*(.*?)\s*\))");
+  std::vector<std::string> names;
+  for (const std::string& term : SplitList(partition_by)) {
+    if (std::string name; RE2::FullMatch(term, kTimeTransform, &name)) names.emplace_back(Unquoted(name));
+  }
+  return names;
+}
+
 void RefuseTogether(const Arguments& arguments, const Route& route) {
   const bool appends = route.decode.write_mode == WriteMode::kAppend;
   if (appends && (arguments.Has("--key") || route.write.is_partial))
@@ -101,6 +116,15 @@ void RefuseTogether(const Arguments& arguments, const Route& route) {
   for (const char* option : {"--key", "--select", "--partial-updates"}) {
     if (route.tiles && arguments.Has(option))
       throw Error::Usage(fmt::format("{} has no use with --tiles", option), "Leave out one of the two.");
+  }
+  if (route.decode.write_mode == WriteMode::kOverwrite) {
+    if (!route.table.is_fixed())
+      throw Error::Usage("--write-mode overwrite replaces the rows of one table", "Name it without braces in --table.");
+    for (const char* option : {"--partial-updates", "--backfill", "--commit-rows"}) {
+      if (arguments.Has(option))
+        throw Error::Usage(fmt::format("{} has no use with --write-mode overwrite", option),
+                           "Leave out one of the two.");
+    }
   }
   if (!route.rejects && arguments.Has("--max-rejects")) throw Error::Usage("--max-rejects needs --on-error reject");
 }
@@ -143,35 +167,44 @@ double ParseRate(const std::string& text) {
 }
 
 Route RouteOf(const Arguments& arguments, Clock& clock) {
-  Route route{.table = arguments.Parsed("--table", TableTemplate::Parse).value_or(TableTemplate()),
-              .topics = NamesIn(arguments.All("--topic")),
-              .headers = arguments.Pairs("--headers"),
-              .decode = {.format = FormatIn(arguments),
-                         .with_keys = arguments.Flag("--with-keys"),
-                         .write_mode = arguments.Choice<WriteMode>("--write-mode", {{"auto", WriteMode::kAuto},
-                                                                                    {"append", WriteMode::kAppend},
-                                                                                    {"upsert", WriteMode::kUpsert}}),
-                         .key = ColumnsIn(arguments, "--key"),
-                         .declared = arguments.Parsed("--schema", Columns::Declared).value_or(Columns()),
-                         .schema_changes =
-                             arguments.Choice<SchemaChanges>("--schema-changes", {{"evolve", SchemaChanges::kEvolve},
-                                                                                  {"stop", SchemaChanges::kStop},
-                                                                                  {"ignore", SchemaChanges::kIgnore}}),
-                         .selection = SelectionIn(arguments),
-                         .delimiter = arguments.Has("--delimiter") ? DelimiterIn(arguments) : ',',
-                         .has_decimal_commas = arguments.Flag("--decimal-comma"),
-                         .schemas = SchemasIn(arguments, clock)},
-              .write = {.deletes = arguments.Choice<table::DeleteMode>(
-                            "--deletes",
-                            {{"position", table::DeleteMode::kPosition}, {"equality", table::DeleteMode::kEquality}}),
-                        .new_table = NewTableOf(arguments),
-                        .is_partial = arguments.Flag("--partial-updates")},
-              .tiles = TilesIn(arguments),
-              .is_sampled = arguments.Has("--sample"),
-              .rejects = arguments.Choice<bool>("--on-error", {{"stop", false}, {"reject", true}}),
-              .rejects_max = arguments.Parsed("--max-rejects", ParseInteger).value_or(INT64_MAX)};
+  Route route{
+      .table = arguments.Parsed("--table", TableTemplate::Parse).value_or(TableTemplate()),
+      .topics = NamesIn(arguments.All("--topic")),
+      .headers = arguments.Pairs("--headers"),
+      .decode = {.format = FormatIn(arguments),
+                 .with_keys = arguments.Flag("--with-keys"),
+                 .write_mode = arguments.Choice<WriteMode>("--write-mode", {{"auto", WriteMode::kAuto},
+                                                                            {"append", WriteMode::kAppend},
+                                                                            {"upsert", WriteMode::kUpsert},
+                                                                            {"overwrite", WriteMode::kOverwrite}}),
+                 .key = ColumnsIn(arguments, "--key"),
+                 .declared = arguments.Parsed("--schema", Columns::Declared).value_or(Columns()),
+                 .schema_changes =
+                     arguments.Choice<SchemaChanges>("--schema-changes", {{"evolve", SchemaChanges::kEvolve},
+                                                                          {"stop", SchemaChanges::kStop},
+                                                                          {"ignore", SchemaChanges::kIgnore}}),
+                 .selection = SelectionIn(arguments),
+                 .delimiter = arguments.Has("--delimiter") ? DelimiterIn(arguments) : ',',
+                 .has_decimal_commas = arguments.Flag("--decimal-comma"),
+                 .schemas = SchemasIn(arguments, clock),
+                 .merges_sources = arguments.Flag("--merge-sources"),
+                 .placeholder = PlaceholderIn(arguments),
+                 .time_columns = TimeColumnsIn(arguments.Text("--partition-by")),
+                 .notify = PrintNotice},
+      .write = {.deletes = arguments.Choice<table::DeleteMode>(
+                    "--deletes",
+                    {{"position", table::DeleteMode::kPosition}, {"equality", table::DeleteMode::kEquality}}),
+                .new_table = NewTableOf(arguments),
+                .is_partial = arguments.Flag("--partial-updates")},
+      .tiles = TilesIn(arguments),
+      .is_sampled = arguments.Has("--sample"),
+      .rejects = arguments.Choice<bool>("--on-error", {{"stop", false}, {"reject", true}}),
+      .rejects_max = arguments.Parsed("--max-rejects", ParseInteger).value_or(INT64_MAX)};
   RefuseTogether(arguments, route);
-  if (route.tiles) route.decode.selection.columns = route.tiles->Inputs();
+  if (route.tiles) {
+    route.decode.selection.columns = route.tiles->Inputs();
+    route.decode.time_columns.push_back(route.tiles->time);
+  }
   return route;
 }
 

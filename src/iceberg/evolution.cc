@@ -37,6 +37,8 @@ class Merger {
         replaced_ids.push_back(existing->id);
         fresh.push_back(existing - current.fields.data());
         existing->type = member.type;
+        // The rewrite stores the defaults, which are written in the old type.
+        for (const char* name : {kInitialDefault, "write-default"}) existing->attributes.erase(name);
       } else {
         Merge(existing->type, member.type);
       }
@@ -65,15 +67,12 @@ bool IsUsedForLayout(const TableMetadata& table, int field_id) {
          std::ranges::any_of(SortOrders(table) | std::views::values, uses_it);
 }
 
-void RefuseIfInUse(const TableMetadata& table, int replaced_id) {
-  const auto refuse = [&](std::string_view role) {
-    throw Error(fmt::format("column {} cannot change its type, because it is {}",
-                            PathOf(table.schema().row, replaced_id).name, role),
-                "Ingest into a new table, and declare the column's type with --schema.");
-  };
-  if (std::ranges::contains(table.schema().identifier_ids, replaced_id)) refuse("part of the key");
+void RefuseIfPartitionedBy(const TableMetadata& table, int replaced_id) {
   for (const PartitionSpec& spec : table.specs) {
-    if (std::ranges::contains(spec.fields, replaced_id, &PartitionField::source_id)) refuse("used for partitioning");
+    if (!std::ranges::contains(spec.fields, replaced_id, &PartitionField::source_id)) continue;
+    throw Error(fmt::format("column {} cannot change its type, because it is used for partitioning",
+                            PathOf(table.schema().row, replaced_id).name),
+                "Ingest into a new table, and declare the column's type with --schema.");
   }
 }
 
@@ -84,9 +83,24 @@ std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted) {
   Merger merger(table.last_column_id);
   merger.Merge(next.row, wanted);
   if (next.row == table.schema().row) return {};
-  for (const int id : merger.replaced_ids) RefuseIfInUse(table, id);
+  for (const int id : merger.replaced_ids) RefuseIfPartitionedBy(table, id);
+  for (int& id : next.identifier_ids) id = PathNamed(next.row, PathOf(table.schema().row, id).name).field->id;
+  std::ranges::sort(next.identifier_ids);
   SetCurrentSchema(table, std::move(next));
   return merger.replaced_ids;
+}
+
+void DropColumn(TableMetadata& table, const std::string& name) {
+  Schema next = table.schema();
+  const Field* column = next.row.Child(name);
+  if (column == nullptr) return;
+  const int id = column->id;
+  if (IsUsedForLayout(table, id) || std::ranges::contains(next.identifier_ids, id)) {
+    throw Error(fmt::format("column {} cannot be dropped, as the table is keyed, partitioned or sorted by it", name),
+                "Ingest into a new table.", ErrorKind::kUnsafe);
+  }
+  std::erase_if(next.row.fields, [&](const Field& field) { return field.id == id; });
+  SetCurrentSchema(table, std::move(next));
 }
 
 bool CanWiden(const Type& from, const Type& to) {
@@ -101,9 +115,10 @@ void ConformSchema(TableMetadata& table, const Type& wanted, const std::vector<s
     const Field* kept = wanted.Child(field.name);
     if (kept != nullptr && CanWiden(field.type, kept->type)) return false;
     if (!IsUsedForLayout(table, field.id)) return true;
-    throw Error(
-        fmt::format("column {} is gone or has another type, and the table is partitioned or sorted by it", field.name),
-        "Drop the table, to have it made anew.");
+    throw Error(fmt::format("column {} is gone or has another type, and the table at {} is partitioned or sorted by it",
+                            field.name, table.location),
+                "Drop the table, to have it made anew. If the column is a number whose scale has grown, fix its type "
+                "with --schema.");
   });
   Merger(table.last_column_id).Merge(next.row, wanted);
   Type row = Type::Struct({});

@@ -6,12 +6,18 @@
 
 namespace meltrun::iceberg {
 
+// The attribute of a field that gives its value in rows that were written before the field was added.
+inline constexpr const char* kInitialDefault = "initial-default";
+
 // Makes the current schema able to hold rows of type `wanted`, whose fields go by name and have no ids: it adds the
 // fields that are missing and widens those that are narrower.
 //
 // Where Iceberg has no promotion from a field's type to the wanted one, the field is replaced by a new one of the same
 // name, and its old id is returned. Files that hold values of it must then be rewritten in the same commit.
 std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted);
+
+// Removes a top-level column from the current schema, if it is there. Throws if the table's key or layout needs it.
+void DropColumn(TableMetadata& table, const std::string& name);
 
 // Whether files that were written with a type can be read as another. Field ids play no part.
 bool CanWiden(const Type& from, const Type& to);

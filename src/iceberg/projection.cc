@@ -88,7 +88,11 @@ ArrayPtr Projection::Convert(const ArrayPtr& array, const Field& from, const Fie
   // Arrow would parse text, and so make 7 of "007".
   if (from.type.id == TypeId::kString && to.type.id != TypeId::kString && to.type.id != TypeId::kBinary) throw fail("");
   if (!from.type.is_nested() && !to.type.is_nested()) {
-    auto converted = arrow::compute::Cast(*array, type);
+    // Arrow would let a larger scale overflow 128 bits unnoticed.
+    const bool is_rescaled =
+        to.type.id == TypeId::kDecimal && to.type.scale > from.type.scale && !from.type.is_floating();
+    auto converted = arrow::compute::Cast(*array, is_rescaled ? arrow::decimal256(76, to.type.scale) : type);
+    if (is_rescaled && converted.ok()) converted = arrow::compute::Cast(**converted, type);
     if (!converted.ok()) throw fail(" without loss");
     return converted.MoveValueUnsafe();
   }

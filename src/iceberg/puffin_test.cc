@@ -23,7 +23,7 @@ TEST(Puffin, AnyChangeToAVectorIsNoticed) {
 }
 
 TEST(Puffin, NoVectorEndsWithinTwiceTheLengthOfAnEarlierOne) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<Bitmap> bitmaps(200);
   std::vector<DeletionVector> vectors;
   for (Bitmap& bitmap : bitmaps) {

@@ -16,6 +16,8 @@ namespace {
 
 constexpr size_t kSliceBytesMax = 8 * kMiB;
 constexpr size_t kSliceRowsMax = 8192;  // Its own records may yet widen the table.
+// How long a pipeline that has caught up with its source waits for the change that makes a lost value needless.
+constexpr int64_t kLostValueWaitMs = 30'000;
 
 class Pipeline {
  public:
@@ -32,12 +34,17 @@ class Pipeline {
     do {
       ReadAhead();
       if (!ahead_.empty()) ApplyNext();
-      if (ahead_.empty() && !unread_.block && source_.awaits_commit()) Commit(/*includes_quiet=*/true);
-      if (IsCommitDue()) Commit(/*includes_quiet=*/false, /*reads_on=*/true);
+      const bool is_awaited = ahead_.empty() && !unread_.block && source_.awaits_commit();
+      if (overwrites_) {
+        HoldBack(is_awaited);
+      } else {
+        if (is_awaited) Commit(/*includes_quiet=*/true);
+        if (IsCommitDue()) CommitOrPostpone();
+      }
       if (options_.on_progress) options_.on_progress(before_.records + applied_, report_.commits);
     } while (!ahead_.empty() || unread_.block || !HasEnded());
     is_ending_ = true;
-    Commit(/*includes_quiet=*/true);
+    if (!overwrites_ || (source_.ended() && !source_failure_)) Commit(/*includes_quiet=*/true);
     if (source_failure_) std::rethrow_exception(source_failure_);
   }
 
@@ -48,6 +55,12 @@ class Pipeline {
     std::shared_ptr<const Router::Shares> dealt;
     std::vector<LayoutPtr> layouts;  // One for each share.
     std::future<std::vector<Decoded>> decoded;
+  };
+
+  // A commit that failed for a value that no row has.
+  struct Postponed {
+    int64_t since_ms;
+    int64_t retry_at_applied;
   };
 
   int64_t NowMs() const { return environment_.clock.NowMs(); }
@@ -135,7 +148,7 @@ class Pipeline {
     std::vector<Sink::Plan> plans = Plan(next, failure);
     const std::vector<Router::Share>& shares = next.dealt->shares;
     for (size_t i = 0; i < plans.size(); ++i) {
-      if (shares[i].sink->NeedsCommitBefore(plans[i])) Commit(/*includes_quiet=*/false);
+      if (!overwrites_ && shares[i].sink->NeedsCommitBefore(plans[i])) Commit(/*includes_quiet=*/false);
     }
     if (failure) slice.end = failure->record;
 
@@ -180,6 +193,7 @@ class Pipeline {
 
   [[noreturn]] void StopAt(const BadRecord& bad, const Block& block, bool may_commit) {
     is_ending_ = true;
+    may_commit &= !overwrites_;
     if (may_commit) Commit(/*includes_quiet=*/true);
     const Error error = block.stream.starts_with("kafka:") ? WithWaysPast(bad, block) : bad.error;
     if (report_.records == 0 || !may_commit) throw Error(error);
@@ -207,7 +221,26 @@ class Pipeline {
   bool IsCommitDue() const {
     if (NowMs() >= due_ms_) return true;
     if (applied_ == committed_) return false;
-    return applied_ % options_.commit_rows == 0 || PendingBytes() >= PendingBytesMax(environment_);
+    return (postponed_ ? applied_ >= postponed_->retry_at_applied : applied_ % options_.commit_rows == 0) || IsFull();
+  }
+
+  bool IsFull() const { return PendingBytes() >= PendingBytesMax(environment_); }
+
+  // In place of the commits before the end of the input, which an overwrite must not make.
+  void HoldBack(bool is_awaited) {
+    due_ms_ = INT64_MAX;
+    if (is_awaited) source_.Acknowledge({}, /*is_drained=*/true);
+    if (!IsFull()) return;
+    for (const auto& sink : router_.sinks()) sink->Spill();
+  }
+
+  // A source that replays its changes may update a row that the table has deleted, and leave a value unchanged that is
+  // then nowhere. The delete is replayed too, so the commit waits for it.
+  void CommitOrPostpone() try { Commit(/*includes_quiet=*/false, /*reads_on=*/true); } catch (const table::LostValue&) {
+    const int64_t since_ms = postponed_ ? postponed_->since_ms : NowMs();
+    if (IsFull() || (ahead_.empty() && NowMs() - since_ms >= kLostValueWaitMs)) throw;
+    postponed_ = {since_ms, 2 * applied_ - committed_};
+    due_ms_ = NowMs() + std::clamp<int64_t>(options_.freshness.count(), 1000, kLostValueWaitMs);
   }
 
   int64_t PendingBytes() const {
@@ -247,6 +280,7 @@ class Pipeline {
     }
     router_.CommitInOrder(
         due, [&](const std::vector<Sink*>& sinks, bool is_last) { CommitEach(sinks, reads_on && is_last); });
+    postponed_.reset();
     UpdateReport();
     source_.Acknowledge(router_.Settle(), /*is_drained=*/includes_quiet && !is_ending_);
     ShrinkTo(bytes);
@@ -276,11 +310,18 @@ class Pipeline {
       if (sink->BeginCommit(helpers > 0 ? committers_.get() : nullptr)) begun.push_back(sink);
     }
     if (reads_on) ReadAhead(/*is_committing=*/true);
+    std::exception_ptr lost_value;
     for (Sink* sink : begun) {
-      sink->FinishCommit();
+      try {
+        sink->FinishCommit();
+      } catch (const table::LostValue&) {
+        if (!lost_value) lost_value = std::current_exception();
+        continue;
+      }
       ++report_.commits;
       if (options_.on_commit) options_.on_commit(sink->table());
     }
+    if (lost_value) std::rethrow_exception(lost_value);
   }
 
   void UpdateReport() {
@@ -304,6 +345,7 @@ class Pipeline {
   const PipelineOptions& options_;
   Report& report_;
   const Report before_;
+  const bool overwrites_ = std::ranges::any_of(router_.sinks(), &Sink::overwrites);
 
   Slice unread_;
   std::deque<Ahead> ahead_;
@@ -322,6 +364,7 @@ class Pipeline {
   int64_t due_ms_ = INT64_MAX;
   // How long the next records may have waited for the last commit. Slow commits still leave half the time for reading.
   int64_t late_ms_ = 0;
+  std::optional<Postponed> postponed_;
   std::map<const Sink*, int64_t> quiet_due_ms_;
   // Not the shared pool, where a commit that waits for a store would hold up other pipelines.
   std::unique_ptr<ThreadPool> committers_;

@@ -5,9 +5,12 @@
 #include <re2/re2.h>
 
 #include <array>
+#include <ranges>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "ingest/column_claims.h"
+#include "ingest/state.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -25,7 +28,20 @@ Fitter::Target TargetOf(const table::Table& table, const Columns& columns, const
   target.key = table::KeyColumns(metadata);
   target.is_key_fixed = !metadata.schema().identifier_ids.empty();
   if (route.write.is_partial) target.owned = ColumnsOwnedBy(route.owner, metadata.properties);
+  if (route.decode.write_mode != WriteMode::kOverwrite)
+    target.source = SourceHistory::In(metadata.properties, route.owner);
   return target;
+}
+
+// A mirror's table must hold just what its source does.
+void RequireNoMirror(const catalog::TableName& table, const Properties& properties) {
+  for (const auto& [pipeline, state] : PipelineState::AllIn(properties)) {
+    if (!state.postgres) continue;
+    throw Error::Usage(
+        fmt::format("{} mirrors a PostgreSQL table, and only its pipeline {} may write to it", table.ToString(),
+                    pipeline),
+        fmt::format("Ingest into another table, or end the mirror with: meltrun pipeline drop '{}'", pipeline));
+  }
 }
 
 // Decoding speaks of lines and how to mend them, which no one can do to a message.
@@ -35,7 +51,7 @@ Error InTermsOf(const Block& block, const Error& error) {
                                                         {"Mend or remove the line, or ", "You can "},
                                                         {"Mend the line, or ", "You can "},
                                                         {", or mend or remove the line", ""}});
-  if (RE2::PartialMatch(hint, R"(\b(line|jq|iconv)\b)")) hint.clear();
+  if (RE2::PartialMatch(hint, R"(\bline\b|--encoding)")) hint.clear();
   return Error(absl::StrReplaceAll(error.what(), {{": the line ", ": the record "}}), hint, error.kind());
 }
 
@@ -52,7 +68,9 @@ Sink::Sink(const Route& route, std::unique_ptr<table::Table> table, table::Annot
       fitter_(route.decode, TargetOf(*table_, loaded_, route)),
       writer_(*table_, route.write),
       rejects_(route.rejects ? std::make_unique<Rejects>(table_->environment(), table_->name(), route) : nullptr) {
+  if (table_->exists() && !route.write.owns_schema) RequireNoMirror(table_->name(), table_->metadata().properties);
   Adopt(std::make_shared<const Layout>(fitter_.Start()));
+  if (overwrites() && table_->exists()) writer_.Truncate();
 }
 
 LayoutPtr Sink::LayoutFor(const Block& block) {
@@ -159,6 +177,19 @@ std::optional<Tiles> Sink::TilesFor(const Layout& layout) const {
   });
 }
 
+void Sink::ActOnDecisions(const Layout& layout) {
+  for (const auto& column : layout.readded_columns | std::views::drop(layout_->readded_columns.size())) {
+    writer_.DropColumn(column.name, [column, owner = route_.owner](const Properties& properties) {
+      const SourceHistory stored = SourceHistory::In(properties, owner);
+      return stored.columns_ms > column.left_ms && FindNamed(stored.columns, column.name) != stored.columns.end();
+    });
+  }
+  for (const std::string& notice : layout.notices | std::views::drop(layout_->notices.size())) {
+    if (route_.decode.notify)
+      route_.decode.notify(absl::StrReplaceAll(notice, {{"{table}", table_->name().ToString()}}));
+  }
+}
+
 void Sink::Adopt(LayoutPtr layout) {
   const Columns& columns = layout->columns;
   std::optional<Tiles> tiles = TilesFor(*layout);
@@ -172,6 +203,11 @@ void Sink::Adopt(LayoutPtr layout) {
     }
   }
   const auto annotate = [this, layout, unstored, owned](Properties& properties) {
+    if (!route_.write.owns_schema) {
+      RequireNoMirror(table_->name(), properties);
+      if (overwrites()) properties.erase(SourceHistory::kProperty);
+      layout->source.Store(properties, route_.owner, layout->merges_sources || layout->source.is_merged);
+    }
     if (!layout->key.empty())
       route_.write.is_partial ? ClaimColumns(route_.owner, owned, properties) : RequireNoOwners(properties);
     DefineTiles(route_.tiles ? route_.tiles->Meanings() : Properties(), properties);
@@ -183,6 +219,7 @@ void Sink::Adopt(LayoutPtr layout) {
       route_.write.is_partial || route_.tiles)
     annotate(properties);
   FlushTiles();
+  if (layout_) ActOnDecisions(*layout);
   writer_.Reshape(tiles ? tiles->row() : layout->selection.stored(), layout->key, annotate);
   if (tiles) tiles_.emplace(*std::move(tiles));
   width_ = AllPaths(columns.row).size();
@@ -212,10 +249,26 @@ int64_t Sink::pending_bytes() const {
   return writer_.pending_bytes() + (tiles_ ? tiles_->bytes() : 0) + (rejects_ ? rejects_->pending_bytes() : 0);
 }
 
+void Sink::Spill() {
+  FlushTiles();
+  writer_.Spill();
+}
+
+std::vector<table::Advance> Sink::Advances() const {
+  if (!overwrites()) return bookmarks_.Advances();
+  const table::Positions& reached = bookmarks_.reached();
+  table::Positions stored = PositionsUnlessLost(*table_).value_or(table::Positions());
+  for (const std::string& key : reached | std::views::keys) stored.try_emplace(key);
+  std::vector<table::Advance> advances;
+  for (const auto& [key, from] : stored)
+    advances.push_back({key, from, reached.contains(key) ? reached.at(key) : Json()});
+  return advances;
+}
+
 bool Sink::BeginCommit(ThreadPool* threads) {
   if ((bookmarks_.reached().empty() && !writer_.has_pending()) || !can_commit()) return false;
   FlushTiles();
-  commit_.emplace(threads, [this, advances = bookmarks_.Advances()]() -> std::exception_ptr {
+  commit_.emplace(threads, [this, advances = Advances()]() -> std::exception_ptr {
     try {
       writer_.Commit(advances);
       return nullptr;
@@ -236,7 +289,7 @@ void Sink::AwaitCommit() {
 
 void Sink::FinishCommit() {
   AwaitCommit();
-  if (commit_failure_) std::rethrow_exception(commit_failure_);
+  if (commit_failure_) std::rethrow_exception(std::exchange(commit_failure_, nullptr));
 }
 
 }  // namespace meltrun::ingest

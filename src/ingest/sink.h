@@ -73,6 +73,11 @@ class Sink {
   void Dictate(const iceberg::Type& row, const std::vector<std::string>& key, table::Annotate annotate);
   table::TableWriter& writer() { return writer_; }
 
+  // Whether its one commit, at the end of the input, replaces the table's rows and positions.
+  bool overwrites() const { return route_.decode.write_mode == WriteMode::kOverwrite; }
+  // Puts the pending rows out of memory.
+  void Spill();
+
   // Records that had no columns, such as tombstones, make no table.
   bool can_commit() const { return table_->exists() || !row().fields.empty(); }
   bool has_rows() const;
@@ -80,10 +85,12 @@ class Sink {
   // False if there is nothing to commit, or no table yet to hold a position. Without `threads`, whoever waits does it.
   // Until it is finished, records may be dealt to this sink and decoded, but not applied.
   bool BeginCommit(ThreadPool* threads);
-  // Throws if it has failed.
+  // Throws if it has failed. After a table::LostValue the changes are still pending, and more may follow.
   void FinishCommit();
 
  private:
+  std::vector<table::Advance> Advances() const;
+  void ActOnDecisions(const Layout& layout);
   void Adopt(LayoutPtr layout);
   std::optional<Tiles> TilesFor(const Layout& layout) const;
   void FlushTiles();
@@ -92,7 +99,7 @@ class Sink {
   const Route& route_;
   const std::unique_ptr<table::Table> table_;
   const table::Annotate annotate_;
-  Bookmarks bookmarks_{*table_};
+  Bookmarks bookmarks_{*table_, /*starts_over=*/overwrites()};
   Columns loaded_;
   const Fitter fitter_;
   table::TableWriter writer_;

@@ -62,7 +62,12 @@ void Show(Session& session, const Arguments& arguments) {
   const table::Table table = Load(session, arguments);
   Json facts = service::FactsOf(table);
   const Json columns = service::ColumnsOf(table.metadata());
-  const table::Positions positions = table::StoredPositions(table);
+  table::Positions positions;
+  try {
+    positions = table::StoredPositions(table);
+  } catch (const table::LostPositions& lost) {
+    PrintNotice(lost.Explanation());
+  }
   const auto history = optimize::History::Of(table.metadata());
   const Json condition = service::ConditionOf(table, PrintNotice);
   if (session.wants_json()) {
@@ -142,6 +147,7 @@ Command TableCommand() {
                .run = Files},
               TableRegisterCommand(),
               TableSetCommand(),
+              TableMergeColumnsCommand(),
               TableRollbackCommand(),
               TableDropCommand(),
           },

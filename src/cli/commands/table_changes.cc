@@ -12,9 +12,11 @@
 #include "iceberg/sort_order.h"
 #include "iceberg/time_travel.h"
 #include "ingest/control.h"
+#include "ingest/decode/source_history.h"
 #include "table/commit/commit.h"
 #include "table/commit/rollback.h"
 #include "table/purge.h"
+#include "table/write/retype.h"
 
 namespace meltrun::cli {
 namespace {
@@ -73,6 +75,27 @@ void Set(Session& session, const Arguments& arguments) {
   });
   Confirm(session, table.name(), "set",
           {{"format_version", table.metadata().format_version}, {"properties", table.metadata().properties}});
+}
+
+void MergeColumns(Session& session, const Arguments& arguments) {
+  const std::string dropped = arguments.Text("OLD");
+  const std::string kept = arguments.Text("NEW");
+  table::Table table(session.environment(), TableNameIn(arguments));
+  const auto pipelines = ingest::PipelineState::AllIn(table.metadata().properties);
+  if (std::ranges::any_of(pipelines | std::views::values, [](const auto& state) { return state.postgres.has_value(); }))
+    throw Error(fmt::format("{} mirrors a PostgreSQL table, whose columns it follows", table.name().ToString()));
+  // A row that has a value in a column which left the events was written before that, and has only a default in the
+  // other.
+  const auto former = ingest::SourceHistory::In(table.metadata().properties, "").former_columns;
+  const bool has_left = FindNamed(former, dropped, &ingest::SourceHistory::FormerColumn::name) != former.end();
+  table::MergeTwoColumns(table, dropped, kept, has_left, [&](Properties& properties) {
+    ingest::SourceHistory::ForgetColumn(properties, dropped);
+    // A running pipeline starts again, and so learns that the column is gone.
+    for (const std::string& name : pipelines | std::views::keys)
+      ingest::PipelineState::Edit(properties, name, [](ingest::PipelineState& state) { ++state.revision; });
+  });
+  Confirm(session, table.name(), fmt::format("column {} merged into {}", dropped, kept),
+          {{"dropped", dropped}, {"kept", kept}});
 }
 
 const iceberg::Snapshot& SnapshotNamed(const iceberg::TableMetadata& table, const Arguments& arguments) {
@@ -176,6 +199,16 @@ Command TableSetCommand() {
                       {"PROPERTY", "", "NAME=VALUE", Option::kRepeated},
                       {"--unset", "NAME", "A property to remove; may be repeated", Option::kRepeated}},
           .run = Set};
+}
+
+Command TableMergeColumnsCommand() {
+  return {.name = "merge-columns",
+          .summary = "After a rename that change events showed as a drop and an add, make the two columns one.",
+          .examples = "  meltrun table merge-columns shop.orders state status",
+          .options = {TableArgument(),
+                      {"OLD", "", "The column to drop", Option::kRequired},
+                      {"NEW", "", "The column that gets its values where it is null", Option::kRequired}},
+          .run = MergeColumns};
 }
 
 Command TableRollbackCommand() {

@@ -19,14 +19,45 @@ bool HasVariableScale(const Node& node) {
 }
 
 Type TypeOfAvro(const Node& node) {
-  if (HasVariableScale(node)) return VariableScaleType();
+  constexpr int kUnknownPrecision = 64;  // What Kafka Connect says where it does not know.
+  const bool is_wide = node.precision > kDecimalPrecisionMax && node.precision != kUnknownPrecision;
+  if (HasVariableScale(node)) return WideDecimal();
   if (const auto logical = LogicalTypeNamed(node.meaning)) return {logical->id};
   Type type = iceberg::FromArrow(*node.field).type;
+  if (is_wide) return WideDecimal(type.scale);
   if (!type.is_nested()) return type;
   type.fields.clear();
   for (const Node& child : node.children)
     type.fields.push_back({.name = child.field->name(), .type = TypeOfAvro(child)});
   return type;
+}
+
+int64_t AvroTimeUnit(const Node& node) {
+  const auto logical = LogicalTypeNamed(node.meaning);
+  return logical ? logical->unit() : TimeUnitOf(*node.field->type());
+}
+
+void AppendAvroDecimal(std::string_view bytes, int64_t scale, ValueDecoder& target) {
+  const std::optional<Decimal> number = DecimalOfBytes(bytes, scale);
+  if (!number) throw Error("an Avro decimal is empty or has over 38 digits");
+  target.AppendExact(*number);
+}
+
+int ScaleOf(const Node& decimal) { return As<arrow::DecimalType>(*decimal.field->type()).scale(); }
+
+// A schema writes bytes as the characters of their numbers.
+void AppendAvroDefault(const Node& node, ValueDecoder& target) {
+  const Json& value = node.default_value;
+  if (value.is_boolean()) return target.AppendBoolean(value);
+  if (value.is_number_integer()) return target.AppendCount(value, AvroTimeUnit(node));
+  if (value.is_number()) return target.AppendReal(value);
+  if (value == Json::array() && target.type().id == TypeId::kList) return target.BeginItems();
+  if (!value.is_string()) return target.AppendNull();
+  const std::string text = value;
+  if (node.field->type()->id() == arrow::Type::STRING) return target.AppendString(text);
+  const std::string bytes = FromLatin1(text).value_or("");
+  if (node.kind == AvroKind::kDecimal) return AppendAvroDecimal(bytes, ScaleOf(node), target);
+  target.AppendBinary(bytes);
 }
 
 // Where the values of one node go.
@@ -36,9 +67,8 @@ class AvroPlan {
       : node_(&node),
         target_(target),
         is_text_(node.field->type()->id() == arrow::Type::STRING),
-        has_variable_scale_(HasVariableScale(node)) {
-    const auto logical = LogicalTypeNamed(node.meaning);
-    unit_ = logical ? logical->unit() : TimeUnitOf(*node.field->type());
+        has_variable_scale_(HasVariableScale(node)),
+        unit_(AvroTimeUnit(node)) {
     if (target == nullptr || node.children.empty() || has_variable_scale_) return;
     const TypeId id = node.kind == AvroKind::kArray ? TypeId::kList
                       : node.kind == AvroKind::kMap ? TypeId::kMap
@@ -68,8 +98,8 @@ class AvroPlan {
         return is_text_ ? target_->AppendString(avro::TakeBytes(input)) : target_->AppendBinary(avro::TakeBytes(input));
       case AvroKind::kFixed: return target_->AppendBinary(avro::TakeFixed(input, node_->size));
       case AvroKind::kDecimal:
-        return target_->AppendExact(
-            {avro::TakeDecimal(input, *node_), As<arrow::DecimalType>(*node_->field->type()).scale()});
+        return AppendAvroDecimal(node_->size > 0 ? avro::TakeFixed(input, node_->size) : avro::TakeBytes(input),
+                                 ScaleOf(*node_), *target_);
       case AvroKind::kEnum:
         return target_->AppendString(node_->symbols[avro::TakeIndex(input, std::ssize(node_->symbols))]);
       case AvroKind::kRecord: return has_variable_scale_ ? ReadVariableScale(input) : ReadMembers(children_, input);
@@ -103,15 +133,14 @@ class AvroPlan {
 
   void ReadVariableScale(std::string_view& input) const {
     const int64_t scale = avro::TakeLong(input);
-    if (scale < -1000 || scale > 1000) avro::FailDamaged();
-    target_->AppendExact({avro::TakeDecimal(input, node_->children[1]), static_cast<int>(scale)});
+    AppendAvroDecimal(avro::TakeBytes(input), scale, *target_);
   }
 
   const Node* node_;
   ValueDecoder* target_;  // Null to skip them.
   bool is_text_;
   bool has_variable_scale_;
-  int64_t unit_ = 0;
+  int64_t unit_;
   std::vector<AvroPlan> children_;
 };
 
@@ -133,6 +162,17 @@ class AvroType final : public MessageType {
 
   Columns Describe() const override { return Columns::Described(TypeOfAvro(record_)); }
 
+  Defaults DefaultValues() const override {
+    Defaults defaults;
+    for (const Node& child : record_.children) {
+      if (child.default_value.is_null()) continue;
+      defaults[child.field->name()] = [&child](ValueDecoder& target) { AppendAvroDefault(child, target); };
+    }
+    return defaults;
+  }
+
+  int64_t LongIn(std::string_view part) const override { return avro::TakeLong(part); }
+
   Reader Bind(ValueDecoder& row) const override {
     return [plan = AvroPlan(is_bare ? record_.children[0] : record_, &row), this](std::string_view& input) {
       is_bare ? plan.Read(input) : plan.ReadPresent(input);
@@ -140,7 +180,7 @@ class AvroType final : public MessageType {
     };
   }
 
-  void Split(std::string_view message, std::span<std::string_view> parts, const TakeStruct& take) const override {
+  void Split(std::string_view& message, std::span<std::string_view> parts, const TakeStruct& take) const override {
     for (int i = 0; const Node& child : record_.children) {
       std::string_view start = message;
       std::string_view& part = parts[i++] = {};
@@ -149,12 +189,12 @@ class AvroType final : public MessageType {
         continue;
       }
       avro::SkipValue(message, child);
-      if (child.kind == AvroKind::kRecord) part = {start.begin(), message.begin()};
+      if (child.kind == AvroKind::kRecord || child.kind == AvroKind::kLong) part = {start.begin(), message.begin()};
       if (child.kind == AvroKind::kBytes) part = avro::TakeBytes(start);
       if (child.kind == AvroKind::kEnum) part = child.symbols[avro::TakeIndex(start, std::ssize(child.symbols))];
       if (child.kind == AvroKind::kBoolean) part = start[0] != 0 ? "true" : "false";
     }
-    RequireAllRead(message);
+    if (is_top_) RequireAllRead(message);
   }
 
  private:

@@ -1,19 +1,57 @@
 #include "ingest/decode/change_builder.h"
 
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <re2/re2.h>
+
+#include <ranges>
 
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "iceberg/arrow_types.h"
+#include "ingest/decode/source_changes.h"
 
 namespace meltrun::ingest {
 namespace {
 
 constexpr int32_t kNone = table::ChangeBatch::kNone;
 
+constexpr const char* kFullIdentityHint =
+    "Key the table as the source does, or run ALTER TABLE ... REPLICA IDENTITY FULL in PostgreSQL and capture the "
+    "changes again.";
+
+template <class Builder>
+std::string_view LastNumberOf(const arrow::ArrayBuilder& builder) {
+  // Arrow gives a reference only from a builder that is not const.
+  const auto& number = const_cast<Builder&>(As<Builder>(builder))[builder.length() - 1];
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+// Zero or nothing. Without their schema, events have the zero UUID, the year 1970 and a decimal's zero as text.
+bool IsFiller(std::string_view bytes) {
+  static const RE2 kText(R"(AA==|0{8}(-0{4}){3}-0{12}|1970-01-01T00:00:00(\.0+)?Z)");
+  return bytes.find_first_not_of('\0') == std::string_view::npos || RE2::FullMatch(bytes, kText);
+}
+
 }  // namespace
+
+std::string_view LastBytesOf(const arrow::ArrayBuilder& builder) {
+  const int64_t last = builder.length() - 1;
+  switch (builder.type()->id()) {
+    case arrow::Type::INT32: return LastNumberOf<arrow::Int32Builder>(builder);
+    case arrow::Type::INT64: return LastNumberOf<arrow::Int64Builder>(builder);
+    case arrow::Type::DATE32: return LastNumberOf<arrow::Date32Builder>(builder);
+    case arrow::Type::TIME64: return LastNumberOf<arrow::Time64Builder>(builder);
+    case arrow::Type::TIMESTAMP: return LastNumberOf<arrow::TimestampBuilder>(builder);
+    case arrow::Type::STRING:
+    case arrow::Type::BINARY: return As<arrow::BinaryBuilder>(builder).GetView(last);
+    case arrow::Type::DECIMAL128:
+    case arrow::Type::FIXED_SIZE_BINARY: return As<arrow::FixedSizeBinaryBuilder>(builder).GetView(last);
+    default: return {};
+  }
+}
 
 ChangeBuilder::ChangeBuilder(const Layout& layout, const Block& block, size_t expected_rows, Discoveries* discoveries)
     : layout_(layout),
@@ -31,22 +69,66 @@ ChangeBuilder::ChangeBuilder(const Layout& layout, const Block& block, size_t ex
       Check(As<arrow::StringBuilder>(column).ReserveData(8 * rows));
   }
   if (upserts()) decoded_.changes.steps.reserve(expected_rows);
+  const auto is_text = [](const iceberg::Field& field) { return field.type.id == iceberg::TypeId::kString; };
+  checks_empty_key_ = layout.may_be_postgres && layout.dialect.has_changes() && layout.source.key.empty() &&
+                      std::ranges::all_of(key_type_.fields, is_text);
+}
+
+bool ChangeBuilder::RequireRowSchema(uint64_t hash) {
+  if (layout_.known_schemas.contains(hash)) return true;
+  if (layout_.outdated_schemas.contains(hash)) {
+    Unframer unframer(*layout_.schemas, /*may_fetch=*/false, block_.topic);
+    const int64_t time_ms = FactsOf(block_, *record_, layout_.with_keys, unframer).time_ms;
+    if (MayBeOutdated(layout_.source, block_, time_ms)) return false;
+  }
+  throw Misfit(Misfit::NewSchema{hash, /*is_of_row=*/true});
+}
+
+void ChangeBuilder::NoteSourceName(std::string_view member, std::string_view text) {
+  source_hash_ += XXH3_64bits_withSeed(text.data(), text.size(), member.size() * 256 + member.back());
+}
+
+void ChangeBuilder::SupplyShard(const std::optional<std::string>& shard) {
+  if (!has_shard_key_) return;
+  rows_.FindMember(kShardColumn)->Supply(shard);
+  keys_.FindMember(kShardColumn)->Supply(shard);
 }
 
 void ChangeBuilder::NoteRow() {
   if (!layout_.selection.is_bound()) throw Error("the columns that the route chooses its rows by are not known yet");
   step_.row = static_cast<int32_t>(row_builder_->length() - 1);
   for (auto& [column, rows] : decoded_.changes.unchanged) {
-    for (auto one = rows.rbegin(); one != rows.rend() && one->row == step_.row; ++one) one->offset = offset_;
+    for (auto one = rows.rbegin(); one != rows.rend() && one->row == step_.row; ++one) one->offset = record_->offset;
   }
   if (!layout_.selection.samples_by_position()) return;
-  position_hashes_.push_back(Hash64(LittleBytes(offset_ ^ Hash64(block_.stream))));
+  position_hashes_.push_back(Hash64(LittleBytes(record_->offset ^ Hash64(block_.stream))));
 }
 
 void ChangeBuilder::NoteOldKey() {
   int64_t nulls = 0;
   for (int i = 0; i < key_builder_->num_children(); ++i) nulls += key_builder_->child(i)->null_count();
-  if (std::exchange(key_nulls_, nulls) == nulls) step_.old_key = static_cast<int32_t>(key_builder_->length() - 1);
+  if (std::exchange(key_nulls_, nulls) != nulls) return;
+  has_filled_key_ = !is_tombstone_ && IsOldKeyFilledIn();
+  if (!has_filled_key_) step_.old_key = static_cast<int32_t>(key_builder_->length() - 1);
+}
+
+// PostgreSQL logs only the replica identity of an old row. Debezium fills the other NOT NULL columns with their
+// defaults, or else with "" or 0.
+bool ChangeBuilder::IsOldKeyFilledIn() const {
+  if (checks_empty_key_) {
+    return std::ranges::all_of(std::views::iota(0, key_builder_->num_children()),
+                               [&](int index) { return LastBytesOf(*key_builder_->child(index)).empty(); });
+  }
+  return layout_.may_be_postgres && std::ranges::any_of(layout_.unproven_key, [&](const Layout::UnprovenKey& column) {
+           const std::string_view bytes = LastBytesOf(*key_builder_->child(column.index));
+           return bytes == column.default_bytes || IsFiller(bytes);
+         });
+}
+
+// The commit stops at this record with `reason` if the table has no row with its key, unless a later change deletes or
+// replaces the row.
+void ChangeBuilder::RequireStoredRow(const Error& reason) {
+  decoded_.changes.unchanged[layout_.key[0]].push_back({step_.row, /*needs_old_row=*/true, record_->offset, &reason});
 }
 
 void ChangeBuilder::AppendBareKey(const std::function<void(ValueDecoder&)>& append) {
@@ -60,13 +142,21 @@ void ChangeBuilder::AppendBareKey(const std::function<void(ValueDecoder&)>& appe
 }
 
 void ChangeBuilder::Apply(std::string_view operation) {
-  if (has_row() && upserts() && (operation == "u" || operation == "c")) return;
+  if (has_row() && upserts() && (operation == "u" || operation == "c" || operation == "r")) {
+    if (layout_.unproven_key.empty() || operation != "u" || step_.old_key != kNone) return;
+    static const Error kUnknownOldKey(
+        "this update has a key that the table lacks, and does not say which key its row had before", kFullIdentityHint,
+        ErrorKind::kUnsafe);
+    return RequireStoredRow(kUnknownOldKey);
+  }
   if (operation.size() != 1 || !std::string_view("crudtm").contains(operation[0])) {
-    throw Error(operation.empty() ? "the record has no \"op\", so it is not a change event like those before it"
-                                  : fmt::format("\"{}\" is not one of Debezium's operations", Excerpt(operation)),
+    throw Error(operation.empty()
+                    ? "the record has no \"op\", so it is not a change event like those before it"
+                    : fmt::format("the op is not one of Debezium's operations: \"{}\"", Excerpt(operation)),
                 "Mend or remove the line. For rows that are not change events, use --input-format json.");
   }
-  if (std::string_view("cru").contains(operation[0]) && !has_row()) {
+  lacks_document_ = operation == "u" && !has_row() && layout_.source.has_documents;
+  if (std::string_view("cru").contains(operation[0]) && !has_row() && !lacks_document_) {
     throw Error("the event has no new row in \"after\"", "Mend or remove the line.");
   }
   if (layout_.columns.row.fields.empty()) {
@@ -75,7 +165,7 @@ void ChangeBuilder::Apply(std::string_view operation) {
     throw Error("the event has no columns to make a table from", "Mend or remove the line.");
   }
   if (!upserts()) return AppendOperation(operation);
-  deletes_ = operation == "d";
+  deletes_ = operation == "d" || lacks_document_;
   if (deletes_) step_.row = kNone;
   if (operation == "t" || operation == "m") step_ = {};
   if (operation == "t") Truncate();
@@ -105,12 +195,26 @@ void ChangeBuilder::AppendOperation(std::string_view operation) {
 }
 
 void ChangeBuilder::Truncate() {
-  if (block_.has_sibling_partitions || layout_.is_partial) {
-    throw Error(layout_.is_partial ? "this TRUNCATE is for a table that other streams write columns of"
-                                   : "this TRUNCATE has no order against the changes in the topic's other partitions",
+  const auto refuse = [](std::string_view reason) {
+    throw Error(fmt::format("this TRUNCATE or DROP TABLE {}", reason),
                 "Load a new table from a fresh snapshot of the source.", ErrorKind::kUnsafe);
-  }
+  };
+  if (layout_.is_partial) refuse("is for a table that other streams write columns of");
+  if (block_.has_sibling_partitions) refuse("has no order against the changes in the topic's other partitions");
+  if (layout_.source.is_merged) refuse("is for only one of the source tables that the table merges");
+  if (!layout_.source.name.table.empty() && layout_.source.topic != block_.topic && !layout_.dialect.has_changes())
+    refuse("has no order against the changes, which come in another topic");
   decoded_.changes = {.truncates = true};
+}
+
+void ChangeBuilder::EmptySourceTable(const SourceName& name) {
+  const SourceHistory& source = layout_.source;
+  const bool may_be_merged = source.is_merged && source.topic == block_.topic;
+  const auto is_source = [&](std::string_view table) {
+    return !source.name.Differs({name.server, name.database, name.schema, std::string(table)});
+  };
+  const std::vector<std::string_view> tables = absl::StrSplit(name.table, ',');
+  if (upserts() && !source.name.table.empty() && (may_be_merged || std::ranges::any_of(tables, is_source))) Truncate();
 }
 
 void ChangeBuilder::SkipTombstone() {
@@ -125,19 +229,39 @@ void ChangeBuilder::SkipTombstone() {
   ++decoded_.skipped_tombstones;
 }
 
+void ChangeBuilder::RefuseDeleteWithoutKey() const {
+  const std::string key = fmt::to_string(fmt::join(layout_.key, ", "));
+  if (has_filled_key_) {
+    throw Error(fmt::format("the old row of this delete has a filler in place of its {}, so it matches no row", key),
+                kFullIdentityHint, ErrorKind::kUnsafe);
+  }
+  throw Error(
+      fmt::format("this delete has no {} in its key or its old row, so it matches no row", key),
+      block_.has_messages()
+          ? "Check --key."
+          : "Check --key. If the events have no old row, dump them with their message keys and use --with-keys.",
+      layout_.unproven_key.empty() ? ErrorKind::kFailed : ErrorKind::kUnsafe);
+}
+
 void ChangeBuilder::EndChange() {
+  if (const uint64_t hash = std::exchange(source_hash_, 0); hash != 0 && hash != known_source_hash_) {
+    layout_.RequireKnown(hash);
+    known_source_hash_ = hash;
+  }
   if (is_tombstone_ && !deletes_ && step_.old_key == kNone) SkipTombstone();
-  if (deletes_ && step_.old_key == kNone) {
-    throw Error(
-        fmt::format("this delete has no {} in its key or its old row, so it matches no row",
-                    fmt::join(layout_.key, ", ")),
-        block_.has_messages()
-            ? "Check --key."
-            : "Check --key. If the events have no old row, dump them with their message keys and use --with-keys.");
+  if (deletes_ && step_.old_key == kNone) RefuseDeleteWithoutKey();
+  if (lacks_document_ && upserts()) [[unlikely]] {
+    // Debezium looks the document up after the update, and finds none if it has been deleted since.
+    static const Error kNoDocument("this update has no document, and no later event replaces or deletes it",
+                                   "Run Debezium with capture.mode=change_streams_update_full, which is its default.",
+                                   ErrorKind::kUnsafe);
+    if (!has_row()) throw Error(kNoDocument);
+    decoded_.changes.steps.push_back({std::exchange(step_.old_key, kNone)});
+    RequireStoredRow(kNoDocument);
   }
   if (upserts() && (step_.old_key != kNone || has_row())) decoded_.changes.steps.push_back(step_);
   step_ = {};
-  deletes_ = is_tombstone_ = false;
+  deletes_ = is_tombstone_ = has_filled_key_ = lacks_document_ = false;
 }
 
 Decoded ChangeBuilder::Finish(size_t records) {

@@ -4,15 +4,10 @@
 #include <string_view>
 
 #include "ingest/decode/decoder.h"
+#include "ingest/decode/source_table.h"
 #include "ingest/decode/value_decoder.h"
 
 namespace meltrun::ingest {
-
-// Of a flattened event, from the text of its __op and __deleted. Either may be empty.
-inline std::string_view FlattenedOperation(std::string_view operation, std::string_view deleted) {
-  if (deleted == "true") return "d";
-  return operation.empty() ? "u" : operation;
-}
 
 // Makes changes to rows out of what the reader of some format finds in each record.
 class ChangeBuilder {
@@ -28,13 +23,30 @@ class ChangeBuilder {
   bool TakesOnlyKey(std::string_view operation) const { return upserts() && operation == "d"; }
   bool AppendsOldRow(std::string_view operation) const { return !upserts() && operation == "d"; }
 
+  // Of a flattened event, from the text of its __op and __deleted. Either may be empty.
+  std::string_view FlattenedOperation(std::string_view operation, std::string_view deleted) const {
+    if (deleted == "true") return "d";
+    if (!operation.empty()) return operation;
+    return upserts() ? "r" : "u";
+  }
+
+  void StartRecord(const Record& record) { record_ = &record; }
+  // Throws a Misfit unless the layout suits the record's row schema. Returns whether it suits all records that have it.
+  bool RequireRowSchema(uint64_t hash);
+  // Takes a member of the record for which NamesSource holds. EndChange then requires the name to be known.
+  void NoteSourceName(std::string_view member, std::string_view text);
+  bool has_shard_key() const { return has_shard_key_; }
+  // Gives the record's row and old key the shard that its message key names, if the table is keyed by that.
+  void SupplyShard(const std::optional<std::string>& shard);
+
   // A change is some of the calls below, and then EndChange. A record may hold several.
-  void StartRecord(const Record& record) { offset_ = record.offset; }
   // After a struct was appended to rows(), or to keys(). A key that lacks a column is passed over.
   void NoteRow();
   void NoteOldKey();
   // One of Debezium's letters. Plain rows need none.
   void Apply(std::string_view operation);
+  // For DDL that drops or truncates a table of the source, which may be another than this table's.
+  void EmptySourceTable(const SourceName& name);
   // The record has no value. Its key may follow.
   void NoteTombstone() { is_tombstone_ = true; }
   // For a message key that is one bare value, which `append` gives to the decoder of the key column.
@@ -45,6 +57,8 @@ class ChangeBuilder {
 
   bool has_row() const { return step_.row != table::ChangeBatch::kNone; }
   bool is_tombstone() const { return is_tombstone_; }
+  // Whether it is an update from MongoDB without the document. Its message key is then appended to rows() too.
+  bool lacks_document() const { return lacks_document_; }
   bool wants_message_key() const { return (is_tombstone_ || deletes_) && upserts(); }
 
   Decoded Finish(size_t records);
@@ -54,6 +68,9 @@ class ChangeBuilder {
   void AppendOperation(std::string_view operation);
   void Truncate();
   void SkipTombstone();
+  bool IsOldKeyFilledIn() const;
+  void RequireStoredRow(const Error& reason);
+  [[noreturn]] void RefuseDeleteWithoutKey() const;
 
   const Layout& layout_;
   const Block& block_;
@@ -66,12 +83,21 @@ class ChangeBuilder {
   arrow::StringBuilder operations_;
   int64_t key_nulls_ = 0;
   std::vector<uint64_t> position_hashes_;
+  bool has_shard_key_ = std::ranges::contains(layout_.key, kShardColumn);
+  bool checks_empty_key_ = false;
+  uint64_t known_source_hash_ = 0;
 
   // Of the change being read.
-  int64_t offset_ = 0;
+  const Record* record_ = nullptr;
+  uint64_t source_hash_ = 0;
+  bool has_filled_key_ = false;
+  bool lacks_document_ = false;
   table::ChangeBatch::Step step_;
   bool deletes_ = false;
   bool is_tombstone_ = false;
 };
+
+// The bytes of the value that was appended last, as Arrow holds them. Empty for a boolean or a nested value.
+std::string_view LastBytesOf(const arrow::ArrayBuilder& builder);
 
 }  // namespace meltrun::ingest

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/decimal.h"
 #include "base/error.h"
 
 namespace meltrun::ingest {
@@ -23,8 +24,16 @@ bool Covers(const Type& column, const Type& values) { return column == values ||
 bool CanTake(const Type& column, const Type& values) {
   if (Covers(column, values)) return true;
   if (column.id == kDecimal) return IsInteger(values) || (values.id == kDecimal && values.scale < column.scale);
-  if (column.id == kString) return values.id == kUuid;
+  if (column.id == kString) return values.id == kUuid || values.id == kTime;
   return column.is_timestamp() && values.is_timestamp() && column.has_zone() == values.has_zone();
+}
+
+// The type that a column of integers needs for the decimals of a source's new type, where Iceberg has no promotion to
+// it.
+std::optional<Type> WiderNumber(const Type& column, const Type& values) {
+  if (values.id != kDecimal) return std::nullopt;
+  const int digits = column.id == kInt ? 10 : 19;
+  return IsInteger(column) && values.size - values.scale >= digits ? std::optional(values) : std::nullopt;
 }
 
 // The changes of type that a declaration may ask for. They rewrite the table, and fail if a value would be lost.
@@ -52,7 +61,7 @@ class Merger {
   Merger(Columns& columns, const Columns& incoming, SchemaChanges policy)
       : columns_(columns), incoming_(incoming), policy_(policy) {}
 
-  void Merge(Type& current, const Type& type, const std::string& path) {
+  void Merge(Type& current, Type type, const std::string& path) {
     const Note note = columns_.NoteAt(path);
     if (note.origin == Origin::kUntyped) return Adopt(current, type, path);
     if (current.is_nested() && current.id == type.id) {
@@ -74,8 +83,11 @@ class Merger {
                   fmt::format("Say which they have from here on: --schema \"{} {} base64({})\", or base64({}).", path,
                               ToString(type), note.scale, type.scale));
     }
+    if (next.adapts && type.id == kDecimal && current.id == kDecimal) type.scale = current.scale;
     if (CanPromote(current, type)) {
       if (Permits(policy_, NewType(path, current, type))) current = type;
+    } else if (const auto wider = declaring ? std::nullopt : WiderNumber(current, type)) {
+      if (Permits(policy_, NewType(path, current, *wider))) current = *wider;
     } else if (declaring && !Covers(current, type) && CanRetype(current, note.origin, type)) {
       current = type;
     } else if (declaring ? !Covers(current, type) : !CanTake(current, type)) {
@@ -142,7 +154,12 @@ void Infer(Columns& columns, const Misfit::NewType& request, SchemaChanges polic
     }
     type = &type->Child(name)->type;
   }
-  const Origin origin = columns.NoteAt(path).origin;
+  const Note note = columns.NoteAt(path);
+  const Origin origin = note.origin;
+  if (note.adapts) {
+    *type = request.type;  // The source's schema has not changed, so the policy has no say.
+    return;
+  }
   // A first value only reveals a column's type. A value that needs a wider one cannot be ignored.
   if (type->id != kUnknown && origin != Origin::kUntyped) {
     Permits(policy == SchemaChanges::kEvolve ? policy : SchemaChanges::kStop, NewType(path, *type, request.type));

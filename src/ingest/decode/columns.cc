@@ -51,6 +51,15 @@ void NoteLeaves(const Type& type, const std::string& path, const Note& note, Col
   for (const iceberg::Field& child : type.fields) NoteLeaves(child.type, ChildPath(path, child.name), note, columns);
 }
 
+void MarkAdaptiveLeaves(Type& type, const std::string& path, bool includes_times, Columns& columns) {
+  for (iceberg::Field& child : type.fields)
+    MarkAdaptiveLeaves(child.type, ChildPath(path, child.name), includes_times, columns);
+  const bool is_wide = type == WideDecimal(type.scale);
+  if (is_wide) type.size = kDecimalPrecisionMax;
+  if (is_wide || (includes_times && (type.id == TypeId::kTime || type.is_timestamp())))
+    columns.notes[path].adapts = true;
+}
+
 // Returns whether it can hold a value. Parquet has no struct without members.
 bool Loosen(Type& type) {
   // A wider decimal gets the widest type there is, unless that would leave little room before the point.
@@ -92,6 +101,8 @@ Note Columns::NoteAt(const std::string& path) const {
   const auto note = notes.find(path);
   return note == notes.end() ? Note() : note->second;
 }
+
+void Columns::MarkAdaptive(bool includes_times) { MarkAdaptiveLeaves(row, "", includes_times, *this); }
 
 bool HoldsValues(Type type) { return Loosen(type); }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/decimal.h"
 #include "iceberg/metadata.h"
 
 namespace meltrun::ingest {
@@ -36,6 +37,10 @@ struct Note {
   Origin origin = Origin::kFixed;
   Encoding encoding = Encoding::kDefault;
   int scale = 0;  // Of kUnscaled: a decimal as base64 bytes.
+  // Set if the records' schema gives the column a type with values that Iceberg's lacks. The column then adapts: a
+  // decimal's scale grows, a time past 24:00 makes it text, and digits finer than a microsecond are dropped.
+  // Each run learns this from the schema, so it is not stored.
+  bool adapts = false;
 
   bool operator==(const Note&) const = default;
 };
@@ -64,9 +69,16 @@ struct Columns {
   void Keep(const std::function<bool(const std::string&)>& wants);
   // Adds one of `other`, unless it has one of that name or `other` has none.
   void Borrow(const Columns& other, std::string_view name);
+  // Sets Note::adapts for the decimals of WideDecimal and, if asked, for the times and timestamps.
+  void MarkAdaptive(bool includes_times);
   Note NoteAt(const std::string& path) const;
   bool operator==(const Columns&) const = default;
 };
+
+// Stands in a schema for a decimal with no fixed scale, or with over 38 digits, until Columns::MarkAdaptive.
+inline iceberg::Type WideDecimal(int declared_scale = 0) {
+  return iceberg::Type::Decimal(0, FirstScale(declared_scale));
+}
 
 // False for a type that Described leaves out, such as a struct without members.
 bool HoldsValues(iceberg::Type type);

@@ -59,7 +59,7 @@ class Converter {
     if (name == "org.apache.kafka.connect.data.Decimal") return Decimal(schema.at("parameters"), path);
     if (name == kVariableScaleDecimal) {
       notes[path] = {.encoding = kVariableScale};
-      return VariableScaleType();
+      return WideDecimal();
     }
     const auto child = [&](const Json& own, const std::string& child_name) {
       return Field{.name = child_name, .type = Convert(own, ChildPath(path, child_name))};
@@ -90,8 +90,8 @@ class Converter {
     const int scale = number("scale", 0);
     notes[path] = {.encoding = kUnscaled, .scale = scale};
     if (scale > kDecimalPrecisionMax) return {kString};
-    // A wider column gets the widest type there is, and each value is checked against it.
     const int precision = number("connect.decimal.precision", kDecimalPrecisionMax) - std::min(scale, 0);
+    if (precision > kDecimalPrecisionMax) return WideDecimal(scale);
     return Type::Decimal(std::clamp(precision, std::max(scale, 1), kDecimalPrecisionMax), std::max(scale, 0));
   }
 };

@@ -20,8 +20,7 @@ struct LogicalType {
 };
 std::optional<LogicalType> LogicalTypeNamed(const std::string& name);
 
-// A decimal whose values each have their own scale, and the type that it gets.
+// A decimal whose values each have their own scale.
 inline constexpr std::string_view kVariableScaleDecimal = "io.debezium.data.VariableScaleDecimal";
-inline iceberg::Type VariableScaleType() { return iceberg::Type::Decimal(38, 18); }
 
 }  // namespace meltrun::ingest

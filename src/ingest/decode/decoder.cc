@@ -18,18 +18,16 @@ class BatchDecoder {
         is_raw_(layout.format == InputFormat::kRaw && !block.rows),
         csv_(CsvHeaderOf(layout, block)),
         changes_(layout, block, records, discoveries),
-        messages_(changes_, json_, /*may_fetch=*/discoveries != nullptr) {}
+        messages_(changes_, json_, /*may_fetch=*/discoveries != nullptr, block.topic) {}
 
   void Append(uint32_t number) {
     const Record& record = block_.records[number];
     changes_.StartRecord(record);
+    if (!has_begun_) Begin();
     if (is_raw_ || block_.rows || (csv_ && !IsAbsent(record.value))) {
       ReadRow(number);
-    } else if (!block_.has_messages()) {
-      layout_.with_keys ? ReadJsonDump(record.value, changes_) : json_.Read(record.value);
-    } else {
-      IsAbsent(record.value) ? changes_.NoteTombstone() : messages_.ReadValue(record);
-      if (changes_.wants_message_key() && !IsAbsent(record.key)) messages_.ReadKey(record);
+    } else if (!layout_.dialect.has_status_messages || !ReadStatusMessage(record)) {
+      ReadRecord(record);
     }
     changes_.EndChange();
   }
@@ -37,6 +35,31 @@ class BatchDecoder {
   Decoded Finish(size_t records) { return changes_.Finish(records); }
 
  private:
+  void Begin() {
+    has_begun_ = true;
+    if (NamesSourceByTopic(layout_, block_) && layout_.checks_source()) changes_.NoteSourceName("topic", block_.topic);
+    if (!HasFolderColumns(layout_)) return;
+    for (const auto& [name, value] : block_.folder_columns) {
+      if (ValueDecoder* column = changes_.rows().FindMember(name)) column->Supply(value);
+    }
+  }
+
+  void ReadRecord(const Record& record) {
+    if (!block_.has_messages())
+      return layout_.with_keys ? ReadJsonDump(record.value, changes_) : json_.Read(record.value);
+    if (layout_.checks_message_key()) messages_.CheckKey(record);
+    IsAbsent(record.value) ? changes_.NoteTombstone() : messages_.ReadValue(record);
+    if (changes_.wants_message_key() && !IsAbsent(record.key)) messages_.ReadKey(record);
+  }
+
+  // False if the record is none.
+  bool ReadStatusMessage(const Record& record) {
+    if (record.value.contains(R"("op":")")) return false;  // Most change events are spared a second reading.
+    const EventFacts facts = FactsOf(block_, record, layout_.with_keys, unframer_);
+    if (facts.empties_table) changes_.EmptySourceTable(facts.name);
+    return facts.status != EventFacts::Status::kNone;
+  }
+
   void ReadRow(uint32_t number) {
     if (layout_.dialect.shape != Shape::kPlain) throw Error("the kind of record is not known yet");
     if (!rows_) {
@@ -55,6 +78,8 @@ class BatchDecoder {
   StencilReader json_{changes_};
   MessageReader messages_;
   RowReader rows_;
+  Unframer unframer_{*layout_.schemas, /*may_fetch=*/false, block_.topic};
+  bool has_begun_ = false;
 };
 
 }  // namespace
@@ -82,6 +107,7 @@ std::vector<Misfit::NewType> Examine(const Layout& layout, const Block& block, s
     BatchDecoder decoder(layout, block, records.size(), &found);
     for (const uint32_t record : records) decoder.Append(record);
   } catch (const simdjson::simdjson_error& error) {
+    if (error.error() == simdjson::MEMALLOC) throw;
     if (found.fields().empty())
       throw Error(fmt::format("the line is not valid JSON ({})", error.what()), "Mend or remove the line.");
   } catch (const std::exception&) {

@@ -22,6 +22,11 @@ struct DecodeOptions {
   char delimiter = ',';  // Of CSV in messages.
   bool has_decimal_commas = false;
   std::shared_ptr<Schemas> schemas;
+  bool merges_sources = false;
+  std::shared_ptr<const Placeholder> placeholder = Placeholder::Default();
+  // The columns that partitions or tiles use as times. In a new table their ISO 8601 text becomes one.
+  std::vector<std::string> time_columns;
+  std::function<void(const std::string&)> notify;
 };
 
 // The slow path of decoding. It sees, in order, each record that stopped the fast one, and works out the layout that
@@ -36,6 +41,7 @@ class Fitter {
     bool is_key_fixed = false;
     // With partial updates, the columns that this stream has written so far.
     std::optional<std::vector<std::string>> owned;
+    SourceHistory source;
   };
 
   Fitter(DecodeOptions options, Target target) : options_(std::move(options)), target_(std::move(target)) {}
@@ -50,7 +56,11 @@ class Fitter {
  private:
   void AddFields(Layout& layout, const Block& block, std::span<const uint32_t> records, SchemaChanges policy) const;
   void Grant(Layout& layout, const Misfit::NewType& field, SchemaChanges policy) const;
-  void LearnColumns(Layout& layout, Sighting seen, bool creating) const;
+  bool Learn(Layout& layout, Sighting seen, const Block& block, bool creating) const;
+  void LearnColumnNames(Layout& layout, const Sighting& seen, bool creating) const;
+  bool LearnSchema(Layout& layout, const Sighting& seen, const Block& block, bool creating) const;
+  void Settle(Layout& layout, const Block& block, uint32_t record, SchemaChanges policy, bool is_outdated) const;
+  bool DeclareTimeColumns(Layout& layout, const Block& block, uint32_t record) const;
   void DecideKey(Layout& layout, const std::vector<std::string>& message_key) const;
   void Merge(Layout& layout, Columns incoming, SchemaChanges policy) const;
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "ingest/decode/mongo_documents.h"
 #include "ingest/decode/mysql_events.h"
 
 namespace meltrun::ingest {
@@ -21,22 +22,36 @@ Object AsObject(Value& value, std::string_view what) {
   throw Error(fmt::format("{} is not a JSON object: {}", what, Excerpt(value.raw_json())), "Mend or remove the line.");
 }
 
-// A string member as it is, or a boolean one as text. It leaves the object at its start.
+// A string as it is, or a boolean as text. Empty for anything else.
+std::string_view WordOf(Value& value) {
+  if (value.type() == json_type::string) return value.get_string();
+  if (value.type() == json_type::boolean) return value.get_bool() ? "true" : "false";
+  return {};
+}
+
+// WordOf a member. It leaves the object at its start.
 std::string_view Peek(Object& object, std::string_view name) {
   std::string_view text;
-  if (Value value; SeekMember(object, name, value)) {
-    if (value.type() == json_type::string) text = value.get_string();
-    if (value.type() == json_type::boolean) text = value.get_bool() ? "true" : "false";
-  }
+  if (Value value; SeekMember(object, name, value)) text = WordOf(value);
   object.reset();
   return text;
 }
+
+// Tools that dump a topic often write a message key as a string.
+bool IsObjectInString(Value& key) { return key.raw_json_token().starts_with(R"("{\")"); }
 
 class JsonReader {
  public:
   explicit JsonReader(ChangeBuilder& changes) : changes_(changes), layout_(changes.layout()) {}
 
+  bool is_schema_settled() const { return is_schema_settled_; }
+
   void ReadDump(Object record) {
+    if (layout_.checks_message_key()) {
+      changes_.SupplyShard(std::nullopt);
+      if (Value key; SeekMember(record, "key", key)) CheckJsonKey(key, changes_);
+      record.reset();
+    }
     Value value;
     if (!SeekMember(record, "value", value)) {
       throw Error("the line has no \"value\"", R"(With --with-keys, each line is {"key": ..., "value": ...}.)");
@@ -57,16 +72,17 @@ class JsonReader {
       Value payload;
       if (!changes_.keys().type().Child("payload") && SeekMember(object, "payload", payload)) return ReadKey(payload);
       object.reset();
+      if (Value id; layout_.source.has_documents && SeekMember(object, "id", id))
+        return ReadDocumentKey(id.type() == json_type::string ? id.get_string().value() : id.raw_json().value(),
+                               changes_);
+      object.reset();
       ReadOldKey(object);
       changes_.InsistOnKey();
+    } else if (IsObjectInString(key)) {
+      simdjson::ondemand::document document = IterateInnerJson(key.get_string());
+      ReadKey(document.get_value());
     } else if (!key.is_null()) {
-      changes_.AppendBareKey([&](ValueDecoder& column) {
-        if (key.raw_json_token().starts_with(R"("{\")")) {
-          throw Error("the record's key is JSON inside a string",
-                      "Unpack it on the way in: jq -c '.key |= fromjson' FILE | meltrun ingest - ...");
-        }
-        column.Append(key);
-      });
+      changes_.AppendBareKey([&](ValueDecoder& column) { column.Append(key); });
     }
   }
 
@@ -75,7 +91,7 @@ class JsonReader {
     bool has_payload = false;
     Members(value).ForEach([&](std::string_view name, Value& member) {
       if (name == "schema") {
-        layout_.RequireKnown(Hash64(member.raw_json()));
+        is_schema_settled_ = changes_.RequireRowSchema(Hash64(member.raw_json()));
       } else if (name == "payload") {
         has_payload = true;
         member.is_null() ? changes_.NoteTombstone() : ReadPayload(AsObject(member, "the payload"));
@@ -104,19 +120,39 @@ class JsonReader {
       if (name == image && !value.is_null()) {
         if (changes_.has_row())
           throw Error(fmt::format("the event has \"{}\" twice", image), "Mend or remove the line.");
-        ReadRow(AsObject(value, image));
+        ReadImage(value, image, changes_.rows());
+        changes_.NoteRow();
       } else if (name == "before" && changes_.upserts() && !value.is_null()) {
-        ReadOldKey(AsObject(value, name));
+        ReadImage(value, name, changes_.keys());
+        changes_.NoteOldKey();
       } else if (name == "op" && value.type() == json_type::string) {
         operation = value.get_string();
+      } else if (name == "source" && layout_.checks_source() && value.type() == json_type::object) {
+        Members(value.get_object()).ForEach([&](std::string_view member, Value& part) {
+          if (NamesSource(member, /*is_flattened=*/false)) changes_.NoteSourceName(member, WordOf(part));
+        });
       }
     });
     changes_.Apply(operation);
   }
 
+  void ReadImage(Value& image, std::string_view name, ValueDecoder& target) const {
+    if (layout_.source.has_documents && image.type() == json_type::string)
+      return AppendDocument(image.get_string(), target);
+    target.AppendStruct(AsObject(image, name));
+  }
+
   void ReadFlattened(Object row) {
-    const std::string_view stated = Peek(row, "__op");
-    const std::string_view operation = FlattenedOperation(stated, Peek(row, "__deleted"));
+    std::string_view stated;
+    std::string_view deleted;
+    Members(row).ForEach([&](std::string_view name, Value& value) {
+      if (name == "__op") stated = WordOf(value);
+      if (name == "__deleted") deleted = WordOf(value);
+      if (layout_.checks_source() && NamesSource(name, /*is_flattened=*/true))
+        changes_.NoteSourceName(name, WordOf(value));
+    });
+    row.reset();
+    const std::string_view operation = changes_.FlattenedOperation(stated, deleted);
     changes_.TakesOnlyKey(operation) ? ReadOldKey(row) : ReadRow(row);
     changes_.Apply(operation);
   }
@@ -133,14 +169,20 @@ class JsonReader {
 
   ChangeBuilder& changes_;
   const Layout& layout_;
+  bool is_schema_settled_ = true;
 };
 
 template <class Read>
-void ReadWholeObject(std::string_view text, ChangeBuilder& changes, Read read) {
-  if (text == "null") return changes.NoteTombstone();
-  simdjson::ondemand::document document = IterateJson(text);
-  std::invoke(read, JsonReader(changes), Object(document.get_object()));
-  if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+bool ReadWholeObject(std::string_view text, ChangeBuilder& changes, Read read) {
+  JsonReader reader(changes);
+  if (text == "null") {
+    changes.NoteTombstone();
+  } else {
+    simdjson::ondemand::document document = IterateJson(text);
+    std::invoke(read, reader, Object(document.get_object()));
+    if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+  }
+  return reader.is_schema_settled();
 }
 
 }  // namespace
@@ -150,12 +192,39 @@ simdjson::ondemand::document IterateJson(std::string_view text) {
   return parser.iterate(text.data(), text.size(), text.size() + kRecordPadding);
 }
 
-void ReadJsonValue(std::string_view value, ChangeBuilder& changes) {
-  ReadWholeObject(value, changes, &JsonReader::ReadValue);
+simdjson::ondemand::document IterateInnerJson(std::string_view text) {
+  thread_local simdjson::ondemand::parser parser;
+  thread_local std::string padded;
+  padded.assign(text).append(kRecordPadding, '\0');
+  return parser.iterate(padded.data(), text.size(), padded.size());
+}
+
+bool ReadJsonValue(std::string_view value, ChangeBuilder& changes) {
+  return ReadWholeObject(value, changes, &JsonReader::ReadValue);
 }
 
 void ReadJsonDump(std::string_view line, ChangeBuilder& changes) {
   ReadWholeObject(line, changes, &JsonReader::ReadDump);
+}
+
+void CheckJsonKey(Value key, ChangeBuilder& changes, const std::function<void(Value&)>& learn) {
+  if (IsObjectInString(key)) {
+    simdjson::ondemand::document document = IterateInnerJson(key.get_string());
+    return CheckJsonKey(document.get_value(), changes);
+  }
+  if (key.type() != json_type::object) return;
+  uint64_t names_hash = 0;
+  Members(key.get_object()).ForEach([&](std::string_view name, Value& value) {
+    names_hash += Hash64(name);
+    if (name == "payload" && value.type() == json_type::object) {
+      CheckJsonKey(value, changes, learn);
+    } else if (name == kShardColumn) {
+      changes.SupplyShard(std::string(WordOf(value)));
+    } else if (learn && (name != "schema" || value.is_scalar())) {
+      learn(value);
+    }
+  });
+  changes.layout().RequireKnown(names_hash);
 }
 
 void ReadJsonKey(std::string_view key, ChangeBuilder& changes) {

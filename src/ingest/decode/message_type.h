@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -11,6 +12,9 @@
 namespace meltrun::ingest {
 
 class ValueDecoder;
+
+// By column, a function that appends the default which a schema gives it.
+using Defaults = std::map<std::string, std::function<void(ValueDecoder&)>>;
 
 // A kind of record that only its schema makes sense of: an Avro record or a Protobuf message. Threads may share it.
 class MessageType {
@@ -27,10 +31,14 @@ class MessageType {
   virtual ~MessageType() = default;
 
   virtual Columns Describe() const = 0;
+  virtual Defaults DefaultValues() const { return {}; }
   // Works out once where each member goes, and which are skipped.
   virtual Reader Bind(ValueDecoder& row) const = 0;
-  // For each member: a struct's message, a string's text, or "true" or "false". Absent for a null and for other types.
-  virtual void Split(std::string_view message, std::span<std::string_view> parts, const TakeStruct& take) const = 0;
+  // Consumes a message. For each member it gives a struct's message, a string's text, "true" or "false", or a long as
+  // it is encoded. The part is absent for a null and for other types.
+  virtual void Split(std::string_view& message, std::span<std::string_view> parts, const TakeStruct& take) const = 0;
+  // Decodes the part that Split gave for a long.
+  virtual int64_t LongIn(std::string_view part) const = 0;
 
   // -1 if there is none.
   int IndexOf(std::string_view name) const {

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "ingest/decode/source_table.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -18,6 +19,9 @@ using namespace iceberg::type_ids;
 struct MysqlEvent {
   std::string type;
   bool is_ddl = false;
+  bool drops_database = false;
+  SourceName source;
+  std::string_view key_names;
   std::string_view mysql_types;
   std::vector<std::string_view> rows;  // As JSON, since the type may come after them.
   std::vector<std::string_view> old_rows;
@@ -47,7 +51,8 @@ std::string_view OperationOf(const MysqlEvent& event) {
   if (!event.type.empty() &&
       (event.is_ddl || event.rows.empty() || event.type.starts_with("bootstrap-") || event.type == "heartbeat"))
     return "m";
-  throw Error(fmt::format("\"{}\" is not a type of change to rows", Excerpt(event.type)), "Mend or remove the line.");
+  throw Error(fmt::format("the event's type is not a type of change to rows: \"{}\"", Excerpt(event.type)),
+              "Mend or remove the line.");
 }
 
 Type TypeOfMysql(const std::string& text) {
@@ -65,7 +70,8 @@ Type TypeOfMysql(const std::string& text) {
     const int digits = scale.empty() ? 0 : std::stoi(scale);
     // TiDB's events leave out the precision and the scale.
     if (size.empty() || digits > kDecimalPrecisionMax) return {kString};
-    return Type::Decimal(std::clamp(std::stoi(size), std::max(1, digits), kDecimalPrecisionMax), digits);
+    const int precision = std::max({std::stoi(size), digits, 1});
+    return precision > kDecimalPrecisionMax ? WideDecimal(digits) : Type::Decimal(precision, digits);
   }
   if (is({"datetime", "timestamp"})) return {kTimestamp};
   if (is({"double", "real"})) return {kDouble};
@@ -80,15 +86,31 @@ void ReadMysqlEvent(const simdjson::ondemand::object& object, ChangeBuilder& cha
   Members(object).ForEach([&](std::string_view name, simdjson::ondemand::value& value) {
     if (name == "type" && value.type() == json_type::string)
       event.type = absl::AsciiStrToLower(value.get_string().value());
+    if ((name == "database" || name == "table") && value.type() == json_type::string)
+      (name == "table" ? event.source.table : event.source.database) = value.get_string().value();
+    if (name == "pkNames" || name == "primary_key_columns") event.key_names = value.raw_json();
     if (name == "isDdl") event.is_ddl = value.get_bool();
+    if (name == "sql" && value.type() == json_type::string) {
+      const std::string_view sql = value.get_string();
+      event.drops_database = !sql.empty() && DropsDatabase(sql);
+    }
     if (name == "mysqlType") event.mysql_types = value.raw_json();
     if (name == "data") event.rows = RowsIn(value);
     if (name == "old") event.old_rows = RowsIn(value);
   });
   const std::string_view operation = OperationOf(event);
-  if (operation == "m" || operation == "t") return changes.Apply(operation);
+  if (event.type == "erase" || event.type == "table-drop") return changes.EmptySourceTable(event.source);
+  if (operation == "m" && event.drops_database && !event.source.database.empty())
+    return changes.EmptySourceTable({.database = event.source.database});
+  if (operation == "m") return changes.Apply(operation);
+  if (changes.layout().checks_source()) {
+    changes.NoteSourceName("database", event.source.database);
+    changes.NoteSourceName("table", event.source.table);
+  }
+  if (operation == "t") return changes.Apply(operation);
+  if (!event.key_names.empty() && changes.upserts()) changes.layout().RequireKnown(Hash64(event.key_names));
   if (event.rows.empty()) throw Error("the event has no row in \"data\"", "Mend or remove the line.");
-  if (!event.mysql_types.empty()) changes.layout().RequireKnown(Hash64(event.mysql_types));
+  if (!event.mysql_types.empty()) changes.RequireRowSchema(Hash64(event.mysql_types));
 
   for (size_t i = 0; i < event.rows.size(); ++i) {
     const bool has_old_row = operation == "u" && i < event.old_rows.size() && !event.old_rows[i].starts_with("null");

@@ -76,8 +76,9 @@ Type TypeOfItem(const FieldDescriptor& field, const Enclosing& enclosing) {
   }
   const Properties parameters = ParametersOf(field);
   const int64_t scale = IntegerProperty(parameters, "scale", -1);
-  if (scale < 0 || scale > kDecimalPrecisionMax) return VariableScaleType();
   const int64_t precision = IntegerProperty(parameters, "precision", kDecimalPrecisionMax);
+  if (scale < 0 || std::max(scale, precision) > kDecimalPrecisionMax)
+    return WideDecimal(static_cast<int>(std::clamp<int64_t>(scale, 0, kDecimalPrecisionMax)));
   return Type::Decimal(static_cast<int>(std::clamp<int64_t>(precision, std::max(scale, 1L), kDecimalPrecisionMax)),
                        static_cast<int>(scale));
 }
@@ -209,7 +210,7 @@ class ProtobufPlan {
     for (const WireValue& entry : std::exchange(values_, {})) {
       const WireValue key = LastWireValue(entry.bytes, 1);
       const auto [place, is_new] = place_of_key.try_emplace(
-          std::pair(key.number, key.number == 0 && key.kind != WireValue::kBytes ? "" : key.bytes), values_.size());
+          std::pair(key.number, key.kind == WireValue::kBytes ? key.bytes : ""), values_.size());
       (is_new ? values_.emplace_back() : values_[place->second]) = entry;
     }
   }
@@ -260,9 +261,9 @@ class ProtobufPlan {
       case Meaning::kNumber: break;
     }
     const std::string_view digits = LastWireValue(message, 1).bytes;
-    const auto unscaled = digits.empty() ? std::optional<Int128>(0) : FromTwosComplement(digits);
-    if (!unscaled || part(3) < -1000 || part(3) > 1000) throw Error("a Protobuf decimal has over 38 digits");
-    item_->AppendExact({*unscaled, static_cast<int>(part(3))});
+    const auto number = digits.empty() ? Decimal() : DecimalOfBytes(digits, part(3));
+    if (!number) throw Error("a Protobuf decimal has over 38 digits");
+    item_->AppendExact(*number);
   }
 
   const FieldDescriptor* field_ = nullptr;  // Null for the row.
@@ -295,13 +296,16 @@ class ProtobufType final : public MessageType {
     };
   }
 
-  void Split(std::string_view message, std::span<std::string_view> parts, const TakeStruct&) const override {
+  int64_t LongIn(std::string_view part) const override { return static_cast<int64_t>(TakeVarint(part).value_or(0)); }
+
+  void Split(std::string_view& message, std::span<std::string_view> parts, const TakeStruct&) const override {
     std::ranges::fill(parts, std::string_view());
-    ForEachWireField(message, [&](int number, const WireValue& value) {
+    ForEachWireField(std::exchange(message, {}), [&](int number, const WireValue& value) {
       const FieldDescriptor* field = message_.FindFieldByNumber(number);
       if (field == nullptr) return;
       std::string_view& part = parts[field->index()];
       if (field->type() == FieldDescriptor::TYPE_BOOL) part = value.number != 0 ? "true" : "false";
+      if (field->type() == FieldDescriptor::TYPE_INT64) part = value.bytes;
       if (value.kind != WireValue::kBytes) return;
       const bool is_wrapped =
           field->message_type() && field->message_type()->full_name() == "google.protobuf.StringValue";

@@ -14,7 +14,7 @@ struct WireValue {
 
   unsigned kind = kVarint;
   uint64_t number = 0;
-  std::string_view bytes;
+  std::string_view bytes;  // The contents, or a number as it is encoded.
 };
 
 [[noreturn]] inline void FailDamagedProtobuf() { throw Error("the Protobuf data is damaged or cut off"); }
@@ -23,9 +23,11 @@ inline WireValue TakeWireValue(std::string_view& input, unsigned kind) {
   WireValue value{kind};
   size_t size = kind == WireValue::kFixed64 ? 8 : kind == WireValue::kFixed32 ? 4 : 0;
   if (kind == WireValue::kVarint || kind == WireValue::kBytes) {
+    const char* start = input.begin();
     const std::optional<uint64_t> number = TakeVarint(input);
     if (!number) FailDamagedProtobuf();
-    (kind == WireValue::kVarint ? value.number : size) = *number;
+    if (kind == WireValue::kVarint) return {kind, *number, {start, input.begin()}};
+    size = *number;
   } else if (size == 0 || size > input.size()) {
     FailDamagedProtobuf();
   } else {

@@ -2,7 +2,6 @@
 
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
-#include <re2/re2.h>
 
 #include <array>
 
@@ -11,6 +10,8 @@
 #include "iceberg/arrow_types.h"
 #include "ingest/decode/connect_schema.h"
 #include "ingest/decode/decoder.h"
+#include "ingest/decode/json_reader.h"
+#include "ingest/decode/mongo_documents.h"
 #include "ingest/decode/mysql_events.h"
 #include "ingest/decode/schemas.h"
 #include "ingest/source/raw.h"
@@ -20,29 +21,12 @@ namespace {
 
 constexpr int kDepthMax = 64;
 
-Error NotJsonLines(ErrorKind kind) {
-  return Error("the input is not one JSON object a line",
-               "Reshape it on the way in: jq -c 'if type == \"array\" then .[] else . end' FILE | meltrun ingest - ...",
-               kind);
-}
-
-// Were its first line merely rejected, inner objects that have a line to themselves would be taken for rows.
-void RefuseDocument(std::string_view first_line) {
-  static const RE2 kOpening(R"(\{|\[\s*(\{(.*[^\]])?)?)");
-  if (RE2::FullMatch(first_line, kOpening)) throw NotJsonLines(ErrorKind::kUnsafe);
-}
-
 [[noreturn]] void FailToParse(std::string_view record, const Json::exception& error) {
   const std::string_view what = error.what();
-  if (record.starts_with('[') || record == "{") throw NotJsonLines(ErrorKind::kFailed);
   const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
   if (syntax != nullptr && syntax->byte > record.size() && record.starts_with('{')) {
     throw Error("the line is cut off",
                 "If the file is still being written, run the command again later. Otherwise mend or remove the line.");
-  }
-  if (record.contains("}\r{")) {
-    throw Error("the lines end in a carriage return alone",
-                "Convert them on the way in: tr '\\r' '\\n' < FILE | meltrun ingest - ...");
   }
   if (syntax != nullptr && syntax->byte <= record.size() &&
       (record.substr(syntax->byte - 1).starts_with("NaN") || record.substr(syntax->byte - 1).starts_with("Infinity"))) {
@@ -50,7 +34,7 @@ void RefuseDocument(std::string_view first_line) {
                 "Put it in quotes, and declare the column as double in --schema.");
   }
   if (what.contains("UTF-8"))
-    throw Error("the line is not valid UTF-8", "Convert the file to UTF-8, for instance with iconv.");
+    throw Error("the line is not valid UTF-8", "Name the file's encoding, like --encoding windows-1252.");
   throw Error(syntax ? fmt::format("the line is not valid JSON at byte {}: {}", syntax->byte, Excerpt(record))
                      : "the line has a number that is out of range",
               fmt::format("Each line must be one JSON object. Mend or remove this one.{}",
@@ -86,7 +70,7 @@ Json Parse(std::string_view record) {
     FailToParse(record, error);
   }
   throw Error(fmt::format("the line is not a JSON object: {}", Excerpt(record)),
-              "Each line must be one JSON object. For an array of them, use: jq -c '.[]' FILE | meltrun ingest - ...");
+              "Each line must be one JSON object. Mend or remove this one.");
 }
 
 bool IsEnvelope(const Json& payload) {
@@ -145,7 +129,52 @@ std::vector<std::string> MemberNames(const Json* object) {
 }
 
 std::vector<std::string> KeyNamesIn(const Json* key) {
+  if (key != nullptr && key->is_string()) {
+    const Json inner = Json::parse(key->get<std::string>(), nullptr, /*allow_exceptions=*/false);
+    return inner.is_object() ? KeyNamesIn(&inner) : std::vector<std::string>();
+  }
   return MemberNames(key != nullptr && IsWrapped(*key) ? FindMember(*key, "payload") : key);
+}
+
+// A schema writes a default as the records write their values.
+Defaults DefaultsOfConnectSchema(const Json& schema) {
+  Defaults defaults;
+  for (const Json& member : schema.at("fields")) {
+    const Json* value = FindMember(member, "default");
+    if (value == nullptr) continue;
+    defaults[member.at("field")] = [array = Json::array({*value}).dump()](ValueDecoder& column) {
+      simdjson::ondemand::document document = IterateInnerJson(array);
+      simdjson::ondemand::value item = document.at(0);
+      column.Append(item);
+    };
+  }
+  return defaults;
+}
+
+// Whether a record that looks like one of Debezium's status messages is one, and not a plain row.
+bool IsStatusMessage(const Layout& layout, const Sighting& seen, const std::vector<std::string>& members,
+                     bool has_schema) {
+  if (seen.facts.status == EventFacts::Status::kNone || layout.format == InputFormat::kJson) return false;
+  if (layout.dialect.has_status_messages || layout.dialect.has_changes() || layout.format == InputFormat::kDebezium)
+    return true;
+  const auto is_column = [&](const std::string& name) { return layout.columns.row.Child(name) != nullptr; };
+  if (std::ranges::all_of(members, is_column)) return false;
+  if (layout.dialect.known_shape() == Shape::kPlain && !layout.is_keyed) return false;
+  return seen.facts.status != EventFacts::Status::kHeartbeat || has_schema || layout.is_keyed ||
+         std::ranges::contains(seen.key, "serverName");
+}
+
+void SightStatusMessage(Sighting& seen) {
+  seen.dialect.has_status_messages = true;
+  seen.key.clear();
+}
+
+// `document` is the new or else the old one, and absent if the event has neither.
+void SightDocument(std::string_view document, Sighting& seen) {
+  seen.dialect.shape = Shape::kEnvelope;
+  seen.key = {kDocumentKey};
+  const Json members = IsAbsent(document) ? Json() : Parse(document);
+  seen.columns = IsAbsent(document) ? seen.key : MemberNames(&members);
 }
 
 void SightMysqlEvent(const Json& event, Sighting& seen) {
@@ -153,6 +182,7 @@ void SightMysqlEvent(const Json& event, Sighting& seen) {
   if (row != nullptr && row->is_array()) row = row->empty() ? nullptr : &row->front();
   seen.columns = MemberNames(row);
   seen.needs_table = seen.has_new_row = !seen.columns.empty() && event.value("type", Json()) != "heartbeat";
+  seen.truncates = event.value("type", Json()) == "TRUNCATE" || event.value("type", Json()) == "truncate";
   if (!seen.needs_table) seen.columns.clear();
   const Json* types = FindMember(event, "mysqlType");
   if (types != nullptr && seen.needs_table) seen.schema = At("mysqlType", [&] { return ColumnsOfMysqlTypes(*types); });
@@ -166,9 +196,11 @@ void SightMysqlEvent(const Json& event, Sighting& seen) {
 
 void SightJson(const Layout& layout, const Json* value, Sighting& seen) {
   if (value == nullptr || !value->is_object()) return;
-  seen.dialect.wrapped = IsWrapped(*value);
-  const Json* schema = seen.dialect.wrapped ? FindMember(*value, "schema") : nullptr;
-  const Json* payload = seen.dialect.wrapped ? FindMember(*value, "payload") : value;
+  const bool is_wrapped = IsWrapped(*value);
+  const Json* schema = is_wrapped ? FindMember(*value, "schema") : nullptr;
+  const Json* payload = is_wrapped ? FindMember(*value, "payload") : value;
+  if (IsStatusMessage(layout, seen, MemberNames(payload), schema != nullptr)) return SightStatusMessage(seen);
+  seen.dialect.wrapped = is_wrapped;
   if (payload == nullptr || !payload->is_object()) return;
   seen.has_value = seen.has_new_row = true;
   const Shape shape = seen.dialect.shape = DecideShape(layout, *payload);
@@ -186,29 +218,42 @@ void SightJson(const Layout& layout, const Json* value, Sighting& seen) {
     seen.has_new_row = FindMember(*payload, "after") != nullptr;
     seen.needs_table = payload->value("op", Json()) == "d";
     row = FindMember(*payload, seen.has_new_row ? "after" : "before");
+    if (seen.facts.has_documents)
+      return SightDocument(row && row->is_string() ? row->get_ref<const std::string&>() : std::string_view(), seen);
     if (schema != nullptr) schema = RowSchemaIn(*schema);
   }
-  if (schema != nullptr) seen.schema = At("the record's schema", [&] { return ColumnsOfConnectSchema(*schema); });
   seen.columns = MemberNames(row);
+  if (schema == nullptr) return;
+  At("the record's schema", [&] {
+    seen.schema = ColumnsOfConnectSchema(*schema);
+    seen.schema->MarkAdaptive(/*includes_times=*/true);
+    seen.defaults = DefaultsOfConnectSchema(*schema);
+  });
 }
 
-void SightTyped(const Layout& layout, const MessageType& type, Sighting& seen) {
+void SightTyped(const Layout& layout, const MessageType& type, std::string_view message, Sighting& seen) {
   Json outline = Json::object();
   for (const auto& [name, inner] : type.members) {
-    if (inner || (name != "before" && name != "after")) outline[name];
+    if (inner || seen.facts.has_documents || (name != "before" && name != "after")) outline[name];
   }
+  if (IsStatusMessage(layout, seen, MemberNames(&outline), /*has_schema=*/true)) return SightStatusMessage(seen);
   seen.has_value = seen.has_new_row = true;
   seen.dialect.shape = DecideShape(layout, outline);
+  if (seen.dialect.shape == Shape::kEnvelope && seen.facts.has_documents && type.IndexOf("after") >= 0) {
+    std::vector<std::string_view> parts(type.members.size());
+    type.Split(message, parts, nullptr);
+    seen.has_new_row = !IsAbsent(parts[type.IndexOf("after")]);
+    return SightDocument(parts[type.IndexOf("after")], seen);
+  }
   const MessageType* row = &type;
   if (seen.dialect.shape == Shape::kEnvelope)
     row = type.IndexOf("after") < 0 ? nullptr : type.members[type.IndexOf("after")].type.get();
-  if (row != nullptr) seen.schema = row->Describe();
+  if (row == nullptr) return;
+  seen.schema = row->Describe();
+  seen.defaults = row->DefaultValues();
 }
 
-void SightMessage(const Layout& layout, const Record& record, Sighting& seen) {
-  if (IsAbsent(record.value)) return;
-  Unframer unframer(*layout.schemas, /*may_fetch=*/true);
-  const auto [type, body] = unframer.Value(record);
+void SightMessage(const Layout& layout, const Record& record, Unframer& unframer, Sighting& seen) {
   const auto sight_key = [&] {
     const std::optional<Unframed> key = IsAbsent(record.key) ? std::nullopt : unframer.Key(record);
     if (!key || (key->type && key->type->is_bare)) return;
@@ -216,12 +261,14 @@ void SightMessage(const Layout& layout, const Record& record, Sighting& seen) {
     seen.key = key->type ? key->type->Describe().row.ChildNames() : KeyNamesIn(&json);
   };
   try {
-    if (layout.key.empty()) sight_key();
+    sight_key();
   } catch (const Error& error) {
     // The key of a plain row may be any bytes, also some that look like a schema's id.
     if (error.kind() != ErrorKind::kFailed) throw;
   }
-  if (type != nullptr) return SightTyped(layout, *type, seen);
+  if (IsAbsent(record.value)) return;
+  const auto [type, body] = unframer.Value(record);
+  if (type != nullptr) return SightTyped(layout, *type, body, seen);
   if (body.empty()) throw Error("the record is empty");
   const Json value = Parse(body);
   SightJson(layout, &value, seen);
@@ -239,14 +286,18 @@ Sighting Sight(const Layout& layout, const Block& block, uint32_t record) {
     if (csv == nullptr)
       seen.schema = Columns::Described(block.rows ? iceberg::FromArrow(*block.rows->schema()) : RawRow());
     if (seen.schema && block.table) seen.schema->notes = Columns::Of(*block.table, /*inputs_only=*/false).notes;
-  } else if (block.has_messages()) {
-    SightMessage(layout, block.records[record], seen);
   } else {
-    if (layout.dialect.known_shape() == Shape::kUndecided) RefuseDocument(block.records[record].value);
-    const Json line = Parse(block.records[record].value);
-    if (layout.with_keys) seen.key = KeyNamesIn(FindMember(line, "key"));
-    SightJson(layout, layout.with_keys ? FindMember(line, "value") : &line, seen);
+    Unframer unframer(*layout.schemas, /*may_fetch=*/true, block.topic);
+    seen.facts = FactsOf(block, block.records[record], layout.with_keys, unframer);
+    if (block.has_messages()) {
+      SightMessage(layout, block.records[record], unframer, seen);
+    } else {
+      const Json line = Parse(block.records[record].value);
+      if (layout.with_keys) seen.key = KeyNamesIn(FindMember(line, "key"));
+      SightJson(layout, layout.with_keys ? FindMember(line, "value") : &line, seen);
+    }
   }
+  if (seen.schema) seen.schema->MarkAdaptive(/*includes_times=*/seen.dialect.has_changes());
   const auto is_wanted = [&](const std::string& name) {
     return seen.dialect.shape != Shape::kFlattened || !name.starts_with("__");
   };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ingest/decode/layout.h"
+#include "ingest/decode/source_table.h"
 
 namespace meltrun::ingest {
 
@@ -14,7 +15,10 @@ struct Sighting {
   bool has_value = false;
   bool has_new_row = false;
   bool needs_table = true;  // A truncate or a message does not.
+  bool truncates = false;   // Set only for Canal and Maxwell.
+  EventFacts facts;
   std::optional<Columns> schema;
+  Defaults defaults;                 // Those that the schema gives.
   std::vector<std::string> columns;  // In the record's order.
   std::vector<std::string> key;      // The columns that its message key or the event itself names.
 };

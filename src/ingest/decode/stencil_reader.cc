@@ -23,13 +23,16 @@ void StencilReader::Read(std::string_view record) {
   if (missed_ > kPatternsMax + matched_) patterns_.clear();
   for (auto pattern = patterns_.begin(); pattern != patterns_.end(); ++pattern) {
     if (!pattern->stencil.Matches(record)) continue;
-    if (!Apply(*pattern)) return ReadJsonValue(record, changes_);
+    if (!Apply(*pattern)) {
+      ReadJsonValue(record, changes_);
+      return;
+    }
     if (pattern != patterns_.begin()) patterns_.splice(patterns_.begin(), patterns_, pattern);
     ++matched_;
     return;
   }
-  ReadJsonValue(record, changes_);
-  if (!changes_.is_tombstone() && missed_++ < kPatternsMax + matched_ / kMatchesPerMiss) Learn(record);
+  const bool stands_for_others = ReadJsonValue(record, changes_) && !changes_.is_tombstone();
+  if (stands_for_others && missed_++ < kPatternsMax + matched_ / kMatchesPerMiss) Learn(record);
 }
 
 // From a record that has been read, so it is valid and its schema is known.
@@ -64,6 +67,11 @@ void StencilReader::BindEnvelope(Members envelope, Pattern& pattern) {
     if (name == "op") {
       if (pattern.operation || !value.is_scalar()) throw Irregular();
       pattern.operation = pattern.stencil.Punch(value);
+    } else if (name == "source" && layout_.checks_source() && value.type() == simdjson::ondemand::json_type::object) {
+      // The source table's name gets no holes, so that an event of another table is parsed and checked.
+      Members(value.get_object()).ForEach([&](std::string_view member, Members::Value& part) {
+        if (!NamesSource(member, /*is_flattened=*/false)) pattern.stencil.PunchAll(part);
+      });
     } else if (name != "before" && name != "after") {
       pattern.stencil.PunchAll(value);
     } else if (!value.is_null()) {
@@ -82,6 +90,10 @@ StencilReader::Cell StencilReader::BindStruct(Members members, ValueDecoder& tar
     ValueDecoder* column = name.contains('\\') ? throw Irregular() : target.FindMember(name);
     if (std::ranges::contains(cell.members, column, &Cell::column)) throw Irregular();
     const bool is_word = is_flattened && (name == "__op" || name == "__deleted");
+    if (is_flattened && layout_.checks_source() && NamesSource(name, /*is_flattened=*/true)) {
+      if (column) throw Irregular();
+      return;
+    }
     if (!column && !is_word) return pattern.stencil.PunchAll(value);
     if (!value.is_scalar()) {
       if (is_word || column->type().id != iceberg::TypeId::kStruct) throw Irregular();
@@ -102,7 +114,7 @@ bool StencilReader::Apply(const Pattern& pattern) {
   if (shape == Shape::kFlattened) {
     const std::optional<std::string_view> deleted = WordIn(pattern.stencil, pattern.deleted);
     if (!deleted) return false;
-    operation = FlattenedOperation(*operation, *deleted);
+    operation = changes_.FlattenedOperation(*operation, *deleted);
     if (changes_.TakesOnlyKey(*operation)) return false;
   }
   if (pattern.old_key) {

@@ -1,4 +1,5 @@
-// Structs, lists and maps. Primitives are in value_decoder_primitives.cc.
+// Structs, lists and maps. Dates and times are in value_decoder_times.cc, and other primitives in
+// value_decoder_primitives.cc.
 #include "ingest/decode/value_decoder.h"
 
 #include <absl/strings/ascii.h>
@@ -9,7 +10,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "iceberg/evolution.h"
 #include "iceberg/json_value.h"
+#include "ingest/decode/mongo_documents.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -17,8 +20,6 @@ namespace {
 using iceberg::Type;
 using iceberg::TypeId;
 using simdjson::ondemand::json_type;
-
-constexpr std::string_view kUnavailable = "__debezium_unavailable_value";
 
 // The type that a first value suggests. What it holds is typed by later steps, which also meet members left out here.
 Type TypeOfFirst(ValueDecoder::Value& value, json_type kind) {
@@ -75,11 +76,18 @@ void ValueDecoder::AddChildren() {
   children_.reserve(type_->fields.size());
   for (int i = 0; const iceberg::Field& child : type_->fields) children_.push_back({*this, child, *builder_of(i++)});
   if (type_->id == TypeId::kMap) children_[0].is_map_key_ = true;
+  if (type_->id == TypeId::kList) children_[0].is_item_ = layout_->has_placeholders();
 }
 
 void ValueDecoder::Append(Value& value) {
   const json_type kind = value.type();
   if (kind == json_type::null && value.is_null()) return AppendNull();
+  if (kind == json_type::object && layout_->source.has_documents && AppendExtendedJson(value, *this)) return;
+  if (kind == json_type::array && layout_->has_placeholders() &&
+      layout_->placeholder->IsJsonArray(&value.raw_json_token().front())) [[unlikely]] {
+    LeaveUnchanged(/*is_placeholder=*/true);
+    return AppendNull();
+  }
   if (note_.origin == Note::Origin::kUntyped) [[unlikely]] {
     Type type = TypeOfFirst(value, kind);
     if (type.id != TypeId::kStruct || !type.fields.empty()) return DiscoverType(std::move(type));
@@ -92,11 +100,11 @@ void ValueDecoder::Append(Value& value) {
   } else if (type_->id == TypeId::kList && kind == json_type::array) {
     BeginItems();
     for (Value element : value.get_array()) children_[0].Append(element);
-    EndItems();
   } else if (type_->id == TypeId::kMap && (kind == json_type::object || kind == json_type::array)) {
     AppendMap(value);
-  } else {
-    Refuse(value.raw_json());
+  } else if (const std::string_view json = absl::StripAsciiWhitespace(value.raw_json().value());
+             kind != json_type::string || !TakesPlaceholder(json.substr(1, json.size() - 2))) {
+    Refuse(json);
   }
 }
 
@@ -118,10 +126,22 @@ void ValueDecoder::AppendNullAtEveryLevel() {
 }
 
 void ValueDecoder::AppendAbsent() {
+  if (supplied_) return AppendLoose(*supplied_, /*may_infer=*/true);
   if (key_only()) return AppendNull();
   if (layout_->is_partial && names_.size() == 1 && !field_->required) LeaveUnchanged(/*is_placeholder=*/false);
   const Json* fallback = meltrun::FindMember(field_->attributes, "write-default");
+  // An event from before the column was added may come after later ones, from another partition.
+  if (fallback == nullptr && names_.size() == 1) {
+    const Json* initial = meltrun::FindMember(field_->attributes, iceberg::kInitialDefault);
+    if (initial != nullptr && std::ranges::contains(layout_->source.columns, field_->name)) fallback = initial;
+  }
   fallback ? iceberg::AppendDefault(*type_, *fallback, *builder_) : AppendNull();
+}
+
+bool ValueDecoder::AsksForType(Type type) {
+  if (note_.origin != Note::Origin::kUntyped) return false;
+  DiscoverType(std::move(type));
+  return true;
 }
 
 void ValueDecoder::Expect(TypeId id) const {
@@ -192,22 +212,19 @@ void ValueDecoder::BeginItems() {
   Check(type_->id == TypeId::kList ? As<arrow::ListBuilder>(*builder_).Append()
                                    : As<arrow::MapBuilder>(*builder_).Append());
   first_item_ = children_[0].builder_->length();
+  children_[0].codes_matched_ = 0;
 }
 
-// In an array of numbers, Debezium's placeholder is the codes of its letters.
+void ValueDecoder::MatchCode(int64_t item) {
+  const std::vector<int64_t>& codes = layout_->placeholder->codes();
+  if (codes_matched_ < codes.size() && codes[codes_matched_] == item) ++codes_matched_;
+}
+
 void ValueDecoder::EndItems() {
-  const arrow::ArrayBuilder& items = *children_[0].builder_;
-  if (items.length() - first_item_ != std::ssize(kUnavailable) || !layout_->has_placeholders()) return;
-  const auto spells = [&](const auto& numbers) {
-    return std::ranges::all_of(std::views::iota(0L, std::ssize(kUnavailable)),
-                               [&](int64_t i) { return numbers.GetValue(first_item_ + i) == kUnavailable[i]; });
-  };
-  const TypeId id = children_[0].type_->id;
-  if ((id == TypeId::kInt && spells(As<arrow::Int32Builder>(items))) ||
-      (id == TypeId::kLong && spells(As<arrow::Int64Builder>(items))) ||
-      (id == TypeId::kDouble && spells(As<arrow::DoubleBuilder>(items)))) {
+  const ValueDecoder& items = children_[0];
+  const size_t count = layout_->placeholder->codes().size();
+  if (items.codes_matched_ == count && std::cmp_equal(items.builder_->length() - first_item_, count))
     LeaveUnchanged(/*is_placeholder=*/true);
-  }
 }
 
 // Kafka Connect writes a map as an object if its keys are strings, and otherwise as an array of pairs.
@@ -236,10 +253,7 @@ void ValueDecoder::AppendMap(Value& value) {
 }
 
 bool ValueDecoder::TakesPlaceholder(std::string_view text) {
-  if (text.size() < kUnavailable.size() || !layout_->has_placeholders()) return false;
-  // As text, as the key of an hstore, as base64, and as the UUID that Debezium derives from it.
-  if (text != kUnavailable && !text.starts_with("{\"__debezium_unavailable_value\":") &&
-      text != "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==" && text != "b68a35a7-17ad-35b3-af2a-ae46edb4545a") [[likely]]
+  if (!layout_->placeholder->IsText(text) || !layout_->has_placeholders()) [[likely]]
     return false;
   LeaveUnchanged(/*is_placeholder=*/true);
   Check(builder_->AppendEmptyValue());
@@ -259,7 +273,12 @@ void ValueDecoder::LeaveUnchanged(bool is_placeholder) {
                 "them again.",
                 layout_->key.empty() ? ErrorKind::kFailed : ErrorKind::kUnsafe);
   }
-  changes_->unchanged[column].push_back({static_cast<int32_t>(rows_->length() - 1), is_placeholder});
+  const auto row = static_cast<int32_t>(rows_->length() - 1);
+  changes_->unchanged[column].push_back({row, is_placeholder});
+  // Until a renamed column is merged with its old self, the value may be there.
+  for (const SourceHistory::FormerColumn& former : layout_->source.former_columns) {
+    if (former.renamed_to == column) changes_->unchanged[former.name].push_back({row, is_placeholder});
+  }
 }
 
 void ValueDecoder::RefuseRepeat() const {

@@ -37,6 +37,10 @@ class ValueDecoder {
   ValueDecoder& child(size_t index) { return children_[index]; }
   // Null for a member that is to be skipped.
   ValueDecoder* FindMember(std::string_view name);
+  // If the column has no type yet, asks for this one, appends a null and returns true.
+  bool AsksForType(iceberg::Type type);
+  // Gives the column a value, as text, for the records that lack it. With none, they have null again.
+  void Supply(std::optional<std::string> text) { supplied_ = std::move(text); }
   // Throws unless it is of that nested type.
   void Expect(iceberg::TypeId id) const;
 
@@ -56,7 +60,10 @@ class ValueDecoder {
   // `unit` is in nanoseconds.
   void AppendTime(int64_t count, int64_t unit);
   // An integer whose schema may say that it is a time. Otherwise `unit` is 0.
-  void AppendCount(int64_t count, int64_t unit) { unit == 0 ? AppendWhole(count) : AppendTime(count, unit); }
+  void AppendCount(int64_t count, int64_t unit) {
+    if (is_item_) MatchCode(count);
+    return unit == 0 ? AppendWhole(count) : AppendTime(count, unit);
+  }
   // Since 1970, or since midnight.
   void AppendNanos(Int128 nanos, std::string_view shown);
   void AppendString(std::string_view unchecked_text);
@@ -89,6 +96,9 @@ class ValueDecoder {
   void AppendParsed(std::string_view scalar);
   void AppendText(std::string_view text, bool is_loose = false);
   void AppendEncoded(std::string_view text, bool is_loose);
+  void AppendTemporalText(std::string_view text);
+  void AppendTimeOfDay(int64_t micros, std::string_view shown);
+  void AppendInfinity(bool is_positive);
   void AppendOddInteger(std::string_view token);
   void AppendFloating(double number, std::string_view shown);
   void AppendBytes(std::string_view bytes);
@@ -98,6 +108,8 @@ class ValueDecoder {
 
   // If it is Debezium's word for a large value that did not change, notes that and appends anything in its place.
   bool TakesPlaceholder(std::string_view text);
+  // Counts the items of a list that spell the placeholder.
+  void MatchCode(int64_t item);
   void LeaveUnchanged(bool is_placeholder);
   void Discover(std::string path, Misfit::NewType field) const;
   void DiscoverType(iceberg::Type type);
@@ -118,6 +130,9 @@ class ValueDecoder {
   std::vector<std::string> names_;
   std::string path_;
   Note note_;
+  std::optional<std::string> supplied_;
+  bool is_item_ = false;
+  size_t codes_matched_ = 0;
   bool is_map_key_ = false;
   bool is_within_struct_ = false;
   std::vector<ValueDecoder> children_;
@@ -135,5 +150,15 @@ inline ValueDecoder& ValueDecoder::TurnOf(ValueDecoder& member) {
   ++present_;
   return member;
 }
+
+inline bool IsTemporal(const iceberg::Type& type) {
+  return type.id == iceberg::TypeId::kDate || type.id == iceberg::TypeId::kTime || type.is_timestamp();
+}
+
+// The bytes that `text` writes as the characters of their numbers, as Canal and Avro's schemas do.
+std::optional<std::string> FromLatin1(std::string_view text);
+
+// The number whose unscaled value is `bytes` in two's complement. Empty if it has over 38 significant digits.
+std::optional<Decimal> DecimalOfBytes(std::string_view bytes, int64_t scale);
 
 }  // namespace meltrun::ingest

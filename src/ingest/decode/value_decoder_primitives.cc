@@ -2,7 +2,9 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
+#include <arrow/util/decimal.h>
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <charconv>
 #include <cmath>
@@ -24,12 +26,6 @@ using Encoding = Note::Encoding;
 using Origin = Note::Origin;
 using simdjson::ondemand::json_type;
 
-// How Debezium sends PostgreSQL's infinities, and the ends of SQL's range of years, which stand for them in a table.
-constexpr int64_t kPositiveInfinity = 9223372036825200000;
-constexpr int64_t kNegativeInfinity = -9223372036832400000;
-constexpr Int128 kEndOfYear9999 = Int128{253402300800} * kSecond - kMicrosecond;
-constexpr Int128 kStartOfYear1 = Int128{-62135596800} * kSecond;
-
 std::string Quoted(std::string_view text) { return fmt::format("\"{}\"", Excerpt(text)); }
 
 // A number's text. Those that simdjson does not parse itself are checked here.
@@ -43,40 +39,26 @@ std::string_view NumberToken(ValueDecoder::Value& value) {
   return token;
 }
 
-bool IsTemporal(const Type& type) { return type.id == kDate || type.id == kTime || type.is_timestamp(); }
-
 bool IsWhole(std::string_view token) { return token.find_first_of(".eE") == std::string_view::npos; }
 
 std::optional<Decimal> FromUnscaledBytes(std::string_view base64, int64_t scale) {
-  const auto unscaled =
-      ParseBase64(base64).and_then([](const std::string& bytes) { return FromTwosComplement(bytes); });
-  if (!unscaled || std::abs(scale) > 1000) return std::nullopt;
-  return Decimal{*unscaled, static_cast<int>(scale)};
+  return ParseBase64(base64).and_then([&](const std::string& bytes) { return DecimalOfBytes(bytes, scale); });
 }
 
-// Of text that could only be written so as a boolean or a number. So 007 and 1e5 stay strings.
+bool IsDigits(std::string_view text) { return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit); }
+
+// Of text that could only be written so as a boolean or a number. So 007 and 1e5 stay strings, but 1.25E+03 does not.
 Type TypeOfLoose(std::string_view text) {
+  static const RE2 kScientific(R"(\d(\.\d+[eE][-+]?|[eE][-+])\d{1,3})");
   if (absl::EqualsIgnoreCase(text, "true") || absl::EqualsIgnoreCase(text, "false")) return {kBoolean};
   const std::string_view digits = absl::StripPrefix(text, "-");
   const size_t point = digits.find('.');
-  const auto is_digits = [](std::string_view part) {
-    return !part.empty() && std::ranges::all_of(part, absl::ascii_isdigit);
-  };
   const std::string_view whole = digits.substr(0, point);
-  if (!is_digits(whole) || (whole.size() > 1 && whole[0] == '0')) return {kString};
-  if (point == std::string_view::npos) return {iceberg::FromText({kLong}, text) ? kLong : kString};
-  return {is_digits(digits.substr(point + 1)) ? kDouble : kString};
-}
-
-// Canal writes each byte as the character of that number.
-std::optional<std::string> FromLatin1(std::string_view text) {
-  std::string bytes;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const unsigned lead = Unsigned(text)[i];
-    if (lead > 0xc3) return std::nullopt;
-    bytes += static_cast<char>(lead < 0x80 ? lead : lead << 6U | (Unsigned(text)[++i] & 0x3fU));
+  if (IsDigits(whole) && (whole.size() == 1 || whole[0] != '0')) {
+    if (point == std::string_view::npos) return {iceberg::FromText({kLong}, text) ? kLong : kString};
+    if (IsDigits(digits.substr(point + 1))) return {kDouble};
   }
-  return bytes;
+  return {RE2::FullMatch(digits, kScientific) ? kDouble : kString};
 }
 
 // Up to 16, within a padded record.
@@ -120,6 +102,25 @@ bool ReadReal(const Scalar& scalar, double& number) {
 
 }  // namespace
 
+std::optional<std::string> FromLatin1(std::string_view text) {
+  std::string bytes;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const unsigned lead = Unsigned(text)[i];
+    if (lead > 0xc3) return std::nullopt;
+    bytes += static_cast<char>(lead < 0x80 ? lead : lead << 6U | (Unsigned(text)[++i] & 0x3fU));
+  }
+  return bytes;
+}
+
+std::optional<Decimal> DecimalOfBytes(std::string_view bytes, int64_t scale) {
+  constexpr int64_t kScaleMax = 1000;
+  if (scale > kScaleMax || scale < -kScaleMax || bytes.empty()) return std::nullopt;
+  if (const auto unscaled = FromTwosComplement(bytes)) return Decimal{*unscaled, static_cast<int>(scale)};
+  // A large scale pads the number with zeros, and without them it may fit.
+  const auto wide = arrow::Decimal256::FromBigEndian(Unsigned(bytes), static_cast<int32_t>(bytes.size()));
+  return wide.ok() ? Decimal::Parse(fmt::format("{}e{}", wide->ToIntegerString(), -scale)) : std::nullopt;
+}
+
 void ValueDecoder::Append(const Scalar& scalar) {
   const Scalar::Kind kind = scalar.kind;
   const iceberg::TypeId type = type_->id;
@@ -160,7 +161,7 @@ void ValueDecoder::AppendPrimitive(Value& value, json_type kind) {
   const std::string_view json = absl::StripTrailingAsciiWhitespace(value.raw_json().value());
   if (!Json::accept(json)) throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
   if (type_->id != kString || note_.origin != Origin::kDeclared) Refuse(json);
-  AppendBytes(json);
+  AppendText(json);
 }
 
 void ValueDecoder::RequireUnrounded(double number, std::string_view token) const {
@@ -191,6 +192,7 @@ void ValueDecoder::AppendNumber(Value& value) {
     case kString:
       if (note_.origin == Origin::kDeclared || note_.encoding == Encoding::kUnscaled)
         return AppendBytes(NumberToken(value));
+      if (note_.adapts && value.get(integer) == simdjson::SUCCESS) return AppendTime(integer, UnitOf(note_.encoding));
       break;
     case kBoolean:  // MySQL sends its booleans as numbers.
       if (note_.origin == Origin::kDeclared && value.get(integer) == simdjson::SUCCESS &&
@@ -234,6 +236,7 @@ void ValueDecoder::AppendWhole(int64_t number) {
 }
 
 void ValueDecoder::AppendReal(double number) {
+  if (is_item_ && std::abs(number) < 256 && number == std::trunc(number)) MatchCode(static_cast<int64_t>(number));
   if (type_->id == kDouble) return Push<arrow::DoubleBuilder>(*builder_, number);
   if (type_->id == kFloat && static_cast<float>(number) == number) return AppendFloating(number, "");
   AppendLoose(fmt::to_string(number), /*may_infer=*/false);
@@ -243,7 +246,7 @@ void ValueDecoder::RequireUtf8(std::string_view text) const {
   unsigned bits = 0;
   for (const uint8_t byte : std::span(Unsigned(text), text.size())) bits |= byte;
   if (bits >= 0x80 && !simdjson::validate_utf8(text))
-    Refuse("text that is not UTF-8", "Convert it to UTF-8, for instance with iconv.");
+    Refuse("text that is not UTF-8", "If this is a file, name its encoding, like --encoding windows-1252.");
 }
 
 void ValueDecoder::AppendString(std::string_view unchecked_text) {
@@ -268,52 +271,17 @@ void ValueDecoder::AppendLoose(std::string_view unchecked_text, bool may_infer) 
   if (type_->id == kBoolean && TypeOfLoose(text).id == kBoolean)
     return AppendBoolean(absl::EqualsIgnoreCase(text, "true"));
   const bool is_number = type_->id == kInt || type_->id == kLong || type_->id == kDouble;
-  if (is_number && note_.origin == Origin::kInferred && TypeOfLoose(text).id == kString && !text.contains('e') &&
-      !text.contains('E'))
-    Refuse(Quoted(text));
+  if (is_number && note_.origin == Origin::kInferred && TypeOfLoose(text).id == kString) {
+    // Digits like 01067 show that the column holds codes. Those before them were written just as their numbers are.
+    if (type_->id == kLong && !key_only() && IsDigits(absl::StripPrefix(text, "+"))) AskFor(Type{kString});
+    if (!text.contains('e') && !text.contains('E')) Refuse(Quoted(text));
+  }
   if (int64_t number = 0; std::from_chars(text.begin(), text.end(), number) == std::from_chars_result{text.end(), {}}) {
     const bool counts = IsTemporal(*type_) ? UnitOf(note_.encoding) != 0 : is_number || type_->id == kBoolean;
     if (counts) return AppendWhole(number);
   }
   if (type_->id == kInt || type_->id == kLong) return AppendOddInteger(text);
   AppendText(text, /*is_loose=*/true);
-}
-
-void ValueDecoder::AppendTime(int64_t count, int64_t unit) {
-  if (!IsTemporal(*type_)) return AppendWhole(count);
-  if (unit == type_->time_unit() && type_->is_timestamp() && count < kPositiveInfinity && count > kNegativeInfinity) {
-    return iceberg::AppendInteger(type_->id, count, *builder_);
-  }
-  if (unit == 0 && type_->id == kDate) unit = kDay;
-  const fmt::format_int shown(count);
-  if (unit == 0) {
-    Refuse(fmt::format("{}, as its unit is not known", count),
-           fmt::format("Name the unit: --schema \"{} {} millis\", or seconds, micros or nanos.", name(),
-                       ToString(*type_)));
-  }
-  const Int128 nanos = count == kPositiveInfinity   ? kEndOfYear9999
-                       : count == kNegativeInfinity ? kStartOfYear1
-                                                    : Int128{count} * unit;
-  AppendNanos(nanos, {shown.data(), shown.size()});
-}
-
-void ValueDecoder::AppendNanos(Int128 nanos, std::string_view shown) {
-  if (!IsTemporal(*type_)) Refuse("a time");
-  const int64_t unit = type_->time_unit();
-  const Int128 count = FloorDivide(nanos, unit);
-  if (count * unit != nanos && (note_.origin != Origin::kDeclared || type_->id == kDate)) {
-    Refuse(shown, type_->id == kDate ? ""
-                                     : fmt::format("To drop what is finer than a microsecond, use --schema \"{} {}\".",
-                                                   name(), ToString(*type_)));
-  }
-  if (type_->id == kTime && (nanos < 0 || nanos >= kDay)) {
-    Refuse(shown,
-           fmt::format("It is no time of day. Ingest into a new table with --schema \"{} long\" to keep the number.",
-                       name()));
-  }
-  const Int128 limit = type_->id == kDate ? INT32_MAX : INT64_MAX;
-  if (count > limit || count < -limit) Refuse(shown);
-  iceberg::AppendInteger(type_->id, static_cast<int64_t>(count), *builder_);
 }
 
 void ValueDecoder::AppendFloating(double number, std::string_view shown) {
@@ -325,12 +293,18 @@ void ValueDecoder::AppendFloating(double number, std::string_view shown) {
 void ValueDecoder::AppendExact(const Decimal& number) {
   if (type_->id == kDecimal) {
     if (const auto unscaled = number.As(type_->size, type_->scale)) return AppendDecimal(*builder_, *unscaled);
+    const bool may_grow = note_.adapts || note_.origin == Origin::kInferred;
+    if (const auto scale = may_grow ? ScaleToHold(number, type_->scale) : std::nullopt)
+      AskFor(Type::Decimal(kDecimalPrecisionMax, *scale));
     Refuse(number.ToString(),
            fmt::format("Mend the line, or declare a type that holds it, such as --schema \"{} string\".", name()));
   }
   const auto literal = type_->id == kString || type_->is_floating() || type_->id == kInt || type_->id == kLong
                            ? iceberg::FromText(*type_, number.ToString())
                            : std::nullopt;
+  if (!literal && type_->id == kLong && note_.origin == Origin::kInferred) {
+    if (const auto scale = ScaleToHold(number, 0)) AskFor(Type::Decimal(kDecimalPrecisionMax, *scale));
+  }
   if (!literal) Refuse(number.ToString());
   iceberg::AppendLiteral(*type_, *literal, *builder_);
 }
@@ -362,7 +336,7 @@ Decimal ValueDecoder::DecimalIn(std::string_view text) const {
 
 void ValueDecoder::AppendText(std::string_view text, bool is_loose) {
   if (TakesPlaceholder(text)) return;
-  if (type_->id == kString && note_.encoding != Encoding::kUnscaled) return PushBytes(*builder_, text);
+  if (type_->id == kString && note_.encoding != Encoding::kUnscaled && !note_.adapts) return PushBytes(*builder_, text);
   AppendEncoded(text, is_loose);
 }
 
@@ -378,16 +352,8 @@ void ValueDecoder::AppendEncoded(std::string_view text, bool is_loose) {
     Refuse(Quoted(text),
            fmt::format("If it is {1}, say so: --schema \"{0} binary {1}\".", name(), is_hex ? "base64" : "hex"));
   }
-  if (type_->id == kTime) {
-    if (const auto nanos = ParseTime(text)) return AppendNanos(*nanos, text);
-  } else if (type_->id == kDate || type_->is_timestamp()) {
-    if (const auto time = ParseTimestamp(text)) return AppendNanos(time->nanos, text);
-    if (text == "infinity")
-      return AppendNanos(FloorDivide(kEndOfYear9999, type_->time_unit()) * type_->time_unit(), text);
-    if (text == "-infinity") return AppendNanos(kStartOfYear1, text);
-    if (text.starts_with("0000-00-00")) return AppendNull();  // MySQL's zero date.
-    Refuse(Quoted(text), "Write dates and times as in 2024-03-01T12:30:00Z, or mend or remove the line.");
-  } else if (const auto literal = type_->is_nested() ? std::nullopt : iceberg::FromText(*type_, text)) {
+  if (IsTemporal(*type_) || note_.adapts) return AppendTemporalText(text);
+  if (const auto literal = type_->is_nested() ? std::nullopt : iceberg::FromText(*type_, text)) {
     // JSON has no way but a string to write NaN and the infinities.
     const bool is_special =
         type_->is_floating() && !std::isfinite(std::get<double>(*literal)) && !absl::ascii_isdigit(text.back());

@@ -79,19 +79,23 @@ class Filler {
     return false;
   }
 
-  ArrayPtr Column(const Field& field, const ArrayPtr& changed) const {
+  ArrayPtr KeyColumn(const Field& part) const {
     std::vector<int32_t> picks;
-    if (const Field* part = filling_.key.Child(field.id)) {
-      for (const int32_t key : survivors_) picks.push_back(folded_.value_of_key[key]);
-      return TakeRows(*folded_.key_values->column(static_cast<int>(part - filling_.key.fields.data())), picks);
-    }
+    for (const int32_t key : survivors_) picks.push_back(folded_.value_of_key[key]);
+    return TakeRows(*folded_.key_values->column(static_cast<int>(&part - filling_.key.fields.data())), picks);
+  }
+
+  ArrayPtr Column(const Field& field, const ArrayPtr& changed) const {
+    const Field* key_part = filling_.key.Child(field.id);
+    if (key_part != nullptr && !folded_.origins.contains(field.name)) return KeyColumn(*key_part);
+    std::vector<int32_t> picks;
     // The choices are the changed rows, then a null, then the stored rows.
     arrow::ArrayVector choices = {changed, Unwrap(arrow::MakeArrayOfNull(changed->type(), 1))};
     if (stored_type_.Child(field.id)) choices.push_back(stored_.rows->GetColumnByName(field.name));
     const auto null = static_cast<int32_t>(changed->length());
     const auto traced = folded_.origins.find(field.name);
     const bool is_foreign = IsForeign(field);
-    std::vector<std::tuple<const ChangeBatch*, int64_t, int32_t>> lost;
+    std::vector<std::tuple<const ChangeBatch*, int64_t, int32_t, const Error*>> lost;
     for (const int32_t key : survivors_) {
       const Origin origin = is_foreign                        ? Origin{.stored_key = key}
                             : traced != folded_.origins.end() ? traced->second[key]
@@ -100,13 +104,14 @@ class Filler {
       // Another writer may have made the row, without this column.
       const bool is_stored = stored != kNowhere && (filling_.foreign.empty() || choices.back()->IsValid(stored));
       if (origin.batch != nullptr && origin.row == kNowhere && !is_stored)
-        lost.emplace_back(origin.batch, origin.offset, key);
+        lost.emplace_back(origin.batch, origin.change->offset, key, origin.change->reason);
       picks.push_back(origin.row != kNowhere ? origin.row : stored != kNowhere ? null + 1 + stored : null);
     }
     if (!lost.empty()) {
-      const auto [batch, offset, key] = std::ranges::min(lost);
-      throw LostValue(LackOf(field, key), batch->stream, offset);
+      const auto [batch, offset, key, reason] = std::ranges::min(lost);
+      throw LostValue(reason != nullptr ? *reason : LackOf(field, key), batch->stream, offset);
     }
+    if (key_part != nullptr) return KeyColumn(*key_part);
     return TakeRows(*Unwrap(arrow::Concatenate(choices)), picks);
   }
 

@@ -55,6 +55,14 @@ void PendingChanges::Convert(const Type& row) {
     batches_[i++].rows = std::move(converted);
 }
 
+void PendingChanges::DropColumn(const std::string& name) {
+  for (ChangeBatch& batch : batches_) {
+    const int index = batch.rows->schema()->GetFieldIndex(name);
+    if (index >= 0) batch.rows = Unwrap(batch.rows->RemoveColumn(index));
+    batch.unchanged.erase(name);
+  }
+}
+
 FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
   FoldedChanges folded{{ToArrow(row), Projected(&ChangeBatch::rows, row)}};
   const auto row_count = static_cast<int32_t>(folded.rows.size());
@@ -143,7 +151,7 @@ std::vector<FoldedChanges::Origin> PendingChanges::Trace(const std::string& colu
       origins[to] = unchanged[row] ? before : FoldedChanges::Origin{static_cast<int32_t>(first_row + row)};
       if (!unchanged[row] || !unchanged[row]->needs_old_row || origins[to].batch != nullptr) continue;
       origins[to].batch = &batch;
-      origins[to].offset = unchanged[row]->offset;
+      origins[to].change = unchanged[row];
     }
     first_row += batch.rows->num_rows();
     first_old_key += batch.old_keys->num_rows();

@@ -24,6 +24,8 @@ struct ChangeBatch {
     int32_t row;
     bool needs_old_row;  // Otherwise the value is null without one.
     int64_t offset = 0;  // Of its record in `stream`.
+    // A static error that says why the old row is needed. Null if the column holds a placeholder for a large value.
+    const Error* reason = nullptr;
   };
 
   bool truncates = false;  // Before the steps.
@@ -44,7 +46,7 @@ struct FoldedChanges {
     int32_t stored_key = ChangeBatch::kNone;  // In the table's row with this one of `keys`.
     // The first change that needs it to exist, if one does.
     const ChangeBatch* batch = nullptr;
-    int64_t offset = 0;
+    const ChangeBatch::Unchanged* change = nullptr;
   };
 
   Batches rows;
@@ -64,6 +66,8 @@ class PendingChanges {
   void Add(ChangeBatch batch);
   // Converts the rows to another type now, so that a value which would be lost throws here. Then nothing changes.
   void Convert(const iceberg::Type& row);
+  // Removes a column's values from the rows.
+  void DropColumn(const std::string& name);
   // `key` is a struct of some of `row`'s columns, or of none.
   FoldedChanges Fold(const iceberg::Type& row, const iceberg::Type& key) const;
 

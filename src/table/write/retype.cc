@@ -1,16 +1,70 @@
 #include "table/write/retype.h"
 
+#include <arrow/array/concatenate.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "iceberg/evolution.h"
+#include "iceberg/projection.h"
 #include "iceberg/pruning.h"
 #include "table/commit/commit.h"
+#include "table/write/key_columns.h"
 #include "table/write/rewrite.h"
 
 namespace meltrun::table {
 
 using namespace iceberg;
+
+namespace {
+
+// The files that may hold a value of one of these fields. Where there are no statistics, as within a list, all may.
+std::vector<FileTask> FilesWithValuesOf(const Table& table, const std::vector<int>& field_ids) {
+  std::vector<FileTask> tasks = CurrentTasks(table);
+  std::erase_if(tasks, [&](const FileTask& task) {
+    return std::ranges::none_of(field_ids, [&](int id) {
+      const auto path = FindPath(table.metadata().schema().row, id);
+      const Range range = path ? Range::Of(*path->field, *task.file) : Range();
+      return range.may_have_value || range.may_be_nan;
+    });
+  });
+  return tasks;
+}
+
+void AddRewrite(const Table& table, const std::vector<FileTask>& inputs, const RewriteTarget& target, Change& change) {
+  if (inputs.empty()) return;
+  for (const auto& [partition, tasks] : ByPartition(inputs))
+    change.added.append_range(RewriteFiles(table, tasks, target).outputs);
+  for (const FileTask& input : inputs) change.removed.insert(input.file->identity());
+  for (const DataFile& output : change.added) change.transient.insert(output.path);
+  change.rewrites_sequence_number = table.current_snapshot()->sequence_number;
+  DropUnusedDeletes(table, change);
+}
+
+// A replaced column has a new field id, and a key that is kept in a property goes by those.
+void RenumberKeyProperty(const TableMetadata& before, TableMetadata& after) {
+  if (!after.properties.contains(kKeyProperty)) return;
+  const Type key = KeyNamed(after, KeyColumns(before));
+  after.properties[kKeyProperty] = fmt::to_string(fmt::join(key.fields | std::views::transform(&Field::id), ","));
+}
+
+const Field& TopLevelColumn(const TableMetadata& table, const std::string& name) {
+  const FieldPath path = PathNamed(table.schema().row, name);
+  if (path.indexes.size() > 1) throw Error::Usage(fmt::format("{} is a member of a struct, and no column", name));
+  return *path.field;
+}
+
+ArrayPtr FirstNotNull(const ArrayPtr& first, const ArrayPtr& second) {
+  std::vector<int32_t> picks;
+  for (int64_t row = 0; row < first->length(); ++row)
+    picks.push_back(static_cast<int32_t>(first->IsValid(row) ? row : first->length() + row));
+  return TakeRows(*Unwrap(arrow::Concatenate({first, second})), picks);
+}
+
+}  // namespace
 
 TableMetadata Widened(TableMetadata table, const Type& row) {
   if (EvolveSchema(table, row).empty()) return table;
@@ -18,31 +72,55 @@ TableMetadata Widened(TableMetadata table, const Type& row) {
               ErrorKind::kOvertaken);
 }
 
+Type WithStorableDefaults(Type row, const Table& table) {
+  const bool has_defaults = table.exists() && table.metadata().format_version >= 3;
+  for (Field& field : row.fields) {
+    if (!has_defaults || field.type.is_nested()) field.attributes.erase(kInitialDefault);
+  }
+  return row;
+}
+
 void RetypeColumns(Table& table, const Type& known, const Type& wanted, const Annotate& annotate) {
   Commit(table, [&]() -> std::optional<Change> {
     if (!table.exists()) return std::nullopt;
     Change change{.metadata = table.metadata(), .staged_ms = table.environment().clock.NowMs()};
-    const std::vector<int> replaced = EvolveSchema(change.metadata, wanted);
-    if (replaced.empty()) return std::nullopt;
+    const std::vector<int> replaced = EvolveSchema(change.metadata, WithStorableDefaults(wanted, table));
+    TableMetadata with_defaults = table.metadata();
+    EvolveSchema(with_defaults, wanted);
+    const bool writes_defaults = with_defaults.schema().row != change.metadata.schema().row;
+    if (replaced.empty() && !writes_defaults) return std::nullopt;
     Widened(table.metadata(), known);
+    RenumberKeyProperty(table.metadata(), change.metadata);
     if (annotate) annotate(change.metadata.properties);
+    AddRewrite(table, writes_defaults ? CurrentTasks(table) : FilesWithValuesOf(table, replaced), {with_defaults},
+               change);
+    return change;
+  });
+}
 
-    // Where there are no statistics, as within a list, the file is rewritten to be safe.
-    std::vector<FileTask> inputs = CurrentTasks(table);
-    std::erase_if(inputs, [&](const FileTask& task) {
-      return std::ranges::none_of(replaced, [&](int id) {
-        const auto path = FindPath(table.metadata().schema().row, id);
-        const Range range = path ? Range::Of(*path->field, *task.file) : Range();
-        return range.may_have_value || range.may_be_nan;
-      });
-    });
-    if (inputs.empty()) return change;
-    for (const auto& [partition, tasks] : ByPartition(inputs))
-      change.added.append_range(RewriteFiles(table, tasks, {change.metadata}).outputs);
-    for (const FileTask& input : inputs) change.removed.insert(input.file->identity());
-    for (const DataFile& output : change.added) change.transient.insert(output.path);
-    change.rewrites_sequence_number = table.current_snapshot()->sequence_number;
-    DropUnusedDeletes(table, change);
+void MergeTwoColumns(Table& table, const std::string& dropped, const std::string& kept, bool prefers_dropped,
+                     const Annotate& annotate) {
+  Commit(table, [&] {
+    const Field& from = TopLevelColumn(table.metadata(), dropped);
+    const Field& to = TopLevelColumn(table.metadata(), kept);
+    if (from.id == to.id) throw Error::Usage("OLD and NEW are the same column");
+    const std::vector<std::string> key = KeyColumns(table.metadata());
+    if (std::ranges::contains(key, from.name) || std::ranges::contains(key, to.name))
+      throw Error("a key column cannot be merged", "Ingest into a new table.");
+    Change change{.metadata = table.metadata(), .staged_ms = table.environment().clock.NowMs()};
+    DropColumn(change.metadata, from.name);
+    annotate(change.metadata.properties);
+
+    const Projection convert(table.metadata().schema().row, Type::Struct({{.name = from.name, .type = to.type}}),
+                             Projection::Match::kByName);
+    const auto merge = [&](const BatchPtr& rows) {
+      const int index = rows->schema()->GetFieldIndex(to.name);
+      const ArrayPtr old_values = Unwrap(convert(*rows)->column(0)->View(rows->column(index)->type()));
+      const ArrayPtr merged = prefers_dropped ? FirstNotNull(old_values, rows->column(index))
+                                              : FirstNotNull(rows->column(index), old_values);
+      return Unwrap(rows->SetColumn(index, rows->schema()->field(index), merged));
+    };
+    AddRewrite(table, FilesWithValuesOf(table, {from.id}), {.metadata = change.metadata, .edit = merge}, change);
     return change;
   });
 }

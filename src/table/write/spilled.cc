@@ -39,6 +39,7 @@ PendingChanges SpilledChanges::Read() const {
     for (const auto& [column, rows] : part.unchanged) ReadValues(rows, batch.unchanged[column]);
     changes.Add(std::move(batch));
   }
+  for (const std::string& name : dropped_columns_) changes.DropColumn(name);
   return changes;
 }
 

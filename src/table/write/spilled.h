@@ -24,6 +24,7 @@ class SpilledChanges {
  public:
   SpilledChanges(Spill& spill, const PendingChanges& changes);
   PendingChanges Read() const;
+  void DropColumn(const std::string& name) { dropped_columns_.push_back(name); }
 
  private:
   struct Part {
@@ -35,6 +36,7 @@ class SpilledChanges {
   };
 
   std::deque<Part> parts_;
+  std::vector<std::string> dropped_columns_;
 };
 
 }  // namespace meltrun::table

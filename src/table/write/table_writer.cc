@@ -69,15 +69,49 @@ TableWriter::TableWriter(Table& table, Options options)
 }
 
 void TableWriter::Reshape(const Type& row, const std::vector<std::string>& key, Annotate annotate) {
-  if (TableMetadata known{.schemas = {{.row = row_}}}; !options_.owns_schema && !EvolveSchema(known, row).empty()) {
+  Type storable = options_.owns_schema ? row : WithStorableDefaults(row, table_);
+  const bool writes_defaults = std::ranges::any_of(row.fields, [&](const Field& field) {
+    return row_.Child(field.name) == nullptr && storable.Child(field.name)->attributes != field.attributes;
+  });
+  if (TableMetadata known{.schemas = {{.row = row_}}};
+      !options_.owns_schema && (writes_defaults || !EvolveSchema(known, row).empty())) {
     PendingChanges converted = pending_;
     converted.Convert(row);
+    CommitDrops();
     RetypeColumns(table_, row_, row, annotate);
     pending_ = std::move(converted);
   }
-  row_ = row;
+  row_ = std::move(storable);
   key_ = key;
   annotate_ = std::move(annotate);
+}
+
+void TableWriter::DropColumn(const std::string& name, std::function<bool(const Properties&)> is_done) {
+  if (table_.exists()) {
+    TableMetadata trial = table_.metadata();
+    iceberg::DropColumn(trial, name);  // Throws now if the commit would.
+  }
+  std::erase_if(row_.fields, [&](const Field& field) { return field.name == name; });
+  pending_.DropColumn(name);
+  for (SpilledChanges& spilled : spilled_) spilled.DropColumn(name);
+  drops_[name] = std::move(is_done);
+}
+
+void TableWriter::ApplyDrops(TableMetadata& table) const {
+  for (const auto& [name, is_done] : drops_) {
+    if (!is_done(table.properties)) iceberg::DropColumn(table, name);
+  }
+}
+
+// A rewrite matches columns by name, so it would copy a dropped column's values into its successor.
+void TableWriter::CommitDrops() {
+  if (drops_.empty() || !table_.exists()) return;
+  table::Commit(table_, [&] {
+    Change change{.metadata = table_.metadata()};
+    ApplyDrops(change.metadata);
+    return change;
+  });
+  drops_.clear();
 }
 
 TableMetadata TableWriter::Draft() const {
@@ -113,6 +147,11 @@ void TableWriter::Add(ChangeBatch batch) {
   pending_.Add(std::move(batch));
 }
 
+void TableWriter::Truncate() {
+  Invariant(!has_pending());
+  truncates_ = true;
+}
+
 void TableWriter::Replace(const BatchStream& rows) {
   Invariant(!has_pending());
   CreateIfCatalogMust();
@@ -122,15 +161,20 @@ void TableWriter::Replace(const BatchStream& rows) {
 }
 
 void TableWriter::Spill() {
-  Invariant(table_.exists());
-  if (!pending_.empty()) spilled_.emplace_back(*table_.environment().spill, std::exchange(pending_, {}));
+  if (pending_.empty()) return;
+  CreateEmpty();
+  spilled_.emplace_back(*table_.environment().spill, std::exchange(pending_, {}));
+}
+
+void TableWriter::CreateEmpty() {
+  if (table_.exists()) return;
+  table::Commit(table_,
+                [&] { return table_.exists() ? std::nullopt : std::optional(Change{.metadata = NextMetadata()}); });
 }
 
 // Such a catalog also chooses where files go.
 void TableWriter::CreateIfCatalogMust() {
-  if (table_.exists() || !table_.environment().catalog.NewTableLocation(table_.name()).empty()) return;
-  table::Commit(table_,
-                [&] { return table_.exists() ? std::nullopt : std::optional(Change{.metadata = NextMetadata()}); });
+  if (!table_.exists() && table_.environment().catalog.NewTableLocation(table_.name()).empty()) CreateEmpty();
 }
 
 void TableWriter::CommitTogether(const std::vector<Move>& moves) {
@@ -150,6 +194,7 @@ void TableWriter::CommitTogether(const std::vector<Move>& moves) {
         change.advances = move.advances;
         return change;
       } catch (const LostValue&) {
+        writer.staged_ = {};                           // More changes may come before the next attempt.
         RequireUnmoved(writer.table_, move.advances);  // A stale writer's records need not fit the table's rows.
         throw;
       }
@@ -159,6 +204,7 @@ void TableWriter::CommitTogether(const std::vector<Move>& moves) {
   for (const Move& move : moves) {
     TableWriter& writer = *move.writer;
     writer.truncates_ = false;
+    writer.drops_.clear();
     writer.load_.reset();
     writer.spilled_.clear();
     writer.pending_ = {};
@@ -173,6 +219,7 @@ TableMetadata TableWriter::NextMetadata() const {
     ConformSchema(table, row_, key_);
     table.properties.erase(kKeyProperty);
   } else if (table_.exists()) {
+    ApplyDrops(table);
     table = Widened(std::move(table), row_);
   }
   if (annotate_) annotate_(table.properties);

@@ -48,19 +48,26 @@ class TableWriter {
 
   // Sets the type of the rows to come, their key columns (with none they are appended) and table properties that must
   // commit with them. The key may change only while nothing is pending.
-  // New and wider columns wait for the next commit; any other change of type rewrites the table now.
+  // New and wider columns wait for the next commit; any other change of type rewrites the table now, and so does a new
+  // column whose initial default the table cannot hold.
   // Throws, changing nothing, if a value would be lost.
   void Reshape(const iceberg::Type& row, const std::vector<std::string>& key, Annotate annotate);
+  // Discards a column's values, pending and stored, with the next commit. If the next Reshape has a column of that
+  // name, it is a new one. `is_done` tells from the table's properties whether another writer has replaced it already.
+  void DropColumn(const std::string& name, std::function<bool(const Properties&)> is_done);
   void Add(ChangeBatch batch);
+  // Makes the next commit remove the rows that the table has. Nothing may be pending.
+  void Truncate();
   // Writes `rows` now, as all that the table will have after the next commit. Nothing may be added before that.
   void Replace(const BatchStream& rows);
-  // Puts what is pending out of memory. The table must exist. The commit then deletes by position, whatever the mode.
+  // Puts what is pending out of memory, and creates the table if need be. The commit then deletes by position, whatever
+  // the mode.
   void Spill();
-  bool has_pending() const { return !pending_.empty() || !spilled_.empty() || load_; }
+  bool has_pending() const { return !pending_.empty() || !spilled_.empty() || load_ || truncates_; }
   // In memory.
   int64_t pending_bytes() const { return pending_.bytes(); }
 
-  // Creates the table if need be. After a failure the writer must not be used again.
+  // Creates the table if need be. After a failure other than LostValue, the writer must not be used again.
   void Commit(const std::vector<Advance>& advances) { CommitTogether({{this, advances}}); }
   // As table::Commit does for several tables.
   static void CommitTogether(const std::vector<Move>& moves);
@@ -80,7 +87,10 @@ class TableWriter {
   iceberg::TableMetadata Draft() const;
   iceberg::TableMetadata NextMetadata() const;
   iceberg::Type KeyOf(const iceberg::TableMetadata& table) const;
+  void CreateEmpty();
   void CreateIfCatalogMust();
+  void ApplyDrops(iceberg::TableMetadata& table) const;
+  void CommitDrops();
   Change Prepare();
   void Stage(const PendingChanges& changes, Staged& staged, Change& change);
   void StageSpilled(Change& change);
@@ -100,6 +110,7 @@ class TableWriter {
   std::optional<RowDeleter> deleter_;
 
   bool truncates_ = false;
+  std::map<std::string, std::function<bool(const Properties&)>> drops_;  // By column.
   std::unique_ptr<Load> load_;
   std::deque<SpilledChanges> spilled_;  // They come before `pending_`.
   PendingChanges pending_;
