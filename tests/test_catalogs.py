@@ -285,7 +285,7 @@ def test_a_listing_that_is_denied_is_an_error(meltrun, reference_catalog, minio,
         proxy.answer = lambda request: refusal if denied in request.path else proxy.forward(request)
         meltrun.use(proxy.url, minio)
         meltrun.ingest([{"n": 1}, {"n": 2}], "--commit-rows=1", table=table)
-        for command in (["table", "list"], ["sql", "SHOW TABLES"], ["pipeline", "list"]):
+        for command in (["table", "list"], ["sql", "SHOW TABLES"], ["pipeline", "status"]):
             assert "not for you (status 403)" in meltrun.fail(*command)
         assert "could not check" in meltrun.run("clean", table, "--older-than=0s").stderr
         assert meltrun.numbers(table) == [1, 2]

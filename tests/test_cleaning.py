@@ -274,6 +274,13 @@ def test_bounds_in_the_wrong_unit_neither_expire_nor_hide_a_row(meltrun):
     assert meltrun.sql(f'SELECT epoch_ms("at") AS ms FROM {TABLE}') == [{"ms": today}]
 
 
+def test_a_full_pass_replaces_a_lone_file_with_bounds_in_the_wrong_unit(meltrun):
+    add_file(meltrun, [1_500_000_000_000], upper_bound=1_500_000_000_000)
+    meltrun.run("verify", TABLE, status=1)
+    meltrun.run("optimize", TABLE, "--mode=full")
+    meltrun.run("verify", TABLE)
+
+
 def test_nothing_expires_on_the_word_of_a_manifest_and_verify_finds_wrong_bounds(meltrun):
     add_file(meltrun, [1_500_000_000_000, int(NOW.timestamp()) * 1000], upper_bound=1_500_000_000_000_000)
     assert "later rows than its manifest says" in expire_data(meltrun).stderr
@@ -281,6 +288,13 @@ def test_nothing_expires_on_the_word_of_a_manifest_and_verify_finds_wrong_bounds
     assert "above the upper bound" in meltrun.run("verify", TABLE, status=1).stdout
     meltrun.run("optimize", TABLE, "--mode=full")
     meltrun.run("verify", TABLE)
+
+
+def test_commits_leave_the_metadata_file_of_a_second_name(meltrun):
+    meltrun.ingest([{"n": 1}], "--property=write.metadata.previous-versions-max=1")
+    meltrun.run("table", "register", "shop.copy", "warehouse/shop/orders")
+    meltrun.ingest([{"n": 2}] * 3, "--commit-rows=1")
+    assert meltrun.numbers("shop.copy") == [1]
 
 
 def test_a_tag_is_created_once_and_outlives_expiry(meltrun, reference_catalog, minio):

@@ -1,6 +1,5 @@
 """Spark, DuckDB and PyIceberg read what meltrun wrote, and agree with a replay."""
 
-
 import pyarrow
 import pytest
 

@@ -1,4 +1,4 @@
-"""The server shows nothing to the machine's other users, and stores no literal of a query."""
+"""The machine's other users see no rows, and no literal of a query is stored."""
 
 import json
 import os
@@ -86,3 +86,17 @@ def test_no_literal_of_a_query_is_stored(meltrun):
     assert f"from {TABLE} where email = ?" in {row["name"] for row in ledger}
     stored = "".join(path.read_bytes().decode("latin-1") for path in meltrun.folder.rglob("*") if path.is_file())
     assert not [secret for secret in secrets if secret in stored + shown + json.dumps(ledger)]
+
+
+def test_rows_that_a_query_spills_are_its_users_alone(meltrun):
+    meltrun.environment["TMPDIR"] = str(shared := meltrun.folder / "shared")
+    query = "SELECT md5(range::TEXT) FROM range(2000000) ORDER BY 1"
+    with meltrun.start("sql", query, "--memory=48MiB", "--threads=1", "--format=csv", stdout=subprocess.PIPE) as sort:
+        sort.stdout.readline()
+        assert [path for path in shared.rglob("*") if path.is_file()]
+        assert {path.stat().st_mode & 0o077 for path in shared.iterdir()} == {0}
+        sort.kill()
+
+
+def test_encryption_that_cannot_be_given_is_refused(meltrun):
+    assert "would not be encrypted" in meltrun.fail("table", "list", "--storage-property=s3.sse.type=kms", status=2)

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <ranges>
+#include <map>
 
 #include "base/compression.h"
 #include "base/error.h"
@@ -56,25 +56,32 @@ TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadat
   return ParseVersion(metadata_location, std::string_view(*store.Read(metadata_location)));
 }
 
-MetadataCopies::MetadataCopies(storage::ObjectStore& store, const std::vector<std::string>& locations) {
-  if (locations.empty()) return;
+Catalog::Loader LoaderOfCopies(const std::vector<TableName>& names,
+                               const std::function<MetadataFile(const TableName&)>& read, Catalog::Loader otherwise) {
+  struct Copy {
+    std::string location;  // Empty if the table could not be read.
+    std::string compressed;
+  };
+  const auto copies = std::make_shared<std::map<TableName, Copy>>();
+  for (const TableName& name : names) copies->try_emplace(name);
   constexpr int kReadsAtOnce = 8;
-  std::vector<std::string> copies(locations.size());
-  ThreadPool(kReadsAtOnce).ForEach(locations.size(), [&](size_t i) {
+  ThreadPool(kReadsAtOnce).ForEach(names.size(), [&](size_t i) {
     try {
-      copies[i] = Compress(Codec::kZstd, std::string_view(*store.Read(locations[i])), 1);
-      copies[i].shrink_to_fit();
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): a query of that table reads the file again, and fails then.
+      const MetadataFile file = read(names[i]);
+      Copy& copy = copies->at(names[i]) = {file.location, Compress(Codec::kZstd, std::string_view(*file.bytes), 1)};
+      copy.compressed.shrink_to_fit();
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kOutage) throw;  // Otherwise one broken table would hold up all others.
     }
   });
-  for (auto&& [location, copy] : std::views::zip(locations, copies)) {
-    if (!copy.empty()) compressed_[location] = std::move(copy);
-  }
-}
-
-TableVersion MetadataCopies::Parse(const std::string& location) const {
-  return ParseVersion(location, Decompress(Codec::kZstd, compressed_.at(location)));
+  return [copies, otherwise = std::move(otherwise)](
+             const TableName& name, const std::optional<TableVersion>& known) -> std::optional<TableVersion> {
+    const auto found = copies->find(name);
+    if (found == copies->end() || found->second.location.empty()) return otherwise(name, known);
+    const auto& [location, compressed] = found->second;
+    if (known && known->metadata_location == location) return known;
+    return ParseVersion(location, Decompress(Codec::kZstd, compressed));
+  };
 }
 
 bool IsMetadataFile(std::string_view location) { return absl::StripSuffix(location, ".gz").ends_with(kSuffix); }
@@ -119,13 +126,15 @@ TableVersion WriteVersion(storage::ObjectStore& store, const TableUpdate& update
   return {location, next};
 }
 
-void TidyAfterCommit(storage::ObjectStore& store, const TableUpdate& update, const TableVersion& version) {
+void TidyAfterCommit(storage::ObjectStore& store, const TableUpdate& update, const TableVersion& version,
+                     const std::function<bool(const std::string& location)>& is_in_use) {
   const iceberg::TableMetadata& table = *version.metadata;
   try {
     store.Put(VersionHintLocation(table), absl::StripSuffix(NameOf(version.metadata_location), kSuffix));
     if (!table.BooleanProperty("write.metadata.delete-after-commit.enabled", false)) return;
     for (const auto& [time, location] : update.next.metadata_log) {
-      if (!std::ranges::contains(table.metadata_log, location, &iceberg::MetadataLogEntry::location))
+      if (!std::ranges::contains(table.metadata_log, location, &iceberg::MetadataLogEntry::location) &&
+          !is_in_use(location))
         store.Delete(location);
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the commit stands, and the next one renews the hint.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,23 +18,22 @@ int64_t VersionNumber(std::string_view location);
 std::string FindMetadataFile(storage::ObjectStore& store, std::string_view location);
 std::string VersionHintLocation(const iceberg::TableMetadata& table);
 
-// Metadata files in memory, for a reader that may need them after commits have deleted them. They are compressed and
-// not parsed, since most are never asked for.
-class MetadataCopies {
- public:
-  // A file that cannot be read is left out, so that one broken table holds up no other.
-  MetadataCopies(storage::ObjectStore& store, const std::vector<std::string>& locations);
-
-  bool Has(const std::string& location) const { return compressed_.contains(location); }
-  TableVersion Parse(const std::string& location) const;
-
- private:
-  std::map<std::string, std::string> compressed_;
+struct MetadataFile {
+  std::string location;
+  BufferPtr bytes;
 };
+
+// Reads the metadata of all these tables now, and gives a loader of those versions that no later commit can disturb. It
+// keeps them compressed, since most are never asked for. Other tables, and those that `read` fails on, are left to
+// `otherwise`.
+Catalog::Loader LoaderOfCopies(const std::vector<TableName>& names,
+                               const std::function<MetadataFile(const TableName&)>& read, Catalog::Loader otherwise);
 
 // Writes the update's metadata, with the base added to its log of earlier files.
 TableVersion WriteVersion(storage::ObjectStore& store, const TableUpdate& update);
-// Once `version` is committed: points the version hint at it, and deletes files that fell off its log. Never throws.
-void TidyAfterCommit(storage::ObjectStore& store, const TableUpdate& update, const TableVersion& version);
+// Once `version` is committed: points the version hint at it, and deletes files that fell off its log, but for those
+// that `is_in_use` by another table. Never throws.
+void TidyAfterCommit(storage::ObjectStore& store, const TableUpdate& update, const TableVersion& version,
+                     const std::function<bool(const std::string& location)>& is_in_use);
 
 }  // namespace meltrun::catalog

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "catalog/metadata_files.h"
 #include "catalog/rest_requests.h"
 
 namespace meltrun::catalog {
@@ -97,6 +98,16 @@ std::optional<TableVersion> RestCatalog::Load(const TableName& name, const std::
   TableVersion version = Accept(name, answer, known);
   PassOnGrants(name, answer, *version.metadata);
   return version;
+}
+
+Catalog::Loader RestCatalog::Pin(bool lasts) {
+  if (!lasts) return Catalog::Pin(lasts);
+  const auto read = [this](const TableName& name) {
+    const std::optional<TableVersion> version = Load(name, std::nullopt);
+    if (!version) throw Error(fmt::format("table {} has been dropped", name.ToString()));
+    return MetadataFile{version->metadata_location, arrow::Buffer::FromString(SerializeMetadata(*version->metadata))};
+  };
+  return LoaderOfCopies(VisibleTables([](const Error&) {}), read, Catalog::Pin(lasts));
 }
 
 TableVersion RestCatalog::Accept(const TableName& name, const Json& answer, const std::optional<TableVersion>& known) {

@@ -18,6 +18,8 @@ class RestCatalog final : public Catalog {
   std::vector<TableName> ListTables(const std::optional<std::string>& space) override;
   std::vector<TableName> VisibleTables(const std::function<void(const Error&)>& on_denied) override;
   std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) override;
+  // The protocol loads one table at a time, so a loader that `lasts` has each as it was during this call.
+  Loader Pin(bool lasts) override;
   std::string NewTableLocation(const TableName&) override { return ""; }
   bool CanCommitTogether() override;
   // A table is created alone.

@@ -86,17 +86,15 @@ Catalog::Loader SqlCatalog::Pin(bool lasts) {
   std::map<TableName, std::string> locations;
   for (const auto& row : SelectTables("table_namespace, table_name, metadata_location", "", {}))
     locations[{row[0].value_or(""), row[1].value_or("")}] = row[2].value_or("");
-  const std::vector to_copy =
-      lasts ? std::vector(std::from_range, locations | std::views::values) : std::vector<std::string>();
-  const auto copies = std::make_shared<const MetadataCopies>(store_, to_copy);
-  return [this, copies, locations = std::move(locations)](
-             const TableName& name, const std::optional<TableVersion>& known) -> std::optional<TableVersion> {
+  Loader load = [this, locations](const TableName& name, const std::optional<TableVersion>& known) {
     const auto found = locations.find(name);
-    if (found == locations.end()) return std::nullopt;
-    const std::string& location = found->second;
-    const bool is_known = known && known->metadata_location == location;
-    return !is_known && copies->Has(location) ? copies->Parse(location) : VersionAt(location, known);
+    return found == locations.end() ? std::nullopt : std::optional(VersionAt(found->second, known));
   };
+  if (!lasts) return load;
+  const auto read = [&](const TableName& name) {
+    return MetadataFile{locations.at(name), store_.Read(locations.at(name))};
+  };
+  return LoaderOfCopies({std::from_range, locations | std::views::keys}, read, std::move(load));
 }
 
 // A table keeps its folder when it is renamed.
@@ -181,8 +179,12 @@ CommitResult SqlCatalog::Commit(std::vector<TableUpdate> updates) {
     return std::ranges::all_of(order, [&](size_t i) { return Point(updates[i], versions[i].metadata_location); });
   });
   if (result.outcome == Outcome::kCommitted) result.versions = versions;
+  // A table can be registered under a second name, which stays at the version that it was given.
+  const auto is_in_use = [&](const std::string& location) {
+    return !SelectTables("1", "AND metadata_location = $2", {location}).empty();
+  };
   for (size_t i = 0; i < updates.size(); ++i) {
-    if (result.outcome == Outcome::kCommitted) TidyAfterCommit(store_, updates[i], versions[i]);
+    if (result.outcome == Outcome::kCommitted) TidyAfterCommit(store_, updates[i], versions[i], is_in_use);
     if (result.outcome == Outcome::kConflict) store_.Delete(versions[i].metadata_location);
   }
   return result;

@@ -181,7 +181,7 @@ int Main(int argc, char** argv, const std::string& version) {
     PrintError(error);
     return error.kind() == ErrorKind::kUsage ? 2 : 1;
   } catch (const std::exception& error) {
-    PrintError(Error(error.what()));
+    PrintError(Error::From(error));
     return 1;
   }
 }

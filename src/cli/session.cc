@@ -31,7 +31,12 @@ Properties StorageProperties(const Arguments& arguments) {
     PrintNotice(
         fmt::format("the storage property {} has no effect. {}", name, SuggestAmong(name, known, "properties")));
   }
-  return Overlaid(arguments.Pairs("--catalog-property"), given);
+  Properties all = Overlaid(arguments.Pairs("--catalog-property"), given);
+  if (TextProperty(all, "s3.sse.type", "none") != "none") {
+    throw Error::Usage("s3.sse.type is not supported, so files would not be encrypted as it asks",
+                       "Make that encryption the bucket's default, and remove the property.");
+  }
+  return all;
 }
 
 std::unique_ptr<catalog::SqlDatabase> OpenDatabase(const Arguments& arguments) {

@@ -13,7 +13,7 @@ std::string QueryShape(std::string_view query) {
   // A backslash may escape the closing quote. Double quotes are a common mistake for single ones.
   static const RE2 kLiteral(R"((?:'[^'\\]*')+|(?:"[^"]*")+|\.?\d[\w.]*)");
   // A small number that starts a clause, like that of GROUP BY 1, is compared with no row.
-  static const RE2 kPlain(R"(((?i:select|by|limit) \d\d?(?:[ ,;]|$)|[\pL_][\pL\w]*|[-+*/%<>=!~^&|@#?:;,.()\[\]{}]))");
+  static const RE2 kPlain(R"(((?i:select|by|limit) +\d\d?(?:[ ,;]|$)|[\pL_][\pL\w]*|[-+*/%<>=!~^&|@#?:;,.()\[\]{}]))");
   std::string shape;
   for (std::string_view plain; !query.empty() && shape.size() < 4 * kLengthMax;) {
     if (RE2::Consume(&query, kBlank)) {

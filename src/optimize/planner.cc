@@ -136,6 +136,9 @@ class Planner {
       plan.reason = ToSort(unsettled);
     } else if (with_deletes > 0) {
       plan.reason = Counted(with_deletes, "file") + " with deletes";
+    } else if (table_.properties.contains("schema.name-mapping.default") && !IsOneRewrite(chosen)) {
+      // Such a table has had files added as they were, and their statistics may be wrong.
+      plan.reason = Counted(std::ssize(chosen), "file") + " that may have been imported";
     } else if (undersized.size() > 1 && !IsOneRewrite(chosen)) {
       plan.reason = Counted(std::ssize(undersized), "undersized file");
     } else {

@@ -4,6 +4,8 @@
 #include <absl/strings/strip.h>
 #include <arrow/c/bridge.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <duckdb.hpp>
 #include <duckdb/catalog/catalog_search_path.hpp>
@@ -150,14 +152,27 @@ class ResultStream {
   SchemaPtr schema_;
 };
 
+// DuckDB lets every user read the rows that it spills, so its folder goes inside one that only this user can enter.
+// Failures are ignored, as DuckDB reports them if it comes to need the folder.
+std::filesystem::path PrivateFolderIn(const std::filesystem::path& shared) {
+  std::error_code ignored;
+  std::filesystem::create_directories(shared, ignored);
+  std::filesystem::path folder = shared / fmt::format("meltrun-user-{}", geteuid());
+  mkdir(folder.c_str(), S_IRWXU);
+  struct stat found{};
+  if (lstat(folder.c_str(), &found) != 0 || (found.st_uid == geteuid() && (found.st_mode & S_IRWXO) == 0))
+    return folder;
+  folder += "-" + RandomUuid();  // Another user has taken the name.
+  mkdir(folder.c_str(), S_IRWXU);
+  return folder;
+}
+
 std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment, bool is_confined) {
   duckdb::DBConfig config;
-  std::error_code ignored;  // DuckDB says so if it comes to need the folder.
-  std::filesystem::create_directories(environment.spill_folder, ignored);
   config.SetOptionByName("threads", environment.pool.size());
   // The rest is for the scan's own buffers and deletes.
   config.SetOptionByName("memory_limit", fmt::format("{}B", environment.memory_bytes / 8 * 5));
-  config.SetOptionByName("temp_directory", (environment.spill_folder / ("meltrun-" + RandomUuid())).native());
+  config.SetOptionByName("temp_directory", (PrivateFolderIn(environment.spill_folder) / RandomUuid()).native());
   config.SetOptionByName("autoinstall_known_extensions", false);
   config.SetOptionByName("autoload_known_extensions", false);
   if (is_confined) Confine(config);

@@ -32,7 +32,7 @@ void TableFolders::Update(const Environment& environment) {
   const std::vector<catalog::TableName> names = environment.catalog.VisibleTables([&](const Error& error) {
     unlisted_.push_back(fmt::format("could not check whether other tables share the folder: {}", error.what()));
   });
-  list_due_ms_ = now_ms + std::min<int64_t>(100 * (environment.clock.NowMs() - now_ms), 60'000);
+  const int64_t next_due_ms = now_ms + std::min<int64_t>(100 * (environment.clock.NowMs() - now_ms), 60'000);
   std::erase_if(known_, [&](const auto& entry) { return !std::ranges::binary_search(names, entry.first); });
   for (const catalog::TableName& name : names) known_.try_emplace(name);
   ThreadPool(kLoadsAtOnce).ForEach(names.size(), [&](size_t i) {
@@ -42,11 +42,13 @@ void TableFolders::Update(const Environment& environment) {
       const auto version = environment.catalog.Load(names[i], std::nullopt);
       known = {version ? FoldersOf(*version->metadata) : std::vector<std::string>(), std::nullopt, now_ms};
     } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kOutage) throw;
       // A table that is broken, or is not this user's to see, must not hold up work on all the others.
       known.failure =
           fmt::format("could not check whether {} shares the folder: {}", names[i].ToString(), error.what());
     }
   });
+  list_due_ms_ = next_due_ms;
 }
 
 Neighbours TableFolders::NeighboursOf(const Table& table) {

@@ -55,7 +55,7 @@ bool IsWrittenLike(std::string_view text, std::string_view example) {
 
 // Whether a text that is written like the pattern is a time in it. 20122026 is not, as yyyyMMdd.
 bool IsTimeInPattern(std::string_view text, const Cutoff& cutoff) {
-  const std::string& example = std::get<std::string>(cutoff.value);
+  const auto& example = std::get<std::string>(cutoff.value);
   if (!IsWrittenLike(text, example)) return false;
   std::string format = cutoff.policy.text_format;
   absl::StrReplaceAll({{"%Y", "%E4Y"}}, &format);  // %Y would take all the digits that follow.
@@ -80,10 +80,11 @@ void RequireTimes(const Field& column, const std::vector<FilePtr>& files) {
     const Literal upper = Range::Of(column, *file).upper;
     if (const auto* number = std::get_if<int64_t>(&upper)) greatest = std::max(greatest.value_or(*number), *number);
   }
-  if (greatest.value_or(kPlausibleSecondsMin) >= kPlausibleSecondsMin) return;
-  throw Error(fmt::format("column {} has numbers up to {}, which are neither seconds nor milliseconds since 1970",
-                          column.name, *greatest),
-              "No data has expired. Choose a timestamp, date or string column, or set data-expire.enabled=false.");
+  if (!greatest || *greatest >= kPlausibleSecondsMin) return;
+  throw Error(fmt::format("the numbers in column {} are neither seconds nor milliseconds since 1970", column.name),
+              fmt::format("The greatest is {}, and no data has expired. Choose a timestamp, date or string column, or "
+                          "set data-expire.enabled=false.",
+                          *greatest));
 }
 
 Cutoff CutoffAt(const TableMetadata& table, const std::vector<FilePtr>& files, const DataExpiry& expiry,
