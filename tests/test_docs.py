@@ -16,7 +16,9 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def examples(language, *pages):
-    return "".join(re.findall(rf"```{language}\n *(meltrun .*?) *```", "".join(map(Path.read_text, pages)), re.DOTALL))
+    return "".join(
+        re.findall(rf"```{language}\n *((?:meltrun|mkdir) .*?) *```", "".join(map(Path.read_text, pages)), re.DOTALL)
+    )
 
 
 def blocks(language, page, replaced=None):
@@ -75,7 +77,19 @@ def test_examples(meltrun):
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
     output = run(meltrun, examples("sh", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))))
     assert re.search(r"paid +2\nplaced +1\nshipped +1\n", output)
-    assert meltrun.json("table", "list") == ["shop.copies", "shop.orders", "shop.sales"]
+    assert meltrun.json("table", "list") == [
+        "shop.by_day",
+        "shop.copies",
+        "shop.events",
+        "shop.orders",
+        "shop.sales",
+        "shop.visits",
+    ]
+    assert meltrun.sql("SELECT region, spent FROM shop.visits ORDER BY 1") == [
+        {"region": "eu", "spent": 1.5},
+        {"region": "us", "spent": 20},
+    ]
+    assert [row["state"] for row in meltrun.rows(table="shop.events")] == ["shipped", "shipped", "placed", "paid"]
 
 
 def test_configuration_of_routes_and_query_of_tiles(meltrun, kafka):
