@@ -210,7 +210,7 @@ BAD = {
     "a delete with no key": Case([FIRST, event("d")], ONE, error="matches no row|--with-keys"),
     "a tombstone with no key": Case([{**ONE[0], "__op": "c"}, None], ONE, error="tombstone has no key"),
     "no new row": Case([FIRST, event("u")], ONE, error="no new row"),
-    "an unknown operation": Case([FIRST, event("x", {"id": 2})], ONE, error='"x" is not one of'),
+    "an unknown operation": Case([FIRST, event("x", {"id": 2})], ONE, error="not one of Debezium's operations"),
     "a row among events": Case([FIRST, {"id": 2}], ONE, error='no "op"'),
     "an event among rows": Case([*ONE, create(id=2)], ONE, error="change event of another kind"),
     "text for a number": Case(
