@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/machine.h"
-#include "ingest/decode/members.h"
+#include "decode/members.h"
 #include "parquet/writer.h"
 
 namespace meltrun {

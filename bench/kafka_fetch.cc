@@ -1,11 +1,13 @@
-// kafka_fetch BROKERS TOPIC PARTITIONS RECORDS ours|defaults: fetches so many records and does nothing with them, with
-// meltrun's settings or with librdkafka's own. It prints what that took of the broker.
+// Usage: kafka_fetch BROKERS TOPIC PARTITIONS RECORDS ours|defaults
+//
+// Fetches and discards RECORDS records, with meltrun's consumer settings or with librdkafka's defaults. Prints the
+// number of broker requests and bytes as JSON.
 #include <fmt/format.h>
 
 #include "base/machine.h"
 #include "base/meter.h"
 #include "base/units.h"
-#include "ingest/kafka/kafka_source.h"
+#include "connectors/kafka/kafka_source.h"
 
 using namespace meltrun;
 using namespace meltrun::ingest;

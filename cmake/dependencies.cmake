@@ -20,5 +20,5 @@ add_library(dependencies INTERFACE)
 target_link_libraries(dependencies INTERFACE ${DUCKDB_LIBRARY}
   absl::flat_hash_map absl::strings absl::time Arrow::arrow_shared CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
   Parquet::parquet_shared roaring::roaring simdjson::simdjson toml11::toml11 ZLIB::ZLIB CURL::libcurl OpenSSL::SSL
-  protobuf::libprotobuf re2::re2 ${DEFLATE_LIBRARY} ${KAFKA_LIBRARY} ${LZMA_LIBRARY} ${ZSTD_LIBRARY} ${CMAKE_DL_LIBS}
+  protobuf::libprotobuf re2::re2 ${DEFLATE_LIBRARY} ${KAFKA_LIBRARY} ${LZMA_LIBRARY} ${ZSTD_LIBRARY}
   ${SQLITE_LIBRARY} ${AWS_LIBRARY} ${AWS_CRT_LIBRARY} ${EDIT_LIBRARY} ${POSTGRES_LIBRARY} ${ICONV_LIBRARY})

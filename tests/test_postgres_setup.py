@@ -137,7 +137,8 @@ def test_a_failed_first_commit_leaves_nothing(meltrun, database):
         (["--table=shop.{topic}"], 2, "no {topic}"),
         (["--partition-by=m"], 2, "--partition-by for public.items"),
         (["--slot=No"], 2, "small letters"),
-        (["--where=n > 1"], 2, "--where is not for a postgres:// source"),
+        (["--key=n"], 2, "--key is not for a postgres:// source"),
+        (["--where=m > 1"], 1, 'no column "m"'),
         (["events.jsonl"], 2, "must be the only one"),
     ],
 )

@@ -45,7 +45,7 @@ std::string FingerprintOf(const arrow::Schema& schema) { return schema.fingerpri
 
 }  // namespace
 
-Reader::Reader(BufferPtr start, std::function<BufferPtr()> more)
+ContainerReader::ContainerReader(BufferPtr start, std::function<BufferPtr()> more)
     : more_(std::move(more)), held_(std::move(start)), unread_(*held_) {
   if (!Unread(kMagic.size()).starts_with(kMagic)) throw Error("this is not an Avro file");
   unread_.remove_prefix(kMagic.size());
@@ -67,7 +67,7 @@ Reader::Reader(BufferPtr start, std::function<BufferPtr()> more)
   schema_ = ArrowSchema(*record_);
 }
 
-std::string_view& Reader::Unread(int64_t count) {
+std::string_view& ContainerReader::Unread(int64_t count) {
   while (std::ssize(unread_) < count && more_) {
     const BufferPtr piece = more_();
     if (!piece) break;
@@ -77,14 +77,14 @@ std::string_view& Reader::Unread(int64_t count) {
   return unread_;
 }
 
-int64_t Reader::NextLong() { return TakeLong(Unread(kLongBytesMax)); }
+int64_t ContainerReader::NextLong() { return TakeLong(Unread(kLongBytesMax)); }
 
-std::string_view Reader::NextBytes() {
+std::string_view ContainerReader::NextBytes() {
   const int64_t size = NextLong();
   return TakeFixed(Unread(size <= kGiB ? size : 0), size);
 }
 
-bool Reader::NextBlock() {
+bool ContainerReader::NextBlock() {
   if (block_offset_ != block_.size()) throw Error("an Avro block holds more than its header says");
   if (Unread(1).empty()) return false;
   block_rows_left_ = NextLong();
@@ -98,7 +98,7 @@ bool Reader::NextBlock() {
   return true;
 }
 
-void Reader::Select(const std::vector<int>& columns) {
+void ContainerReader::Select(const std::vector<int>& columns) {
   arrow::FieldVector fields;
   std::ranges::fill(selected_, 0);
   for (const int column : columns) {
@@ -108,7 +108,7 @@ void Reader::Select(const std::vector<int>& columns) {
   schema_ = arrow::schema(std::move(fields));
 }
 
-BatchPtr Reader::Next() {
+BatchPtr ContainerReader::Next() {
   const auto builder = MakeBatchBuilder(schema_);
   std::vector<arrow::ArrayBuilder*> targets;
   for (int next = 0; const uint8_t selected : selected_)
@@ -120,7 +120,11 @@ BatchPtr Reader::Next() {
     for (int64_t row = 0; row < rows; ++row) {
       for (size_t i = 0; const Node& member : record_->children) {
         arrow::ArrayBuilder* target = targets[i++];
-        target != nullptr ? TakeValue(input, member, *target) : SkipValue(input, member);
+        if (target != nullptr) {
+          TakeValue(input, member, *target);
+        } else {
+          SkipValue(input, member);
+        }
       }
     }
     Check(As<arrow::StructBuilder>(*builder).AppendValues(rows, nullptr));
@@ -131,7 +135,7 @@ BatchPtr Reader::Next() {
   return builder->length() == 0 ? nullptr : FinishBatch(schema_, *builder);
 }
 
-bool Reader::Next(Datum& record) {
+bool ContainerReader::Next(Datum& record) {
   while (block_rows_left_ == 0) {
     if (!NextBlock()) return false;
   }
@@ -142,7 +146,7 @@ bool Reader::Next(Datum& record) {
   return true;
 }
 
-bool Reader::may_be_cut() const {
+bool ContainerReader::may_be_cut() const {
   constexpr std::array<int64_t, 3> kUsualBlockBytes = {16'000, 64'000,
                                                        kBlockBytes};  // Python's and Rust's, Java's, ours.
   const auto just_exceeds = [&](int64_t bytes) {
@@ -162,7 +166,8 @@ Codec CodecNamed(const std::string& name) {
               "Set write.avro.compression-codec to gzip, zstd, snappy or uncompressed.");
 }
 
-Writer::Writer(const arrow::Schema& schema, WriteOptions options, std::function<void(std::string_view)> sink)
+ContainerWriter::ContainerWriter(const arrow::Schema& schema, ContainerOptions options,
+                                 std::function<void(std::string_view)> sink)
     : options_(std::move(options)), sink_(std::move(sink)), sync_marker_(RandomBytes(kSyncMarkerBytes)) {
   static Memo<std::pair<std::string, std::string>, std::string> texts;
   const std::string described = texts.Get({FingerprintOf(schema), options_.record_name},
@@ -183,7 +188,7 @@ Writer::Writer(const arrow::Schema& schema, WriteOptions options, std::function<
   sink_(header + sync_marker_);
 }
 
-void Writer::Write(const arrow::RecordBatch& rows) {
+void ContainerWriter::Write(const arrow::RecordBatch& rows) {
   const arrow::ArrayVector& columns = rows.columns();
   for (int64_t row = 0; row < rows.num_rows(); ++row) {
     for (size_t i = 0; i < columns.size(); ++i) PutValue(block_, record_->children[i], *columns[i], row);
@@ -192,7 +197,7 @@ void Writer::Write(const arrow::RecordBatch& rows) {
   }
 }
 
-void Writer::WriteBlock() {
+void ContainerWriter::WriteBlock() {
   if (block_rows_ == 0) return;
   std::string framed;
   PutLong(framed, std::exchange(block_rows_, 0));
@@ -201,9 +206,9 @@ void Writer::WriteBlock() {
   block_.clear();
 }
 
-std::string WriteFile(const arrow::RecordBatch& rows, WriteOptions options) {
+std::string WriteFile(const arrow::RecordBatch& rows, ContainerOptions options) {
   std::string file;
-  Writer writer(*rows.schema(), std::move(options), [&](std::string_view bytes) { file += bytes; });
+  ContainerWriter writer(*rows.schema(), std::move(options), [&](std::string_view bytes) { file += bytes; });
   writer.Write(rows);
   writer.Close();
   return file;

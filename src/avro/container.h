@@ -12,28 +12,33 @@
 // Avro object container files.
 namespace meltrun::avro {
 
+// The key-value pairs in a file's header.
 using Metadata = std::map<std::string, std::string>;
 
-class Reader {
+// Reads an Avro container file from start to end, as Arrow batches or one record at a time.
+class ContainerReader {
  public:
-  // `more` gives the pieces of the file that follow `start`, and then null.
-  explicit Reader(BufferPtr start, std::function<BufferPtr()> more = nullptr);
+  // `start` is the whole file or its first part. `more` returns each following part, and then null.
+  explicit ContainerReader(BufferPtr start, std::function<BufferPtr()> more = nullptr);
 
   const Metadata& metadata() const { return metadata_; }
+  // The file's Avro schema.
   const Node& record() const { return *record_; }
+  // The Arrow schema of the selected columns.
   const SchemaPtr& schema() const { return schema_; }
-  // From now on the other columns are passed over. `columns` are ascending.
+  // Makes later batches hold only `columns`, which are ascending indexes of the record's fields. The others are
+  // skipped.
   void Select(const std::vector<int>& columns);
-  // Null at the end of the file.
+  // Returns the next batch of rows, or null at the end of the file.
   BatchPtr Next();
-  // False at the end of the file. `record` is valid until the next call.
+  // Reads the next record, or returns false at the end of the file. `record` is valid until the next call.
   bool Next(Datum& record);
-  // At the end: whether a writer would have closed the last block for its size, or there was none. A file that is cut
-  // between blocks looks whole but for this.
+  // Whether the file may have been truncated between blocks, which Avro itself cannot detect. True if there are no
+  // blocks, or if the last one looks full by the limits of common writers. Call it after reading to the end.
   bool may_be_cut() const;
 
  private:
-  // The unread bytes: at least `count`, unless the file ends first.
+  // Returns the unread bytes, after fetching until there are at least `count` or the file ends.
   std::string_view& Unread(int64_t count);
   int64_t NextLong();
   std::string_view NextBytes();
@@ -55,19 +60,21 @@ class Reader {
   int64_t previous_block_rows_ = 0;
 };
 
-struct WriteOptions {
+// How an Avro container file is compressed, and what its header holds.
+struct ContainerOptions {
   Codec codec = Codec::kDeflate;
   std::optional<int> level;
   std::string record_name = "row";
   Metadata metadata;
 };
 
-// By the names of Iceberg's `write.avro.compression-codec`, and Avro's own.
+// Returns the codec for a value of Iceberg's `write.avro.compression-codec`, or for Avro's own name. Throws if unknown.
 Codec CodecNamed(const std::string& name);
 
-class Writer {
+// Writes Arrow batches as an Avro container file, passing the file's bytes to `sink` in order.
+class ContainerWriter {
  public:
-  Writer(const arrow::Schema& schema, WriteOptions options, std::function<void(std::string_view)> sink);
+  ContainerWriter(const arrow::Schema& schema, ContainerOptions options, std::function<void(std::string_view)> sink);
 
   void Write(const arrow::RecordBatch& rows);
   void Close() { WriteBlock(); }
@@ -75,7 +82,7 @@ class Writer {
  private:
   void WriteBlock();
 
-  WriteOptions options_;
+  ContainerOptions options_;
   std::function<void(std::string_view)> sink_;
   std::shared_ptr<const Node> record_;
   std::string sync_marker_;
@@ -83,7 +90,7 @@ class Writer {
   int64_t block_rows_ = 0;
 };
 
-// A whole file that holds `rows`.
-std::string WriteFile(const arrow::RecordBatch& rows, WriteOptions options);
+// Returns the bytes of a complete Avro file that holds `rows`.
+std::string WriteFile(const arrow::RecordBatch& rows, ContainerOptions options);
 
 }  // namespace meltrun::avro

@@ -18,7 +18,7 @@ BatchPtr EveryType() {
 }
 
 BatchPtr ReadBack(const std::string& file) {
-  Reader reader(arrow::Buffer::FromString(file));
+  ContainerReader reader(arrow::Buffer::FromString(file));
   std::vector<BatchPtr> batches;
   while (BatchPtr batch = reader.Next()) batches.push_back(std::move(batch));
   return Concatenate(reader.schema(), batches);

@@ -1,6 +1,5 @@
 #include "avro/datum.h"
 
-#include "base/bytes.h"
 #include "base/error.h"
 
 namespace meltrun::avro {
@@ -20,6 +19,12 @@ void TakeInt(std::string_view& input, arrow::Type::type type, arrow::ArrayBuilde
   if (type == arrow::Type::DATE32) return Append<arrow::Date32Builder>(builder, value);
   if (type == arrow::Type::TIME32) return Append<arrow::Time32Builder>(builder, value);
   Append<arrow::Int32Builder>(builder, value);
+}
+
+Int128 TakeDecimal(std::string_view& input, const Node& node) {
+  const auto unscaled = FromTwosComplement(node.size > 0 ? TakeFixed(input, node.size) : TakeBytes(input));
+  if (!unscaled) throw Error("an Avro decimal is empty or has over 38 digits");
+  return *unscaled;
 }
 
 [[gnu::always_inline]] inline void SkipChildren(std::string_view& input, const Node& node) {
@@ -60,12 +65,6 @@ int64_t TakeLongerLong(std::string_view& input) {
   return FromZigzag(*zigzag);
 }
 
-Int128 TakeDecimal(std::string_view& input, const Node& node) {
-  const auto unscaled = FromTwosComplement(node.size > 0 ? TakeFixed(input, node.size) : TakeBytes(input));
-  if (!unscaled) throw Error("an Avro decimal is empty or has over 38 digits");
-  return *unscaled;
-}
-
 int64_t TakeBlockCount(std::string_view& input) {
   const int64_t count = TakeLong(input);
   if (count > std::ssize(input) || count < -std::ssize(input)) FailDamaged();
@@ -103,7 +102,11 @@ void TakeValue(std::string_view& input, const Node& node, arrow::ArrayBuilder& b
       for (int i = 0; const Node& child : node.children) {
         if (child.kind == Kind::kNull) continue;
         arrow::ArrayBuilder& member = *builder.child(i++);
-        &child == &node.children[branch] ? TakeValue(input, child, member) : Check(member.AppendNull());
+        if (&child == &node.children[branch]) {
+          TakeValue(input, child, member);
+        } else {
+          Check(member.AppendNull());
+        }
       }
       return;
     }
@@ -165,7 +168,7 @@ void SkipValue(std::string_view& input, const Node& node) {
     case Kind::kEnum: TakeLong(input); break;
     case Kind::kBytes:
     case Kind::kFixed:
-    case Kind::kDecimal: node.size > 0 ? TakeFixed(input, node.size) : TakeBytes(input); break;
+    case Kind::kDecimal: TakeFixed(input, node.size > 0 ? node.size : TakeLong(input)); break;
     case Kind::kRecord: SkipChildren(input, node); break;
     case Kind::kUnion: SkipValue(input, node.children[TakeIndex(input, std::ssize(node.children))]); break;
     case Kind::kArray:

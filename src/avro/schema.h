@@ -8,7 +8,7 @@
 
 namespace meltrun::avro {
 
-// An Avro schema with its names and unions resolved, so that coding a value looks nothing up.
+// One type in a compiled Avro schema. Named types and unions are resolved, so encoding and decoding need no lookups.
 struct Node {
   enum class Kind {
     kNull,
@@ -22,28 +22,30 @@ struct Node {
     kDecimal,
     kEnum,
     kRecord,
-    kUnion,  // Of several types. In Arrow it is a struct with a member for each but null.
+    kUnion,  // A union of several non-null types. In Arrow it is a struct with a member for each.
     kArray,
     kMap,  // Also an array of key-value records, which Avro lays out the same way.
   };
 
   Kind kind = Kind::kNull;
-  FieldPtr field;        // The value in Arrow.
-  int id = -1;           // Its field id, if it has one.
-  int branches = 0;      // Of the union that wraps the value; 0 if none does.
-  int null_branch = -1;  // Which of them is null.
-  int size = 0;          // Of a fixed value; 0 for a decimal held in bytes.
-  std::string meaning;   // Kafka Connect's name for its logical type, or else Avro's.
-  int precision = 0;     // Of a decimal, as the schema gives it, even if over 38.
-  Json default_value;    // Of a member of a record, as the schema writes it. Null if it has none.
-  std::vector<std::string> symbols;
-  std::vector<Node> children;
+  FieldPtr field;                    // The value's name and type in Arrow.
+  int id = -1;                       // The Iceberg field id, or -1.
+  int branches = 0;                  // The size of the union around the value, like 2 for ["null", T]; 0 if none.
+  int null_branch = -1;              // The index of null in that union, or -1.
+  int size = 0;                      // The byte length of a fixed value; 0 for a decimal stored as bytes.
+  std::string meaning;               // The logical type: Kafka Connect's name for it, or else Avro's.
+  int precision = 0;                 // A decimal's declared precision, even if over 38.
+  Json default_value;                // A record field's default, as written in the schema; null if it has none.
+  std::vector<std::string> symbols;  // An enum's symbols.
+  std::vector<Node> children;  // A record's fields, a union's branches, an array's item, or a map's key and value.
 };
 
 // Compiles the schema of a record, which may use the types that `referenced` define. Recursive types are refused.
 Node Compile(const Json& schema, const std::vector<Json>& referenced = {});
-// The same from text. Recent ones are remembered, since a table's many small files share a few.
+// Compiles a schema from its JSON text. Recent results are cached, since a table's many small files share a few
+// schemas.
 std::shared_ptr<const Node> CompileShared(const std::string& schema);
+// Returns the Arrow schema whose columns are the fields of `record`.
 SchemaPtr ArrowSchema(const Node& record);
 
 // The Avro schema for Arrow rows, with field ids and logical types as Iceberg lays them out.

@@ -9,12 +9,12 @@
 
 namespace meltrun {
 
-// A value that is wanted soon. A free thread of the pool computes it, or else the one that asks for it, so waiting
-// cannot deadlock. Dropping it cancels the work or waits for its end, so the work may borrow from its owner.
+// A value that is computed ahead of need. A free thread of the pool computes it, or else the caller of Get does, so
+// waiting cannot deadlock. The destructor cancels the work or waits for it to end, so the work may refer to its owner.
 template <class T>
 class Ahead {
  public:
-  // Without a pool, nothing happens until Get.
+  // `make` computes the value. If `pool` is null, `make` does not run until Get.
   template <class Make>
   Ahead(ThreadPool* pool, Make make)
       : work_(std::make_shared<Work>(std::packaged_task<T()>(std::move(make)))), result_(work_->task.get_future()) {
@@ -25,7 +25,7 @@ class Ahead {
     if (work_) work_->Finish(/*run=*/false);
   }
 
-  // Throws what the work threw. For one thread at a time.
+  // Returns the value, or throws what `make` threw. Not thread-safe.
   T& Get() {
     work_->Finish(/*run=*/true);
     return value_ ? *value_ : value_.emplace(result_.get());

@@ -1,14 +1,11 @@
 #include "base/arrow.h"
 
 #include <absl/strings/numbers.h>
-#include <arrow/array/concatenate.h>
 #include <arrow/compute/api_vector.h>
 #include <arrow/io/memory.h>
 #include <arrow/ipc/api.h>
 #include <arrow/util/byte_size.h>
 #include <simdjson.h>
-
-#include "base/error.h"
 
 namespace meltrun {
 namespace {

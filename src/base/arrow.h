@@ -5,7 +5,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "base/decimal.h"
@@ -26,7 +25,7 @@ auto& As(Base& base) {
   return static_cast<std::conditional_t<std::is_const_v<Base>, const Derived, Derived>&>(base);
 }
 
-// What Builder::Append does, without the calls that it makes to find that there is room.
+// A faster Builder::Append for hot loops: the capacity check is inlined.
 template <class Builder, class Value>
 [[gnu::always_inline]] inline void Push(arrow::ArrayBuilder& builder, Value value) {
   if (builder.ArrayBuilder::length() == builder.capacity()) [[unlikely]]
@@ -34,6 +33,7 @@ template <class Builder, class Value>
   As<Builder>(builder).UnsafeAppend(value);
 }
 
+// Push for a string or binary builder.
 [[gnu::always_inline]] inline void PushBytes(arrow::ArrayBuilder& builder, std::string_view bytes) {
   auto& own = As<arrow::BinaryBuilder>(builder);
   if (own.value_data_capacity() - own.value_data_length() <= std::ssize(bytes)) [[unlikely]]
@@ -49,6 +49,7 @@ std::optional<int> FieldIdOf(const arrow::Field& field);
 FieldPtr MarkedAsUuid(const FieldPtr& field);
 bool IsUuid(const arrow::Field& field);
 
+// Returns the unscaled value at `row` of a decimal128 array.
 inline Int128 DecimalAt(const arrow::Array& array, int64_t row) {
   Int128 value = 0;
   std::memcpy(&value, As<arrow::Decimal128Array>(array).GetValue(row), sizeof value);
@@ -56,36 +57,40 @@ inline Int128 DecimalAt(const arrow::Array& array, int64_t row) {
 }
 void AppendDecimal(arrow::ArrayBuilder& builder, Int128 unscaled);
 
-// The bytes of a string, which may be in a dictionary, a binary value or a value of fixed width other than a boolean.
+// Returns the raw bytes of one value: a string (plain or dictionary-encoded), a binary value, or any fixed-width value
+// other than a boolean.
 std::string_view BytesAt(const arrow::Array& array, int64_t row);
 
-// Whether the strings in `data` are UTF-8, at any depth, but for those in a dictionary.
+// Whether all strings in `data`, at any depth, are valid UTF-8. Dictionary-encoded strings are not checked.
 bool HoldsValidText(const arrow::ArrayData& data);
 
-// `builder` builds a struct of `schema`'s fields. It is left empty.
+// Turns the rows in `builder`, which came from MakeBatchBuilder(schema), into a batch. The builder is left empty.
 BatchPtr FinishBatch(const SchemaPtr& schema, arrow::ArrayBuilder& builder);
+// Returns a struct builder with one child for each field of `schema`.
 std::unique_ptr<arrow::ArrayBuilder> MakeBatchBuilder(const SchemaPtr& schema);
 
 BatchPtr Concatenate(const SchemaPtr& schema, const std::vector<BatchPtr>& batches);
 
-// Rows that are left in the batches they came in.
+// A sequence of rows that is kept as several batches, to avoid the copy that concatenating them takes.
 struct Batches {
   SchemaPtr schema;
   std::vector<BatchPtr> batches;
 
-  int64_t size() const;
+  int64_t size() const;  // The total number of rows.
   BatchPtr Whole() const { return Concatenate(schema, batches); }
 };
 
-// Up to `count` rows. It costs nothing if those are all.
+// Returns up to `count` rows of `batch`, from row `first`, without copying. If that is every row, returns `batch`
+// itself.
 BatchPtr SliceOf(const BatchPtr& batch, int64_t first, int64_t count);
+// These copy the rows with the given indexes, in the given order. The indexes are not bounds-checked.
 ArrayPtr TakeRows(const arrow::Array& column, std::span<const int32_t> rows);
 BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows);
-// For spilling. The bytes do not hold the schema.
+// These convert a batch to and from Arrow IPC bytes, for spilling. The bytes do not include the schema.
 BufferPtr Serialized(const arrow::RecordBatch& batch);
 BatchPtr Deserialized(const SchemaPtr& schema, BufferPtr bytes);
-// The size of the rows that `batch` shows, even if it is a slice of larger buffers. Strings in a dictionary count as
-// if written out.
+// Returns the size of the rows of `batch`, not of the larger buffers that it may be a slice of. Dictionary-encoded
+// strings count at their estimated decoded size.
 int64_t BytesOf(const arrow::RecordBatch& batch);
 
 }  // namespace meltrun

@@ -8,7 +8,8 @@
 
 namespace meltrun {
 
-// `width` bits for each value, the lowest first. Zeros follow, up to `padded_count`, which is a multiple of 8.
+// Appends `values` bit-packed at `width` bits each, least significant bit first. Zeros are added to make `padded_count`
+// values, which must be a multiple of 8.
 template <class Word>
 void AppendPacked(std::string& out, std::span<const Word> values, size_t padded_count, unsigned width) {
   if (width == 0) return;

@@ -9,7 +9,8 @@
 
 namespace meltrun {
 
-// Lists of plain values that go to a scratch file once they outgrow their memory.
+// A fixed number of append-only lists ("buckets") of plain values. A bucket that outgrows its share of `memory_bytes`
+// spills to a temporary file in `folder`.
 template <class T>
 class Buckets {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -46,12 +47,12 @@ class Buckets {
 
  private:
   struct Bucket {
-    std::vector<T> held;
-    std::vector<int64_t> chunk_offsets;
+    std::vector<T> held;                 // The values that have not been spilled.
+    std::vector<int64_t> chunk_offsets;  // Where each spilled chunk starts in `file_`.
   };
 
   std::vector<Bucket> buckets_;
-  size_t chunk_size_;
+  size_t chunk_size_;  // In values.
   std::filesystem::path folder_;
   std::optional<File> file_;
 };

@@ -14,19 +14,19 @@ namespace meltrun {
 
 enum class Codec { kNone, kDeflate, kGzip, kSnappy, kZstd, kBzip2, kXz };
 
-// A codec without levels ignores `level`. Not for bzip2 or xz.
+// Compresses `bytes` in one piece. A codec without levels ignores `level`. kBzip2 and kXz can only be decompressed.
 std::string Compress(Codec codec, std::string_view bytes, std::optional<int> level = std::nullopt);
-// Throws if `bytes` is damaged or cut off, or holds over 1 GiB.
+// Decompresses `bytes` in one piece. Throws if the data is corrupt or truncated, or expands to over 1 GiB.
 std::string Decompress(Codec codec, std::string_view bytes);
 
-// For data that comes in pieces, and may be several streams one after another. Not for Snappy, Deflate or xz.
+// A streaming decompressor for gzip, zstd or bzip2. The input may be several compressed streams, concatenated.
 class Decompressor {
  public:
   explicit Decompressor(Codec codec);
 
-  // Consumes from the front of `input`, and returns how much of `into` it filled.
+  // Decompresses from the front of `input` into `into`, advances `input`, and returns the number of bytes written.
   size_t Take(std::string_view& input, std::span<char> into);
-  // Whether the data may end here.
+  // Whether the input so far ends at the end of a stream. If the input ends while this is false, it is truncated.
   bool is_whole() const;
 
  private:

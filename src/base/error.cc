@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 #include <simdjson.h>
 
@@ -28,6 +29,20 @@ bool IsOneOf(const std::exception& exception) {
 
 }  // namespace
 
+std::string Remedy::ToString(Style style) const {
+  if (kind != Kind::kSetOption) return text;
+  if (style == Style::kToml) {
+    const std::string key = absl::StrReplaceAll(option.substr(2), {{"-", "_"}});
+    return fmt::format("To {}, set {} = {}.", text, key, value.empty() ? "true" : fmt::format("{:?}", value));
+  }
+  const std::string argument = value.contains(' ') ? fmt::format("{:?}", value) : value;
+  return fmt::format("To {}, use {}{}{}.", text, option, value.empty() ? "" : " ", argument);
+}
+
+Error::Error(const std::string& reason, std::string advice, ErrorKind kind) : std::runtime_error(reason), kind_(kind) {
+  if (!advice.empty()) remedies_.push_back(Remedy::Advice(std::move(advice)));
+}
+
 Error Error::From(const std::exception& exception) {
   if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
   const auto* json = dynamic_cast<const simdjson::simdjson_error*>(&exception);
@@ -47,10 +62,38 @@ Error Error::System(std::string_view action, std::string_view path) {
                code == ENOENT ? ErrorKind::kNotFound : ErrorKind::kInternal);
 }
 
-Error Error::At(std::string_view place) const { return Error(fmt::format("{}: {}", place, what()), hint_, kind_); }
+Error Error::At(std::string_view place) const {
+  Error placed(fmt::format("{}: {}", place, what()), remedies_, kind_);
+  placed.place_length_ = place.size() + 2;
+  return placed;
+}
+
+Error Error::As(ErrorKind kind) const {
+  Error copy = *this;
+  copy.kind_ = kind;
+  return copy;
+}
+
+Error Error::With(Remedy remedy) const {
+  Error copy = *this;
+  copy.remedies_.push_back(std::move(remedy));
+  return copy;
+}
+
+Error Error::Without(Remedy::Kind kind) const {
+  Error copy = *this;
+  std::erase_if(copy.remedies_, [&](const Remedy& remedy) { return remedy.kind == kind; });
+  return copy;
+}
+
+std::string Error::hint(Remedy::Style style) const {
+  std::string lines;
+  for (const Remedy& remedy : remedies_) lines += (lines.empty() ? "" : "\n") + remedy.ToString(style);
+  return lines;
+}
 
 std::string Error::Explanation(std::string_view separator) const {
-  return fmt::format("{}{}{}", what(), hint_.empty() ? std::string_view() : separator, hint_);
+  return fmt::format("{}{}{}", what(), remedies_.empty() ? std::string_view() : separator, hint());
 }
 
 void FailInvariant(std::source_location where) {

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace meltrun {
 
@@ -21,29 +22,66 @@ enum class ErrorKind {
   kInternal,   // A failure of meltrun or its machine, like a broken invariant or no memory. No record is to blame.
 };
 
-// The one exception type. The message says what went wrong and where; the hint says what to do.
+// One way for the user to get past an error.
+struct Remedy {
+  enum class Kind {
+    kAdvice,
+    kEditInput,  // The user changes the input itself, which is possible for a file but not for a message in a log.
+    kSetOption,
+  };
+  // Where the user gives options: on the command line, or in meltrun.toml.
+  enum class Style { kFlags, kToml };
+
+  static Remedy Advice(std::string sentences) { return {Kind::kAdvice, std::move(sentences)}; }
+  static Remedy EditInput(std::string sentences = "Fix or remove the line.") {
+    return {Kind::kEditInput, std::move(sentences)};
+  }
+  // `purpose` completes "To ...", like "keep every value as text". An option that is a flag has no `value`.
+  static Remedy SetOption(std::string purpose, std::string option, std::string value = "") {
+    return {Kind::kSetOption, std::move(purpose), std::move(option), std::move(value)};
+  }
+
+  std::string ToString(Style style) const;
+
+  Kind kind;
+  std::string text;
+  std::string option;
+  std::string value;
+};
+
+// The one exception type. `what()` says where something went wrong and what; the remedies say what to do.
 class Error : public std::runtime_error {
  public:
-  explicit Error(const std::string& message, std::string hint = {}, ErrorKind kind = ErrorKind::kFailed)
-      : std::runtime_error(message), hint_(std::move(hint)), kind_(kind) {}
+  Error(const std::string& reason, std::vector<Remedy> remedies, ErrorKind kind = ErrorKind::kFailed)
+      : std::runtime_error(reason), remedies_(std::move(remedies)), kind_(kind) {}
+  explicit Error(const std::string& reason, std::string advice = {}, ErrorKind kind = ErrorKind::kFailed);
 
-  static Error Usage(const std::string& message, std::string hint = {}) {
-    return Error(message, std::move(hint), ErrorKind::kUsage);
+  static Error Usage(const std::string& reason, std::string advice = {}) {
+    return Error(reason, std::move(advice), ErrorKind::kUsage);
   }
   // Any exception as an Error. A failed allocation or a misuse of the standard library is ErrorKind::kInternal.
   static Error From(const std::exception& exception);
   // Describes `errno` after a failed system call.
   static Error System(std::string_view action, std::string_view path);
 
+  // Copies of this error: within an outer place such as "orders.csv line 3", of another kind, with one more remedy,
+  // and without the remedies of one kind.
   Error At(std::string_view place) const;
-  Error As(ErrorKind kind) const { return Error(what(), hint_, kind); }
-  const std::string& hint() const { return hint_; }
+  Error As(ErrorKind kind) const;
+  Error With(Remedy remedy) const;
+  Error Without(Remedy::Kind kind) const;
+
+  // The message without the outermost place that At has added.
+  std::string_view reason() const { return std::string_view(what()).substr(place_length_); }
   ErrorKind kind() const { return kind_; }
+  // The remedies in words, one to a line.
+  std::string hint(Remedy::Style style = Remedy::Style::kFlags) const;
   // The message and any hint, for where only one text can go.
   std::string Explanation(std::string_view separator = "\n") const;
 
  private:
-  std::string hint_;
+  size_t place_length_ = 0;
+  std::vector<Remedy> remedies_;
   ErrorKind kind_;
 };
 

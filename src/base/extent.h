@@ -7,7 +7,7 @@
 
 namespace meltrun {
 
-// Some consecutive bytes of a file.
+// A byte range of a file.
 struct Extent {
   int64_t offset = 0;
   int64_t length = 0;
@@ -15,9 +15,11 @@ struct Extent {
   int64_t end() const { return offset + length; }
 };
 
-// Waits for bytes that have been asked for. They are held for as long as it is.
+// A handle to a read that has been requested. Calling it waits for the bytes, which stay in memory as long as the
+// handle.
 using LazyBytes = std::function<BufferPtr()>;
-// Asks for several parts of one file together, which lets a store save requests.
+// Requests several ranges of one file and returns a handle for each. Asking for them together lets a store merge
+// requests.
 using FetchExtents = std::function<std::vector<LazyBytes>(const std::vector<Extent>&)>;
 
 }  // namespace meltrun

@@ -64,9 +64,9 @@ size_t File::ReadAt(int64_t offset, std::span<char> into) {
   return filled;
 }
 
-bool File::AwaitInput(Millis patience) {
+bool File::AwaitInput(Millis timeout) {
   pollfd request{.fd = descriptor_, .events = POLLIN};
-  const auto timeout_ms = static_cast<int>(std::clamp<int64_t>(patience.count(), 0, 3'600'000));
+  const auto timeout_ms = static_cast<int>(std::clamp<int64_t>(timeout.count(), 0, 3'600'000));
   return Uninterrupted("read", path_, [&] { return poll(&request, 1, timeout_ms); }) > 0;
 }
 

@@ -18,19 +18,20 @@ class File {
  public:
   File(std::filesystem::path path, int open_flags);
   static File StandardInput();
-  // A scratch file with no name, which goes when it is closed or the process dies.
+  // Creates an unlinked temporary file in `folder`. Its space is freed when it is closed or the process dies.
   static File Temporary(const std::filesystem::path& folder);
 
   File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
   File& operator=(File&& other) noexcept;
   ~File();
 
-  // Reads what is there now, at least one byte; 0 means the end.
+  // Waits for at least one byte, reads what is available, and returns the number of bytes read: 0 at the end of the
+  // file.
   size_t ReadSome(std::span<char> into);
-  // Fills `into` unless the file ends first, and returns how much it read.
+  // Reads from `offset` until `into` is full or the file ends, and returns the number of bytes read.
   size_t ReadAt(int64_t offset, std::span<char> into);
-  // Whether ReadSome would return within `patience`.
-  bool AwaitInput(Millis patience);
+  // Waits up to `timeout` for input, and returns whether ReadSome can now be called without blocking.
+  bool AwaitInput(Millis timeout);
   void Write(std::string_view bytes);
   void Seek(int64_t offset);
   void Sync();
@@ -48,8 +49,9 @@ class File {
   std::filesystem::path path_;
 };
 
-// Creates what is missing of `folder`, durably.
+// Creates `folder` and any missing parents, and syncs each new entry to disk.
 void CreateFolders(const std::filesystem::path& folder);
+// Makes the creation, renaming and removal of the entries of `folder` durable.
 void SyncFolder(const std::filesystem::path& folder);
 
 }  // namespace meltrun

@@ -6,16 +6,18 @@
 
 #include "base/arrow.h"
 
-// A byte for each row, 1 or 0.
+// Functions on row flags: arrays with one byte for each row, which is 1 if the row is selected and 0 if not.
 namespace meltrun {
 
 inline int64_t CountFlagged(std::span<const uint8_t> flags) {
   return std::reduce(flags.begin(), flags.end(), uint32_t{0});
 }
-// As an Arrow bitmap.
+// Returns the flags as an Arrow bitmap.
 BufferPtr PackFlags(std::span<const uint8_t> flags);
-// Writes the rows whose flag is set to `rows`, which has room for all, and returns their number.
+// Writes the indexes of the set flags to `rows`, and returns their number. `rows` must have room for flags.size()
+// indexes.
 size_t ListFlagged(std::span<const uint8_t> flags, int32_t* rows);
+// Returns the indexes of the set flags.
 std::vector<int32_t> FlaggedRows(std::span<const uint8_t> flags);
 
 }  // namespace meltrun

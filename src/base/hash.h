@@ -1,6 +1,6 @@
 #pragma once
 
-// The library's own way to compile its AVX2 loops beside the usual ones.
+// These macros make xxHash compile its AVX2 loops in addition to the baseline ones.
 #ifdef __x86_64__
 #include <immintrin.h>
 #define XXH_X86DISPATCH
@@ -22,7 +22,7 @@ inline uint64_t Hash64(std::string_view bytes) { return XXH3_64bits(bytes.data()
 
 inline uint32_t Crc32(std::string_view bytes) { return crc32_z(0, Unsigned(bytes), bytes.size()); }
 
-// Hash64 of bytes that arrive in pieces. A copy continues from the same point.
+// Computes Hash64 incrementally, over bytes that arrive in pieces. A copy continues from the same state.
 class RunningHash {
  public:
   RunningHash() { XXH3_64bits_reset(&state_); }

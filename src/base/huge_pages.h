@@ -8,7 +8,8 @@
 
 namespace meltrun {
 
-// For large tables that are probed at random. With small pages most probes would also miss the address cache.
+// An allocator that puts large arrays on transparent huge pages. It is for tables that are probed at random, where with
+// 4 KiB pages most probes would miss the TLB.
 template <class T>
 struct HugePageAllocator {
   using value_type = T;
@@ -23,8 +24,8 @@ struct HugePageAllocator {
     return static_cast<T*>(memory);
   }
   void deallocate(T* memory, size_t count) {
-    IsSmall(count) ? std::allocator<T>().deallocate(memory, count)
-                   : operator delete(memory, std::align_val_t{kPageBytes});
+    if (IsSmall(count)) return std::allocator<T>().deallocate(memory, count);
+    operator delete(memory, std::align_val_t{kPageBytes});
   }
   bool operator==(const HugePageAllocator&) const = default;
 

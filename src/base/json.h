@@ -10,10 +10,12 @@
 
 namespace meltrun {
 
+// Converts between Json and C++ values as nlohmann does, except for integers.
 template <class T, class = void>
 struct JsonSerializer : nlohmann::adl_serializer<T> {};
 
-// The library would cast, and so read 2.5 or 4294967298 as the int 2.
+// Reading an integer throws unless the number fits exactly. nlohmann would cast, and read 2.5 or 4294967298 as the int
+// 2.
 template <std::integral T>
   requires(sizeof(T) > 1)
 struct JsonSerializer<T> : nlohmann::adl_serializer<T> {
@@ -35,31 +37,34 @@ struct JsonSerializer<T> : nlohmann::adl_serializer<T> {
   }
 };
 
-// For metadata and reports. Records go through simdjson instead. Members keep their order.
+// The JSON value type for metadata and reports; source records go through simdjson instead. Members keep their order.
 using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, int64_t, uint64_t, double,
                                   std::allocator, JsonSerializer>;
 
-// As Json::parse, and several times faster on a large document.
+// Equivalent to Json::parse, but several times faster on a large document.
 Json ParseJson(std::string_view text);
-// On one line, unless there is an `indent`. It writes U+FFFD for what is not UTF-8, where Json::dump would throw.
+// Serializes `json`, on one line unless `indent` is given. Invalid UTF-8 becomes U+FFFD, where Json::dump would throw.
 std::string JsonText(const Json& json, int indent = -1);
 
-// One of meltrun's own, which is an object with the "version" 1. Throws, naming it, for any other.
+// Parses one of meltrun's own table properties, which is a JSON object with "version": 1. Throws an error that names
+// the property if it is missing, is malformed or has another version.
 Json VersionedProperty(const Properties& properties, const std::string& name);
 
-// A member that is absent and one that is null mean the same in every format that meltrun reads.
+// Returns the member `name`, or nullptr if it is absent or null. The two mean the same in every format that meltrun
+// reads.
 inline const Json* FindMember(const Json& object, std::string_view name) {
   const auto member = object.find(name);
   return member == object.end() || member->is_null() ? nullptr : &*member;
 }
 
+// Returns the member `name` as a T, or nullopt if it is absent or null.
 template <class T>
 std::optional<T> OptionalMember(const Json& object, std::string_view name) {
   const Json* member = FindMember(object, name);
   return member ? std::optional<T>(member->get<T>()) : std::nullopt;
 }
 
-// The member `name`, which is an object if it is there, with each value as text.
+// Returns the object member `name` as properties, with each value as text. An absent member gives no properties.
 inline Properties PropertiesIn(const Json& object, std::string_view name) {
   Properties properties;
   const Json* member = FindMember(object, name);
@@ -69,7 +74,7 @@ inline Properties PropertiesIn(const Json& object, std::string_view name) {
   return properties;
 }
 
-// The members of `object` other than `known`, to be written back untouched.
+// Returns the members of `object` that are not in `known`, so that they can be written back unchanged.
 inline Json OtherMembers(const Json& object, std::initializer_list<std::string_view> known) {
   Json others = Json::object();
   for (const auto& [name, value] : object.items()) {

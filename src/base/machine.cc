@@ -7,20 +7,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
 
 #include "base/units.h"
 
 namespace meltrun {
-namespace {
-
-rusage ResourceUsage() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage;
-}
-
-}  // namespace
 
 int AvailableCores() {
   cpu_set_t allowed;
@@ -70,13 +62,13 @@ void AllowManyOpenFiles() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-double CpuSeconds() {
-  const rusage usage = ResourceUsage();
-  return static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-         static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
-}
+double CpuSeconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
-int64_t PeakMemoryBytes() { return ResourceUsage().ru_maxrss * 1024; }
+int64_t PeakMemoryBytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * 1024;
+}
 
 int64_t ResidentBytes() {
   int64_t mapped_pages = 0;

@@ -7,29 +7,29 @@
 
 namespace meltrun {
 
-// What this process may use: the machine's share, or its cgroup's if that is less.
+// The cores and memory that this process may use: the machine's, or its cgroup's limit if that is lower.
 int AvailableCores();
 int64_t AvailableMemoryBytes();
 
-// The value of the first of these environment variables that has one, or else nothing.
+// Returns the value of the first of these environment variables that is set and not empty, or "" if none is.
 std::string FirstVariable(std::initializer_list<const char*> names);
 
-// meltrun's folder within the one that `variable` names, or else within `fallback` in the user's home.
+// Returns "$variable/meltrun", or "$HOME/fallback/meltrun" if the environment variable is not set.
 std::filesystem::path UserFolder(const char* variable, const char* fallback);
 
-// Makes Arrow share the C library's allocator with everything else, and has that keep freed blocks for reuse.
-// Two heaps that each hold on to memory cost a quarter more of it. Call this before anything is allocated.
+// Makes Arrow use malloc like everything else, and makes malloc keep freed blocks for reuse. Two allocators that each
+// retain memory use a quarter more of it. Call this before anything is allocated.
 void TuneAllocator();
-// With one heap, the threads that fetch reuse each other's buffers, and far fewer pages are touched. It suits a short
-// process in which one thread works. Call this before a second thread starts.
+// Limits malloc to one arena, so that I/O threads reuse each other's buffers and far fewer pages are touched. It suits
+// a short-lived process with one working thread. Call this before a second thread starts.
 void UseOneHeap();
-// Gives back to the system what has been freed. It has to be paged in again if it is needed.
+// Returns freed heap memory to the operating system. Using that memory again costs page faults.
 void ReturnFreedMemory();
 
-// Hundreds of tables keep more files open than a shell allows at first.
+// Raises the limit on open files to the hard limit. Hundreds of tables need more than the usual default.
 void AllowManyOpenFiles();
 
-// What this process has used so far.
+// The resource usage of this process.
 double CpuSeconds();
 int64_t PeakMemoryBytes();
 int64_t ResidentBytes();

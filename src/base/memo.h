@@ -6,10 +6,11 @@
 
 namespace meltrun {
 
-// The last few results of a function that is costly and pure. Threads may share it.
+// A small thread-safe cache for the results of an expensive pure function. The oldest entry is evicted first.
 template <class Key, class Value>
 class Memo {
  public:
+  // Returns the value cached for `key`, calling `make` under the lock if there is none.
   template <class Make>
   Value Get(const Key& key, Make make) {
     constexpr size_t kRememberedMax = 32;

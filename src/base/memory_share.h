@@ -7,15 +7,15 @@
 
 namespace meltrun {
 
-// A part of the memory budget that threads draw on together.
+// A part of the memory budget, from which several threads reserve bytes. It only counts, and allocates nothing.
 class MemoryShare {
  public:
-  // Gives its bytes back when it goes.
+  // A reservation. Destroying it returns its bytes to the share.
   using Lease = std::unique_ptr<MemoryShare, std::function<void(MemoryShare*)>>;
 
   explicit MemoryShare(int64_t bytes) : free_bytes_(bytes) {}
 
-  // Null if there is not so much left.
+  // Reserves `bytes`, or returns null if fewer are free.
   Lease TryTake(int64_t bytes) {
     for (int64_t free = free_bytes_; free >= bytes;) {
       if (free_bytes_.compare_exchange_weak(free, free - bytes)) {

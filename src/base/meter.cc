@@ -36,7 +36,8 @@ int64_t NsOn(clockid_t clock) {
 
 class MeteredThread;
 
-struct Registry {
+// All meters and metered threads of the process.
+struct MeterRegistry {
   std::mutex mutex;
   std::map<Account, MeterPtr> meters;
   std::set<MeteredThread*> threads;
@@ -45,12 +46,12 @@ struct Registry {
 };
 
 // Never destroyed, as libraries' threads may outlive main.
-Registry& TheRegistry() {
-  static auto* registry = new Registry;
+MeterRegistry& TheRegistry() {
+  static auto* registry = new MeterRegistry;
   return *registry;
 }
 
-// It stays on one account for days, so whoever reads the meters also reads its clock.
+// A thread's current account. A thread may stay on one account for days, so DrainMeters also reads its CPU clock.
 class MeteredThread {
  public:
   MeteredThread() {
@@ -158,7 +159,7 @@ Usage UsageOf(const MeterPtr& meter) {
 }
 
 Usage ProcessUsage() {
-  Registry& registry = TheRegistry();
+  MeterRegistry& registry = TheRegistry();
   const std::scoped_lock lock(registry.mutex);
   Usage total = registry.drained;
   for (const MeterPtr& meter : registry.meters | std::views::values) total += meter->Read() - meter->drained;
@@ -167,7 +168,7 @@ Usage ProcessUsage() {
 }
 
 std::map<Account, Usage> DrainMeters() {
-  Registry& registry = TheRegistry();
+  MeterRegistry& registry = TheRegistry();
   const std::scoped_lock lock(registry.mutex);
   // First, or what threads use meanwhile would count as nobody's now, and as theirs the next time.
   const int64_t process_ns = NsOn(CLOCK_PROCESS_CPUTIME_ID);

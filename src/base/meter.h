@@ -7,10 +7,11 @@
 #include <string>
 #include <string_view>
 
-// Whatever a thread does is charged to its account, and a pool's task to the account of the thread that gave it.
+// Resource metering, for cost reports. Each thread charges its CPU time and its counts to its current account. A
+// ThreadPool task is charged to the account of the thread that submitted it.
 namespace meltrun {
 
-// In the order of kCounterNames.
+// The quantities that are metered, in the order of kCounterNames.
 enum class Counter {
   kCpuNs,
   kMemoryKibSeconds,
@@ -18,31 +19,31 @@ enum class Counter {
   kPutRequests,
   kListRequests,
   kDeleteRequests,
-  kStateGetRequests,  // Those of the GETs that are for metadata or indexes.
-  kStatePutRequests,  // Those of the PUTs that are for indexes or positions.
+  kStateGetRequests,  // The GETs that are for metadata or indexes.
+  kStatePutRequests,  // The PUTs that are for indexes or positions.
   kCatalogRequests,
   kBytesRead,
   kBytesWritten,
   kBrokerRequests,
-  kBrokerBytes,  // Received.
-  kCrossZoneBytes,
+  kBrokerBytes,     // Received from Kafka brokers.
+  kCrossZoneBytes,  // The broker bytes that came from another zone.
   kDatabaseRequests,
-  kDatabaseBytes,  // Of rows and changes received.
+  kDatabaseBytes,  // Rows and changes received from a source database.
   kRecords,
-  kRecordBytes,  // Unpacked.
+  kRecordBytes,  // After decompression.
   kRejects,
   kJsonDecodeNs,
-  kSampledBytes,    // Of messages.
-  kRebatchedBytes,  // What those would come to from a producer that batches and compresses.
+  kSampledBytes,    // The size of the Kafka messages sampled for kRebatchedBytes.
+  kRebatchedBytes,  // Their size if the producer had batched and compressed them.
   kCommits,
   kFilesAdded,
   kFileBytesAdded,
   kRowsAdded,
-  kRowsReplaced,  // Updated or deleted by position.
-  kConflicts,     // Attempts to commit that another writer got ahead of.
+  kRowsReplaced,  // Rows updated or deleted by position.
+  kConflicts,     // Commit attempts that lost to another writer.
 };
 
-// They name the ledger's columns, so none may change.
+// The counters' names. They are also the column names of the stored ledger, so none may change.
 inline constexpr auto kCounterNames = std::to_array<std::string_view>({"cpu_ns",
                                                                        "memory_kib_seconds",
                                                                        "get_requests",
@@ -72,6 +73,7 @@ inline constexpr auto kCounterNames = std::to_array<std::string_view>({"cpu_ns",
                                                                        "rows_replaced",
                                                                        "conflicts"});
 
+// A value for each Counter.
 struct Usage {
   std::array<int64_t, kCounterNames.size()> counts{};
 
@@ -82,13 +84,16 @@ struct Usage {
   Usage operator*(double share) const;
   bool operator==(const Usage&) const = default;
 
+  // The sum of the GET, PUT, LIST and DELETE requests.
   int64_t store_requests() const;
 };
 
+// Identifies the work that usage is charged to: a pipeline, an optimizer group, a query or the process's overhead.
 struct Account {
+  // The values of `kind`.
   static constexpr const char* kPipeline = "pipeline";
-  static constexpr const char* kOptimizer = "optimizer";  // Its name is the group's.
-  static constexpr const char* kQuery = "query";          // Its name is the start of the text.
+  static constexpr const char* kOptimizer = "optimizer";  // `name` is the optimizer group.
+  static constexpr const char* kQuery = "query";          // `name` is the start of the query's text.
   static constexpr const char* kOverhead = "overhead";    // Starting, serving, keeping the ledger.
 
   std::string kind = kOverhead;
@@ -98,19 +103,22 @@ struct Account {
   auto operator<=>(const Account&) const = default;
 };
 
-// The counters of one account.
+// The live counters of one account.
 struct Meter;
 using MeterPtr = std::shared_ptr<Meter>;
 
+// Returns the meter that the calling thread is charged to.
 MeterPtr CurrentMeter();
+// Returns the meter of `account`, creating it if needed.
 MeterPtr MeterOf(const Account& account);
-// The current account's share for one table.
+// Returns the meter of the account that has the current account's kind and name, and the given table.
 MeterPtr MeterOfTable(std::string table);
 
-// For the rest of the thread's life, or until the next call.
+// Charges the calling thread to `meter` from now on.
 void ChargeThreadTo(MeterPtr meter);
 
-// Charges the thread to an account until the end of a scope. That takes two system calls, so it is not for each row.
+// Charges the calling thread to an account until the end of a scope. It costs two system calls, so do not use one per
+// row.
 class Charging {
  public:
   explicit Charging(MeterPtr meter) : outer_(CurrentMeter()) { ChargeThreadTo(std::move(meter)); }
@@ -122,18 +130,24 @@ class Charging {
   MeterPtr outer_;
 };
 
+// Adds `amount` to a counter of the calling thread's account.
 void Count(Counter counter, int64_t amount = 1);
-// What another process has used on this one's behalf.
+// Charges the calling thread's account with what another process used on behalf of this one.
 void CountElsewhere(const Usage& usage);
-// `kind` is that of a GET, PUT, LIST or DELETE.
+// Counts one object store request. `kind` is kGetRequests, kPutRequests, kListRequests or kDeleteRequests. `location`
+// decides whether it also counts as a state request.
 void CountStoreRequest(Counter kind, std::string_view location);
+// Returns the CPU time that the calling thread has used.
 int64_t ThreadCpuNs();
 
-// Since it was first charged, if someone has held it since.
+// Returns everything charged to `meter` since it was created. DrainMeters discards a meter that nobody holds, so keep
+// the pointer to keep the total.
 Usage UsageOf(const MeterPtr& meter);
-// Of all accounts, since the start. The CPU time is the system's figure, with that of threads that have no account.
+// Returns the usage of all accounts since the process started. The CPU time is the operating system's figure, so it
+// includes threads that have no account.
 Usage ProcessUsage();
-// What each account has used since the last call. The CPU time of libraries' threads is shared out by their own.
+// Returns what each account has used since the previous call. The CPU time of threads without an account, such as those
+// of libraries, is divided among the accounts in proportion to their own CPU time.
 std::map<Account, Usage> DrainMeters();
 
 }  // namespace meltrun

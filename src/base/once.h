@@ -5,7 +5,8 @@
 
 namespace meltrun {
 
-// A value that the first thread to ask computes while the others wait. If that throws, the next one tries.
+// A lazily computed value. The first thread to call Get computes it while the others wait. If `make` throws, the next
+// caller tries again.
 template <class T>
 class Once {
  public:
@@ -15,7 +16,7 @@ class Once {
     return value_ ? *value_ : value_.emplace(make());
   }
 
-  // No thread may still be using the value.
+  // Discards the value, so that the next Get computes it again. No thread may still be using the value.
   void Release() { value_.reset(); }
 
  private:

@@ -6,13 +6,16 @@
 
 namespace meltrun {
 
-// The start of an error message, up to where it may show a value of a record. Use it for every message that is stored.
+// Truncates an error message before the first word that may be a value from a record. Use it for every message that is
+// stored.
 //
-// It keeps only what it recognises: the place, lower-case words, and a name or number after a word like "column" or
-// "offset". Anything else ends the text with "...", so a message must not show a value as a bare word: quote it.
+// It keeps only what it recognises: the location prefix, lower-case words, and a name or number after a word like
+// "column" or "offset". Anything else ends the text with "...". A value written as a bare word would be kept, so
+// messages must quote values.
 std::string WithoutValues(std::string_view message);
 
-// The same, but the message stays whole if it is about a server or a missing file, where no record is involved.
+// Redacts the message of `error` in the same way, unless its kind says that no record is involved, as with an outage or
+// a missing file.
 std::string WithoutValues(const Error& error);
 
 }  // namespace meltrun

@@ -8,12 +8,12 @@
 
 namespace meltrun {
 
-// Small enough for a few columns to stay in the processor's cache between decoding and use.
+// The most rows in a batch that is read from a file: few enough for several columns to stay in the CPU cache.
 inline constexpr int64_t kBatchRowsMax = 16'384;
-// Wide rows come in batches of about this size.
+// The approximate size limit of a batch, which wide rows reach before kBatchRowsMax.
 inline constexpr int64_t kBatchBytes = 2 * kMiB;
 
-// The rows of a file from position `begin` up to `end`.
+// The half-open range [begin, end) of row positions in a file.
 struct RowRange {
   int64_t begin = 0;
   int64_t end = 0;
@@ -22,15 +22,16 @@ struct RowRange {
   bool operator==(const RowRange&) const = default;
 };
 
-// Moves through a file a batch at a time. Where the format allows, a column costs nothing until it is asked for.
+// Reads a data file a batch at a time. Where the format allows, a column is not decoded until Read asks for it.
 class RowCursor {
  public:
   virtual ~RowCursor() = default;
 
-  // Nothing at the end.
+  // Moves to the next batch and returns its rows, or nullopt at the end of the file.
   virtual std::optional<RowRange> Next() = 0;
-  // Some rows of the present batch, at most once for each of the columns that the cursor was opened with.
-  // `needed` is empty or has a flag for each row; where that is 0, any valid value may come.
+  // Returns one column's values for `rows`, which lie within the current batch. `column` indexes the columns that the
+  // cursor was opened with, and each may be read at most once per batch. `needed` is empty or has a flag for each row;
+  // a row whose flag is 0 may get any valid value.
   virtual ArrayPtr Read(size_t column, RowRange rows, std::span<const uint8_t> needed) = 0;
 };
 

@@ -9,11 +9,12 @@
 
 namespace meltrun {
 
-// Keeps buffers for later: in memory while they fit, and otherwise in one scratch file. Threads may share it.
+// Stores buffers for later: in memory up to `memory_bytes`, and beyond that in one temporary file. Thread-safe.
 class Spill {
  public:
-  // Frees its memory or disk when it goes, which must be before the spill does. One on disk allocates nothing, as many
-  // small and lasting allocations would fragment the heap.
+  // A handle to one stored buffer. Destroying it frees the buffer's memory or disk space, and must happen before the
+  // Spill is destroyed. A piece on disk allocates nothing, as many small, long-lived allocations would fragment the
+  // heap.
   class Piece {
    public:
     Piece(Piece&& other) noexcept
@@ -28,7 +29,7 @@ class Spill {
 
     Spill* spill_;
     Extent extent_;
-    BufferPtr held_;  // Null if it is in the file.
+    BufferPtr held_;  // Null if the bytes are in the file.
   };
 
   Spill(int64_t memory_bytes, std::filesystem::path folder) : free_bytes_(memory_bytes), folder_(std::move(folder)) {}
@@ -41,7 +42,8 @@ class Spill {
   std::filesystem::path folder_;
   std::unique_ptr<File> file_;
   int64_t end_ = 0;
-  int64_t pieces_in_file_ = 0;  // It goes with the last, or it would grow for as long as the process runs.
+  // The file is closed when this drops to 0, or it would grow for as long as the process runs.
+  int64_t pieces_in_file_ = 0;
 };
 
 }  // namespace meltrun

@@ -13,7 +13,7 @@
 
 namespace meltrun {
 
-Process::Process(const std::vector<std::string>& command, int errors) {
+Subprocess::Subprocess(const std::vector<std::string>& command, int errors) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw Error::System("run", command[0]);
   std::vector<std::string> copies = command;
@@ -39,7 +39,7 @@ Process::Process(const std::vector<std::string>& command, int errors) {
   throw Error::System("run", command[0]);
 }
 
-Process::~Process() {
+Subprocess::~Subprocess() {
   if (id_ != 0) {
     Kill();
     Wait();
@@ -47,29 +47,29 @@ Process::~Process() {
   close(stream_);
 }
 
-void Process::Send(std::string_view text) const {
+void Subprocess::Send(std::string_view text) const {
   for (ssize_t sent = 0; !text.empty() && (sent = send(stream_, text.data(), text.size(), MSG_NOSIGNAL)) > 0;)
     text.remove_prefix(sent);
 }
 
-void Process::EndInput() const { shutdown(stream_, SHUT_WR); }
+void Subprocess::EndInput() const { shutdown(stream_, SHUT_WR); }
 
-std::string Process::Receive() const {
+std::string Subprocess::Receive() const {
   std::string piece(65'536, '\0');
   piece.resize(std::max<ssize_t>(0, read(stream_, piece.data(), piece.size())));
   return piece;
 }
 
-void Process::Signal(int number) const {
+void Subprocess::Signal(int number) const {
   if (id_ != 0) kill(-id_, number);  // Once it is waited for, its id may be another's.
 }
 
-void Process::Kill() const {
+void Subprocess::Kill() const {
   Signal(SIGKILL);
   shutdown(stream_, SHUT_RDWR);
 }
 
-Finished Process::Wait() {
+ProcessResult Subprocess::Wait() {
   int status = 0;
   rusage usage{};
   wait4(std::exchange(id_, 0), &status, 0, &usage);
@@ -77,8 +77,8 @@ Finished Process::Wait() {
   return {.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0, .cpu_ns = absl::ToInt64Nanoseconds(cpu)};
 }
 
-Finished RunProcess(const std::vector<std::string>& command, std::string_view input, const std::stop_token& stop) {
-  Process process(command);
+ProcessResult RunProcess(const std::vector<std::string>& command, std::string_view input, const std::stop_token& stop) {
+  Subprocess process(command);
   std::string output;
   {
     const std::stop_callback on_stop(stop, [&] { process.Kill(); });
@@ -86,7 +86,7 @@ Finished RunProcess(const std::vector<std::string>& command, std::string_view in
     process.EndInput();
     for (std::string more; !(more = process.Receive()).empty();) output += more;
   }
-  Finished finished = process.Wait();
+  ProcessResult finished = process.Wait();
   finished.output = std::move(output);
   return finished;
 }

@@ -9,38 +9,43 @@
 
 namespace meltrun {
 
-struct Finished {
-  std::string output;
-  int signal = 0;  // The one that ended it, if any did.
+// The outcome of a child process that has ended.
+struct ProcessResult {
+  std::string output;  // Its standard output. Only RunProcess fills this in.
+  int signal = 0;      // The signal that killed it, or 0.
   int64_t cpu_ns = 0;
 };
 
-// A child, whose standard input and output lead here. One thread may send while another receives.
-// It leads a process group, so a terminal's Ctrl-C leaves it to its parent to end it in good order.
-class Process {
+// A child process whose standard input and output are connected to this object. One thread may send while another
+// receives. The child has its own process group, so Ctrl-C reaches only the parent, which can then stop it cleanly. The
+// destructor kills a child that has not been waited for.
+class Subprocess {
  public:
-  // `command[0]` is its path, and `errors` becomes its standard error.
-  explicit Process(const std::vector<std::string>& command, int errors = STDERR_FILENO);
-  Process(const Process&) = delete;
-  ~Process();
+  // Starts the executable at the path `command[0]`. The file descriptor `errors` becomes its standard error.
+  explicit Subprocess(const std::vector<std::string>& command, int errors = STDERR_FILENO);
+  Subprocess(const Subprocess&) = delete;
+  ~Subprocess();
 
-  // What it no longer takes is lost.
+  // Writes to the child's standard input. If the child has closed its input, the text is silently dropped.
   void Send(std::string_view text) const;
+  // Closes the child's standard input.
   void EndInput() const;
-  // Some of its output. Empty at the end.
+  // Waits for output from the child and returns what is available, or "" at the end of the output.
   std::string Receive() const;
+  // Sends a signal to the child's process group.
   void Signal(int number) const;
-  // Also ends sending and receiving.
+  // Sends SIGKILL, and unblocks any Send or Receive.
   void Kill() const;
-  // Nothing may be called after it.
-  Finished Wait();
+  // Waits for the child to exit. No other method may be called afterwards.
+  ProcessResult Wait();
 
  private:
   pid_t id_ = 0;
   int stream_ = -1;
 };
 
-// Runs it to its end, or kills it on `stop`. It must read all of `input` before it writes.
-Finished RunProcess(const std::vector<std::string>& command, std::string_view input, const std::stop_token& stop);
+// Runs `command` to completion with `input` as its standard input, or kills it on `stop`. The command must read all of
+// its input before it writes, or the two processes may deadlock.
+ProcessResult RunProcess(const std::vector<std::string>& command, std::string_view input, const std::stop_token& stop);
 
 }  // namespace meltrun

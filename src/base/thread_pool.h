@@ -10,19 +10,20 @@
 
 namespace meltrun {
 
-// Runs tasks in the order they were submitted. Threads start when first needed.
-// A task is charged to the account of the thread that gave it.
+// A pool of up to `size` threads that start tasks in the order of submission. Threads are created when first needed. A
+// task's CPU time and requests are charged to the account (see meter.h) of the thread that submitted it.
 class ThreadPool {
  public:
   explicit ThreadPool(int size) : size_(size) {}
   ~ThreadPool();
 
-  // While set, every pool runs each task at once on the thread that gives it, which makes a simulation repeatable.
+  // While set, every pool runs each task immediately on the submitting thread, which makes a simulation repeatable.
   static void RunTasksInline(bool is_inline) { runs_inline_ = is_inline; }
 
   int size() const { return size_; }
 
-  // Dropping the future does not wait for the task, so the task must own what it uses.
+  // Queues `task` and returns a future for its result. Destroying the future does not wait for the task, so the task
+  // must own what it uses.
   template <class Task>
   auto Submit(Task task) {
     std::packaged_task<decltype(task())()> packaged(std::move(task));
@@ -31,8 +32,9 @@ class ThreadPool {
     return result;
   }
 
-  // Calls `work` for 0 to count-1 and rethrows the first failure once all calls have ended.
-  // The caller takes part, so calls may nest and a busy pool cannot stall them.
+  // Calls `work` for 0 to count-1 in parallel. After a failure no more calls start, and the first exception is rethrown
+  // once the running calls have ended. The calling thread works too, so loops may nest and a busy pool cannot stall
+  // them.
   void ForEach(size_t count, const std::function<void(size_t)>& work);
 
  private:

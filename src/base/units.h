@@ -12,7 +12,7 @@ inline constexpr int64_t kKiB = 1024;
 inline constexpr int64_t kMiB = 1024 * kKiB;
 inline constexpr int64_t kGiB = 1024 * kMiB;
 
-// These read what users type ("512MiB", "10s") and throw a usage error that shows the form.
+// These parse what users type, like "512MiB" or "10s". For invalid text they throw a usage error.
 int64_t ParseInteger(std::string_view text);
 int64_t ParseBytes(std::string_view text);
 Millis ParseDuration(std::string_view text);

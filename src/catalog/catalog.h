@@ -11,17 +11,18 @@
 
 namespace meltrun::catalog {
 
+// A table's name in a catalog.
 struct TableName {
   std::string space;  // The namespace, its levels joined by dots.
   std::string table;
 
-  // "shop.orders". Throws a usage error.
+  // Parses a name like "shop.orders". Throws a usage error if it is malformed.
   static TableName Parse(std::string_view text);
   std::string ToString() const { return space + "." + table; }
   auto operator<=>(const TableName&) const = default;
 };
 
-// Where meltrun records what its work costs.
+// The name of the ledger, the table in which meltrun records what its work costs.
 inline TableName LedgerName() { return {"meltrun", "ledger"}; }
 
 // A table as one metadata file describes it.
@@ -30,16 +31,18 @@ struct TableVersion {
   iceberg::MetadataPtr metadata;
 };
 
+// A request to replace a table's metadata with `next`, provided that the table is still at `base`.
 struct TableUpdate {
   TableName name;
   std::optional<TableVersion> base;  // Empty to create the table.
   iceberg::TableMetadata next;
 };
 
+// How an attempt to commit has ended.
 enum class Outcome {
   kCommitted,
   kConflict,  // Nothing changed, because some table was no longer at its base.
-  kUnknown,   // It may have landed, or may yet: its files must be neither deleted nor reused.
+  kUnknown,   // The commit may have landed, or may yet: its files must be neither deleted nor reused.
 };
 
 struct CommitResult {
@@ -48,35 +51,40 @@ struct CommitResult {
   std::string reason;                  // Why the outcome is unknown.
 };
 
-// Safe for concurrent use.
+// An Iceberg catalog: it maps each table's name to its current metadata file, and swaps that file atomically. Safe for
+// concurrent use.
 class Catalog {
  public:
+  // A function that loads a table, with the contract of Load.
   using Loader = std::function<std::optional<TableVersion>(const TableName&, const std::optional<TableVersion>& known)>;
 
   virtual ~Catalog() = default;
 
-  // Sorted. Of one namespace, without those within it, or else of all.
+  // The sorted tables of the namespace `space`, without those of nested namespaces. Without `space`, all tables.
   virtual std::vector<TableName> ListTables(const std::optional<std::string>& space) = 0;
-  // The users' own, which the ledger is not.
+  // All tables but the ledger.
   std::vector<TableName> AllTables();
-  // As AllTables, but it leaves out a namespace that this user may not list, and tells `on_denied` why.
+  // Like AllTables, but it skips each namespace that this user may not list, and passes the error to `on_denied`.
   virtual std::vector<TableName> VisibleTables(const std::function<void(const Error&)>& /*on_denied*/) {
     return AllTables();
   }
-  // Empty if there is no such table. If `known` is still current it comes back, and no file is read.
+  // The table's current version, or nothing if there is no such table. If `known` is still current, it is returned and
+  // no file is read.
   virtual std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) = 0;
-  // Loads tables as they all are at this moment, if the catalog can tell. Otherwise, as each is when it is loaded.
-  // A loader that `lasts` also works after later commits have deleted the metadata files of this moment.
+  // Returns a loader of the tables as they all are at this moment, if the catalog can tell. Otherwise the loader gives
+  // each as it is when loaded. With `lasts`, it still works after later commits have deleted the metadata files.
   virtual Loader Pin(bool /*lasts*/) { return std::bind_front(&Catalog::Load, this); }
-  // Empty if the catalog chooses it. The table must then be created by a commit that adds no file.
+  // The folder for a new table. Empty if the catalog chooses it; the table must then be created by a commit that adds
+  // no file.
   virtual std::string NewTableLocation(const TableName& name) = 0;
-  // Whether Commit takes several updates. It may learn that it cannot from an attempt, which then is a conflict.
+  // Whether Commit takes several updates at once. A catalog may learn that it cannot only by trying, and that attempt
+  // then ends as a conflict.
   virtual bool CanCommitTogether() { return true; }
-  // All of the updates or none. Namespaces are created as needed. If it throws, nothing has changed.
+  // Applies all of the updates or none, and creates namespaces as needed. If it throws, nothing has changed.
   virtual CommitResult Commit(std::vector<TableUpdate> updates) = 0;
-  // Names a table whose files exist already. False if the name is taken.
+  // Gives a name to a table whose files exist already. Returns false if the name is taken.
   virtual bool Register(const TableName& name, const std::string& metadata_location) = 0;
-  // Forgets the name and leaves the files. False if there is no such table.
+  // Removes the name and leaves the table's files. Returns false if there is no such table.
   virtual bool Drop(const TableName& name) = 0;
 };
 

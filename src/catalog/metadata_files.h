@@ -6,33 +6,37 @@
 
 #include "catalog/catalog.h"
 
-// The files in a table's metadata folder that hold its versions.
+// Reading, writing and finding the *.metadata.json files, each of which holds one version of a table.
 namespace meltrun::catalog {
 
 TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadata_location);
 bool IsMetadataFile(std::string_view location);
-// 7 for both "00007-….metadata.json" and "v7.metadata.json", and -1 for a name without a number.
+// The number in a metadata file's name: 7 for "00007-….metadata.json" or "v7.metadata.json", and -1 if it has none.
 int64_t VersionNumber(std::string_view location);
-// `location` if it is a metadata file. For a table's folder, the one marked as current or another engine's later one,
-// or else the highest-numbered.
+// Finds a table's current metadata file without a catalog. `location` is that file itself, or the table's folder. In a
+// folder, it takes the file that the version hint names, or a later one by another engine; without a hint, the
+// highest-numbered. Throws ErrorKind::kNotFound if the folder has no metadata file.
 std::string FindMetadataFile(storage::ObjectStore& store, std::string_view location);
+// The location of version-hint.text, which names the current metadata file for readers that have no catalog.
 std::string VersionHintLocation(const iceberg::TableMetadata& table);
 
+// A metadata file that has been read but not parsed.
 struct MetadataFile {
   std::string location;
   BufferPtr bytes;
 };
 
-// Reads the metadata of all these tables now, and gives a loader of those versions that no later commit can disturb. It
-// keeps them compressed, since most are never asked for. Other tables, and those that `read` fails on, are left to
-// `otherwise`.
+// Reads the metadata of the tables in `names` now, and returns a loader of those versions, which later commits cannot
+// disturb. The copies are kept compressed, since most are never asked for. For any other table, and any that `read`
+// fails on, the loader calls `otherwise`.
 Catalog::Loader LoaderOfCopies(const std::vector<TableName>& names,
                                const std::function<MetadataFile(const TableName&)>& read, Catalog::Loader otherwise);
 
-// Writes the update's metadata, with the base added to its log of earlier files.
+// Writes the update's metadata to a new file, with the file that it builds on added to its log of earlier files. It
+// commits nothing.
 TableVersion WriteVersion(storage::ObjectStore& store, const TableUpdate& update);
-// Once `version` is committed: points the version hint at it, and deletes files that fell off its log, but for those
-// that `is_in_use` by another table. Never throws.
+// To be called once `version` is committed. Points the version hint at it and, if the table's properties ask for that,
+// deletes the metadata files that fell off its log, unless another table has one in use. Never throws.
 void TidyAfterCommit(storage::ObjectStore& store, const TableUpdate& update, const TableVersion& version,
                      const std::function<bool(const std::string& location)>& is_in_use);
 

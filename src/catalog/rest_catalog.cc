@@ -21,7 +21,6 @@ std::string Dotted(const Json& levels) {
 
 }  // namespace
 
-// With the server's separator between its levels.
 std::string RestCatalog::AsSent(const std::string& space) {
   const std::string separator = net::Unescaped(TextProperty(client_.properties(), "namespace-separator", "%1F"));
   return absl::StrReplaceAll(space, {{".", separator}});
@@ -40,7 +39,7 @@ std::vector<Json> RestCatalog::ListAll(const Listing& listing, const OnDenied& o
   std::vector<Json> items;
   std::string& token = call.query["pageToken"];  // An empty one asks for the first page.
   do {
-    const net::Response response = client_.Send(call);
+    const net::HttpResponse response = client_.Send(call);
     if (token.empty() && std::ranges::contains(listing.statuses_of_none, response.status)) break;
     if (response.status == 403 && on_denied) {
       on_denied(client_.Failure(listing.action, response));
@@ -92,7 +91,7 @@ std::vector<TableName> RestCatalog::VisibleTables(const OnDenied& on_denied) {
 }
 
 std::optional<TableVersion> RestCatalog::Load(const TableName& name, const std::optional<TableVersion>& known) {
-  const net::Response response = client_.Send({"GET", PathOf(name)});
+  const net::HttpResponse response = client_.Send({"GET", PathOf(name)});
   if (response.status == 404) return std::nullopt;
   const Json answer = client_.Require("load " + name.ToString(), response);
   TableVersion version = Accept(name, answer, known);
@@ -142,12 +141,12 @@ void RestCatalog::PassOnGrants(const TableName& name, const Json& answer, const 
 void RestCatalog::CreateNamespace(const std::string& space) {
   if (client_.Send({"GET", PathOf(space)}).ok()) return;
   if (space.contains('.')) CreateNamespace(space.substr(0, space.rfind('.')));
-  const net::Response response =
+  const net::HttpResponse response =
       client_.Send({"POST", "namespaces", {}, {{"namespace", Levels(space)}, {"properties", Json::object()}}});
   if (!response.ok() && response.status != 409) throw client_.Failure("create the namespace " + space, response);
 }
 
-net::Response RestCatalog::PostIn(const std::string& space, const std::string& route, const Json& body) {
+net::HttpResponse RestCatalog::PostIn(const std::string& space, const std::string& route, const Json& body) {
   CreateNamespace(space);
   return client_.Send({"POST", PathOf(space) + route, {}, body});
 }
@@ -156,7 +155,7 @@ bool RestCatalog::CanCommitTogether() {
   return !lacks_transactions_ && client_.Offers("POST /v1/{prefix}/transactions/commit");
 }
 
-net::Response RestCatalog::Post(const std::vector<TableUpdate>& updates) {
+net::HttpResponse RestCatalog::Post(const std::vector<TableUpdate>& updates) {
   Json changes = Json::array();
   for (const auto& [name, base, next] : updates) {
     Invariant(base || updates.size() == 1);
@@ -169,7 +168,7 @@ net::Response RestCatalog::Post(const std::vector<TableUpdate>& updates) {
 }
 
 CommitResult RestCatalog::Commit(std::vector<TableUpdate> updates) {
-  const net::Response response = Post(updates);
+  const net::HttpResponse response = Post(updates);
   const TableUpdate& first = updates.at(0);
   const bool is_transaction = updates.size() > 1;
   // If it is a table that was not found, committing them one by one says which.
@@ -214,14 +213,14 @@ CommitResult RestCatalog::AfterConflict(const std::vector<TableUpdate>& updates)
 }
 
 bool RestCatalog::Register(const TableName& name, const std::string& metadata_location) {
-  const net::Response response =
+  const net::HttpResponse response =
       PostIn(name.space, "/register", {{"name", name.table}, {"metadata-location", metadata_location}});
   if (!response.ok() && response.status != 409) throw client_.Failure("register " + name.ToString(), response);
   return response.ok();
 }
 
 bool RestCatalog::Drop(const TableName& name) {
-  const net::Response response = client_.Send({"DELETE", PathOf(name), {{"purgeRequested", "false"}}});
+  const net::HttpResponse response = client_.Send({"DELETE", PathOf(name), {{"purgeRequested", "false"}}});
   if (!response.ok() && response.status != 404) throw client_.Failure("drop " + name.ToString(), response);
   return response.ok();
 }

@@ -9,33 +9,36 @@
 
 namespace meltrun::catalog {
 
-// A server of Iceberg's REST protocol. What it grants for a table's files is passed on to `s3`.
+// A catalog on a server that speaks Iceberg's REST protocol. The credentials that the server hands out for a table's
+// files are passed on to `s3`.
 class RestCatalog final : public Catalog {
  public:
-  RestCatalog(Properties properties, storage::S3Client& s3, Clock& clock)
-      : client_(std::move(properties), clock), s3_(s3) {}
+  RestCatalog(Properties properties, storage::S3Client& s3, Clock& clock, RestClient::Transport transport = nullptr)
+      : client_(std::move(properties), clock, std::move(transport)), s3_(s3) {}
 
   std::vector<TableName> ListTables(const std::optional<std::string>& space) override;
   std::vector<TableName> VisibleTables(const std::function<void(const Error&)>& on_denied) override;
   std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) override;
-  // The protocol loads one table at a time, so a loader that `lasts` has each as it was during this call.
+  // The protocol loads one table at a time, so with `lasts` each table is as it was at some point during this call.
   Loader Pin(bool lasts) override;
   std::string NewTableLocation(const TableName&) override { return ""; }
   bool CanCommitTogether() override;
-  // A table is created alone.
+  // An update that creates a table must be the only one.
   CommitResult Commit(std::vector<TableUpdate> updates) override;
   bool Register(const TableName& name, const std::string& metadata_location) override;
   bool Drop(const TableName& name) override;
 
  private:
-  using OnDenied = std::function<void(const Error&)>;  // If it is null, a listing that is denied throws.
+  using OnDenied = std::function<void(const Error&)>;  // If null, a listing that is denied throws.
+  // A request for a list that may come in pages.
   struct Listing {
-    std::string action;  // For an error.
+    std::string action;  // What an error says could not be done.
     RestClient::Call call;
-    const char* member;
-    std::vector<int> statuses_of_none;  // Answers that mean that there is nothing to list.
+    const char* member;                 // The member of each page that holds its items.
+    std::vector<int> statuses_of_none;  // HTTP statuses that mean an empty list.
   };
 
+  // The namespace with the server's separator between its levels.
   std::string AsSent(const std::string& space);
   std::string PathOf(const std::string& space);
   std::string PathOf(const TableName& name);
@@ -43,10 +46,14 @@ class RestCatalog final : public Catalog {
   std::set<std::string> AllNamespaces(const OnDenied& on_denied);
   std::vector<TableName> TablesIn(const std::set<std::string>& spaces, const OnDenied& on_denied);
   void CreateNamespace(const std::string& space);
-  net::Response PostIn(const std::string& space, const std::string& route, const Json& body);
-  net::Response Post(const std::vector<TableUpdate>& updates);
+  // Creates the namespace if need be, and posts `body` to `route` below it.
+  net::HttpResponse PostIn(const std::string& space, const std::string& route, const Json& body);
+  net::HttpResponse Post(const std::vector<TableUpdate>& updates);
+  // The result of a commit that has landed, with its tables loaded again.
   CommitResult Reloaded(const std::vector<TableUpdate>& updates);
+  // The result of a commit that the server has called a conflict, though it may have landed.
   CommitResult AfterConflict(const std::vector<TableUpdate>& updates);
+  // The version in the server's answer, or `known` if that is the same.
   TableVersion Accept(const TableName& name, const Json& answer, const std::optional<TableVersion>& known);
   void PassOnGrants(const TableName& name, const Json& answer, const iceberg::TableMetadata& table);
 

@@ -30,7 +30,7 @@ std::optional<net::Signing> SigningOf(const Properties& settings) {
 }
 
 // The catalog's own form of an error, OAuth's, or that of an AWS gateway.
-std::string ReasonIn(const net::Response& response) {
+std::string ReasonIn(const net::HttpResponse& response) {
   if (response.status == 0) return "no answer: " + response.failure;
   const Json body = Json::parse(response.body, nullptr, /*allow_exceptions=*/false);
   for (const char* path : {"/error/message", "/error_description", "/error", "/message"}) {
@@ -49,7 +49,7 @@ const Properties& RestClient::properties() {
 }
 
 Properties RestClient::FetchProperties() {
-  net::Request request{.url = ApiRoot(given_) + "config"};
+  net::HttpRequest request{.url = ApiRoot(given_) + "config"};
   if (given_.contains("warehouse")) request.query["warehouse"] = given_.at("warehouse");
   const Json config = Require("get its configuration", Exchange(given_, request), kCheckAddress);
   endpoints_ = config.value("endpoints", Json());
@@ -61,7 +61,7 @@ bool RestClient::Offers(const std::string& endpoint) {
   return endpoints_.empty() || std::ranges::contains(endpoints_, Json(endpoint));
 }
 
-net::Response RestClient::Send(const Call& call) {
+net::HttpResponse RestClient::Send(const Call& call) {
   const Properties& settings = properties();
   const std::string prefix(absl::StripSuffix(TextProperty(settings, "prefix"), "/"));
   const std::string body = call.body.is_null() ? "" : call.body.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -73,7 +73,7 @@ net::Response RestClient::Send(const Call& call) {
                    .body = body});
 }
 
-net::Response RestClient::Exchange(const Properties& settings, net::Request request) {
+net::HttpResponse RestClient::Exchange(const Properties& settings, net::HttpRequest request) {
   request.signing = SigningOf(settings);
   request.headers = {{"Accept", "application/json"}, {"X-Iceberg-Access-Delegation", "vended-credentials"}};
   if (!request.body.empty()) request.headers["Content-Type"] = "application/json";
@@ -88,16 +88,17 @@ net::Response RestClient::Exchange(const Properties& settings, net::Request requ
     return WithRetries(settings, request, request.method == "GET");
   };
   const std::string token = Token(settings, "");
-  net::Response response = send(token);
+  net::HttpResponse response = send(token);
   const bool expired = (response.status == 401 || response.status == 419) && settings.contains("credential");
   return expired ? send(Token(settings, token)) : response;
 }
 
-net::Response RestClient::WithRetries(const Properties& settings, const net::Request& request, bool is_repeatable) {
+net::HttpResponse RestClient::WithRetries(const Properties& settings, const net::HttpRequest& request,
+                                          bool is_repeatable) {
   return net::WithRetries(clock_, IntegerProperty(settings, "rest.client.max-retries", 5),
-                          is_repeatable ? &net::Response::is_transient : &net::Response::was_turned_away, [&] {
+                          is_repeatable ? &net::HttpResponse::is_transient : &net::HttpResponse::was_turned_away, [&] {
                             Count(Counter::kCatalogRequests);
-                            return http_.Send(request);
+                            return transport_ ? transport_(request) : http_.Send(request);
                           });
 }
 
@@ -117,11 +118,11 @@ std::string RestClient::Token(const Properties& settings, const std::string& ref
   }
   const std::string body = net::QueryText(form);
   // A server's configuration may not redirect the secret.
-  const net::Request request{.method = "POST",
-                             .url = TextProperty(given_, "oauth2-server-uri", ApiRoot(given_) + "oauth/tokens"),
-                             .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
-                             .body = body};
-  const net::Response response = WithRetries(settings, request, /*is_repeatable=*/true);
+  const net::HttpRequest request{.method = "POST",
+                                 .url = TextProperty(given_, "oauth2-server-uri", ApiRoot(given_) + "oauth/tokens"),
+                                 .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
+                                 .body = body};
+  const net::HttpResponse response = WithRetries(settings, request, /*is_repeatable=*/true);
   const Json answer = Require("get a token", response, kCheckIdentity);
   if (!answer.contains("access_token")) throw Failure("get a token", response, kCheckIdentity);
   const Json lifetime_s = answer.value("expires_in", Json());
@@ -129,13 +130,13 @@ std::string RestClient::Token(const Properties& settings, const std::string& ref
   return token_ = answer["access_token"];
 }
 
-Json RestClient::Require(std::string_view action, const net::Response& response, const char* hint) const {
+Json RestClient::Require(std::string_view action, const net::HttpResponse& response, const char* hint) const {
   Json body = Json::parse(response.body, nullptr, /*allow_exceptions=*/false);
   if (!response.ok() || !body.is_object()) throw Failure(action, response, hint);
   return body;
 }
 
-Error RestClient::Failure(std::string_view action, const net::Response& response, const char* hint) const {
+Error RestClient::Failure(std::string_view action, const net::HttpResponse& response, const char* hint) const {
   if (response.status == 0) hint = kCheckAddress;
   if (response.status == 401 || response.status == 403) hint = kCheckIdentity;
   return Error(fmt::format("catalog {}: cannot {}: {}", net::Redacted(given_.at("uri")), action, ReasonIn(response)),

@@ -10,9 +10,11 @@
 
 namespace meltrun::catalog {
 
-// Talks to an Iceberg REST catalog: its configuration, prefix, authentication and retries. Safe for concurrent use.
+// The HTTP side of an Iceberg REST catalog: its configuration, path prefix, authentication and retries. Safe for
+// concurrent use.
 class RestClient {
  public:
+  // One request to the catalog.
   struct Call {
     std::string method;
     std::string path;  // Below the prefix, and escaped already.
@@ -20,31 +22,39 @@ class RestClient {
     Json body;
   };
 
-  // `properties` has the `uri`. Nothing is sent before the first use.
-  RestClient(Properties properties, Clock& clock) : given_(std::move(properties)), clock_(clock) {}
+  // Makes one attempt at a request, with the contract of HttpClient::Send.
+  using Transport = std::function<net::HttpResponse(const net::HttpRequest&)>;
 
-  // The given properties, between the server's defaults and its overrides.
+  // `properties` must include `uri`. Nothing is sent before the first use. A `transport` takes the network's place.
+  RestClient(Properties properties, Clock& clock, Transport transport = nullptr)
+      : given_(std::move(properties)), clock_(clock), transport_(std::move(transport)) {}
+
+  // The server's defaults, overridden by the given properties, overridden by the server's overrides.
   const Properties& properties();
-  // An endpoint like "POST /v1/{prefix}/tables/rename". A server that lists none is taken to have it.
+  // Whether the server has an endpoint like "POST /v1/{prefix}/tables/rename". A server that lists no endpoints is
+  // assumed to have them all.
   bool Offers(const std::string& endpoint);
-  // Only a GET is repeated once the server may have acted on it.
-  net::Response Send(const Call& call);
-  // The JSON of an answer. Throws Failure for any other than a success.
-  Json Require(std::string_view action, const net::Response& response, const char* hint = "") const;
-  // `hint` is for when the status suggests none.
-  Error Failure(std::string_view action, const net::Response& response, const char* hint = "") const;
+  // Sends a request, with retries. Once the server may have acted on it, only a GET is retried.
+  net::HttpResponse Send(const Call& call);
+  // The JSON object in a successful response. For any other response it throws the error that Failure makes.
+  Json Require(std::string_view action, const net::HttpResponse& response, const char* hint = "") const;
+  // The error for a failed attempt at `action`. `hint` is used unless the status suggests a better one.
+  Error Failure(std::string_view action, const net::HttpResponse& response, const char* hint = "") const;
 
  private:
   Properties FetchProperties();
-  net::Response Exchange(const Properties& settings, net::Request request);
-  net::Response WithRetries(const Properties& settings, const net::Request& request, bool is_repeatable);
+  // Authenticates and sends a request, and renews the token if it has expired.
+  net::HttpResponse Exchange(const Properties& settings, net::HttpRequest request);
+  net::HttpResponse WithRetries(const Properties& settings, const net::HttpRequest& request, bool is_repeatable);
+  // The bearer token to send. `refused` is a token that the server has rejected, which must not be used again.
   std::string Token(const Properties& settings, const std::string& refused);
 
   const Properties given_;
   Clock& clock_;
+  const Transport transport_;
   net::HttpClient http_;
   Once<Properties> properties_;
-  Json endpoints_;  // Set with them.
+  Json endpoints_;  // Set when properties_ is.
   std::mutex token_mutex_;
   std::string token_;
   int64_t token_due_ms_ = 0;

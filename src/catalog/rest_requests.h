@@ -2,12 +2,12 @@
 
 #include "catalog/catalog.h"
 
-// A table's next version, as the bodies of the REST protocol's requests.
+// Builds the bodies of the REST protocol's requests from a table's metadata.
 namespace meltrun::catalog {
 
-// Has no snapshot, and leaves the location to the server.
+// The request to create `table`. It includes no snapshot, and leaves the location to the server.
 Json CreateRequest(const TableName& name, const iceberg::TableMetadata& table);
-// What turns `base` into `next`, on condition that nothing the change may depend on has moved.
+// The request that turns `base` into `next`, on condition that nothing the change may depend on has changed.
 Json CommitRequest(const iceberg::TableMetadata& base, const iceberg::TableMetadata& next);
 
 }  // namespace meltrun::catalog

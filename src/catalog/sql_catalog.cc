@@ -97,9 +97,9 @@ Catalog::Loader SqlCatalog::Pin(bool lasts) {
   return LoaderOfCopies({std::from_range, locations | std::views::keys}, read, std::move(load));
 }
 
-// A table keeps its folder when it is renamed.
+// A renamed table keeps its folder, so the usual folder for a name may be taken.
 std::string SqlCatalog::NewTableLocation(const TableName& name) {
-  // Its folder holds the cache, which may be deleted at any time.
+  // The folder of this namespace holds meltrun's cache, which may be deleted at any time.
   if (name.space == "_meltrun") throw Error::Usage("the namespace _meltrun is reserved", "Choose another.");
   const std::string usual = fmt::format("{}/{}/{}", warehouse_, name.space, name.table);
   const std::string is_of_other = R"(AND NOT (table_namespace = $2 AND table_name = $3)
@@ -110,7 +110,7 @@ std::string SqlCatalog::NewTableLocation(const TableName& name) {
   return folder;
 }
 
-bool SqlCatalog::Point(const TableUpdate& update, const std::string& metadata_location) {
+bool SqlCatalog::SetMetadataLocation(const TableUpdate& update, const std::string& metadata_location) {
   SqlDatabase::Values values = {update.name.space, update.name.table, metadata_location};
   if (update.base) {
     values.emplace_back(update.base->metadata_location);
@@ -162,7 +162,7 @@ CommitResult SqlCatalog::Transact(const std::function<bool()>& work) {
   return {Outcome::kCommitted};
 }
 
-bool SqlCatalog::TransactSurely(const std::function<bool()>& work) {
+bool SqlCatalog::TransactOrThrow(const std::function<bool()>& work) {
   const CommitResult result = Transact(work);
   if (result.outcome == Outcome::kUnknown)
     throw Error(result.reason, "See whether the catalog has the change now.", ErrorKind::kUncertain);
@@ -176,7 +176,8 @@ CommitResult SqlCatalog::Commit(std::vector<TableUpdate> updates) {
   std::vector order(std::from_range, std::views::iota(size_t{0}, updates.size()));
   std::ranges::sort(order, {}, [&](size_t i) { return updates[i].name; });
   CommitResult result = Transact([&] {
-    return std::ranges::all_of(order, [&](size_t i) { return Point(updates[i], versions[i].metadata_location); });
+    return std::ranges::all_of(
+        order, [&](size_t i) { return SetMetadataLocation(updates[i], versions[i].metadata_location); });
   });
   if (result.outcome == Outcome::kCommitted) result.versions = versions;
   // A table can be registered under a second name, which stays at the version that it was given.
@@ -191,11 +192,11 @@ CommitResult SqlCatalog::Commit(std::vector<TableUpdate> updates) {
 }
 
 bool SqlCatalog::Register(const TableName& name, const std::string& metadata_location) {
-  return TransactSurely([&] { return Point({name}, metadata_location); });
+  return TransactOrThrow([&] { return SetMetadataLocation({name}, metadata_location); });
 }
 
 bool SqlCatalog::Repoint(const TableName& name, const TableVersion& base, const std::string& metadata_location) {
-  return TransactSurely([&] { return Point({name, base}, metadata_location); });
+  return TransactOrThrow([&] { return SetMetadataLocation({name, base}, metadata_location); });
 }
 
 bool SqlCatalog::Drop(const TableName& name) {

@@ -8,7 +8,8 @@
 
 namespace meltrun::catalog {
 
-// The two-table layout that Java's JdbcCatalog and PyIceberg's SqlCatalog share. Reading creates nothing.
+// A catalog in a SQL database, in the two tables that Java's JdbcCatalog and PyIceberg's SqlCatalog also use. Those
+// tables are created by the first write, never by a read.
 class SqlCatalog final : public Catalog {
  public:
   SqlCatalog(std::unique_ptr<SqlDatabase> database, std::string name, std::string warehouse,
@@ -23,33 +24,36 @@ class SqlCatalog final : public Catalog {
   bool Register(const TableName& name, const std::string& metadata_location) override;
   bool Drop(const TableName& name) override;
 
-  // With every namespace that holds another.
+  // All namespaces, including those that exist only as the parent of another.
   std::set<std::string> Namespaces();
   Properties PropertiesOf(const std::string& space);
-  // Creates the namespace if need be. False if it `must_be_new` and is not.
+  // Changes a namespace's properties, and creates it if need be. Returns false if it `must_be_new` but exists.
   bool SetProperties(const std::string& space, const Properties& updates, const std::vector<std::string>& removals,
                      bool must_be_new);
-  // False if it has a table or a view.
+  // Returns false, and drops nothing, if the namespace has a table or a view.
   bool DropNamespace(const std::string& space);
-  // As Register, for a name that is at `base`.
+  // Points an existing name at another metadata file. Returns false if the table is no longer at `base`.
   bool Repoint(const TableName& name, const TableVersion& base, const std::string& metadata_location);
-  // False if `from` is absent or `to` is taken.
+  // Returns false if `from` is absent or `to` is taken.
   bool Rename(const TableName& from, const TableName& to);
 
  private:
-  // While the mutex is held. `parameters` start at $2, as $1 is the catalog's name.
+  // The caller must hold the mutex. `parameters` start at $2, as $1 is the catalog's name.
   SqlDatabase::Result Execute(std::string_view statement, SqlDatabase::Values parameters);
-  // Rolls back, as a conflict, if `work` returns false.
+  // Runs `work` in a transaction. If `work` returns false, rolls back and reports a conflict.
   CommitResult Transact(const std::function<bool()>& work);
-  // Throws if the outcome is unknown.
-  bool TransactSurely(const std::function<bool()>& work);
+  // Like Transact, but returns whether it committed, and throws if the outcome is unknown.
+  bool TransactOrThrow(const std::function<bool()>& work);
+  // Stores the row that says that a namespace exists. Returns false if the row was there already.
   bool MarkNamespace(const std::string& space);
   std::vector<SqlDatabase::Values> SelectTables(const std::string& columns, const std::string& condition,
                                                 SqlDatabase::Values parameters);
   TableVersion VersionAt(const std::string& location, const std::optional<TableVersion>& known);
+  // Returns whether the catalog's SQL tables exist, and fills in layout_ if they do.
   bool FindLayout();
   void CreateLayout();
-  bool Point(const TableUpdate& update, const std::string& metadata_location);
+  // Inserts the table's row, or updates it if it is at the update's base. Returns false for a conflict.
+  bool SetMetadataLocation(const TableUpdate& update, const std::string& metadata_location);
 
   std::mutex mutex_;
   std::unique_ptr<SqlDatabase> database_;

@@ -50,7 +50,7 @@ bool SqlCatalog::MarkNamespace(const std::string& space) {
 
 bool SqlCatalog::SetProperties(const std::string& space, const Properties& updates,
                                const std::vector<std::string>& removals, bool must_be_new) {
-  return TransactSurely([&] {
+  return TransactOrThrow([&] {
     if (!MarkNamespace(space) && must_be_new) return false;
     for (const auto& [key, value] : updates)
       Execute(fmt::format("{}UPDATE SET property_value = $4", kInsertProperty), {space, key, value});
@@ -65,7 +65,7 @@ bool SqlCatalog::SetProperties(const std::string& space, const Properties& updat
 }
 
 bool SqlCatalog::DropNamespace(const std::string& space) {
-  return TransactSurely([&] {
+  return TransactOrThrow([&] {
     Execute("DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2", {space});
     return Execute("SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2", {space})
         .rows.empty();
@@ -73,7 +73,7 @@ bool SqlCatalog::DropNamespace(const std::string& space) {
 }
 
 bool SqlCatalog::Rename(const TableName& from, const TableName& to) {
-  return TransactSurely([&] {
+  return TransactOrThrow([&] {
     return Execute(R"(UPDATE iceberg_tables SET table_namespace = $4, table_name = $5
                       WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3 AND NOT EXISTS (
                         SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $4 AND table_name = $5))",

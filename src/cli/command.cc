@@ -1,14 +1,12 @@
 #include "cli/command.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
 
 #include <CLI/CLI.hpp>
 
 #include "base/machine.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "cli/config.h"
 #include "cli/listening.h"
 #include "cli/session.h"
@@ -145,44 +143,15 @@ Command Program() {
                           VerifyCommand(), TaskCommand(), CompletionCommand()}};
 }
 
-void Arguments::AddWeaker(const std::string& name, const std::vector<std::string>& values, const std::string& label) {
-  std::vector<std::string>& own = values_[name];
-  if (own.empty() && !label.empty()) labels_[name] = label;
-  own.insert(own.begin(), values.begin(), values.end());
-}
-
-bool Arguments::Flag(const std::string& name, bool fallback) const {
-  if (!Has(name) || absl::SimpleAtob(Text(name), &fallback)) return fallback;
-  throw Error::Usage(fmt::format("{} cannot be \"{}\"", LabelOf(name), Text(name)), "It takes true or false.");
-}
-
-Properties Arguments::Pairs(const std::string& name) const {
-  Properties pairs;
-  for (const std::string& pair : All(name)) {
-    const size_t equals = pair.find('=');
-    if (equals == 0 || equals == std::string::npos)
-      throw Error::Usage(fmt::format("{} takes NAME=VALUE", LabelOf(name)));
-    pairs[pair.substr(0, equals)] = pair.substr(equals + 1);
-  }
-  return pairs;
-}
-
-int64_t Arguments::Positive(const std::string& name, int64_t fallback) const {
-  const int64_t value = Parsed(name, ParseInteger).value_or(fallback);
-  if (value <= 0) throw Error::Usage(fmt::format("{} must be at least 1", LabelOf(name)));
-  return value;
-}
-
 int Main(int argc, char** argv, const std::string& version) {
   try {
-    if (argc == 2 && argv[1] == kConsoleArgument) return BeConsole(), 0;
-    return Run(argc, argv, version);
-  } catch (const Error& error) {
+    if (argc != 2 || argv[1] != kConsoleArgument) return Run(argc, argv, version);
+    BeConsole();
+    return 0;
+  } catch (const std::exception& exception) {
+    const Error error = Error::From(exception);
     PrintError(error);
     return error.kind() == ErrorKind::kUsage ? 2 : 1;
-  } catch (const std::exception& error) {
-    PrintError(Error::From(error));
-    return 1;
   }
 }
 

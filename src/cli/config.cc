@@ -97,7 +97,7 @@ class Config::Document {
       std::vector<std::string> values = At(label, [&] { return ValuesOf(*option, value); });
       // Beside a REST catalog, the warehouse may be a name.
       if (key != "warehouse" || !arguments.Text("--catalog").starts_with("http")) {
-        for (std::string& text : values) text = At(label, [&] { return FromItsFolder(key, text); });
+        for (std::string& text : values) text = At(label, [&] { return ResolvePath(*option, text); });
       }
       arguments.AddWeaker(option->name, values, label);
     }
@@ -137,9 +137,13 @@ class Config::Document {
 
   // A dotted name without quotes is a table within a table.
   static void AddPairs(const std::string& prefix, const Toml& table, std::vector<std::string>& pairs) {
-    for (const auto& [name, value] : table.as_table())
-      value.is_table() ? AddPairs(prefix + name + ".", value, pairs)
-                       : pairs.push_back(prefix + name + "=" + ListText(value));
+    for (const auto& [name, value] : table.as_table()) {
+      if (value.is_table()) {
+        AddPairs(prefix + name + ".", value, pairs);
+      } else {
+        pairs.push_back(prefix + name + "=" + ListText(value));
+      }
+    }
   }
 
   static std::vector<std::string> ValuesOf(const Option& option, const Toml& value) {
@@ -156,19 +160,17 @@ class Config::Document {
     return values;
   }
 
-  std::string FromItsFolder(const std::string& key, const std::string& text) const {
-    constexpr std::string_view kSqlite = "sqlite:///";
-    if (key == "catalog" && text.starts_with(kSqlite))
-      return std::string(kSqlite) + (path_.parent_path() / text.substr(kSqlite.size())).native();
-    if (key == "start_from" && text.starts_with("offsets:"))
-      return "offsets:" + (path_.parent_path() / text.substr(8)).native();
-    const bool is_backfill_file =
-        key == "backfill" && (text.contains('/') || std::filesystem::exists(path_.parent_path() / text));
-    const bool is_path = key == "warehouse" || key == "cache_dir" || key == "source" || key == "schema_file" ||
-                         key == "prices" || key.starts_with("tls_") || is_backfill_file;
-    if (is_path && text.empty()) throw Error::Usage("it is empty");
-    if (is_path && text.starts_with("~/")) return Expanded("${HOME}") + text.substr(1);
-    return is_path && text != "-" && !text.contains(":/") ? (path_.parent_path() / text).native() : text;
+  // Makes a relative path start from the file's folder. Any other value stays as it is.
+  std::string ResolvePath(const Option& option, const std::string& text) const {
+    const std::filesystem::path folder = path_.parent_path();
+    if (option.path == Option::Path::kNo || !text.starts_with(option.path_prefix)) return text;
+    if (!option.path_prefix.empty())
+      return option.path_prefix + (folder / text.substr(option.path_prefix.size())).native();
+    if (option.path == Option::Path::kOrTableName && !text.contains('/') && !std::filesystem::exists(folder / text))
+      return text;
+    if (text.empty()) throw Error::Usage("it is empty");
+    if (text.starts_with("~/")) return Expanded("${HOME}") + text.substr(1);
+    return text == "-" || text.contains(":/") ? text : (folder / text).native();
   }
 
   std::filesystem::path path_;
@@ -206,7 +208,7 @@ std::vector<PipelineArguments> Config::Pipelines() const {
       Arguments& arguments = given.routes.emplace_back();
       if (!routes.empty()) document_->Read(*routes[i], options, {}, arguments);
       for (const Option& option : options) {
-        if (routes.size() > 1 && IsPipelineWide(option) && arguments.Has(option.name))
+        if (routes.size() > 1 && option.is_pipeline_wide && arguments.Has(option.name))
           throw Error::Usage(arguments.LabelOf(option.name) + " is the same for all routes",
                              "Move it up to the [[pipeline]].");
       }
@@ -214,7 +216,7 @@ std::vector<PipelineArguments> Config::Pipelines() const {
       for (const Option& option : options) {
         if ((option.count != Option::kRequired && option.count != Option::kOneOrMore) || arguments.Has(option.name))
           continue;
-        const bool is_of_route = routes.size() > 1 && !IsPipelineWide(option);
+        const bool is_of_route = routes.size() > 1 && !option.is_pipeline_wide;
         throw Error::Usage(fmt::format("{}: the {} has no {}", document_->PlaceOf(is_of_route ? *routes[i] : *pipeline),
                                        is_of_route ? "route" : "pipeline", KeyFor(option)));
       }

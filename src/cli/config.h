@@ -8,11 +8,6 @@
 
 namespace meltrun::cli {
 
-struct PipelineArguments {
-  Arguments own;                  // With those of its route, if it has only one.
-  std::vector<Arguments> routes;  // At least one. Each has the pipeline's options where it lacks its own.
-};
-
 // A meltrun.toml. Its keys are options, with underscores for dashes, so what reads a command line also reads it.
 // `${NAME}` in a text is an environment variable, and a relative path starts from the file's folder.
 // An unknown key or a value of the wrong kind throws, naming its line.
@@ -22,21 +17,21 @@ class Config {
 
   Config() = default;
   explicit Config(const std::filesystem::path& path);
-  // The one in the working folder, or else an empty one.
+  // The meltrun.toml of the working folder, or an empty configuration if there is none.
   static Config IfPresent();
 
-  // Those that `given` lacks.
+  // Adds the file's global options to `given`, where that lacks them.
   void AddGlobalOptions(Arguments& given) const;
 
-  // Of a file that has nothing but these.
+  // Reads a file that has only top-level keys, and only those of `options`.
   Arguments Keys(const std::vector<Option>& options) const;
 
-  // With the options of `ingest`. Of several routes, none may have one that is pipeline-wide.
+  // The [[pipeline]] sections, whose keys are the options of `ingest`.
   std::vector<PipelineArguments> Pipelines() const;
-  // Each of these has every one of `options`, with or without values.
+  // The [optimizer] section, and its [[optimizer.group]] sections. Their keys are `options`.
   Arguments Optimizer(const std::vector<Option>& options) const;
   std::vector<Arguments> Groups(const std::vector<Option>& options) const;
-  // Whether the optimizer has this key, if only with an empty list.
+  // Whether the [optimizer] section has this key, if only with an empty list.
   bool OptimizerHas(const std::string& key) const;
 
  private:

@@ -7,7 +7,6 @@
 #include <csignal>
 #include <iostream>
 
-#include "base/machine.h"
 #include "base/subprocess.h"
 #include "base/text.h"
 #include "cli/row_output.h"
@@ -30,7 +29,7 @@ void ImposeLimits(const ConsoleLimits& limits) {
 }
 
 // As text, since a page's numbers cannot hold a long.
-Json TabulateResult(const sql::Result& result, int64_t rows_max) {
+Json TabulateResult(const sql::ResultSet& result, int64_t rows_max) {
   constexpr size_t kCellLengthMax = 20'000;
   constexpr int64_t kBytesMax = 8 * kMiB;
   Json answer = {{"columns", Json::array()}, {"is_truncated", false}, {"rows", Json::array()}};
@@ -60,11 +59,12 @@ Json TabulateResult(const sql::Result& result, int64_t rows_max) {
 
 service::Api::Answer AskConsole(const Session& session, const ConsoleLimits& limits, const std::stop_token& stop,
                                 const std::string& query) {
-  Json order = {
+  Json request = {
       {"query", query}, {"time_ms", limits.time.count()}, {"memory_bytes", limits.memory_bytes}, {"rows", limits.rows}};
-  for (const Option& option : Session::Options()) order["settings"][option.name] = session.settings().All(option.name);
+  for (const Option& option : Session::Options())
+    request["settings"][option.name] = session.settings().All(option.name);
   const Stopwatch stopwatch;
-  const Finished finished = RunProcess({"/proc/self/exe", std::string(kConsoleArgument)}, order.dump(), stop);
+  const ProcessResult finished = RunProcess({"/proc/self/exe", std::string(kConsoleArgument)}, request.dump(), stop);
   service::Api::Answer answer{Json::parse(finished.output, nullptr, /*allow_exceptions=*/false)};
   if (answer.result.is_discarded()) {
     answer.result = {
@@ -83,19 +83,19 @@ service::Api::Answer AskConsole(const Session& session, const ConsoleLimits& lim
 
 void BeConsole() {
   const Stopwatch stopwatch;
-  const Json order = Json::parse(std::cin);
-  const ConsoleLimits limits{Millis(order.at("time_ms").get<int64_t>()), order.at("memory_bytes"), order.at("rows")};
+  const Json request = Json::parse(std::cin);
+  const ConsoleLimits limits{Millis(request.at("time_ms").get<int64_t>()), request.at("memory_bytes"),
+                             request.at("rows")};
   Json answer = {{"error", "there is no query"}};
   try {
     ImposeLimits(limits);
-    auto settings = order.at("settings").get<std::map<std::string, std::vector<std::string>>>();
+    auto settings = request.at("settings").get<std::map<std::string, std::vector<std::string>>>();
     settings["--threads"] = {"1"};
     settings["--memory"] = {std::to_string(limits.memory_bytes)};
     const Config none;
     const Session session(Arguments(settings), none);
-    sql::Engine(session.environment(), /*is_confined=*/true).Run(order.at("query"), [&](const sql::Result& result) {
-      answer = TabulateResult(result, limits.rows);
-    });
+    sql::Engine(session.environment(), /*is_confined=*/true)
+        .Run(request.at("query"), [&](const sql::ResultSet& result) { answer = TabulateResult(result, limits.rows); });
   } catch (const Error& error) {
     // DuckDB would advise settings that the console refuses.
     if (std::string_view(error.what()).starts_with("Out of Memory")) return;

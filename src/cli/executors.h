@@ -8,10 +8,11 @@
 
 namespace meltrun::cli {
 
-// Of `optimize`, and of an optimizer group.
+// The options that choose where the optimizer's tasks run, for `meltrun optimize` and for an optimizer group.
 std::vector<Option> ExecutorOptionList();
 
-// Null for threads. `threads` has that option.
+// The Spark or Flink executor that `arguments` choose, or null if tasks run on this process's threads. `threads` holds
+// the --threads option, which sets how many tasks run at once. `notify` gets the engine's news for the user.
 std::shared_ptr<optimize::Executor> ExecutorIn(Session& session, const Arguments& arguments, const Arguments& threads,
                                                std::function<void(const std::string&)> notify);
 

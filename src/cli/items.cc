@@ -1,6 +1,5 @@
 #include "cli/items.h"
 
-#include "base/units.h"
 #include "cli/terminal.h"
 
 namespace meltrun::cli {
@@ -32,7 +31,8 @@ void PrintItems(const Session& session, const Json& items, const std::vector<std
 
 void Confirm(const Session& session, const catalog::TableName& name, const std::string& words, Json facts) {
   facts["table"] = name.ToString();
-  session.wants_json() ? PrintJson(facts) : Print(fmt::format("{}: {}\n", name.ToString(), words));
+  if (session.wants_json()) return PrintJson(facts);
+  Print(fmt::format("{}: {}\n", name.ToString(), words));
 }
 
 }  // namespace meltrun::cli

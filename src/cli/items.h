@@ -6,16 +6,16 @@
 #include "base/json.h"
 #include "cli/session.h"
 
-// Reports that are JSON with --json, and otherwise text.
+// Prints reports as JSON with --json, and otherwise as text.
 namespace meltrun::cli {
 
-// A report's value as people read it. Its name tells its unit.
+// Formats a report's value for people. The end of `name` chooses the form of a number: "bytes", "id" or a count.
 std::string Shown(const std::string& name, const Json& value);
 
-// `items` is an array of objects. As text, only the members named in `columns` are shown.
+// Prints `items`, an array of objects. As text, it is a table of only the members named in `columns`.
 void PrintItems(const Session& session, const Json& items, const std::vector<std::string>& columns);
 
-// Tells what a command did to a table.
+// Prints what a command did to a table: `words` as text, or `facts` as JSON.
 void Confirm(const Session& session, const catalog::TableName& name, const std::string& words, Json facts);
 
 }  // namespace meltrun::cli

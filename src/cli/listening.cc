@@ -3,7 +3,6 @@
 #include <re2/re2.h>
 
 #include "cli/prices.h"
-#include "cli/route_options.h"
 #include "service/http/dashboard.h"
 #include "service/rest/rest_server.h"
 
@@ -22,8 +21,8 @@ net::HttpServer::Options ParseListenAddress(const std::string& text) {
   return address;
 }
 
-service::Site::Options SiteOptionsIn(const Arguments& settings) {
-  service::Site::Options options{
+service::WebServer::Options ServerOptionsIn(const Arguments& settings) {
+  service::WebServer::Options options{
       settings.Parsed("--listen", ParseListenAddress).value_or(net::HttpServer::Options{"127.0.0.1", 8181}),
       {settings.Text("--token"), settings.Text("--read-token"), NamesIn(settings.All("--allow-host"))}};
   options.guard.own_host = options.server.host;
@@ -55,8 +54,8 @@ std::vector<Option> ListeningOptionList() {
       {"--listen", "HOST:PORT", "For the dashboard, metrics and REST catalog, or off (default: 127.0.0.1:8181)"},
       {"--token", "TEXT", "What requests must bring. Others can see a flag, so prefer MELTRUN_TOKEN"},
       {"--read-token", "TEXT", "One that can change nothing; prefer MELTRUN_READ_TOKEN"},
-      {"--tls-certificate", "PATH", "A PEM file, to serve https"},
-      {"--tls-key", "PATH", "The PEM file of its key"},
+      Option{"--tls-certificate", "PATH", "A PEM file, to serve https"}.TakingPath(),
+      Option{"--tls-key", "PATH", "The PEM file of its key"}.TakingPath(),
       {"--allow-host", "NAMES", "Names that the server is reached by, besides localhost", Option::kRepeated},
       {"--console-timeout", "DURATION", "For a query from the dashboard (default: 30s)"},
       {"--console-memory", "SIZE", "For such a query (default: 512MiB)"},
@@ -67,27 +66,28 @@ std::vector<Option> ListeningOptionList() {
 
 bool AsksToListen(const Session& session) { return session.settings().Text("--listen", "off") != "off"; }
 
-Listener::Listener(const Session& session, service::Bookkeeper& bookkeeper, service::Upkeep& upkeep,
-                   service::PipelineWatch& pipelines, const service::Log& log)
-    : api_({session.environment(), session.warehouse(), PricesOf(session), bookkeeper, upkeep, pipelines,
+Listener::Listener(const Session& session, service::Bookkeeper& bookkeeper, service::Service& service)
+    : api_({session.environment(), session.warehouse(), PricesOf(session), bookkeeper, service.maintenance(),
+            service.pipeline_watch(),
             std::bind_front(AskConsole, std::cref(session), ConsoleLimitsIn(session.settings()), ending_.get_token()),
-            log}) {
+            service.log()}) {
+  const service::Logger& log = service.log();
   const Arguments& settings = session.settings();
   if (settings.Text("--listen") == "off") return;
-  const service::Site::Options options = SiteOptionsIn(settings);
-  std::vector<service::Route> routes = api_.Routes();
+  const service::WebServer::Options options = ServerOptionsIn(settings);
+  std::vector<service::HttpRoute> routes = api_.Routes();
   routes.append_range(service::DashboardRoutes());
   routes.append_range(service::CatalogRoutes(
       session.environment(), storage::CanonicalLocation(session.warehouse()),
-      Overlaid(settings.Pairs("--catalog-property"), settings.Pairs("--storage-property")), log.say));
+      Overlaid(settings.Pairs("--catalog-property"), settings.Pairs("--storage-property")), log.info));
   try {
-    log.say("the dashboard and the REST catalog are at " + site_.emplace(options, std::move(routes)).url());
+    log.info("the dashboard and the REST catalog are at " + server_.emplace(options, std::move(routes)).url());
   } catch (const Error& error) {
     if (AsksToListen(session) || error.kind() != ErrorKind::kOvertaken) throw;
-    log.say(fmt::format("{}, so there is no dashboard. {}", error.what(), error.hint()));
+    log.info(fmt::format("{}, so there is no dashboard. {}", error.what(), error.hint()));
   }
   if (!service::IsLoopback(options.server.host) && options.server.certificate_file.empty())
-    log.say("without --tls-certificate, the token crosses the network as plain text");
+    log.info("without --tls-certificate, the token crosses the network as plain text");
 }
 
 }  // namespace meltrun::cli

@@ -1,28 +1,28 @@
 #pragma once
 
 #include "cli/console.h"
-#include "service/http/site.h"
+#include "service/http/web_server.h"
+#include "service/service.h"
 
 namespace meltrun::cli {
 
-// The settings of a command that serves.
+// The options of the HTTP server.
 std::vector<Option> ListeningOptionList();
 
-// Whether the user has named an address, and so wants the server for its own sake.
+// Whether the user has given --listen an address. The process then keeps serving even if it has nothing else to do.
 bool AsksToListen(const Session& session);
 
-// The dashboard, the API and the REST catalog, for as long as it lives.
+// Serves the dashboard, the API and the REST catalog, from its construction to its destruction.
 class Listener {
  public:
-  // If the default port is taken, it says so and serves nothing.
-  Listener(const Session& session, service::Bookkeeper& bookkeeper, service::Upkeep& upkeep,
-           service::PipelineWatch& pipelines, const service::Log& log);
+  // Serves nothing with --listen off. If the default port is taken, it logs that and serves nothing.
+  Listener(const Session& session, service::Bookkeeper& bookkeeper, service::Service& service);
   ~Listener() { ending_.request_stop(); }
 
  private:
-  std::stop_source ending_;
+  std::stop_source ending_;  // Ends the dashboard's running queries.
   service::Api api_;
-  std::optional<service::Site> site_;
+  std::optional<service::WebServer> server_;
 };
 
 }  // namespace meltrun::cli

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <fstream>
 
+#include "base/clock.h"
 #include "base/datetime.h"
 #include "base/file.h"
 #include "base/random.h"
-#include "base/sleep.h"
 #include "cli/shop.h"
 
 namespace meltrun::cli {

@@ -5,13 +5,13 @@
 
 namespace meltrun::cli {
 
-// The demo's shop while it is open: its orders and its site's clicks, as files that grow in a folder of their own, and
-// a meltrun.toml for them. The folder goes with it.
+// The live data of `meltrun demo`. A thread appends made-up orders and clicks to files in a temporary folder, which
+// also has a meltrun.toml that ingests them. The destructor deletes the folder.
 class LiveShop {
  public:
   static constexpr const char* kClicksTable = "demo.clicks";
 
-  // The shop has had `events` changes before it opens. `mark` is a property for its tables.
+  // Makes the folder in `parent`. The orders start with `events` changes at once. `mark` is a property for the tables.
   LiveShop(const std::filesystem::path& parent, int64_t events, const std::string& mark);
   ~LiveShop();
 

@@ -1,10 +1,8 @@
 #include "cli/optimizing.h"
 
 #include <absl/strings/strip.h>
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/units.h"
 #include "cli/terminal.h"
 
 namespace meltrun::cli {
@@ -30,13 +28,13 @@ std::string FileLines(const table::Table& table, std::string_view verb, const st
 
 }  // namespace
 
-Account UpkeepAccountOf(const table::Table& table) {
+Account MaintenanceAccountOf(const table::Table& table) {
   return {Account::kOptimizer, table.metadata().Property("self-optimizing.group", optimize::kDefaultGroup),
           table.name().ToString()};
 }
 
-optimize::Report OptimizeWithProgress(table::Table& table, optimize::Options options) {
-  Progress progress;
+optimize::PassReport OptimizeWithProgress(table::Table& table, optimize::Options options) {
+  ProgressLine progress;
   options.on_progress = [&](int64_t rows, int64_t total) {
     progress.Update([&] {
       if (rows >= total) return fmt::format("{}: writing {}", table.name().ToString(), Counted(total, "row"));
@@ -48,7 +46,7 @@ optimize::Report OptimizeWithProgress(table::Table& table, optimize::Options opt
   return Optimize(table, options);
 }
 
-std::string DescribePlans(const table::Table& table, const optimize::Report& report) {
+std::string DescribePlans(const table::Table& table, const optimize::PassReport& report) {
   const optimize::Work& work = report.work;
   std::vector<std::string> parts;
   if (work.data_files_removed > 0)

@@ -1,20 +1,18 @@
 #pragma once
 
 #include "cli/session.h"
-#include "ingest/runner.h"
+#include "pipeline/driver.h"
 
-// An `ingest` command line, or a pipeline in meltrun.toml, as the runner takes it.
 namespace meltrun::cli {
 
+// All options of `ingest`, which are also the keys of a pipeline in meltrun.toml.
 std::vector<Option> PipelineOptionList();
-// Whether it is about the source or the commits, and so cannot differ between a pipeline's routes.
-bool IsPipelineWide(const Option& option);
 
-// Checks the options, and reads nothing but a schema file.
+// Turns those options into what the driver takes. It checks them, and reads nothing but a schema file.
 ingest::PipelineDefinition DefinePipeline(const Session& session, const PipelineArguments& given, bool follows);
+// The pipeline's --name, or else the name of its first table.
 std::string PipelineNameIn(const PipelineArguments& given);
-// Nothing unless that is its source.
-std::optional<ingest::KafkaAddress> KafkaAddressIn(const PipelineArguments& given);
-std::optional<ingest::postgres::Address> PostgresAddressIn(const PipelineArguments& given);
+// Reads a sample rate from 0 to 1. Throws a usage error.
+double ParseRate(const std::string& text);
 
 }  // namespace meltrun::cli

@@ -12,7 +12,9 @@ double ParsePrice(const std::string& text) {
 
 }  // namespace
 
-Option PricesOption() { return {"--prices", "FILE", "Your own prices, in the form that cost --show-prices prints"}; }
+Option PricesOption() {
+  return Option{"--prices", "FILE", "Your own prices, in the form that cost --show-prices prints"}.TakingPath();
+}
 
 cost::Prices PricesOf(const Session& session) {
   cost::Prices prices;

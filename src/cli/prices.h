@@ -6,9 +6,9 @@
 namespace meltrun::cli {
 
 Option PricesOption();
-// The defaults, with what the file of --prices changes.
+// The default prices, overridden by those in the file that --prices names.
 cost::Prices PricesOf(const Session& session);
-// In the form of that file.
+// The prices as a TOML file that --prices can read.
 std::string PricesText(const cost::Prices& prices);
 
 }  // namespace meltrun::cli

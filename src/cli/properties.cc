@@ -1,7 +1,6 @@
 #include "cli/properties.h"
 
 #include "avro/container.h"
-#include "base/error.h"
 #include "base/text.h"
 #include "cli/terminal.h"
 #include "iceberg/metrics.h"
@@ -64,7 +63,7 @@ void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties&
                           const std::vector<std::string>& removed) {
   if (changed.contains(optimize::kFilterProperty)) FilterOf(table, optimize::Policy::Of(changed));
   if (changed.contains(optimize::kZOrderProperty))
-    StandingOrder(table, optimize::Policy::Of(changed), [](const Error& error) { throw Error(error); });
+    ConfiguredOrder(table, optimize::Policy::Of(changed), [](const Error& error) { throw Error(error); });
   for (const auto& [name, value] : changed) {
     if (!name.starts_with(kBloomFilterPrefix) || !table.BooleanProperty(name, false)) continue;
     At(name, [&] { RequireBloomFilterColumn(table.schema().row, name.substr(kBloomFilterPrefix.size())); });

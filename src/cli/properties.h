@@ -4,13 +4,14 @@
 
 namespace meltrun::cli {
 
-// Like format-version, it stands for a part of the metadata and is not stored as a property.
+// Users set this like a property, but as with format-version it changes a part of the metadata and is not stored.
 inline constexpr const char* kSortOrderProperty = "sort-order";
 
-// Throws now for a value that would fail some later commit or optimize.
+// Throws for a table property whose value would make a later commit or optimization fail.
 void RequireValidProperties(const Properties& properties);
 
-// The same for the policies that `changed` properties belong to, as a whole and against the table's columns.
+// Throws if a policy that the `changed` or `removed` properties belong to is invalid as a whole, or does not fit the
+// table's columns. `table` has the changes already.
 void RequireValidPolicies(const iceberg::TableMetadata& table, const Properties& changed,
                           const std::vector<std::string>& removed);
 

@@ -6,7 +6,6 @@
 #include <re2/re2.h>
 #include <unistd.h>
 
-#include <deque>
 #include <iostream>
 
 #include "base/ahead.h"
@@ -77,8 +76,8 @@ std::string CsvField(std::string text) {
   return '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
 }
 
-// A spreadsheet would run it as a formula, even within quotes. One that parts cells by semicolons or tabs must not find
-// the start of a cell in it either.
+// A spreadsheet would run such a value as a formula, even within quotes. Nor may a formula follow a semicolon or a tab,
+// since some spreadsheets take those as delimiters.
 std::string SafeCsvField(std::string text) {
   static const RE2 kFormulaStart(R"((^|[;\t\r\n])([ "]*[=+\-@]))");
   RE2::GlobalReplace(&text, kFormulaStart, R"(\1'\2)");

@@ -9,16 +9,17 @@
 
 namespace meltrun::cli {
 
+// The formats in which commands print rows. kSafeCsv keeps spreadsheets from running a value as a formula.
 enum class RowFormat { kTable, kCsv, kSafeCsv, kJsonLines, kParquet, kArrow, kJsonArray };
 
 Option FormatOption();
-// By --format, or else by --json. Refuses to send a binary format to a terminal.
+// The format that --format names, or else a JSON array if `wants_json`. Refuses to send a binary format to a terminal.
 RowFormat ChooseFormat(const Arguments& arguments, bool wants_json);
 
-// A value that is not null, as a table shows it.
+// The text that a table shows for one value, which must not be null.
 std::string CellText(const iceberg::Type& type, const arrow::Array& column, int64_t row);
 
-// Prints the batches that `next` gives, as they come, until it gives null.
+// Prints each batch that `next` returns as soon as it comes, until `next` returns null. `row` is the rows' type.
 void PrintRows(RowFormat format, const iceberg::Type& row, ThreadPool& pool, const std::function<BatchPtr()>& next);
 
 }  // namespace meltrun::cli

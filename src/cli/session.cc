@@ -1,12 +1,8 @@
 #include "cli/session.h"
 
-#include <absl/strings/strip.h>
-
 #include "base/machine.h"
 #include "base/text.h"
-#include "base/units.h"
-#include "catalog/rest_catalog.h"
-#include "catalog/sql_catalog.h"
+#include "catalog/registry.h"
 #include "cli/terminal.h"
 
 namespace meltrun::cli {
@@ -14,12 +10,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool IsRestCatalog(const std::string& uri) { return uri.starts_with("http://") || uri.starts_with("https://"); }
+catalog::CatalogOptions CatalogOptionsIn(const Arguments& arguments) {
+  const auto as_given = [](const std::string& text) { return text; };
+  return {.uri = arguments.Parsed("--catalog", as_given),
+          .uri_label = arguments.LabelOf("--catalog"),
+          .name = arguments.Text("--catalog-name", "default"),
+          .warehouse = arguments.Parsed("--warehouse", as_given),
+          .properties = arguments.Pairs("--catalog-property"),
+          .storage_properties = arguments.Pairs("--storage-property")};
+}
 
-// A REST catalog may know its warehouse by a name, which is no place.
+// Returns nothing unless the warehouse is a local folder.
 std::optional<fs::path> LocalWarehouse(const Arguments& arguments) {
-  if (IsRestCatalog(arguments.Text("--catalog")) || storage::IsOnS3(arguments.Text("--warehouse"))) return std::nullopt;
-  return arguments.Parsed("--warehouse", storage::LocalPath).value_or("warehouse");
+  if (!WarehouseIsLocation(CatalogOptionsIn(arguments)) || storage::IsRemote(arguments.Text("--warehouse")))
+    return std::nullopt;
+  return arguments.Parsed("--warehouse", storage::LocalPath).value_or(catalog::kDefaultWarehouse);
 }
 
 // Iceberg's other clients take a store's properties among the catalog's, so both work.
@@ -39,34 +44,13 @@ Properties StorageProperties(const Arguments& arguments) {
   return all;
 }
 
-std::unique_ptr<catalog::SqlDatabase> OpenDatabase(const Arguments& arguments) {
-  if (!arguments.Has("--catalog")) {
-    if (const auto warehouse = LocalWarehouse(arguments)) return catalog::OpenSqlite(*warehouse / "catalog.db");
-    throw Error::Usage("a warehouse on S3 needs --catalog",
-                       "Give sqlite:///catalog.db, postgresql://host/database or a REST catalog's https:// address.");
-  }
-  const std::string uri(absl::StripPrefix(arguments.Text("--catalog"), "jdbc:"));
-  // As in SQLAlchemy and so in PyIceberg: three slashes before a relative path, four before an absolute one, and
-  // perhaps a driver's name after a plus.
-  if (std::string_view path = uri; absl::ConsumePrefix(&path, "sqlite:///") && !path.empty())
-    return catalog::OpenSqlite(path);
-  const std::string scheme = uri.substr(0, uri.find_first_of("+:"));
-  if ((scheme == "postgresql" || scheme == "postgres") && uri.contains("://")) {
-    return catalog::OpenPostgres(scheme + uri.substr(uri.find("://")), arguments.Pairs("--catalog-property"));
-  }
-  // The address is not repeated, as it may hold a password.
-  throw Error::Usage(arguments.LabelOf("--catalog") + " is not the address of a catalog",
-                     "It takes sqlite:///relative/path.db, sqlite:////absolute/path.db, postgresql://host/database or "
-                     "a REST catalog's https:// address.");
-}
-
 fs::path CacheFolder(const Arguments& arguments) {
   if (arguments.Has("--cache-dir")) return arguments.Text("--cache-dir");
   if (const auto warehouse = LocalWarehouse(arguments)) return *warehouse / "_meltrun" / "cache";
   return UserFolder("XDG_CACHE_HOME", ".cache");
 }
 
-// A reader may have no right to write to the warehouse.
+// Not in the warehouse, since a reader may have no right to write there.
 fs::path SpillFolder(const Arguments& arguments) {
   const std::string folder = arguments.Text("--cache-dir", FirstVariable({"TMPDIR"}));
   return folder.empty() ? "/tmp" : folder;
@@ -84,14 +68,17 @@ int64_t MemoryBudget(const Arguments& arguments) {
 
 std::vector<Option> Session::Options() {
   return {
-      {"--warehouse", "PLACE",
-       "Where new tables go: a folder, s3://... or a REST catalog's name for it (default: ./warehouse)"},
-      {"--catalog", "URI", "sqlite:///PATH, postgresql://... or https://... (default: catalog.db in the warehouse)"},
+      Option{"--warehouse", "PLACE",
+             "Where new tables go: a folder, s3://... or a REST catalog's name for it (default: ./warehouse)"}
+          .TakingPath(),
+      Option{"--catalog", "URI",
+             "sqlite:///PATH, postgresql://... or https://... (default: catalog.db in the warehouse)"}
+          .TakingPath(Option::Path::kYes, "sqlite:///"),
       {"--catalog-name", "NAME", "The name that other engines know the catalog by (default: default)"},
       {"--catalog-property", "NAME=VALUE", "Like credential=ID:SECRET; may be repeated", Option::kRepeated},
       {"--storage-property", "NAME=VALUE", "Like s3.endpoint=http://localhost:9000; may be repeated",
        Option::kRepeated},
-      {"--cache-dir", "PATH", "For key indexes and spills; safe to delete"},
+      Option{"--cache-dir", "PATH", "For key indexes and spills; safe to delete"}.TakingPath(),
       {"--memory", "SIZE", "The memory to stay within, like 2GiB (default: half of the machine's or cgroup's)"},
       {"--threads", "N", "Worker threads (default: one for each core)"},
       {"--ledger", "WHEN", "Record costs: auto (default: if the command commits), on (queries too) or off"},
@@ -103,24 +90,13 @@ Session::Session(const Arguments& arguments, const Config& config)
     : config_(config),
       settings_(arguments),
       wants_json_(arguments.Flag("--json")),
-      warehouse_(arguments.Text("--warehouse", "warehouse")),
+      warehouse_(arguments.Text("--warehouse", catalog::kDefaultWarehouse)),
       local_warehouse_(LocalWarehouse(arguments).value_or("")),
       store_(StorageProperties(arguments), clock_),
-      catalog_(OpenCatalog(arguments)),
+      catalog_(OpenCatalog(CatalogOptionsIn(arguments), store_, clock_)),
       pool_(ThreadsIn(arguments, AvailableCores())),
       environment_{
           store_, *catalog_, clock_, pool_, MemoryBudget(arguments), CacheFolder(arguments), SpillFolder(arguments)} {}
-
-std::unique_ptr<catalog::Catalog> Session::OpenCatalog(const Arguments& arguments) {
-  if (const std::string uri = arguments.Text("--catalog"); IsRestCatalog(uri)) {
-    Properties properties = Overlaid(arguments.Pairs("--storage-property"), arguments.Pairs("--catalog-property"));
-    properties["uri"] = uri;
-    if (arguments.Has("--warehouse")) properties.emplace("warehouse", warehouse_);
-    return std::make_unique<catalog::RestCatalog>(std::move(properties), store_.s3_client(), clock_);
-  }
-  return std::make_unique<catalog::SqlCatalog>(OpenDatabase(arguments), arguments.Text("--catalog-name", "default"),
-                                               storage::CanonicalLocation(warehouse_), store_);
-}
 
 service::Bookkeeper Session::KeepBooks(Account host) const {
   using enum service::Bookkeeper::Writes;
@@ -129,8 +105,8 @@ service::Bookkeeper Session::KeepBooks(Account host) const {
   return {environment_, writes, PrintNotice, std::move(host)};
 }
 
-Millis Session::usual_lease() const {
-  return settings_.Text("--catalog", "sqlite:").contains("sqlite:") ? Millis(0) : std::chrono::minutes(2);
+Millis Session::default_lease() const {
+  return IsShareable(CatalogOptionsIn(settings_)) ? std::chrono::minutes(2) : Millis(0);
 }
 
 int ThreadsIn(const Arguments& arguments, int fallback) {

@@ -10,30 +10,31 @@
 
 namespace meltrun::cli {
 
-// The warehouse and the resources that the global options name. It touches nothing until it is used.
+// What every command works with: the catalog, stores, threads and memory that the global options name. Constructing it
+// does not touch the warehouse or the catalog.
 class Session {
  public:
+  // The global options, which every command takes.
   static std::vector<Option> Options();
   Session(const Arguments& arguments, const Config& config);
 
   const table::Environment& environment() const { return environment_; }
   const Config& config() const { return config_; }
-  // The global options, and the command's own settings.
+  // The values of the global options, and of the command's own settings.
   const Arguments& settings() const { return settings_; }
-  // Empty unless it is a folder.
+  // The warehouse's path, or an empty path if it is not a local folder.
   const std::filesystem::path& local_warehouse() const { return local_warehouse_; }
+  // The warehouse as the user gave it.
   const std::string& warehouse() const { return warehouse_; }
   storage::S3Client& s3_client() { return store_.s3_client(); }
-  // What a table's lease lasts by default: nothing, unless processes on other machines can use the catalog.
-  Millis usual_lease() const;
+  // The default length of a service::Lease. It is zero, for no leases, unless other machines can share the catalog.
+  Millis default_lease() const;
   bool wants_json() const { return wants_json_; }
 
-  // For a command whose work is worth recording. All of it is for `host`, unless that is left out.
+  // Starts recording what the command costs, as --ledger says. If `host` is given, all the work is charged to it.
   service::Bookkeeper KeepBooks(Account host = {}) const;
 
  private:
-  std::unique_ptr<catalog::Catalog> OpenCatalog(const Arguments& arguments);
-
   const Config& config_;
   const Arguments settings_;
   bool wants_json_;
@@ -46,12 +47,13 @@ class Session {
   table::Environment environment_;
 };
 
+// The value of --threads, or `fallback` if it is not given.
 int ThreadsIn(const Arguments& arguments, int fallback);
 
-// What this process has used in all, if it has run for so long.
+// All that this process has used, with its present memory counted as held for `seconds`.
 Usage UsageOfLifetime(double seconds);
 
-// The argument of the commands that work on one table of the catalog.
+// The TABLE argument of the commands that work on one table, and its parsed value.
 Option TableArgument();
 catalog::TableName TableNameIn(const Arguments& arguments);
 

@@ -1,8 +1,6 @@
 #include "cli/shop.h"
 
-#include <fmt/format.h>
-
-#include <array>
+#include "connectors/records/messages.h"
 
 namespace meltrun::cli {
 namespace {
@@ -12,13 +10,12 @@ constexpr std::array kCountries = {"BR", "CA", "DE", "FR", "IN", "JP", "NG", "US
 constexpr const char* kShopStream = "demo:orders";
 constexpr int64_t kOpeningMs = 1'704'067'200'000;  // 2024-01-01.
 
-struct Events final : ingest::Block {
+struct Events final : ingest::Messages {
   Json PositionAfter(size_t count) const override { return {{"offset", first + count}}; }
   int64_t ReachOf(const Json&) const override { return 0; }
   std::string PlaceOf(size_t record) const override { return fmt::format("event {}", first + record + 1); }
 
   size_t first = 0;
-  std::string text;
 };
 
 std::string Envelope(char operation, std::string_view before, std::string_view after) {
@@ -54,24 +51,15 @@ std::string ShopSource::NextEvent() {
   return Envelope('d', before, "null");
 }
 
-void ShopSource::Open(ingest::Destinations& destinations) { destinations.Resume(kShopStream, ""); }
+void ShopSource::Open(ingest::RecordSink& sink) { sink.Resume(kShopStream, ""); }
 
 std::shared_ptr<const ingest::Block> ShopSource::Next(Millis /*patience*/) {
   auto block = std::make_shared<Events>();
   block->stream = kShopStream;
   block->first = events_made_;
-  std::vector<size_t> ends;
-  for (; events_left_ > 0 && ends.size() < 4000; --events_left_) {
-    block->text += NextEvent();
-    ends.push_back(block->text.size());
-  }
-  block->text.append(ingest::kRecordPadding, ' ');
-  for (size_t begin = 0; const size_t end : ends) {
-    block->records.push_back({std::string_view(block->text).substr(begin, end - begin),
-                              static_cast<int64_t>(block->first + block->records.size())});
-    begin = end;
-  }
-  return ends.empty() ? nullptr : block;
+  for (; events_left_ > 0 && block->records.size() < 4000; --events_left_)
+    block->Add({NextEvent(), static_cast<int64_t>(block->first + block->records.size())});
+  return block->records.empty() ? nullptr : block;
 }
 
 std::map<std::string, std::pair<int64_t, int64_t>> ShopSource::Ledger() const {

@@ -4,7 +4,7 @@
 #include <random>
 #include <vector>
 
-#include "ingest/source/source.h"
+#include "connectors/records/source.h"
 
 namespace meltrun::cli {
 
@@ -12,18 +12,22 @@ namespace meltrun::cli {
 // run leaves the same table.
 class ShopSource final : public ingest::Source {
  public:
+  // The value of --schema for its events.
   static constexpr const char* kSchema = "id long, total decimal(10,2), placed_at timestamptz millis";
 
   explicit ShopSource(int64_t events) : events_left_(events) {}
 
-  void Open(ingest::Destinations& destinations) override;
+  void Open(ingest::RecordSink& sink) override;
   std::shared_ptr<const ingest::Block> Next(Millis patience) override;
   bool ended() const override { return events_left_ == 0; }
 
+  // The country that the shop gives to a customer.
   static const char* CountryOf(uint64_t customer);
+  // Changes one order at random, and returns that change as a JSON event.
   std::string NextEvent();
 
-  // By status: how many orders the shop itself has now, and their total in cents.
+  // The shop's own books, to check the table against. By status: how many orders the shop itself has now, and their
+  // total in cents.
   std::map<std::string, std::pair<int64_t, int64_t>> Ledger() const;
 
  private:

@@ -2,7 +2,7 @@
 
 #include <string>
 
-// How users name a snapshot. Both throw a usage error.
+// Parses the ways in which users name a snapshot: by id or by time. Both functions throw a usage error for bad text.
 namespace meltrun::cli {
 
 int64_t ParseSnapshotId(const std::string& text);

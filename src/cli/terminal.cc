@@ -53,18 +53,18 @@ void PrintToStandardError(std::string_view text) {
 
 void PrintNotice(const std::string& message) { PrintToStandardError(fmt::format("notice: {}\n", message)); }
 
-void PrintError(const Error& error, const std::string& prefix) {
+void PrintError(const Error& error, const std::string& prefix, Remedy::Style style) {
   std::string text = fmt::format("{}error: {}\n", prefix, error.what());
-  for (const std::string_view line : absl::StrSplit(error.hint(), '\n', absl::SkipEmpty()))
+  for (const std::string_view line : absl::StrSplit(error.hint(style), '\n', absl::SkipEmpty()))
     text += fmt::format("  {}\n", line);
   PrintToStandardError(text);
 }
 
-Progress::Progress() : on_terminal_(isatty(STDERR_FILENO) == 1), due_(steady_clock::now() + 300ms) {}
+ProgressLine::ProgressLine() : on_terminal_(isatty(STDERR_FILENO) == 1), due_(steady_clock::now() + 300ms) {}
 
-Progress::~Progress() { ClearProgress(); }
+ProgressLine::~ProgressLine() { ClearProgress(); }
 
-void Progress::Update(const std::function<std::string()>& describe) {
+void ProgressLine::Update(const std::function<std::string()>& describe) {
   const std::scoped_lock lock(mutex_);
   if (!on_terminal_ || steady_clock::now() < due_) return;
   due_ = steady_clock::now() + 100ms;

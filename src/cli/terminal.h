@@ -10,24 +10,27 @@
 #include "base/error.h"
 #include "base/json.h"
 
-// Results go to standard output; notices, errors and progress to standard error.
+// Printing for the user. Results go to standard output; notices, errors and progress go to standard error.
 namespace meltrun::cli {
 
-// Throws if the output cannot take it, as on a full disk.
+// Writes to standard output. Throws if that fails, as on a full disk.
 void Print(std::string_view text);
 void PrintJson(const Json& document);
+// Control characters other than newlines are escaped.
 void PrintToStandardError(std::string_view text);
 void PrintNotice(const std::string& message);
-void PrintError(const Error& error, const std::string& prefix = "");
+// Prints `prefix` and the error's message, and below them its remedies, worded in `style`.
+void PrintError(const Error& error, const std::string& prefix = "", Remedy::Style style = Remedy::Style::kFlags);
 
-// One line that is rewritten in place. It shows only on a terminal, and only once the work has taken a while.
-class Progress {
+// A line on standard error that is rewritten in place. It shows only on a terminal, and only once the work has taken a
+// while.
+class ProgressLine {
  public:
-  Progress();
-  ~Progress();
+  ProgressLine();
+  ~ProgressLine();
 
   bool is_visible() const { return on_terminal_; }
-  // `describe` is called only when the line is due. Any thread may call this.
+  // Shows the text from `describe`, which is called only when the line is due for a refresh. Any thread may call this.
   void Update(const std::function<std::string()>& describe);
 
  private:
@@ -36,7 +39,7 @@ class Progress {
   std::chrono::steady_clock::time_point due_;
 };
 
-// The time that passes from now on.
+// Measures the time since its construction.
 class Stopwatch {
  public:
   double seconds() const;
@@ -45,16 +48,17 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-// Aligned columns under a heading. Their widths follow the rows added before the first Flush.
+// Prints rows in aligned columns under a heading. The rows added before the first Flush set the columns' widths.
 class TextTable {
  public:
   struct Column {
     std::string name;
-    bool is_number = false;
+    bool is_number = false;  // Numbers are aligned to the right.
   };
 
   explicit TextTable(std::vector<Column> columns) : columns_(std::move(columns)) {}
   void Add(std::vector<std::string> cells);
+  // Prints the rows that were added since the last call.
   void Flush();
 
  private:

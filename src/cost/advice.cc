@@ -43,10 +43,8 @@ class Advisor {
  public:
   explicit Advisor(const Prices& prices) : prices_(prices) {}
 
-  std::vector<Advice> Review(const Statement& statement) && {
-    static const Statement::Items kNone;
-    const auto found = statement.of_kind.find(Account::kPipeline);
-    const Statement::Items& pipelines = found == statement.of_kind.end() ? kNone : found->second;
+  std::vector<Advice> Review(Statement statement) && {
+    const Statement::Items& pipelines = statement.of_kind[Account::kPipeline];
     for (const auto& [name, pipeline] : pipelines) {
       for (const auto rule :
            {&Advisor::Batching, &Advisor::Freshness, &Advisor::Partitions, &Advisor::Zones, &Advisor::Decoding})
@@ -229,23 +227,23 @@ class Advisor {
 
 }  // namespace
 
-std::vector<Advice> Advise(std::span<const Entry> entries, const Prices& prices, int64_t until_ms) {
+std::vector<Advice> Advise(std::span<const LedgerEntry> entries, const Prices& prices, int64_t until_ms) {
   std::map<std::string, bool> is_dropped;
-  for (const Entry& entry : entries) {
+  for (const LedgerEntry& entry : entries) {
     if (entry.account.kind == kStorage) is_dropped[entry.account.table] = entry.footprint == table::Footprint();
   }
-  std::map<std::string, const Entry*> latest;
+  std::map<std::string, const LedgerEntry*> latest;
   std::map<std::string, bool> is_gone;
-  for (const Entry& entry : entries) {
+  for (const LedgerEntry& entry : entries) {
     const auto& [kind, name, table] = entry.account;
     if (kind != Account::kPipeline) continue;
     latest[name] = &entry;
     if (!table.empty()) is_gone.try_emplace(name, true).first->second &= is_dropped[table];
   }
-  std::vector<Entry> current;
-  std::ranges::copy_if(entries, std::back_inserter(current), [&](const Entry& entry) {
+  std::vector<LedgerEntry> current;
+  std::ranges::copy_if(entries, std::back_inserter(current), [&](const LedgerEntry& entry) {
     if (entry.account.kind != Account::kPipeline) return entry.account.kind == kStorage;
-    const Entry& last = *latest.at(entry.account.name);
+    const LedgerEntry& last = *latest.at(entry.account.name);
     return entry.settings == last.settings && entry.end_ms > last.end_ms - kDayMs &&
            last.end_ms > until_ms - 7 * kDayMs && !is_gone[entry.account.name];
   });

@@ -61,8 +61,8 @@ void RequireLedger(const table::Table& ledger) {
   VersionedProperty(ledger.metadata().properties, kFormatProperty);
 }
 
-Entry EntryAt(const iceberg::Type& row, const arrow::RecordBatch& batch, int64_t index) {
-  Entry entry{.account = {"", ""}};
+LedgerEntry EntryAt(const iceberg::Type& row, const arrow::RecordBatch& batch, int64_t index) {
+  LedgerEntry entry{.account = {"", ""}};
   ForEachColumn(entry, [&](std::string_view name, TypeId type, auto& member) {
     const auto field = std::ranges::find(row.fields, name, &iceberg::Field::name);
     if (field == row.fields.end()) return;  // No process that counts this has written yet.
@@ -73,7 +73,7 @@ Entry EntryAt(const iceberg::Type& row, const arrow::RecordBatch& batch, int64_t
 }
 
 void ForEachEntry(const table::Table& ledger, const iceberg::Predicate& filter, const iceberg::Type& columns,
-                  const std::function<void(const Entry&)>& visit) {
+                  const std::function<void(const LedgerEntry&)>& visit) {
   const iceberg::Type& row = ledger.metadata().schema().row;
   table::Scan scan(ledger, table::ScanPlan::Of(ledger, ledger.current_snapshot(), filter, row).tasks,
                    {.columns = columns, .filter = table::Filter::On(row, filter)});
@@ -85,7 +85,7 @@ void ForEachEntry(const table::Table& ledger, const iceberg::Predicate& filter, 
 }
 
 // Each table's last one.
-std::vector<Entry> FootprintsUntil(const table::Table& ledger, int64_t time_ms) {
+std::vector<LedgerEntry> FootprintsUntil(const table::Table& ledger, int64_t time_ms) {
   using enum iceberg::Predicate::Op;
   const iceberg::Type& row = ledger.metadata().schema().row;
   const auto id = [&](std::string_view name) { return PathNamed(row, name).field->id; };
@@ -93,14 +93,14 @@ std::vector<Entry> FootprintsUntil(const table::Table& ledger, int64_t time_ms) 
   for (const auto& [name, part] : table::kFootprintParts) ids.push_back(id(name));
   const auto earlier = iceberg::Predicate::Join(
       kAnd, {{kLessOrEqual, id("end_at"), {time_ms * 1000}}, {kIn, id("kind"), {std::string(kStorage)}}});
-  std::map<std::string, Entry> last;
-  ForEachEntry(ledger, earlier, Select(row, ids), [&](const Entry& entry) {
-    if (Entry& known = last[entry.account.table]; entry.end_ms > known.end_ms) known = entry;
+  std::map<std::string, LedgerEntry> last;
+  ForEachEntry(ledger, earlier, Select(row, ids), [&](const LedgerEntry& entry) {
+    if (LedgerEntry& known = last[entry.account.table]; entry.end_ms > known.end_ms) known = entry;
   });
   return {std::from_range, last | std::views::values};
 }
 
-void Merge(const Entry& entry, Entry& into) {
+void Merge(const LedgerEntry& entry, LedgerEntry& into) {
   if (entry.end_ms > into.end_ms) into.footprint = entry.footprint;
   into.start_ms = std::min(into.start_ms, entry.start_ms);
   into.end_ms = std::max(into.end_ms, entry.end_ms);
@@ -108,17 +108,17 @@ void Merge(const Entry& entry, Entry& into) {
   into.usage += entry.usage;
 }
 
-void EndDroppedTables(catalog::Catalog& catalog, std::vector<Entry>& entries) {
+void EndDroppedTables(catalog::Catalog& catalog, std::vector<LedgerEntry>& entries) {
   std::set known(std::from_range,
                  catalog.VisibleTables([](const Error&) {}) | std::views::transform(&catalog::TableName::ToString));
-  for (Entry& entry : entries | std::views::reverse) {
+  for (LedgerEntry& entry : entries | std::views::reverse) {
     if (entry.account.kind == kStorage && known.insert(entry.account.table).second) entry.footprint = {};
   }
 }
 
 }  // namespace
 
-catalog::TableVersion AppendToLedger(const table::Environment& environment, const std::vector<Entry>& entries) {
+catalog::TableVersion AppendToLedger(const table::Environment& environment, const std::vector<LedgerEntry>& entries) {
   table::Table ledger(environment, catalog::LedgerName(),
                       environment.catalog.Load(catalog::LedgerName(), std::nullopt));
   RequireLedger(ledger);
@@ -128,7 +128,7 @@ catalog::TableVersion AppendToLedger(const table::Environment& environment, cons
   });
   const SchemaPtr schema = ToArrow(row);
   const auto builder = MakeBatchBuilder(schema);
-  for (const Entry& entry : entries) {
+  for (const LedgerEntry& entry : entries) {
     Check(As<arrow::StructBuilder>(*builder).Append());
     int column = 0;
     ForEachColumn(entry, [&](std::string_view, TypeId type, const auto& member) {
@@ -149,13 +149,13 @@ catalog::TableVersion AppendToLedger(const table::Environment& environment, cons
   return ledger.version().value_or(catalog::TableVersion());
 }
 
-std::vector<Entry> EntriesFrom(std::vector<Entry> entries, int64_t from_ms) {
-  const auto first = std::ranges::upper_bound(entries, from_ms, {}, &Entry::end_ms);
+std::vector<LedgerEntry> EntriesFrom(std::vector<LedgerEntry> entries, int64_t from_ms) {
+  const auto first = std::ranges::upper_bound(entries, from_ms, {}, &LedgerEntry::end_ms);
   std::map<Account, table::Footprint> footprints;
-  for (const Entry& entry : std::span(entries.begin(), first)) {
+  for (const LedgerEntry& entry : std::span(entries.begin(), first)) {
     if (entry.account.kind == kStorage) footprints[entry.account] = entry.footprint;
   }
-  std::vector<Entry> held;
+  std::vector<LedgerEntry> held;
   for (const auto& [account, footprint] : footprints) {
     if (footprint != table::Footprint()) held.emplace_back(from_ms, from_ms, account).footprint = footprint;
   }
@@ -163,23 +163,23 @@ std::vector<Entry> EntriesFrom(std::vector<Entry> entries, int64_t from_ms) {
   return entries;
 }
 
-std::vector<Entry> ReadLedger(const table::Table& ledger, int64_t from_ms, int64_t until_ms) {
+std::vector<LedgerEntry> ReadLedger(const table::Table& ledger, int64_t from_ms, int64_t until_ms) {
   if (!ledger.exists()) return {};
   RequireLedger(ledger);
   const iceberg::Type& row = ledger.metadata().schema().row;
   const iceberg::Predicate recent{
       iceberg::Predicate::Op::kGreater, PathNamed(row, "end_at").field->id, {from_ms * 1000}};
-  std::map<std::tuple<int64_t, Account, std::string, Settings>, Entry> merged;
-  ForEachEntry(ledger, recent, row, [&](const Entry& entry) {
+  std::map<std::tuple<int64_t, Account, std::string, Settings>, LedgerEntry> merged;
+  ForEachEntry(ledger, recent, row, [&](const LedgerEntry& entry) {
     if (entry.start_ms >= until_ms) return;
     const int64_t step_ms = entry.end_ms < until_ms - 2 * kDayMs ? kDayMs : kHourMs;
     const auto [known, is_new] =
         merged.try_emplace({entry.end_ms / step_ms * step_ms, entry.account, entry.owner, entry.settings}, entry);
     if (!is_new) Merge(entry, known->second);
   });
-  std::vector<Entry> entries = FootprintsUntil(ledger, from_ms);
+  std::vector<LedgerEntry> entries = FootprintsUntil(ledger, from_ms);
   entries.append_range(merged | std::views::values);
-  std::ranges::stable_sort(entries, {}, &Entry::end_ms);
+  std::ranges::stable_sort(entries, {}, &LedgerEntry::end_ms);
   EndDroppedTables(ledger.environment().catalog, entries);
   return EntriesFrom(std::move(entries), from_ms);
 }

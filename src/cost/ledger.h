@@ -4,53 +4,57 @@
 #include <vector>
 
 #include "base/meter.h"
-#include "table/footprint.h"
+#include "table/gc/footprint.h"
 
-// The table meltrun.ledger.
+// The ledger: the Iceberg table meltrun.ledger, which records the resources that each account has used over time.
 namespace meltrun::cost {
 
 inline constexpr int64_t kHourMs = 3'600'000;
 inline constexpr int64_t kDayMs = 24 * kHourMs;
+// The period that a cost report covers by default.
 inline constexpr int64_t kUsualPeriodMs = 30 * kDayMs;
+// The longest that a running process waits between writes to the ledger.
 inline constexpr int64_t kWritePauseMsMax = 15 * 60'000;
 
-// The kind of an entry that has a table's footprint, as it was at the entry's end.
+// The Account::kind of an entry that records a table's stored bytes (its footprint) as of the entry's end.
 inline constexpr const char* kStorage = "storage";
 
-// What advice needs to know of how a pipeline was set up.
+// The settings of a pipeline that cost advice depends on.
 struct Settings {
-  bool follows = false;  // Of other work: whether a pipeline of its process does.
+  // Whether the pipeline runs continuously. For work other than a pipeline: whether any pipeline in its process does.
+  bool follows = false;
   int64_t freshness_ms = 0;
   std::string brokers;
-  std::vector<std::string> topics;  // Or patterns.
-  std::string rack;
-  std::string process;  // The same for pipelines that follow in one process.
-  std::string digest;   // Of the other settings that advice names.
+  std::vector<std::string> topics;  // Topic names or patterns.
+  std::string rack;                 // Kafka's client.rack.
+  std::string process;              // Equal for continuous pipelines that share a process.
+  std::string digest;               // A hash of the other settings that advice can recommend changing.
 
   auto operator<=>(const Settings&) const = default;
 };
 
-// What one account used in one period.
-struct Entry {
+// One row of the ledger: what one account used in one period.
+struct LedgerEntry {
   int64_t start_ms = 0;
   int64_t end_ms = 0;
   Account account;
-  std::string owner;
+  std::string owner;  // The pipeline's owner, by which reports group costs.
   Settings settings;
-  int64_t running_ms = 0;  // On a pipeline's entry without a table: how long it ran.
+  int64_t running_ms = 0;  // How long a pipeline ran. Set only on its entry without a table.
   Usage usage;
-  table::Footprint footprint;
+  table::Footprint footprint;  // Set only on entries of the kind kStorage.
 };
 
-// Creates the ledger if need be, and returns it as committed.
-catalog::TableVersion AppendToLedger(const table::Environment& environment, const std::vector<Entry>& entries);
+// Commits `entries`, which must not be empty, to the ledger, creating it if needed. Returns the ledger's new version.
+catalog::TableVersion AppendToLedger(const table::Environment& environment, const std::vector<LedgerEntry>& entries);
 
-// Those of `entries`, which are oldest first, that end after `from_ms`. They follow the footprints that held then.
-std::vector<Entry> EntriesFrom(std::vector<Entry> entries, int64_t from_ms);
+// Returns the `entries` that end after `from_ms`, preceded by a storage entry for each table's footprint at that time.
+// `entries` must be oldest first.
+std::vector<LedgerEntry> EntriesFrom(std::vector<LedgerEntry> entries, int64_t from_ms);
 
-// The same of the ledger's entries that start before `until_ms`. To bound memory, an account's are merged by the hour,
-// and by the day if they are from over two days before `until_ms`.
-// A table that has been dropped since ends with an empty footprint.
-std::vector<Entry> ReadLedger(const table::Table& ledger, int64_t from_ms, int64_t until_ms);
+// Reads the entries that start before `until_ms`, and returns them as EntriesFrom does. To bound memory, each account's
+// entries are merged by the hour, or by the day if they are over two days older than `until_ms`. The last footprint of
+// a table that has since been dropped is empty.
+std::vector<LedgerEntry> ReadLedger(const table::Table& ledger, int64_t from_ms, int64_t until_ms);
 
 }  // namespace meltrun::cost

@@ -4,18 +4,18 @@
 #include <string>
 
 #include "base/meter.h"
-#include "table/footprint.h"
+#include "table/gc/footprint.h"
 
 namespace meltrun::cost {
 
 inline constexpr double kMonthMs = 730 * 3'600'000.0;
 
-// US dollars.
+// A cost in US dollars, split by what it pays for.
 struct Bill {
-  double compute = 0;
-  double state = 0;
-  double network = 0;
-  double sink = 0;
+  double compute = 0;  // CPU and memory.
+  double state = 0;    // Stored bytes, and requests for metadata, indexes and positions.
+  double network = 0;  // Bytes received from brokers and databases.
+  double sink = 0;     // All other requests to the store and the catalog.
 
   std::array<std::pair<const char*, double>, 4> dimensions() const {
     return {{{"compute", compute}, {"state", state}, {"network", network}, {"sink", sink}}};
@@ -27,7 +27,8 @@ struct Bill {
   Bill operator*(double times) const { return {compute * times, state * times, network * times, sink * times}; }
 };
 
-// US dollars. The defaults are list prices, and `note` says whose and of when.
+// Unit prices in US dollars, which kPriceNames explains. The defaults are list prices; `note` gives their source and
+// date.
 struct Prices {
   std::string note = "AWS list prices for us-east-1 in June 2025";
   double cpu_hour = 0.04048;
@@ -41,10 +42,13 @@ struct Prices {
   double network_gib = 0;
   double cross_zone_gib = 0.02;
 
+  // Returns the cost of `usage`.
   Bill Of(const Usage& usage) const;
+  // Returns the cost of storing `footprint` for a month.
   double PerMonth(const table::Footprint& footprint) const;
 };
 
+// The name and the description that users see for one member of Prices.
 struct PriceName {
   const char* name;
   double Prices::* price;

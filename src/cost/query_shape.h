@@ -5,8 +5,9 @@
 
 namespace meltrun::cost {
 
-// The start of an SQL query, with a ? for each literal and quoted name, and without comments, so that it can be stored:
-// "from users where email = ? order by 1". It ends early where only a parser could tell literals from the rest.
+// Returns the start of an SQL query in a form that is safe to store, with a ? for each literal and quoted name and
+// without comments: "from users where email = ? order by 1". The text ends early where only a parser could recognise
+// literals.
 std::string QueryShape(std::string_view query);
 
 }  // namespace meltrun::cost

@@ -62,9 +62,9 @@ Json ToJson(const Advice& advice) {
 }
 
 // Without storage, which no hour is to blame for.
-Json Timeline(const std::vector<Entry>& entries, const Prices& prices, int64_t step_ms) {
+Json Timeline(const std::vector<LedgerEntry>& entries, const Prices& prices, int64_t step_ms) {
   std::map<int64_t, Usage> steps;
-  for (const Entry& entry : entries) {
+  for (const LedgerEntry& entry : entries) {
     if (entry.account.kind != kStorage) steps[entry.end_ms / step_ms * step_ms] += entry.usage;
   }
   Json timeline = Json::array();
@@ -81,7 +81,7 @@ Json ToJson(const Usage& usage) {
   return json;
 }
 
-Json ReportOf(const std::vector<Entry>& entries, const Prices& prices, int64_t until_ms) {
+Json ReportOf(const std::vector<LedgerEntry>& entries, const Prices& prices, int64_t until_ms) {
   Statement statement = Statement::Of(entries, prices, until_ms);
   const auto instant = [&](int64_t time_ms) { return entries.empty() ? Json() : Json(FormatInstant(time_ms)); };
   const bool is_daily = statement.end_ms - statement.start_ms > kDayMs;

@@ -6,10 +6,11 @@
 
 namespace meltrun::cost {
 
-// What `meltrun cost --json` prints: the statement, advice, the prices, and the cost over time.
-Json ReportOf(const std::vector<Entry>& entries, const Prices& prices, int64_t until_ms);
+// Returns the report that `meltrun cost --json` prints: the bill, advice, the prices, and the cost over time. The
+// billed period ends at `until_ms`.
+Json ReportOf(const std::vector<LedgerEntry>& entries, const Prices& prices, int64_t until_ms);
 
-// Each counter by its name.
+// Returns an object with a member for each counter.
 Json ToJson(const Usage& usage);
 
 }  // namespace meltrun::cost

@@ -26,8 +26,8 @@ using Parts = std::map<std::string, Part>;
 // Tells how often in a month the work of an entry would come again.
 class Rates {
  public:
-  Rates(std::span<const Entry> entries, int64_t until_ms) : until_ms_(until_ms) {
-    for (const Entry& entry : entries) {
+  Rates(std::span<const LedgerEntry> entries, int64_t until_ms) : until_ms_(until_ms) {
+    for (const LedgerEntry& entry : entries) {
       for (const Key& key : {KeyOf(entry), Key("", entry.settings.follows), Key("", false)}) {
         auto& [start_ms, end_ms] = spans_.try_emplace(key, entry.start_ms, entry.end_ms).first->second;
         start_ms = std::min(start_ms, entry.start_ms);
@@ -36,7 +36,7 @@ class Rates {
     }
   }
 
-  double PeriodsPerMonth(const Entry& entry) const {
+  double PeriodsPerMonth(const LedgerEntry& entry) const {
     const auto [start_ms, end_ms] = spans_.at(KeyOf(entry));
     // A command that took a second will not be run every second. One that follows may not have written all yet.
     const int64_t period_ms = entry.settings.follows
@@ -49,7 +49,7 @@ class Rates {
   using Key = std::pair<std::string, bool>;
 
   // A pipeline's rate counts from its own start. Other work comes now and then.
-  static Key KeyOf(const Entry& entry) {
+  static Key KeyOf(const LedgerEntry& entry) {
     return {entry.account.kind == Account::kPipeline ? entry.account.name : "", entry.settings.follows};
   }
 
@@ -58,14 +58,14 @@ class Rates {
 };
 
 // A footprint holds until the next one, whether or not a process runs meanwhile.
-Parts StorageIn(std::span<const Entry> entries, const Prices& prices, int64_t until_ms) {
+Parts StorageIn(std::span<const LedgerEntry> entries, const Prices& prices, int64_t until_ms) {
   Parts tables;
   std::map<std::string, int64_t> since_ms;
   const auto hold_until = [&](const std::string& name, int64_t time_ms) {
     const auto held_ms = static_cast<double>(time_ms - std::exchange(since_ms[name], time_ms));
     tables[name].bill.state += tables[name].per_month.state * held_ms / kMonthMs;
   };
-  for (const Entry& entry : entries) {
+  for (const LedgerEntry& entry : entries) {
     if (entry.account.kind != kStorage) continue;
     hold_until(entry.account.table, entry.start_ms);
     tables[entry.account.table].footprint = entry.footprint;
@@ -94,15 +94,15 @@ void AddUp(const Item& item, Item& sum) {
 
 }  // namespace
 
-Statement Statement::Of(std::span<const Entry> entries, const Prices& prices, int64_t until_ms) {
+Statement Statement::Of(std::span<const LedgerEntry> entries, const Prices& prices, int64_t until_ms) {
   if (entries.empty()) return {};
-  Statement statement{std::ranges::min(entries | std::views::transform(&Entry::start_ms)),
+  Statement statement{std::ranges::min(entries | std::views::transform(&LedgerEntry::start_ms)),
                       std::max(until_ms, entries.back().end_ms)};
   const Rates rates(entries, statement.end_ms);
   std::map<Account, Parts> accounts;
   std::map<std::string, double> upkeep_usd;
   std::map<std::string, std::set<std::string>> writers;
-  for (const Entry& entry : entries) {
+  for (const LedgerEntry& entry : entries) {
     const auto& [kind, name, table] = entry.account;
     if (kind == kStorage) continue;
     Item& item = statement.of_kind[kind][name];

@@ -13,14 +13,14 @@ namespace {
 using enum Counter;
 using testing::DoubleNear;
 
-Entry Used(int64_t hour, Account account, std::initializer_list<std::pair<Counter, int64_t>> counts) {
-  Entry entry{hour * kHourMs, (hour + 1) * kHourMs, std::move(account)};
+LedgerEntry Used(int64_t hour, Account account, std::initializer_list<std::pair<Counter, int64_t>> counts) {
+  LedgerEntry entry{hour * kHourMs, (hour + 1) * kHourMs, std::move(account)};
   for (const auto& [counter, amount] : counts) entry.usage[counter] = amount;
   return entry;
 }
 
-Entry Kept(int64_t hour, const std::string& table, const table::Footprint& footprint) {
-  Entry entry = Used(hour, {kStorage, "", table}, {});
+LedgerEntry Kept(int64_t hour, const std::string& table, const table::Footprint& footprint) {
+  LedgerEntry entry = Used(hour, {kStorage, "", table}, {});
   entry.footprint = footprint;
   return entry;
 }
@@ -42,14 +42,14 @@ TEST(Statement, PricesEachDimensionAndProjectsAMonth) {
 
 TEST(Statement, TakesAShortCommandToBeRunHourly) {
   for (const auto& [follows, periods] : {std::pair(false, 730), std::pair(true, 730 * 3600)}) {
-    const std::vector<Entry> entries = {{0, 1000, {Account::kPipeline, "p"}, "", {follows}}};
+    const std::vector<LedgerEntry> entries = {{0, 1000, {Account::kPipeline, "p"}, "", {follows}}};
     EXPECT_EQ(Statement::Of(entries, {}).of_kind.at(Account::kPipeline).at("p").periods_per_month, periods);
   }
 }
 
 TEST(Statement, DoesNotProjectACommandAtTheRateOfAFollower) {
-  std::vector<Entry> entries = {{0, 1000, {Account::kOptimizer, "default", "t"}},
-                                {1000, 4000, {Account::kPipeline, "p", "u"}, "", {true}}};
+  std::vector<LedgerEntry> entries = {{0, 1000, {Account::kOptimizer, "default", "t"}},
+                                      {1000, 4000, {Account::kPipeline, "p", "u"}, "", {true}}};
   entries[0].usage[kPutRequests] = 1000;
   const Statement statement = Statement::Of(entries, {}, 5000);
   EXPECT_DOUBLE_EQ(statement.tables.at("t").per_month.total(), 730 * Prices().put_thousand);
@@ -69,7 +69,7 @@ TEST(Statement, HasTheSameMoneyInEveryView) {
   for (unsigned seed = 0; seed < 50; ++seed) {
     std::mt19937 random(seed);
     const auto some = [&] { return static_cast<int64_t>(random() % 1'000'000'000); };
-    std::vector<Entry> entries;
+    std::vector<LedgerEntry> entries;
     for (int64_t hour = 0; hour < 20; ++hour) {
       const Account account{std::array{Account::kPipeline, Account::kOptimizer, Account::kQuery}[random() % 3],
                             std::to_string(random() % 3), std::to_string(random() % 4)};
@@ -92,7 +92,7 @@ TEST(Statement, HasTheSameMoneyInEveryView) {
 TEST(Advise, CallsAProcessIdleOnlyIfAllItsPipelinesAreAndOnlyForAWeek) {
   std::vector entries = {Used(0, {Account::kPipeline, "quiet"}, {}),
                          Used(0, {Account::kPipeline, "busy"}, {{kCpuNs, 1800'000'000'000}})};
-  for (Entry& entry : entries) {
+  for (LedgerEntry& entry : entries) {
     entry.settings = {.follows = true, .freshness_ms = 1000, .process = "busy"};
     entry.running_ms = kHourMs;
   }

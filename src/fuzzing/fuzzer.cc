@@ -1,4 +1,5 @@
-// libFuzzer's way in. MELTRUN_FUZZ names the target, and the last argument its corpus. Without that, it lists them.
+// The entry points for libFuzzer. MELTRUN_FUZZ names the target, and the last argument is its corpus folder. If
+// MELTRUN_FUZZ is not set, the program lists the targets.
 #include "fuzzing/targets.h"
 
 namespace {
@@ -21,6 +22,6 @@ extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
-  meltrun::fuzzing::Takes([&] { chosen.read({bytes, size}); });
+  meltrun::fuzzing::Accepts([&] { chosen.read({bytes, size}); });
   return 0;
 }

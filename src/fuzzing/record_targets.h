@@ -1,59 +1,63 @@
-// What sources give.
+// Fuzz targets for the records that sources deliver.
 #pragma once
 
 #include <absl/strings/str_split.h>
 
 #include <fstream>
 
+#include "connectors/files/line_reader.h"
+#include "connectors/postgres/pgoutput.h"
+#include "connectors/postgres/values.h"
+#include "decode/decoder.h"
+#include "decode/layout_resolver.h"
+#include "decode/schemas.h"
 #include "fuzzing/target.h"
-#include "ingest/decode/decoder.h"
-#include "ingest/postgres/pgoutput.h"
-#include "ingest/postgres/values.h"
-#include "ingest/source/line_reader.h"
 #include "testing/log.h"
 
 namespace meltrun::fuzzing {
 
 using namespace std::string_literals;
 
+// Splits a fuzzer's input into several messages.
 inline constexpr std::string_view kBetweenMessages = "\n--\n";
 
-// As a pipeline that rejects bad records would. Then it throws, if there was one.
+// Decodes a block like a pipeline that rejects bad records. Throws at the end if there was a bad one.
 inline void DecodeAll(const ingest::Block& block, const ingest::DecodeOptions& options) {
-  const ingest::Fitter fitter(options, {});
-  ingest::Layout layout = fitter.Start();
+  const ingest::LayoutResolver resolver(options, {});
+  ingest::Layout layout = resolver.Start();
   const std::vector<uint32_t> numbers(std::from_range, std::views::iota(size_t{0}, block.records.size()));
   bool has_rejected = false;
-  bool was_fitted = false;
+  bool was_resolved = false;
   for (std::span<const uint32_t> rest = numbers; !rest.empty();) {
     const ingest::Decoded decoded = DecodeWhatFits(layout, block, rest);
-    Invariant((decoded.records > 0 || !was_fitted) && decoded.changes.rows->ValidateFull().ok());
+    Invariant((decoded.records > 0 || !was_resolved) && decoded.changes.rows->ValidateFull().ok());
     rest = rest.subspan(decoded.records);
-    was_fitted = rest.empty() || Takes([&] { layout = fitter.Fit(layout, block, rest[0]); });
-    has_rejected |= !was_fitted;
-    if (!was_fitted) rest = rest.subspan(1);
+    was_resolved = rest.empty() || Accepts([&] { layout = resolver.Resolve(layout, block, rest[0]); });
+    has_rejected |= !was_resolved;
+    if (!was_resolved) rest = rest.subspan(1);
   }
   if (has_rejected) throw Error("a record is bad");
 }
 
-// Half of all inputs are upserted.
+// Options that upsert half of all inputs, and append the others.
 inline ingest::DecodeOptions OptionsFor(std::string_view input, std::shared_ptr<ingest::Schemas> schemas) {
   if (input.size() % 2 == 0) return {.write_mode = ingest::WriteMode::kAppend, .schemas = std::move(schemas)};
   return {.key = {"id"}, .schemas = std::move(schemas)};
 }
 
-// Those of a file, if one is named.
+// The schemas of a file that is given this name and text. Without a name, there are no schemas.
 inline std::shared_ptr<ingest::Schemas> SchemasOf(const std::string& name = "", const std::string& text = "") {
   static SystemClock clock;
   static const test::TemporaryFolder kFolder;
   if (name.empty()) return std::make_shared<ingest::Schemas>(ingest::Schemas::Options(), clock);
   std::ofstream(kFolder.path / name) << text;
   const auto schemas = std::make_shared<ingest::Schemas>(ingest::Schemas::Options{.file = kFolder.path / name}, clock);
-  ingest::Unframer(*schemas, /*may_fetch=*/true)
-      .Value({"\0\0\0\0\1\0"s});  // A file describes the first id that it meets.
+  // Binds the schema file to id 1: a file describes the first id that it is used for.
+  ingest::Unframer(*schemas, /*may_fetch=*/true).Value({"\0\0\0\0\1\0"s});
   return schemas;
 }
 
+// A target that decodes its input as Kafka messages.
 inline Target MessageTarget(std::string name, std::vector<std::string> seeds,
                             std::shared_ptr<ingest::Schemas> schemas) {
   return {std::move(name), std::move(seeds), [schemas = std::move(schemas)](std::string_view input) {
@@ -65,8 +69,9 @@ inline Target MessageTarget(std::string name, std::vector<std::string> seeds,
           }};
 }
 
+// A target that decodes its input as a file of JSON or CSV.
 inline Target FileTarget(std::string name, std::vector<std::string> seeds, bool is_csv) {
-  struct Bytes final : ingest::Input {
+  struct Bytes final : ingest::ByteStream {
     explicit Bytes(std::string_view all) : rest(all) {}
     size_t ReadSome(std::span<char> into) override {
       const size_t count = rest.copy(into.data(), into.size());
@@ -134,7 +139,7 @@ inline Target ProtobufMessagesTarget() {
                        {"\0\0\0\0\1\0\x08\1\x12\1x\x1a\2\1\2\x22\x08\x0a\1k\x12\3\x12\1y\x2a\2\x08\1\x38\1"s}, schemas);
 }
 
-// Each cell is tried as a value of every type.
+// Parses a pgoutput message, and tries each cell as a value of every type.
 inline Target PgoutputTarget() {
   const std::string frame = "w" + std::string(24, '\0');
   std::string change = frame + "I\0\0\0\1N\0\6"s;
@@ -155,12 +160,12 @@ inline Target PgoutputTarget() {
         if (read == nullptr) return;
         for (const Cell& cell : read->after | std::views::take(8)) {
           RowWriter writer(row);
-          for (size_t i = 0; i < row.fields.size(); ++i) Takes([&] { writer[i].AppendText(cell.text); });
+          for (size_t i = 0; i < row.fields.size(); ++i) Accepts([&] { writer[i].AppendText(cell.text); });
         }
       }};
 }
 
-// A value of COPY's binary form, tried as one of every type.
+// Tries its input as a value of every type in the binary format of COPY.
 inline Target BinaryCopyTarget() {
   using namespace ingest::postgres;
   return {"binary_copy",
@@ -170,7 +175,7 @@ inline Target BinaryCopyTarget() {
             RowWriter writer(row);
             for (size_t i = 0; const Oid type : {kBool, kInt2, kInt4, kInt8, kOid, kFloat4, kFloat8, kNumeric, kPgDate,
                                                  kPgTime, kPgTimestamp, kPgUuid, kBytea}) {
-              Takes([&] { writer[i].AppendBinary(type, bytes); });
+              Accepts([&] { writer[i].AppendBinary(type, bytes); });
               ++i;
             }
           }};

@@ -1,4 +1,4 @@
-// What a table's files hold, and what users write about a table.
+// Fuzz targets for a table's files, and for the filters and declarations that users write.
 #pragma once
 
 #include "avro/container.h"
@@ -28,14 +28,14 @@ inline const BatchPtr& SampleRows() {
   return kRows;
 }
 
-// A copy of its own, so that a sanitizer sees a read past its end.
+// Copies `bytes` to an allocation of their exact size, so that a sanitizer sees a read past the end.
 inline BufferPtr BufferOf(std::string_view bytes) {
   return arrow::Buffer::FromVector(std::vector(bytes.begin(), bytes.end()));
 }
 
-// Changing compressed bytes only finds the codec's own checks.
+// Rewrites an Avro file without compression. Mutating compressed bytes would only exercise the codec's own checks.
 inline std::string Uncompressed(const std::string& avro_file) {
-  avro::Reader reader(BufferOf(avro_file));
+  avro::ContainerReader reader(BufferOf(avro_file));
   return avro::WriteFile(*reader.Next(), {.codec = Codec::kNone, .metadata = reader.metadata()});
 }
 
@@ -44,7 +44,7 @@ inline Target AvroTarget() {
   for (const Codec codec : {Codec::kNone, Codec::kDeflate, Codec::kSnappy, Codec::kZstd})
     seeds.push_back(avro::WriteFile(*SampleRows(), {.codec = codec}));
   return {"avro", seeds, [](std::string_view bytes) {
-            avro::Reader reader(BufferOf(bytes));
+            avro::ContainerReader reader(BufferOf(bytes));
             iceberg::FromArrow(*reader.schema());
             if (bytes.size() % 2 == 1 && reader.schema()->num_fields() > 0) reader.Select({0});
             while (const BatchPtr batch = reader.Next()) Invariant(batch->Validate().ok());
@@ -64,8 +64,10 @@ inline Target ManifestTarget() {
   manifest.first_row_id = 100;
   const std::string list = WriteManifestList({manifest}, {}, 3);
   return {"manifest", {Uncompressed(bytes), Uncompressed(list)}, [manifest](std::string_view input) {
-            if (input.contains("manifest_path"))
-              return void(ReadManifestList(BufferOf(input), {{"total-data-files", "1"}}));
+            if (input.contains("manifest_path")) {
+              ReadManifestList(BufferOf(input), {{"total-data-files", "1"}});
+              return;
+            }
             for (const ManifestEntry& entry : ReadManifest(BufferOf(input), manifest, SampleTable())) {
               for (const FieldPath& path : PrimitivePaths(SampleTable().schema().row))
                 Range::Of(*path.field, *entry.file);
@@ -74,7 +76,7 @@ inline Target ManifestTarget() {
           }};
 }
 
-// The input gets a right length and checksum, as a faulty writer would give it.
+// Decodes a deletion vector. The input gets a correct length and checksum, as a faulty writer would give it.
 inline Target PuffinTarget() {
   iceberg::Bitmap positions{1, 5, 70'000, uint64_t{1} << 33U};
   positions.addRange(200'000, 200'500);
@@ -128,7 +130,7 @@ inline Target MetadataTarget() {
             ToArrow(table.schema().row);
             table.PartitionType(table.default_spec_id);
             const std::string written = SerializeMetadata(table);
-            Invariant(Takes([&] { Invariant(SerializeMetadata(iceberg::ParseMetadata(written)) == written); }));
+            Invariant(Accepts([&] { Invariant(SerializeMetadata(iceberg::ParseMetadata(written)) == written); }));
           }};
 }
 
@@ -153,7 +155,7 @@ inline Target DeclarationTarget() {
            "truncate(4, name) desc nulls first, id"},
           [](std::string_view text) {
             const iceberg::Type& row = SampleTable().schema().row;
-            if (Takes([&] { ToString(iceberg::ParseType(text)); }) || Takes([&] { ParsePartitionSpec(text, row); }))
+            if (Accepts([&] { ToString(iceberg::ParseType(text)); }) || Accepts([&] { ParsePartitionSpec(text, row); }))
               return;
             ParseSortOrder(text, row);
           }};

@@ -8,19 +8,19 @@
 
 namespace meltrun::fuzzing {
 
-// A parser, with all that would look at what it has read.
+// Something to fuzz: a parser, together with the code that uses what it has parsed.
 struct Target {
   std::string name;
-  std::vector<std::string> seeds;  // It takes each.
+  std::vector<std::string> seeds;  // Valid inputs, which `read` must accept.
   std::function<void(std::string_view)> read;
 };
 
-// Whether `work` took its input. Refusing it is fine, unless that is for a broken invariant.
-inline bool Takes(const std::function<void()>& work) try {
+// Runs `work`, and returns false if it refuses its input by throwing. An error that reports a bug is thrown on.
+inline bool Accepts(const std::function<void()>& work) try {
   work();
   return true;
 } catch (const Error& error) {
-  // By the hint: a message may quote the input, and a fuzzer learns the words that are looked for.
+  // Checks the hint and not the message, which may quote the input: a fuzzer would learn to put these words there.
   if (error.hint().starts_with("This is a bug")) throw;
   return false;
 } catch (const std::exception&) {

@@ -21,9 +21,10 @@ bool NeedsReplacing(const Type& current, const Type& wanted) {
          !std::ranges::equal(current.fields, wanted.fields, std::not_fn(NeedsReplacing), &Field::type, &Field::type);
 }
 
-class Merger {
+// Merges a wanted row type into the current one by field name, and assigns ids to the new fields.
+class RowTypeMerger {
  public:
-  explicit Merger(int& last_column_id) : last_column_id_(last_column_id) {}
+  explicit RowTypeMerger(int& last_column_id) : last_column_id_(last_column_id) {}
 
   void Merge(Type& current, const Type& wanted) {
     if (CanPromote(current, wanted)) current = wanted;
@@ -80,7 +81,7 @@ void RefuseIfPartitionedBy(const TableMetadata& table, int replaced_id) {
 
 std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted) {
   Schema next = table.schema();
-  Merger merger(table.last_column_id);
+  RowTypeMerger merger(table.last_column_id);
   merger.Merge(next.row, wanted);
   if (next.row == table.schema().row) return {};
   for (const int id : merger.replaced_ids) RefuseIfPartitionedBy(table, id);
@@ -120,7 +121,7 @@ void ConformSchema(TableMetadata& table, const Type& wanted, const std::vector<s
                 "Drop the table, to have it made anew. If the column is a number whose scale has grown, fix its type "
                 "with --schema.");
   });
-  Merger(table.last_column_id).Merge(next.row, wanted);
+  RowTypeMerger(table.last_column_id).Merge(next.row, wanted);
   Type row = Type::Struct({});
   for (const Field& given : wanted.fields) {
     Field& field = row.fields.emplace_back(*next.row.Child(given.name));
@@ -156,8 +157,6 @@ int AddSpec(TableMetadata& table, std::vector<PartitionField> fields) {
   const int id = table.specs.empty() ? 0 : std::ranges::max(table.specs, {}, &PartitionSpec::id).id + 1;
   return table.specs.emplace_back(id, std::move(fields)).id;
 }
-
-int EnsureUnpartitionedSpec(TableMetadata& table) { return AddSpec(table, {}); }
 
 void SetDefaultSpec(TableMetadata& table, std::vector<PartitionField> fields) {
   const std::vector known(std::from_range,

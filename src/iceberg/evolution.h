@@ -9,36 +9,38 @@ namespace meltrun::iceberg {
 // The attribute of a field that gives its value in rows that were written before the field was added.
 inline constexpr const char* kInitialDefault = "initial-default";
 
-// Makes the current schema able to hold rows of type `wanted`, whose fields go by name and have no ids: it adds the
-// fields that are missing and widens those that are narrower.
+// Changes the current schema so that it can hold rows of type `wanted`: adds the missing fields and widens the narrower
+// ones. The fields of `wanted` have no ids, and are matched by name.
 //
-// Where Iceberg has no promotion from a field's type to the wanted one, the field is replaced by a new one of the same
-// name, and its old id is returned. Files that hold values of it must then be rewritten in the same commit.
+// Where Iceberg has no promotion from a field's type to the wanted one, the field is replaced by a new field of the
+// same name. Returns the old ids of the replaced fields. Files that hold their values must be rewritten in the same
+// commit.
 std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted);
 
 // Removes a top-level column from the current schema, if it is there. Throws if the table's key or layout needs it.
 void DropColumn(TableMetadata& table, const std::string& name);
 
-// Whether files that were written with a type can be read as another. Field ids play no part.
+// Whether files written with type `from` can be read as type `to`. Field ids are ignored.
 bool CanWiden(const Type& from, const Type& to);
 
-// Makes the current schema exactly `wanted`, identified by the columns `key`. A column stays the same one if it can be
-// widened to the one of its name, and otherwise its values are gone.
+// Makes the current schema exactly `wanted`, with the columns `key` as its identifier fields. An existing column keeps
+// its id and values if it can be widened to the wanted column of the same name. Otherwise it is dropped, which throws
+// if the table is partitioned or sorted by it.
 void ConformSchema(TableMetadata& table, const Type& wanted, const std::vector<std::string>& key);
 
-// Returns its id, which is its old one if the table has had it.
+// Adds `schema` to the table and returns its id. If the table has an equal schema already, returns that one's id.
 int AddSchema(TableMetadata& table, Schema schema);
+// Adds `schema` as AddSchema does, and makes it the current schema.
 void SetCurrentSchema(TableMetadata& table, Schema schema);
 
-// Returns its id, which is its old one if the table has had it.
+// Adds a partition spec to the table and returns its id. If the table has an equal spec already, returns that one's id.
 int AddSpec(TableMetadata& table, std::vector<PartitionField> fields);
-// The id of a spec without fields, which is added if the table has none.
-int EnsureUnpartitionedSpec(TableMetadata& table);
 
-// For the files written from now on. A field that an earlier spec has keeps its id and its name.
+// Sets the partitioning of files written from now on. A field that an earlier spec also has keeps its id and its name.
 void SetDefaultSpec(TableMetadata& table, std::vector<PartitionField> fields);
 
-// Gives the fields of a file that was written without ids those that `schema.name-mapping.default` lists.
+// Assigns ids to the fields of a file that was written without them. `mapping` is the table's
+// `schema.name-mapping.default`.
 void ApplyNameMapping(const Json& mapping, Type& file_type);
 
 }  // namespace meltrun::iceberg

@@ -8,10 +8,11 @@
 // Values of any type, nested ones too, in Iceberg's JSON single-value form.
 namespace meltrun::iceberg {
 
-// Unlike the specification, this writes structs by member name, and maps with string keys as plain objects.
+// Appends the value at `row` of `array` as JSON. Unlike the specification, it writes structs by member name, and maps
+// with string keys as plain objects.
 void AppendAsJson(std::string& out, const Type& type, const arrow::Array& array, int64_t row);
 
-// Reads a field's default into a builder of the type's Arrow type.
+// Appends a field's default `value`, as table metadata stores it, to a builder of the Arrow type for `type`.
 void AppendDefault(const Type& type, const Json& value, arrow::ArrayBuilder& builder);
 
 }  // namespace meltrun::iceberg

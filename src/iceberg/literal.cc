@@ -4,8 +4,6 @@
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "base/bytes.h"
 #include "base/datetime.h"
 #include "base/text.h"
@@ -41,16 +39,9 @@ bool IsNan(const Literal& value) {
 }
 
 std::weak_ordering Compare(const Literal& a, const Literal& b) {
-  if (a.index() != b.index()) return a.index() <=> b.index();
-  return std::visit(
-      [&]<class T>(const T& value) -> std::weak_ordering {
-        if constexpr (std::is_same_v<T, double>) {
-          return Compare(value, std::get<T>(b));
-        } else {
-          return value <=> std::get<T>(b);
-        }
-      },
-      a);
+  const auto* x = std::get_if<double>(&a);
+  const auto* y = std::get_if<double>(&b);
+  return x && y ? Compare(*x, *y) : std::compare_weak_order_fallback(a, b);
 }
 
 std::string ToBytes(const Type& type, const Literal& value) {

@@ -5,7 +5,6 @@
 #include <array>
 
 #include "base/units.h"
-#include "iceberg/arrow_types.h"
 #include "iceberg/records.h"
 
 namespace meltrun::iceberg {
@@ -209,19 +208,13 @@ Manifest Describe(const std::vector<ManifestEntry>& entries, const Snapshot& sna
                     .sequence_number = snapshot.sequence_number,
                     .min_sequence_number = snapshot.sequence_number,
                     .snapshot_id = snapshot.id};
-  const auto count = [&](EntryStatus wanted) {
-    int64_t files = 0;
-    int64_t rows = 0;
-    for (const auto& [status, file] : entries) {
-      files += status == wanted ? 1 : 0;
-      rows += status == wanted ? file->record_count : 0;
-    }
-    return Manifest::Count{files, rows};
-  };
-  manifest.added = count(EntryStatus::kAdded);
-  manifest.existing = count(EntryStatus::kExisting);
-  manifest.deleted = count(EntryStatus::kDeleted);
+  manifest.added = manifest.existing = manifest.deleted = {0, 0};
   for (const auto& [status, file] : entries) {
+    Manifest::Count& count = status == EntryStatus::kAdded      ? manifest.added
+                             : status == EntryStatus::kExisting ? manifest.existing
+                                                                : manifest.deleted;
+    ++*count.files;
+    *count.rows += file->record_count;
     if (status == EntryStatus::kDeleted) continue;
     manifest.min_sequence_number = std::min(manifest.min_sequence_number, file->sequence_number);
   }
@@ -234,7 +227,7 @@ Manifest Describe(const std::vector<ManifestEntry>& entries, const Snapshot& sna
 }  // namespace
 
 std::vector<ManifestEntry> ReadManifest(BufferPtr file, const Manifest& manifest, const TableMetadata& table) {
-  avro::Reader avro(std::move(file));
+  avro::ContainerReader avro(std::move(file));
   const auto header = avro.metadata().find("partition-spec-id");
   const int spec_id =
       manifest.spec_id.value_or(header == avro.metadata().end() ? 0 : static_cast<int>(ParseInteger(header->second)));

@@ -119,7 +119,7 @@ void WriteEntry(RecordBuilder record, const Manifest& manifest) {
 }  // namespace
 
 std::vector<Manifest> ReadManifestList(BufferPtr file, const Properties& summary) {
-  avro::Reader avro(std::move(file));
+  avro::ContainerReader avro(std::move(file));
   std::vector<Manifest> manifests;
   ForEachRecord(avro, [&](const RecordView& record) { manifests.push_back(ReadEntry(record)); });
   // Some writers let their totals drift, so those alone prove nothing.

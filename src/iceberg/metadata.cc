@@ -63,8 +63,7 @@ const Schema* TableMetadata::SchemaWithField(int field_id) const {
 
 Type TableMetadata::SourceType(const PartitionField& field) const {
   const Schema* holder = SchemaWithField(field.source_id);
-  const auto path = holder ? FindPath(holder->row, field.source_id) : std::nullopt;
-  return path ? path->field->type : Type{TypeId::kString};
+  return holder ? PathOf(holder->row, field.source_id).field->type : Type{TypeId::kString};
 }
 
 Type TableMetadata::PartitionType(int spec_id) const {

@@ -11,16 +11,19 @@
 #include "iceberg/partition.h"
 #include "iceberg/type.h"
 
-// A table's metadata file. Each `others` holds the members that meltrun does not interpret, to be written back.
+// The contents of a table's metadata file. In each struct, `others` holds the JSON members that meltrun does not
+// interpret, so that they are written back unchanged.
 namespace meltrun::iceberg {
 
+// One version of a table's columns.
 struct Schema {
   int id = 0;
   Type row;
-  std::vector<int> identifier_ids;
+  std::vector<int> identifier_ids;  // The field ids of the table's key.
   Json others = Json::object();
 };
 
+// The state of a table after one commit.
 struct Snapshot {
   int64_t id = 0;
   std::optional<int64_t> parent_id;
@@ -35,17 +38,20 @@ struct Snapshot {
   Json others = Json::object();
 };
 
+// A branch or a tag.
 struct SnapshotRef {
   int64_t snapshot_id = 0;
   std::string type = "branch";
   Json others = Json::object();
 };
 
+// Records when a snapshot became the current one.
 struct SnapshotLogEntry {
   int64_t timestamp_ms = 0;
   int64_t snapshot_id = 0;
 };
 
+// Points to an earlier metadata file of the table.
 struct MetadataLogEntry {
   int64_t timestamp_ms = 0;
   std::string location;
@@ -54,6 +60,7 @@ struct MetadataLogEntry {
 // The members of a table's `others` that list files of statistics, each for one snapshot.
 inline constexpr std::array kStatisticsMembers = {"statistics", "partition-statistics"};
 
+// One version of a table's metadata.
 struct TableMetadata {
   int format_version = 3;
   std::string uuid;
@@ -74,28 +81,33 @@ struct TableMetadata {
   std::vector<MetadataLogEntry> metadata_log;
   Json others = Json::object();
 
+  // These return the current schema, the default partition spec, or the one with an id. They throw if it does not
+  // exist.
   const Schema& schema() const { return SchemaById(current_schema_id); }
   const PartitionSpec& spec() const { return SpecById(default_spec_id); }
   const Schema& SchemaById(int id) const;
   const PartitionSpec& SpecById(int id) const;
 
-  // Null if there is none.
+  // These return null if the table has no such snapshot.
   const Snapshot* current_snapshot() const;
   const Snapshot* FindSnapshot(int64_t id) const;
-  // Oldest first.
+  // Returns all snapshots, oldest first.
   std::vector<const Snapshot*> SnapshotsInOrder() const;
-  // A ref's snapshot and its retained ancestors, newest first.
+  // Returns the snapshot of a branch or tag, followed by those of its ancestors that have not expired, newest first.
   std::vector<const Snapshot*> Ancestry(const std::string& ref = "main") const;
+  // Whether the snapshot is the current one or one of its ancestors.
   bool IsAncestor(int64_t snapshot_id) const;
 
-  // The newest schema that has the field, since deletes and old partitions may use a dropped one. Null if none does.
+  // Returns the current schema if it has the field, else the newest schema that does, else null. Delete files and old
+  // partition specs may refer to a dropped field.
   const Schema* SchemaWithField(int field_id) const;
+  // Returns the type of the column that a partition field is derived from, or string if no schema has that column.
   Type SourceType(const PartitionField& field) const;
-  // The struct of a spec's partition values.
+  // Returns the struct type of a spec's partition values.
   Type PartitionType(int spec_id) const;
-  // Each partition field's name and its value as people read it.
+  // Returns the name and the human-readable value of each field of `partition`.
   std::vector<std::pair<std::string, std::string>> Describe(const Partition& partition) const;
-  // The same as "day=2024-03-01, region=north".
+  // Returns `partition` as text, like "day=2024-03-01, region=north".
   std::string NameOf(const Partition& partition) const;
 
   std::string DataFolder() const { return Property("write.data.path", location + "/data"); }
@@ -114,7 +126,7 @@ struct TableMetadata {
 
 using MetadataPtr = std::shared_ptr<const TableMetadata>;
 
-// Takes format versions 1 to 3, plain or gzipped.
+// Parses a metadata file of format version 1 to 3, plain or gzipped.
 TableMetadata ParseMetadata(std::string_view file);
 TableMetadata MetadataFromJson(const Json& json);
 std::string SerializeMetadata(const TableMetadata& table);

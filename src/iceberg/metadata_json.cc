@@ -223,7 +223,7 @@ std::string SerializeMetadata(const TableMetadata& table) {
   if (table.format_version >= 3) json["next-row-id"] = table.next_row_id;
   json.update(table.others);
   WriteHistory(table, json);
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return JsonText(json);
 }
 
 }  // namespace meltrun::iceberg

@@ -7,25 +7,28 @@
 
 namespace meltrun::iceberg {
 
-// How much a manifest records about a column, by the table's `write.metadata.metrics.*` properties.
+// Which metrics a manifest records for a column, as set by the table's `write.metadata.metrics.*` properties.
 struct MetricsMode {
   bool counts = true;
-  size_t bound_length = SIZE_MAX;  // In code points or bytes. With 0 there are no bounds.
+  size_t bound_length = SIZE_MAX;  // Bounds are truncated to this many code points or bytes; 0 omits them.
 
+  // Parses none, counts, truncate(N) or full. `property` is the name to show in an error.
   static MetricsMode Parse(const std::string& property, std::string_view value);
+  // Returns `metrics` reduced to what this mode records.
   ColumnMetrics Apply(const Type& type, ColumnMetrics metrics) const;
 };
 
-// For each primitive field of the current schema outside lists and maps. In a sorted file, a sorted column gets long
-// bounds unless it has a mode of its own, or strings with a common prefix would give every file the same.
+// Returns the mode of each primitive field of the current schema outside lists and maps, by field id. The columns that
+// a file is sorted by, `sorted_ids`, get long bounds unless they have a mode of their own. Otherwise strings with a
+// common prefix would give every file the same bounds.
 std::map<int, MetricsMode> MetricsModes(const TableMetadata& table, const std::vector<int>& sorted_ids = {});
 
 int64_t CountNans(const arrow::Array& column);
 
-// Of a primitive column.
+// Computes the counts and bounds of a primitive column.
 ColumnMetrics Measure(const Type& type, const arrow::Array& column);
 
-// The metrics of two sets of rows together.
+// Returns the metrics of the union of two sets of rows.
 ColumnMetrics Merge(const Type& type, const ColumnMetrics& a, const ColumnMetrics& b);
 
 }  // namespace meltrun::iceberg

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "base/decimal.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "iceberg/predicate.h"
@@ -16,6 +17,15 @@ using Op = Predicate::Op;
 bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || static_cast<unsigned char>(c) >= 0x80; }
 
 // Recursive descent. Each Take consumes what it reads, and any space after it.
+// The greatest value of a decimal type that is below a number with more digits after the point than the type has.
+std::optional<Literal> RoundedDown(const Type& type, const std::string& text) {
+  std::optional<Decimal> number = Decimal::Parse(text);
+  if (!number) return std::nullopt;
+  for (; number->scale > type.scale; --number->scale)
+    number->unscaled = number->unscaled / 10 - (number->unscaled % 10 < 0 ? 1 : 0);
+  return FromText(type, number->ToString());
+}
+
 class Parser {
  public:
   Parser(std::string_view text, FindColumn find) : rest_(absl::StripAsciiWhitespace(text)), find_(std::move(find)) {}
@@ -82,16 +92,25 @@ class Parser {
     }
   }
 
-  Literal TakeConstant(const FieldPath& column) {
+  // Takes a constant, and returns the comparison of `column` with it.
+  Predicate TakeConstant(const FieldPath& column, Op op) {
     if (Take("NULL")) throw Error::Usage("nothing compares with NULL", "Write IS NULL or IS NOT NULL.");
     std::ranges::any_of(std::array{"DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ"}, [&](auto word) { return Take(word); });
     const Type& type = column.field->type;
     const bool quoted = rest_.starts_with('\'');
     const auto in_number = [](char c) { return IsWordCharacter(c) || c == '.' || c == '-' || c == '+'; };
     std::string text = quoted ? TakeQuoted() : absl::AsciiStrToLower(TakeWhile(in_number, "a constant"));
-    if (type.id == TypeId::kUnknown) return text;
-    auto value = quoted || type.id != TypeId::kString ? FromText(type, text) : std::nullopt;
-    if (value) return *std::move(value);
+    const int id = column.field->id;
+    if (type.id == TypeId::kUnknown) return {op, id, {text}};
+    if (auto value = quoted || type.id != TypeId::kString ? FromText(type, text) : std::nullopt)
+      return {op, id, {*std::move(value)}};
+    if (const std::optional<Literal> below = type.id == TypeId::kDecimal ? RoundedDown(type, text) : std::nullopt) {
+      // The constant lies between two values that the column can hold, so it equals neither.
+      const Predicate greater{Op::kGreater, id, {*below}};
+      if (op == Op::kGreater || op == Op::kGreaterOrEqual) return greater;
+      if (op == Op::kLess || op == Op::kLessOrEqual) return greater.Negated();
+      return Predicate::Join(op == Op::kIn ? Op::kAnd : Op::kOr, {greater, greater.Negated()});
+    }
     throw Error::Usage(
         fmt::format("{} is not a value of column {}, which is of type {}", text, column.name, ToString(type)),
         "Put strings, dates and times in single quotes, like 'paid' or '2024-03-01'.");
@@ -132,7 +151,7 @@ class Parser {
   }
 
   Predicate TakeComparison(const FieldPath& column) {
-    const auto compare = [&](Op op) { return Predicate{op, column.field->id, {TakeConstant(column)}}; };
+    const auto compare = [&](Op op) { return TakeConstant(column, op); };
     const auto may_be = [&](TypeId id) {
       return column.field->type.id == id || column.field->type.id == TypeId::kUnknown;
     };
@@ -155,7 +174,14 @@ class Parser {
     if (Take("IN")) {
       Expect("(");
       Predicate in = compare(Op::kIn);
-      while (Take(",")) in.values.push_back(TakeConstant(column));
+      while (Take(",")) {
+        const Predicate next = compare(Op::kIn);
+        if (in.op == Op::kIn) {
+          in.values.append_range(next.values);
+        } else {
+          in = next;  // No value equals the constants so far.
+        }
+      }
       Expect(")");
       return in;
     }

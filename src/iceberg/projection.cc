@@ -11,8 +11,6 @@
 namespace meltrun::iceberg {
 namespace {
 
-ArrayPtr Cast(const ArrayPtr& array, const DataTypePtr& type) { return Unwrap(arrow::compute::Cast(*array, type)); }
-
 bool IsCompact(const arrow::DataType& type) {
   static const DataTypePtr kIndexedStrings = arrow::dictionary(arrow::int32(), arrow::utf8());
   return type.id() == arrow::Type::DECIMAL32 || type.id() == arrow::Type::DECIMAL64 ||
@@ -30,9 +28,7 @@ ArrayPtr WithChildren(const arrow::Array& parent, const DataTypePtr& type, const
 
 // Not sliced to the parent's offset, which still applies to them afterwards.
 arrow::ArrayVector ChildrenOf(const arrow::Array& parent) {
-  arrow::ArrayVector children;
-  for (const auto& child : parent.data()->child_data) children.push_back(arrow::MakeArray(child));
-  return children;
+  return {std::from_range, parent.data()->child_data | std::views::transform(arrow::MakeArray)};
 }
 
 }  // namespace
@@ -107,7 +103,7 @@ ArrayPtr Projection::Convert(const ArrayPtr& array, const Field& from, const Fie
   }
   if (to.type.id == TypeId::kList) {
     const bool plain = array->type_id() == arrow::Type::LIST;
-    const ArrayPtr list = plain ? array : Cast(array, arrow::list(array->type()->field(0)));
+    const ArrayPtr list = plain ? array : Unwrap(arrow::compute::Cast(*array, arrow::list(array->type()->field(0))));
     return WithChildren(*list, type, {child(ChildrenOf(*list)[0], 0, *type)});
   }
   const ArrayPtr entries = ChildrenOf(*array)[0];

@@ -8,16 +8,19 @@
 
 namespace meltrun::iceberg {
 
-// Turns batches of one row type into another: it reorders, widens and fills in fields at any depth.
-// A value that its new type cannot hold exactly is an error.
+// Converts batches from one row type to another: it reorders, widens and fills in fields at any depth. It throws for a
+// value that its new type cannot hold exactly.
 class Projection {
  public:
+  // How the fields of the two types are paired.
   enum class Match { kById, kByName };
 
-  // A field that `from` lacks takes its value from `constants`, else its initial default, else null.
+  // A field that `from` lacks is filled with its entry in `constants` (by field id), else its initial default, else
+  // null.
   Projection(Type from, Type to, Match match, std::map<int, Literal> constants = {});
 
-  // For a consumer that can use them: top-level strings may stay a dictionary's 32-bit indexes, and decimals narrow.
+  // Lets top-level columns stay in compact form: strings dictionary-encoded with 32-bit indexes, and decimals in 32 or
+  // 64 bits. Call it only if the consumer accepts those.
   void KeepCompact() { keeps_compact_ = true; }
 
   BatchPtr operator()(const arrow::RecordBatch& batch) const;

@@ -19,8 +19,7 @@ Range FromMerged(const Type& type, Range range) {
   return range;
 }
 
-// Both are false when either side is unknown.
-bool Below(const Literal& a, const Literal& b) { return !IsNull(a) && !IsNull(b) && std::is_lt(Compare(a, b)); }
+// Like Below, it is false when either side is unknown.
 bool AtMost(const Literal& a, const Literal& b) { return !IsNull(a) && !IsNull(b) && std::is_lteq(Compare(a, b)); }
 
 bool StartsWith(const Literal& bound, const Literal& prefix) {

@@ -5,29 +5,32 @@
 #include "iceberg/manifest.h"
 #include "iceberg/predicate.h"
 
-// Deciding from statistics that no row can match. What is unknown proves nothing.
+// Pruning: using statistics to prove that no row of a file or a manifest can match. Unknown statistics prune nothing.
 namespace meltrun::iceberg {
 
-// The values that a column may have within some rows.
+// What statistics say about the values of one column in some set of rows. The default allows every value.
 struct Range {
   bool may_be_null = true;
   bool may_be_nan = true;
-  bool may_have_value = true;  // One that is neither null nor NaN.
-  Literal lower;               // Null if unknown.
+  bool may_have_value = true;  // A value that is neither null nor NaN.
+  Literal lower;               // An inclusive bound; null if unknown, as is `upper`.
   Literal upper;
-  std::function<bool(const Literal&)> may_hold;  // Null, or it may rule out a value within the bounds.
+  std::function<bool(const Literal&)> may_hold;  // If set, it can rule out single values within the bounds.
 
   static Range Of(const Literal& value);
   static Range Of(const Type& type, const ColumnMetrics& metrics);
   static Range Of(const Type& type, const PartitionSummary& summary);
   static Range Of(const Field& field, const DataFile& file);
 
+  // Whether the two ranges may have a value in common. Two nulls, or two NaNs, count as equal.
   bool MayOverlap(const Range& other) const;
 };
 
+// Returns false only if no row can satisfy `predicate`, given the range of each column.
 bool MayMatch(const Predicate& predicate, const std::function<Range(int field_id)>& range_of);
 
-// A predicate on partition field ids that holds for the partition of every row that satisfies `predicate`.
+// Projects `predicate` onto the fields of `spec`. The result holds for the partition of every row that satisfies
+// `predicate`.
 Predicate OnPartitions(const Predicate& predicate, const PartitionSpec& spec, const Type& row);
 
 }  // namespace meltrun::iceberg

@@ -63,7 +63,7 @@ std::optional<std::string_view> RecordView::EncodedMap(int field_id, avro::Node:
   return is_usual ? std::optional(DatumOf(*map).items) : std::nullopt;
 }
 
-void ForEachRecord(avro::Reader& file, const std::function<void(const RecordView&)>& visit) {
+void ForEachRecord(avro::ContainerReader& file, const std::function<void(const RecordView&)>& visit) {
   for (avro::Datum record; file.Next(record);) visit({file.record(), record.members});
 }
 

@@ -2,26 +2,28 @@
 
 #include <array>
 #include <optional>
-#include <vector>
 
 #include "avro/container.h"
 #include "base/error.h"
 #include "iceberg/literal.h"
 
-// The Avro records of manifests and manifest lists, one at a time and by field id.
+// Reading and writing the Avro records of manifests and manifest lists, one record at a time and by field id.
 namespace meltrun::iceberg {
 
-// A record, a map's entry, or an array's item as a record of one member. A member that the file lacks is null.
+// A read-only view of one decoded record. A map's entry is viewed as a record of two members, and an array's item as a
+// record of one. A member that the file lacks reads as null.
 class RecordView {
  public:
   RecordView(const avro::Node& node, std::span<const avro::Datum> members) : node_(node), members_(members) {}
 
+  // Returns the member with `field_id`, or nullopt if it is null. Throws if it is not a T.
   template <class T>
   std::optional<T> Find(int field_id) const {
     const avro::Node* member = NodeOf(field_id);
     return member ? FindAt<T>(member - node_.children.data()) : std::nullopt;
   }
 
+  // Like Find, but by the member's position.
   template <class T>
   std::optional<T> FindAt(size_t index) const {
     if (index >= members_.size() || IsNull(members_[index].scalar)) return std::nullopt;
@@ -29,17 +31,20 @@ class RecordView {
     throw Error("a record's " + node_.children[index].field->name() + " has the wrong type");
   }
 
+  // Like Find, but throws if the member is null.
   template <class T>
   T Get(int field_id) const {
     if (auto value = Find<T>(field_id)) return *std::move(value);
     throw Error("a record lacks its field " + std::to_string(field_id));
   }
 
-  // The value as one of `type`, whatever type the writer gave it.
+  // Returns a member converted to `type`, whichever type the file's writer gave it. Throws if it cannot be converted.
   Literal ValueAs(const Type& type, int field_id) const;
+  // Returns a nested record. If that is null, so are all members of the view.
   RecordView Struct(int field_id) const;
 
-  // Calls `visit` with each item of a list or a map. An item that is a record is visited as itself.
+  // Calls `visit` with a RecordView of each item of a list or a map. An item that is a record is not wrapped in
+  // another.
   template <class Visit>
   void ForEachItem(int field_id, Visit visit) const {
     const avro::Node* list = NodeOf(field_id);
@@ -54,7 +59,8 @@ class RecordView {
     });
   }
 
-  // A map as it is encoded, and empty if it is null. Nothing unless it is from ints to `values`, without unions.
+  // Returns the still-encoded bytes of a map member, or "" if it is null. Returns nullopt unless the map has int keys
+  // and values of the kind `values`, neither of them in a union.
   std::optional<std::string_view> EncodedMap(int field_id, avro::Node::Kind values) const;
 
  private:
@@ -68,7 +74,8 @@ class RecordView {
   std::span<const avro::Datum> members_;
 };
 
-// Appends one struct. Every member must be given once, in any order; those that the type lacks are dropped.
+// Appends one record to an Arrow struct builder. Every member of the type must be set once, in any order. Put ignores a
+// field id that the type lacks.
 class RecordBuilder {
  public:
   RecordBuilder(const Type& type, arrow::ArrayBuilder& structs) : type_(type), structs_(structs) {
@@ -82,9 +89,11 @@ class RecordBuilder {
   void Put(int field_id, const std::optional<T>& value) {
     Put(field_id, value ? Literal(*value) : Literal());
   }
+  // Starts the nested record `field_id`.
   RecordBuilder Struct(int field_id) { return {TypeOf(field_id), Column(field_id)}; }
 
   const Type& TypeOf(int field_id) const { return type_.Child(field_id)->type; }
+  // Returns the builder of a member, for appending a list or a map directly.
   arrow::ArrayBuilder& Column(int field_id) {
     return *structs_.child(static_cast<int>(type_.Child(field_id) - type_.fields.data()));
   }
@@ -94,8 +103,11 @@ class RecordBuilder {
   arrow::ArrayBuilder& structs_;
 };
 
-void ForEachRecord(avro::Reader& file, const std::function<void(const RecordView&)>& visit);
+// Calls `visit` with each remaining record of `file`.
+void ForEachRecord(avro::ContainerReader& file, const std::function<void(const RecordView&)>& visit);
+// Returns an empty struct builder for records of `type`, to be filled through RecordBuilder.
 std::unique_ptr<arrow::ArrayBuilder> NewRecords(const Type& type);
+// Encodes the records in `structs` as an Avro file. `name` is the name of the Avro record type.
 std::string WriteRecords(const Type& type, arrow::ArrayBuilder& structs, const std::string& name,
                          avro::Metadata metadata);
 

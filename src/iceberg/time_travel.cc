@@ -25,11 +25,10 @@ TableView ViewAsOf(const TableMetadata& table, int64_t timestamp_ms) {
   for (const SnapshotLogEntry& entry : table.snapshot_log | std::views::reverse) {
     if (entry.timestamp_ms <= timestamp_ms) return ViewOfSnapshot(table, entry.snapshot_id);
   }
-  throw Error(fmt::format("the table has no snapshot as old as {}Z", FormatTimestamp(timestamp_ms, kMillisecond)),
+  throw Error(fmt::format("the table has no snapshot as old as {}", FormatInstant(timestamp_ms)),
               table.snapshot_log.empty()
                   ? "It has no history."
-                  : fmt::format("Its history starts at {}Z.",
-                                FormatTimestamp(table.snapshot_log[0].timestamp_ms, kMillisecond)));
+                  : fmt::format("Its history starts at {}.", FormatInstant(table.snapshot_log[0].timestamp_ms)));
 }
 
 TableView ViewOfRef(const TableMetadata& table, const std::string& name) {

@@ -56,9 +56,7 @@ const Field* Type::Child(int field_id) const {
 }
 
 std::vector<std::string> Type::ChildNames() const {
-  std::vector<std::string> names;
-  for (const Field& field : fields) names.push_back(field.name);
-  return names;
+  return {std::from_range, fields | std::views::transform(&Field::name)};
 }
 
 bool Type::operator==(const Type&) const = default;

@@ -40,12 +40,12 @@ constexpr auto kNames = std::to_array<NamedType>({
 });
 
 // "map<a, b>" as its head and its arguments.
-struct Call {
+struct TypeSyntax {
   std::string head;
   std::vector<std::string> arguments;
 };
 
-Call SplitCall(std::string_view text) {
+TypeSyntax SplitType(std::string_view text) {
   text = absl::StripAsciiWhitespace(text);
   const size_t open = text.find_first_of("(<[");
   if (open == std::string_view::npos || !std::string_view(")>]").contains(text.back())) {
@@ -55,20 +55,20 @@ Call SplitCall(std::string_view text) {
           SplitList(text.substr(open + 1, text.size() - open - 2))};
 }
 
-std::optional<Type> ParsePrimitive(const Call& call) {
+std::optional<Type> ParsePrimitive(const TypeSyntax& syntax) {
   std::vector<int> numbers;
-  for (const std::string& argument : call.arguments) {
+  for (const std::string& argument : syntax.arguments) {
     if (!absl::SimpleAtoi(argument, &numbers.emplace_back()) || numbers.back() < 0) return std::nullopt;
   }
-  if (call.head == "fixed" && numbers.size() == 1 && numbers[0] > 0) return Type{TypeId::kFixed, numbers[0]};
-  if (call.head == "decimal" || call.head == "numeric") {
+  if (syntax.head == "fixed" && numbers.size() == 1 && numbers[0] > 0) return Type{TypeId::kFixed, numbers[0]};
+  if (syntax.head == "decimal" || syntax.head == "numeric") {
     if (numbers.size() == 1) numbers.push_back(0);
     if (numbers.size() != 2 || numbers[0] < 1 || numbers[0] > kDecimalPrecisionMax || numbers[1] > numbers[0]) {
       return std::nullopt;
     }
     return Type::Decimal(numbers[0], numbers[1]);
   }
-  const auto* named = std::ranges::find(kNames, call.head, &NamedType::first);
+  const auto* named = std::ranges::find(kNames, syntax.head, &NamedType::first);
   return named != kNames.end() && numbers.empty() ? std::optional(Type{named->second}) : std::nullopt;
 }
 
@@ -91,16 +91,16 @@ std::string ToString(const Type& type) {
 }
 
 Type ParseType(std::string_view text) {
-  const Call call = SplitCall(text);
-  const auto argument = [&](size_t i) { return Field{.type = ParseType(call.arguments[i])}; };
-  if ((call.head == "list" || call.head == "array") && call.arguments.size() == 1) return Type::List(argument(0));
-  if (call.head == "map" && call.arguments.size() == 2) return Type::Map(argument(0), argument(1));
-  if (call.head == "struct" && !call.arguments.empty()) {
+  const TypeSyntax syntax = SplitType(text);
+  const auto argument = [&](size_t i) { return Field{.type = ParseType(syntax.arguments[i])}; };
+  if ((syntax.head == "list" || syntax.head == "array") && syntax.arguments.size() == 1) return Type::List(argument(0));
+  if (syntax.head == "map" && syntax.arguments.size() == 2) return Type::Map(argument(0), argument(1));
+  if (syntax.head == "struct" && !syntax.arguments.empty()) {
     Type type = Type::Struct({});
-    for (const std::string& member : call.arguments) type.fields.push_back(ParseField(member));
+    for (const std::string& member : syntax.arguments) type.fields.push_back(ParseField(member));
     return type;
   }
-  if (const auto type = ParsePrimitive(call); type && type->id != TypeId::kUnknown) return *type;
+  if (const auto type = ParsePrimitive(syntax); type && type->id != TypeId::kUnknown) return *type;
   throw Error::Usage(fmt::format("\"{}\" is not a type", absl::StripAsciiWhitespace(text)),
                      "The types are boolean, int, long, float, double, decimal(P,S) up to 38 digits, date, time, "
                      "timestamp, timestamptz, timestamp_ns, timestamptz_ns, string, uuid, binary, fixed[N], list<T>, "
@@ -141,7 +141,7 @@ Json ToJson(const Type& type) {
 Type TypeFromJson(const Json& json) {
   if (json.is_string()) {
     const auto& name = json.get_ref<const std::string&>();
-    return ParsePrimitive(SplitCall(name)).value_or(Type{.id = TypeId::kOpaque, .opaque_name = name});
+    return ParsePrimitive(SplitType(name)).value_or(Type{.id = TypeId::kOpaque, .opaque_name = name});
   }
   const auto child = [&](const std::string& name) {
     return Field{json.at(name + "-id"), name, TypeFromJson(json.at(name)), json.value(name + "-required", false)};

@@ -2,10 +2,10 @@
 
 #include "iceberg/literal.h"
 
-// Loops over a column's values that are compiled for each type.
+// Helpers for loops over a column's values that are compiled once for each type.
 namespace meltrun::iceberg {
 
-// The order of Compare.
+// Orders the plain values that VisitValues gives as Compare orders Literals.
 struct ValueLess {
   bool operator()(double a, double b) const { return Compare(a, b) < 0; }
   template <class T>
@@ -14,8 +14,9 @@ struct ValueLess {
   }
 };
 
-// Calls `visit(stored, value_at)`. The type of `stored` is the one that a Literal has for the column, and
-// `value_at(row)` gives a value that converts to it. `column` is primitive, and neither all null nor a dictionary.
+// Calls `visit(stored, value_at)` once, so that a loop in `visit` is compiled for the column's type. `stored` is a
+// dummy of the C++ type that a Literal uses for the column, and `value_at(row)` returns a value that converts to that
+// type. `column` must be primitive, not all null, and not dictionary-encoded.
 template <class Visit>
 void VisitValues(const arrow::Array& column, Visit visit) {
   const auto numbers = [&]<class Held, class Stored>(Held, Stored stored) {

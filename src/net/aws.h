@@ -6,16 +6,19 @@
 
 namespace meltrun::net {
 
+// AWS credentials.
 struct AwsKeys {
   std::string id;
   std::string secret;
-  std::string session_token;
+  std::string session_token;  // Empty unless the credentials are temporary.
 };
 
-// From the properties `PREFIX.access-key-id` and so on, or else from AWS's usual chain: variables, profiles, SSO, web
-// identity, a container's or an instance's role. Ask for each request, as they expire. Throws if there are none.
+// Returns the credentials in the properties `PREFIX.access-key-id` and so on, or else those of AWS's default provider
+// chain: environment variables, profiles, SSO, web identity, and container or instance roles. Call it for each request,
+// because credentials expire. Throws if none are found.
 AwsKeys FindAwsKeys(const Properties& properties, const std::string& prefix);
-// From the property `name`, `client.region`, the variables or the profile; us-east-1 if none has one.
+// Returns the region from the first of these that has one: the property `name`, the property `client.region`, the
+// environment, the AWS profile. The default is us-east-1.
 std::string FindAwsRegion(const Properties& properties, std::string_view name);
 
 }  // namespace meltrun::net

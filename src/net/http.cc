@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/error.h"
 #include "base/machine.h"
 #include "base/random.h"
 #include "base/units.h"
@@ -18,12 +17,12 @@ namespace meltrun::net {
 namespace {
 
 size_t OnBody(char* data, size_t, size_t size, void* response) {
-  static_cast<Response*>(response)->body.append(data, size);
+  static_cast<HttpResponse*>(response)->body.append(data, size);
   return size;
 }
 
 size_t OnHeader(char* data, size_t, size_t size, void* target) {
-  Response& response = *static_cast<Response*>(target);
+  HttpResponse& response = *static_cast<HttpResponse*>(target);
   const std::string_view line(data, size);
   const size_t colon = line.find(':');
   if (colon == std::string_view::npos) return size;
@@ -35,7 +34,7 @@ size_t OnHeader(char* data, size_t, size_t size, void* target) {
   return size;
 }
 
-auto HeaderList(const Request& request) {
+auto HeaderList(const HttpRequest& request) {
   // An empty value takes away a header that libcurl would add.
   Properties headers = Overlaid({{"Expect", ""}, {"Content-Type", ""}}, request.headers);
   if (request.signing && !request.signing->keys.session_token.empty()) {
@@ -65,10 +64,10 @@ HttpClient::Handle HttpClient::TakeHandle() {
   return handle;
 }
 
-Response HttpClient::Send(const Request& request) {
+HttpResponse HttpClient::Send(const HttpRequest& request) {
   Handle handle = TakeHandle();
   const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(handle.get(), option, value); };
-  Response response;
+  HttpResponse response;
   std::array<char, CURL_ERROR_SIZE> failure{};
   const auto headers = HeaderList(request);
   set(CURLOPT_URL, (request.url + (request.query.empty() ? "" : "?") + QueryText(request.query)).c_str());
@@ -109,11 +108,11 @@ Response HttpClient::Send(const Request& request) {
   if (code == CURLE_OK) {
     response.status = static_cast<int>(status);
   } else {
-    constexpr std::array kHopeless = {CURLE_URL_MALFORMAT, CURLE_UNSUPPORTED_PROTOCOL, CURLE_PEER_FAILED_VERIFICATION,
-                                      CURLE_SSL_CACERT_BADFILE};
+    constexpr std::array kPermanent = {CURLE_URL_MALFORMAT, CURLE_UNSUPPORTED_PROTOCOL, CURLE_PEER_FAILED_VERIFICATION,
+                                       CURLE_SSL_CACERT_BADFILE};
     response = {.failure = failure[0] != '\0' ? failure.data() : curl_easy_strerror(code),
                 .reached_server = bytes_sent > 0 || code == CURLE_SEND_ERROR,
-                .is_hopeless = std::ranges::contains(kHopeless, code)};
+                .is_permanent = std::ranges::contains(kPermanent, code)};
   }
   curl_easy_reset(handle.get());
   const std::scoped_lock lock(mutex_);
@@ -121,12 +120,12 @@ Response HttpClient::Send(const Request& request) {
   return response;
 }
 
-Response WithRetries(Clock& clock, int64_t retries, bool (Response::*is_worth_repeating)() const,
-                     const std::function<Response()>& attempt) {
+HttpResponse WithRetries(Clock& clock, int64_t retries, bool (HttpResponse::*is_worth_repeating)() const,
+                         const std::function<HttpResponse()>& attempt) {
   constexpr int64_t kPauseMaxMs = 20'000;
   for (int64_t pause_ms = 50;; pause_ms = std::min(2 * pause_ms, kPauseMaxMs)) {
-    Response response = attempt();
-    if (retries-- <= 0 || response.is_hopeless || !(response.*is_worth_repeating)()) return response;
+    HttpResponse response = attempt();
+    if (retries-- <= 0 || response.is_permanent || !(response.*is_worth_repeating)()) return response;
     int32_t asked_s = 0;
     if (!absl::SimpleAtoi(TextProperty(response.headers, "retry-after"), &asked_s)) asked_s = 0;
     const int64_t random_ms = pause_ms / 2 + RandomPositiveInt64() / 2 % pause_ms;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -15,45 +14,49 @@
 
 namespace meltrun::net {
 
-// AWS Signature Version 4.
+// What is needed to sign a request with AWS Signature Version 4.
 struct Signing {
   std::string service;
   std::string region;
   AwsKeys keys;
 };
 
-struct Request {
+// An HTTP request for HttpClient to send.
+struct HttpRequest {
   std::string method = "GET";
-  std::string url;  // Its path is escaped already.
+  std::string url;  // Without the query. The path must be percent-encoded already.
   Properties query;
   Properties headers;
   std::string_view body;
   std::optional<Signing> signing;
-  std::string trusted_file;  // Certificates to trust in place of the system's.
+  std::string trusted_file;  // A file of CA certificates to use instead of the system's.
 };
 
-struct Response {
-  int status = 0;      // 0 if no whole answer came.
+// The server's response to a request, or the reason why there was none.
+struct HttpResponse {
+  int status = 0;      // 0 if no complete response arrived.
   Properties headers;  // By their names in lower case.
   std::string body;
-  std::string failure;  // Why none came.
-  bool reached_server = true;
-  bool is_hopeless = false;  // As with a malformed address or an untrusted certificate.
+  std::string failure;         // Why no response arrived, if `status` is 0.
+  bool reached_server = true;  // False if the request is known not to have been sent.
+  bool is_permanent = false;   // No retry can help, as with a malformed URL or an untrusted certificate.
 
   bool ok() const { return status / 100 == 2; }
-  // Whether the server is known to have done nothing, and may do it if asked again.
+  // Whether the server certainly did not act on the request, so that even a non-idempotent request can be retried.
   bool was_turned_away() const { return !reached_server || status == 429; }
+  // Whether the failure may be temporary. The server may still have acted on the request.
   bool is_transient() const {
     return status == 0 || status == 408 || status == 429 || (status >= 500 && status != 501);
   }
-  ErrorKind error_kind() const { return is_transient() && !is_hopeless ? ErrorKind::kOutage : ErrorKind::kFailed; }
+  ErrorKind error_kind() const { return is_transient() && !is_permanent ? ErrorKind::kOutage : ErrorKind::kFailed; }
 };
 
-// Keeps connections open between requests. Safe for concurrent use.
+// A blocking HTTP client that keeps connections open between requests. Thread-safe.
 class HttpClient {
  public:
-  // One attempt. It gives up on a server that does not connect within 10 s, or is silent for 60 s.
-  Response Send(const Request& request);
+  // Makes one attempt, and reports a network failure in the response instead of throwing. It gives up on a server that
+  // does not connect within 10 s, or is silent for 60 s.
+  HttpResponse Send(const HttpRequest& request);
 
  private:
   using Handle = std::unique_ptr<void, void (*)(void*)>;
@@ -64,20 +67,21 @@ class HttpClient {
   std::vector<Handle> idle_;
 };
 
-// Repeats `attempt` for as long as `is_worth_repeating`, up to `retries` times, with random pauses that double.
-Response WithRetries(Clock& clock, int64_t retries, bool (Response::*is_worth_repeating)() const,
-                     const std::function<Response()>& attempt);
+// Calls `attempt`, and retries up to `retries` times while `is_worth_repeating` holds for the response. It waits with
+// exponential backoff and jitter, and honours Retry-After. Returns the last response.
+HttpResponse WithRetries(Clock& clock, int64_t retries, bool (HttpResponse::*is_worth_repeating)() const,
+                         const std::function<HttpResponse()>& attempt);
 
-// The libraries look for trusted certificates where they were installed. If they have been moved, this points them at
-// the system's. Call it before there are other threads.
+// libcurl and OpenSSL look for CA certificates under the path where they were first installed. If there are none, this
+// points them at the system's. Call it before any other thread starts.
 void FindTrustedCertificates();
 
 // Percent-encodes all but letters, digits, "-._~" and the characters in `kept`.
 std::string Escaped(std::string_view text, std::string_view kept = "");
 std::string Unescaped(std::string_view text);
-// "a=1&b=2"
+// Returns `query` as a percent-encoded query string, like "a=1&b=2".
 std::string QueryText(const Properties& query);
-// `url` without the parts that may hold a secret, for a message.
+// Returns `url` without its user, password and query, which may hold secrets. Use it for URLs in messages.
 std::string Redacted(std::string_view url);
 
 }  // namespace meltrun::net

@@ -95,7 +95,7 @@ PostgresConnection::Result PostgresConnection::Execute(const std::string& statem
                        : PQsendQueryParams(connection_.get(), statement.c_str(), static_cast<int>(values.size()),
                                            nullptr, values.data(), nullptr, nullptr, 0);
   if (sent == 0) Fail();
-  return Conclude();
+  return ReadResults();
 }
 
 void PostgresConnection::AwaitResult() {
@@ -113,7 +113,7 @@ void PostgresConnection::AwaitResult() {
   }
 }
 
-PostgresConnection::Result PostgresConnection::Conclude() {
+PostgresConnection::Result PostgresConnection::ReadResults() {
   using Answer = std::unique_ptr<PGresult, decltype(&PQclear)>;
   Answer last(nullptr, PQclear);
   for (is_copying_ = false; !is_copying_;) {
@@ -147,15 +147,15 @@ std::optional<std::string_view> PostgresConnection::TakeCopied() {
   copied_.reset(bytes);
   if (size > 0) return std::string_view(bytes, size);
   if (size == -2) Fail();
-  if (size == -1) Conclude();
+  if (size == -1) ReadResults();
   return std::nullopt;
 }
 
-void PostgresConnection::AwaitInput(Millis patience) const {
+void PostgresConnection::AwaitInput(Millis timeout) const {
   pollfd input{socket_, POLLIN};
   if (poll(&input, 1, 0) > 0) return;
   // The server sends 8 KiB at a time, and waking for each would cost more than reading it.
-  if (poll(&input, 1, static_cast<int>(patience.count())) > 0) std::this_thread::sleep_for(Millis(1));
+  if (poll(&input, 1, static_cast<int>(timeout.count())) > 0) std::this_thread::sleep_for(Millis(1));
 }
 
 void PostgresConnection::SendCopied(std::string_view message) {

@@ -7,13 +7,14 @@
 
 namespace meltrun::net {
 
+// One end of a TCP connection.
 struct Endpoint {
-  std::string address;  // Numeric, of IPv4 or IPv6.
+  std::string address;  // A numeric IPv4 or IPv6 address.
   int port = 0;
 };
 
-// The user whose process holds the `client` end of a TCP connection within this machine, as the kernel knows it. Empty
-// if that end is on another machine, or has been closed.
+// Asks the kernel which user owns the `client` end of a TCP connection. Returns nullopt if that end is on another
+// machine or has been closed.
 std::optional<uid_t> SocketOwner(const Endpoint& client, const Endpoint& server);
 
 }  // namespace meltrun::net

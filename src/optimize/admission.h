@@ -1,5 +1,7 @@
 #pragma once
 
+// How optimizing work waits for a thread, and how it is cancelled.
+
 #include <functional>
 #include <stop_token>
 
@@ -7,19 +9,20 @@
 
 namespace meltrun::optimize {
 
+// Throws if a stop has been requested.
 inline void RequireRunning(const std::stop_token& stop) {
   if (stop.stop_requested()) throw Error("the work was stopped");
 }
 
-// Work for one thread, which takes its turn with that of other tables.
+// Work for one thread, which queues with the work of other tables.
 struct Job {
-  // It calls `step` often, which throws if the job is to stop.
+  // Must call `step` often, which throws if the job is to stop.
   std::function<void(const std::function<void()>& step)> work;
-  // Too long for others to wait for, so a step may let them go first. It keeps its memory meanwhile.
+  // The job is too long for others to wait for, so `step` may pause it to let them run. It keeps its memory meanwhile.
   bool is_long = false;
 };
 
-// Runs the job on the calling thread once there is room for it. Throws instead if told to stop first.
+// Waits for a free slot, and runs the job on the calling thread. Throws instead if a stop is requested first.
 using Admit = std::function<void(const std::stop_token& stop, const Job& job)>;
 
 }  // namespace meltrun::optimize

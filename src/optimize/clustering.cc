@@ -7,7 +7,7 @@ namespace meltrun::optimize {
 namespace {
 
 using namespace iceberg;
-using table::Standing;
+using table::SortState;
 
 Range RangeOf(const SortField& field, const Type& row, const DataFile& file) {
   if (!field.transform.keeps_order()) return {};
@@ -58,20 +58,20 @@ struct Clustering::Draft {
 };
 
 Clustering::Clustering(const TableMetadata& table, const table::RowOrder& order, const Files& files) : order_(order) {
-  const std::string settled = MarkOf(order, Standing::kSettled);
-  const std::string provisional = MarkOf(order, Standing::kProvisional);
+  const std::string settled = SortedFileSuffix(order, SortState::kSettled);
+  const std::string provisional = SortedFileSuffix(order, SortState::kProvisional);
   for (const table::FileTask& task : files) {
     const std::string_view stem = std::string_view(task.file->path).substr(0, task.file->path.rfind('.'));
     index_[task.file.get()] = members_.size();
     Member& member = members_.emplace_back(&task);
-    member.standing = stem.ends_with(settled)       ? Standing::kSettled
-                      : stem.ends_with(provisional) ? Standing::kProvisional
-                                                    : Standing::kUnsorted;
+    member.state = stem.ends_with(settled)       ? SortState::kSettled
+                   : stem.ends_with(provisional) ? SortState::kProvisional
+                                                 : SortState::kUnsorted;
     for (const SortField& field : order.fields) member.box.push_back(RangeOf(field, table.schema().row, *task.file));
   }
   if (order_.is_z || files.empty()) return;
   DropCommonFields();
-  if (const auto id = FindSortOrder(table, order.fields)) SettleThoseApart(*id);
+  if (const auto id = FindSortOrder(table, order.fields)) SettleDisjointFiles(*id);
 }
 
 // An order often starts with what the table is partitioned by.
@@ -84,7 +84,7 @@ void Clustering::DropCommonFields() {
 }
 
 // What another engine has sorted needs no second sorting, if it at most touches the other sorted files.
-void Clustering::SettleThoseApart(int sort_order_id) {
+void Clustering::SettleDisjointFiles(int sort_order_id) {
   Indexes sorted;
   for (const auto& [index, member] : std::views::enumerate(members_)) {
     if (member.task->file->sort_order_id == sort_order_id && IsBounded(member.box[0])) sorted.push_back(index);
@@ -97,7 +97,7 @@ void Clustering::SettleThoseApart(int sort_order_id) {
     const bool is_apart =
         (i == 0 || std::is_lteq(Compare(reached, range.lower))) &&
         (i + 1 == sorted.size() || std::is_lteq(Compare(range.upper, members_[sorted[i + 1]].box[0].lower)));
-    if (is_apart && member.standing == Standing::kUnsorted) member.standing = Standing::kSettled;
+    if (is_apart && member.state == SortState::kUnsorted) member.state = SortState::kSettled;
     if (i == 0 || std::is_gt(Compare(range.upper, reached))) reached = range.upper;
   }
 }
@@ -111,8 +111,7 @@ void Clustering::SortByLowerBound(Indexes& indexes) const {
   std::ranges::stable_sort(indexes, [&](size_t a, size_t b) {
     if (kind(a) != kind(b)) return kind(a) < kind(b);
     return std::ranges::lexicographical_compare(
-        members_[a].box, members_[b].box,
-        [](const Literal& x, const Literal& y) { return !IsNull(y) && (IsNull(x) || std::is_lt(Compare(x, y))); },
+        members_[a].box, members_[b].box, [](const Literal& x, const Literal& y) { return std::is_lt(Compare(x, y)); },
         &Range::lower, &Range::lower);
   });
 }
@@ -166,7 +165,7 @@ bool Clustering::Join(Draft& draft, const Draft& next, const Indexes& settled, c
 }
 
 // Takes what it can afford out of `provisional` and `settled`, the smallest runs first.
-Standing Clustering::Widen(Draft& draft, Indexes& provisional, Indexes& settled, double reach) const {
+SortState Clustering::Widen(Draft& draft, Indexes& provisional, Indexes& settled, double reach) const {
   // Bytes would mislead, as the same rows may take several times as many once they are sorted.
   const auto rows_of = [&](const Indexes& run) {
     return std::ranges::fold_left(run, int64_t{0},
@@ -196,7 +195,7 @@ Standing Clustering::Widen(Draft& draft, Indexes& provisional, Indexes& settled,
     const Box& box = members_[index].box;
     return !Overlap(draft.box, box) && !(order_.is_z ? std::ranges::equal(span, box, Covers) : Covers(span[0], box[0]));
   });
-  return take(spanned, settled) ? Standing::kSettled : Standing::kProvisional;
+  return take(spanned, settled) ? SortState::kSettled : SortState::kProvisional;
 }
 
 std::vector<Task> Clustering::Gather(const Files& chosen, const Limits& limits,
@@ -204,41 +203,41 @@ std::vector<Task> Clustering::Gather(const Files& chosen, const Limits& limits,
   Indexes seeds;
   for (const table::FileTask& task : chosen) seeds.push_back(index_.at(task.file.get()));
   std::ranges::sort(seeds);
-  std::map<Standing, Indexes> others;
+  std::map<SortState, Indexes> others;
   for (size_t index = 0; index < members_.size(); ++index) {
-    if (!std::ranges::binary_search(seeds, index)) others[members_[index].standing].push_back(index);
+    if (!std::ranges::binary_search(seeds, index)) others[members_[index].state].push_back(index);
   }
-  Indexes& settled = others[Standing::kSettled];
+  Indexes& settled = others[SortState::kSettled];
   SortByLowerBound(seeds);
   std::vector<Draft> drafts;
   for (const size_t index : seeds) {
-    const auto& [task, box, standing] = members_[index];
+    const auto& [task, box, state] = members_[index];
     Draft own{{*task},
               box,
               task->LiveBytes(),
               task->LiveRows(),
-              limits.all_are_new || standing != Standing::kSettled,
+              limits.all_are_new || state != SortState::kSettled,
               Touched(box, settled)};
     if (drafts.empty() || !Join(drafts.back(), own, settled, limits)) drafts.push_back(std::move(own));
   }
   // Those that would stay as they are may still be taken along.
   std::erase_if(drafts, [&](const Draft& draft) {
     if (is_worth_it(draft.inputs)) return false;
-    for (const table::FileTask& task : draft.inputs) others[StandingOf(task)].push_back(index_.at(task.file.get()));
+    for (const table::FileTask& task : draft.inputs) others[SortStateOf(task)].push_back(index_.at(task.file.get()));
     return true;
   });
-  for (auto& [standing, indexes] : others) std::ranges::sort(indexes);
+  for (auto& [state, indexes] : others) std::ranges::sort(indexes);
   std::vector<Task> tasks;
   for (Draft& draft : drafts) {
-    const Standing standing =
-        draft.has_newcomers ? Widen(draft, others[Standing::kProvisional], settled, limits.reach) : Standing::kSettled;
+    const SortState state = draft.has_newcomers ? Widen(draft, others[SortState::kProvisional], settled, limits.reach)
+                                                : SortState::kSettled;
     // Equal rows keep the order in which they were written.
     std::ranges::sort(draft.inputs, {}, [&](const table::FileTask& task) { return index_.at(task.file.get()); });
-    table::Sorting sorting{order_, standing};
+    table::Sorting sorting{order_, state};
     // In a file with low values, nulls would make every newcomer that has any reach across the whole partition.
     const bool is_one_file = draft.inputs.size() == members_.size() && LiveBytesOf(draft.inputs) <= limits.file_bytes;
-    if (!order_.is_z && draft.has_newcomers && standing == Standing::kSettled && !is_one_file)
-      sorting.parted_field = leading_field_;
+    if (!order_.is_z && draft.has_newcomers && state == SortState::kSettled && !is_one_file)
+      sorting.null_split_field = leading_field_;
     tasks.push_back({Task::Kind::kRewrite, std::move(draft.inputs), sorting});
   }
   return tasks;

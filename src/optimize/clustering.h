@@ -3,7 +3,6 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "iceberg/pruning.h"
@@ -11,55 +10,58 @@
 
 namespace meltrun::optimize {
 
-// How the files of one partition stand to an order, and which to sort together. It goes by their bounds and names.
+// Decides which files of one partition to sort together, judging by their bounds and names.
 //
-// The settled files barely overlap. Newcomers are sorted together with the settled files that they overlap. If those
-// are too many to be worth it yet, they become a provisional run, which later newcomers take along once it is small
-// enough beside them.
+// Settled files barely overlap each other. New files are sorted together with the settled files that they overlap. If
+// that would rewrite too many rows, they are sorted alone into a provisional run, which a later sort includes once the
+// run is small enough relative to that sort's new files.
 class Clustering {
  public:
   using Files = std::vector<table::FileTask>;
 
   struct Limits {
-    double reach = 0;  // Newcomers take along files of up to so many times their rows.
-    int64_t file_bytes = 0;
-    bool all_are_new = false;
+    double reach = 0;          // A sort includes overlapping files of up to this many times its own rows.
+    int64_t file_bytes = 0;    // The target size of an output file.
+    bool all_are_new = false;  // Treats even the chosen files that are settled as new.
   };
 
-  // `order` fits the table, and `files` outlive this.
+  // `order` must fit the table's schema, and `files` must outlive this object.
   Clustering(const iceberg::TableMetadata& table, const table::RowOrder& order, const Files& files);
 
-  table::Standing StandingOf(const table::FileTask& task) const {
-    return members_[index_.at(task.file.get())].standing;
-  }
-  // The sum, over the files, of the others that each one's bounds overlap. It is estimated if they are many.
+  table::SortState SortStateOf(const table::FileTask& task) const { return members_[index_.at(task.file.get())].state; }
+  // Counts, for each file, the other files that its bounds overlap, and returns the sum. With many files it is
+  // estimated from a sample.
   double Overlaps() const;
 
-  // Groups the `chosen` files, and adds to each group that `is_worth_it` the others that should go with it.
+  // Groups the `chosen` files, and returns a sorting task for each group that `is_worth_it` accepts. A task also
+  // includes the overlapping files that `limits` allow.
   std::vector<Task> Gather(const Files& chosen, const Limits& limits,
                            const std::function<bool(const Files&)>& is_worth_it) const;
 
  private:
-  using Box = std::vector<iceberg::Range>;  // One for each field of the order.
+  using Box = std::vector<iceberg::Range>;  // A file's bounds in each field of the order.
   using Indexes = std::vector<size_t>;      // Into `members_`, ascending.
 
   struct Member {
     const table::FileTask* task;
     Box box;
-    table::Standing standing;
+    table::SortState state;
   };
-  struct Draft;
+  struct Draft;  // A task being assembled.
 
   void DropCommonFields();
-  void SettleThoseApart(int sort_order_id);
+  void SettleDisjointFiles(int sort_order_id);
   void SortByLowerBound(Indexes& indexes) const;
   bool Overlap(const Box& a, const Box& b) const;
+  // Returns the members of `among` that overlap `box`.
   Indexes Touched(const Box& box, const Indexes& among) const;
+  // Merges `next` into `draft` if they should be one task, and returns whether it did.
   bool Join(Draft& draft, const Draft& next, const Indexes& settled, const Limits& limits) const;
-  table::Standing Widen(Draft& draft, Indexes& provisional, Indexes& settled, double reach) const;
+  // Moves overlapping files from `provisional` and `settled` into `draft`, and returns the state of its output.
+  table::SortState Widen(Draft& draft, Indexes& provisional, Indexes& settled, double reach) const;
 
   table::RowOrder order_;
-  size_t leading_field_ = 0;  // The boxes leave out those before it.
+  size_t leading_field_ = 0;  // The boxes omit the fields before this one, in which all files have one value.
   std::vector<Member> members_;
   absl::flat_hash_map<const iceberg::DataFile*, size_t> index_;
 };

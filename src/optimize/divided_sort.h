@@ -7,11 +7,12 @@
 
 namespace meltrun::optimize {
 
-// Runs tasks side by side, and gives their results in the same order.
-using RunTasks = std::function<std::vector<Result>(const std::vector<Task>&)>;
+// Runs tasks in parallel, and returns their results in the same order.
+using RunTasks = std::function<std::vector<TaskResult>(const std::vector<Task>&)>;
 
-// Does a sort of several parts in three stages of tasks, and gives what one task would have. The first samples the
-// keys. The second deals the rows into ranges of the order, through files in `store`. The third sorts each range.
-Result SortInParts(const Task& whole, const RunTasks& run, storage::StagingStore& store);
+// Runs a sort whose `parts` is above 1 as three stages of smaller tasks, and returns the result that one task would
+// have had. The first stage samples the keys. The second shuffles the rows into ranges of the order, through temporary
+// files in `store`. The third sorts each range.
+TaskResult SortInParts(const Task& whole, const RunTasks& run, storage::StagingStore& store);
 
 }  // namespace meltrun::optimize

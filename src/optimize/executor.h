@@ -7,20 +7,20 @@
 
 namespace meltrun::optimize {
 
-// An executor has retries of its own, so a pass ends at this.
+// An executor could not run a task. Executors retry by themselves, so a pass does not retry after this error.
 struct ExecutorFailure : Error {
   using Error::Error;
 };
 
-// Has tasks run in other processes. Safe for concurrent use.
+// Runs optimizing tasks in other processes. Safe for concurrent use.
 class Executor {
  public:
   virtual ~Executor() = default;
 
   virtual const char* name() const = 0;
-  // How many tasks to give it at once.
+  // The number of tasks to submit at once.
   virtual int width() const = 0;
-  // Gives `task` to `meltrun task`, and waits for its result. It calls `step` often, which throws to give it up.
+  // Passes `task` to `meltrun task`, and waits for the result. Calls `step` often, which may throw to cancel the task.
   virtual Json Run(Json task, const std::function<void()>& step) = 0;
 };
 

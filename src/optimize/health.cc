@@ -52,14 +52,14 @@ Health Health::Of(const table::Table& table, const Policy& policy) {
   return health;
 }
 
-Orderliness Orderliness::Of(const table::Table& table, const table::RowOrder& order) {
-  Orderliness result;
+OrderStats OrderStats::Of(const table::Table& table, const table::RowOrder& order) {
+  OrderStats result;
   const std::vector<table::FileTask> all = CurrentTasks(table);
   for (const auto& [partition, files] : ByPartition(all)) {
     const Clustering clustering(table.metadata(), order, files);
     result.overlap += clustering.Overlaps() / static_cast<double>(all.size());
     for (const table::FileTask& task : files) {
-      if (clustering.StandingOf(task) != table::Standing::kUnsorted) continue;
+      if (clustering.SortStateOf(task) != table::SortState::kUnsorted) continue;
       ++result.unsorted_files;
       result.unsorted_bytes += task.file->size_bytes;
     }

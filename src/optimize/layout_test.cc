@@ -25,7 +25,7 @@ class Layout : public testing::Test, public Optimizable {
   }
   table::RowOrder Z(const std::string& text) const { return table::RowOrder::Z(text, Load().metadata().schema().row); }
   int64_t FilesFor(const std::string& where) const { return std::ssize(Find(where).plan.tasks); }
-  std::vector<storage::Listed> Sidecars() { return store.List(table::IndexesFolder(Load().metadata())); }
+  std::vector<storage::ObjectInfo> Sidecars() { return store.List(table::IndexesFolder(Load().metadata())); }
 
  private:
   test::Dice dice_{1};
@@ -36,13 +36,13 @@ TEST_F(Layout, OnlyWhatNewRowsOverlapIsSortedAgain) {
   Fill(20'000, 20);
   const Options sort{.order = Linear("value")};
   EXPECT_GE(Do({}, sort).data_files_added, 20);
-  EXPECT_LT(Orderliness::Of(Load(), Linear("value")).overlap, 0.2);
+  EXPECT_LT(OrderStats::Of(Load(), Linear("value")).overlap, 0.2);
 
   Append(50, 20'000, 21'000);
   Append(50, 870'000, 871'000);
-  EXPECT_EQ(Orderliness::Of(Load(), Linear("value")).unsorted_files, 2);
+  EXPECT_EQ(OrderStats::Of(Load(), Linear("value")).unsorted_files, 2);
   EXPECT_LE(Do({}, sort).data_files_removed, 6);
-  EXPECT_LT(Orderliness::Of(Load(), Linear("value")).overlap, 0.2);
+  EXPECT_LT(OrderStats::Of(Load(), Linear("value")).overlap, 0.2);
   EXPECT_EQ(Do({}, sort).commits, 0);
 }
 
@@ -75,7 +75,7 @@ TEST_F(Layout, ASortInPartsIsAsGoodAsAWholeOneAndCarriesLateDeletes) {
     EXPECT_LE(FilesFor("id >= 9000 AND id < 9400"), order.is_z ? files / 4 : files);
     EXPECT_EQ(Do({}, {.order = order}).commits, 0);
   }
-  for (const storage::Listed& file : store.List(Load().metadata().DataFolder()))
+  for (const storage::ObjectInfo& file : store.List(Load().metadata().DataFolder()))
     EXPECT_THAT(file.location, testing::Not(testing::ContainsRegex("trail$|-part")));
 }
 

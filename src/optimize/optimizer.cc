@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "optimize/clean/tidying.h"
+#include "optimize/clean/maintenance_commits.h"
 #include "optimize/divided_sort.h"
 #include "optimize/indexing.h"
 #include "optimize/publisher.h"
@@ -26,7 +26,7 @@ using table::FileTask;
 // Small partitions share a commit, so that a table of thousands does not get thousands of snapshots.
 constexpr int64_t kCommitInputBytes = kGiB;
 
-void Admitted(const Options& options, const std::stop_token& stop, const Job& job) {
+void RunAdmitted(const Options& options, const std::stop_token& stop, const Job& job) {
   if (options.admit) return options.admit(stop, job);
   job.work([&] { RequireRunning(stop); });
 }
@@ -53,15 +53,15 @@ class Round {
 
   // Adds the partitions that it commits to `finished`, and throws afterwards if that is not all of them.
   void Run(const std::vector<PartitionPlan>& plans, std::set<Partition>& finished) {
-    std::vector<std::vector<std::future<Result>>> running = Start(plans);
+    std::vector<std::vector<std::future<TaskResult>>> running = Start(plans);
     std::vector<PartitionResult> batch;
     int64_t batch_bytes = 0;
     for (const auto& [plan, futures] : std::views::zip(plans, running)) {
       try {
         PartitionResult partition{&plan};
         // A task on an engine that is cancelled just as it ends would leave its files.
-        if (options_.executor) std::ranges::for_each(futures, &std::future<Result>::wait);
-        for (std::future<Result>& future : futures) partition.results.push_back(future.get());
+        if (options_.executor) std::ranges::for_each(futures, &std::future<TaskResult>::wait);
+        for (std::future<TaskResult>& future : futures) partition.results.push_back(future.get());
         batch.push_back(std::move(partition));
         for (const FilePtr& input : plan.Inputs(Task::Kind::kRewrite)) batch_bytes += input->size_bytes;
       } catch (const std::exception&) {
@@ -76,14 +76,14 @@ class Round {
   }
 
  private:
-  std::vector<std::vector<std::future<Result>>> Start(const std::vector<PartitionPlan>& plans) {
+  std::vector<std::vector<std::future<TaskResult>>> Start(const std::vector<PartitionPlan>& plans) {
     for (const Task& task : plans | std::views::transform(&PartitionPlan::tasks) | std::views::join) {
       for (const FileTask& input : task.inputs) {
         deletes_.Register(input);
         rows_total_ += input.file->record_count * (task.parts > 1 ? 3 : 1);
       }
     }
-    std::vector<std::vector<std::future<Result>>> running;
+    std::vector<std::vector<std::future<TaskResult>>> running;
     for (const PartitionPlan& plan : plans) {
       running.emplace_back();
       for (const Task& task : plan.tasks) running.back().push_back(workers_.Submit([this, &task] { return Do(task); }));
@@ -91,27 +91,27 @@ class Round {
     return running;
   }
 
-  Result Do(const Task& task) {
-    Result result = task.parts > 1 ? SortInParts(task, std::bind_front(&Round::RunAll, this), store_) : RunOne(task);
+  TaskResult Do(const Task& task) {
+    auto result = task.parts > 1 ? SortInParts(task, std::bind_front(&Round::RunAll, this), store_) : RunOne(task);
     if (options_.executor)
-      Admitted(options_, stop_.get_token(), {[&](auto&) { IndexAhead(start_, result.rewrite.outputs); }});
+      RunAdmitted(options_, stop_.get_token(), {[&](auto&) { PrebuildKeyIndex(start_, result.rewrite.outputs); }});
     return result;
   }
 
-  std::vector<Result> RunAll(const std::vector<Task>& tasks) {
-    std::vector<Result> results(tasks.size());
+  std::vector<TaskResult> RunAll(const std::vector<Task>& tasks) {
+    std::vector<TaskResult> results(tasks.size());
     workers_.ForEach(tasks.size(), [&](size_t i) { results[i] = RunOne(tasks[i]); });
     return results;
   }
 
-  Result RunOne(const Task& task) {
-    Result result;
+  TaskResult RunOne(const Task& task) {
+    TaskResult result;
     const auto here = [&](const std::function<void()>& step) {
       result = Execute(start_, task, {&deletes_, [&](int64_t rows) {
                                         step();
                                         NoteProgress(rows);
                                       }});
-      IndexAhead(start_, result.rewrite.outputs);
+      PrebuildKeyIndex(start_, result.rewrite.outputs);
     };
     const auto elsewhere = [&](const std::function<void()>& step) {
       const int64_t started_ms = environment_.clock.NowMs();
@@ -121,7 +121,7 @@ class Round {
       for (const FileTask& input : task.inputs) NoteProgress(input.file->record_count);
     };
     const bool is_long = task.sorting && LiveBytesOf(task.inputs) > policy_.task_bytes_max;
-    Admitted(options_, stop_.get_token(), options_.executor ? Job{elsewhere} : Job{here, is_long});
+    RunAdmitted(options_, stop_.get_token(), options_.executor ? Job{elsewhere} : Job{here, is_long});
     return result;
   }
 
@@ -168,7 +168,7 @@ class Round {
   ThreadPool workers_;  // Last, since its tasks use the rest.
 };
 
-Work Foreseen(const table::Table& table, const std::vector<PartitionPlan>& plans) {
+Work EstimateWork(const table::Table& table, const std::vector<PartitionPlan>& plans) {
   Work work{.partitions = std::ssize(plans)};
   table::Change change;
   std::set<const DataFile*> converted;
@@ -194,26 +194,26 @@ class Pass {
       : table_(table),
         options_(options),
         policy_(Policy::Of(table.metadata().properties)),
-        occasion_{.mode = options.mode,
+        planning_{.mode = options.mode,
                   .is_asked_for = options.is_asked_for,
                   .now_ms = table.environment().clock.NowMs(),
                   .order = options.order,
                   .divides_sorts = options.executor != nullptr} {
     table::RequireWritable(table.metadata());
-    FilterOf(table.metadata(), policy_);  // No retry would mend it.
+    FilterOf(table.metadata(), policy_);  // Throws now for an invalid filter, which no retry would fix.
     const std::optional<int64_t> last_full_ms = History::Of(table.metadata()).last_full_ms;
-    occasion_.full_is_due = !options.mode && policy_.full_interval &&
-                            (!last_full_ms || Millis(occasion_.now_ms - *last_full_ms) >= *policy_.full_interval);
+    planning_.full_is_due = !options.mode && policy_.full_interval &&
+                            (!last_full_ms || Millis(planning_.now_ms - *last_full_ms) >= *policy_.full_interval);
   }
 
-  Report Run() && {
+  PassReport Run() && {
     for (int64_t failures = 0; !options_.stop.stop_requested(); ++failures) {
       try {
         if (failures > 0) table_.Refresh();
         RunRounds();
         UpdateIndexes(table_,
                       {options_.dry_run, options_.is_asked_for,
-                       std::bind_front(Admitted, std::cref(options_), options_.stop), options_.before_work},
+                       std::bind_front(RunAdmitted, std::cref(options_), options_.stop), options_.before_work},
                       report_.work);
         break;
       } catch (const std::exception& error) {
@@ -233,10 +233,10 @@ class Pass {
     constexpr int kRoundsMax = 8;
     for (int round = 0; round < kRoundsMax && table_.current_snapshot() != nullptr; ++round) {
       std::vector<PartitionPlan> plans;
-      Admitted(options_, options_.stop,
-               {[&](const auto&) { plans = Plan(table_.metadata(), CurrentTasks(table_), policy_, occasion_); }});
+      RunAdmitted(options_, options_.stop,
+                  {[&](const auto&) { plans = Plan(table_.metadata(), CurrentTasks(table_), policy_, planning_); }});
       if (options_.dry_run) {
-        report_ = {Foreseen(table_, plans), plans};
+        report_ = {EstimateWork(table_, plans), plans};
         return;
       }
       if (plans.empty()) break;
@@ -244,11 +244,11 @@ class Pass {
       report_.plans.append_range(plans);
       const int64_t commits = report_.work.commits;
       const int64_t sequence_number = table_.metadata().last_sequence_number;
-      Round(table_, policy_, options_, report_.work).Run(plans, occasion_.finished);
+      Round(table_, policy_, options_, report_.work).Run(plans, planning_.finished);
       const int64_t own = report_.work.commits - commits;
       if (own == 0 || table_.metadata().last_sequence_number != sequence_number + own || options_.stop.stop_requested())
         return;
-      occasion_.finished.clear();
+      planning_.finished.clear();
     }
     if (!options_.is_asked_for || options_.dry_run) return;
     const int64_t dropped = DropDanglingDeletes(table_, /*dry_run=*/false);
@@ -258,12 +258,12 @@ class Pass {
   table::Table& table_;
   const Options& options_;
   const Policy policy_;
-  Occasion occasion_;
-  Report report_;
+  PlanOptions planning_;
+  PassReport report_;
 };
 
 }  // namespace
 
-Report Optimize(table::Table& table, const Options& options) { return Pass(table, options).Run(); }
+PassReport Optimize(table::Table& table, const Options& options) { return Pass(table, options).Run(); }
 
 }  // namespace meltrun::optimize

@@ -392,7 +392,8 @@ TEST_P(RandomTable, NoPassChangesARowAndASecondDoesNothing) {
     ASSERT_TRUE(!has_lineage || Lineage() == lineage);
     ExpectLookupsToAgreeWith(rows);
     table::Table table = Load();
-    const Report again = Optimize(table, {.mode = mode, .order = options.order, .is_asked_for = options.is_asked_for});
+    const PassReport again =
+        Optimize(table, {.mode = mode, .order = options.order, .is_asked_for = options.is_asked_for});
     ASSERT_EQ(again.work.commits + again.work.index_bytes_written, 0) << again.work.Describe();
     ASSERT_TRUE(again.plans.empty()) << again.plans[0].reason;
     ASSERT_TRUE(mode != Mode::kFull || !table.metadata().Property(kFilterProperty).empty() || Files().deletes.empty());

@@ -17,13 +17,13 @@ namespace {
 
 using namespace iceberg;
 using table::FileTask;
-using table::Standing;
+using table::SortState;
 using Files = std::vector<FileTask>;
 
 constexpr int64_t kOutsizedRatio = 2;
 constexpr double kBoundless = std::numeric_limits<double>::infinity();
 
-Files Those(const Files& files, auto condition) { return {std::from_range, files | std::views::filter(condition)}; }
+Files Where(const Files& files, auto condition) { return {std::from_range, files | std::views::filter(condition)}; }
 
 // A rewrite gives all of its files one data sequence number, below their own. Such a set is as good as it gets.
 bool IsOneRewrite(const Files& files) {
@@ -43,12 +43,12 @@ std::set<FilePtr> LooseDeletesOf(const Files& files) {
 
 class Planner {
  public:
-  Planner(const TableMetadata& table, const Policy& policy, const Occasion& occasion)
+  Planner(const TableMetadata& table, const Policy& policy, const PlanOptions& planning)
       : table_(table),
         policy_(policy),
-        occasion_(occasion),
+        planning_(planning),
         matches_(table::MayHoldMatches(table, FilterOf(table, policy))),
-        order_(occasion.order ? occasion.order : StandingOrder(table, policy)) {}
+        order_(planning.order ? planning.order : ConfiguredOrder(table, policy)) {}
 
   std::vector<PartitionPlan> PlanAll(Files all) {
     absl::flat_hash_set<std::string_view> paths(all.size());
@@ -59,12 +59,12 @@ class Planner {
     std::map<Partition, PartitionPlan> plans;
     std::set<FilePtr> to_clear;
     for (const auto& [partition, files] : partitions) {
-      if (occasion_.finished.contains(partition)) continue;
-      const Files own = Those(files, [&](const FileTask& task) { return matches_(*task.file); });
+      if (planning_.finished.contains(partition)) continue;
+      const Files own = Where(files, [&](const FileTask& task) { return matches_(*task.file); });
       std::optional<PartitionPlan> plan;
-      if (occasion_.mode == Mode::kFull || occasion_.full_is_due) plan = PlanFull(partition, own);
-      if (!plan && occasion_.mode != Mode::kFull)
-        plan = PlanByTriggers(partition, Those(own, [&](const FileTask& task) { return !IsListedTwice(task); }));
+      if (planning_.mode == Mode::kFull || planning_.full_is_due) plan = PlanFull(partition, own);
+      if (!plan && planning_.mode != Mode::kFull)
+        plan = PlanByTriggers(partition, Where(own, [&](const FileTask& task) { return !IsListedTwice(task); }));
       if (!plan) continue;
       plans[partition] = *std::move(plan);
       to_clear.merge(LooseDeletesOf(own));
@@ -83,12 +83,12 @@ class Planner {
   }
 
  private:
-  // A part makes at least two files, as its last may be small. Every part is dealt a file by every other.
+  // A part makes at least two files, as its last may be small. The shuffle writes up to parts * parts files.
   void Complete(Task& task, Mode mode) const {
     constexpr int64_t kPartsMax = 64;
     task.file_bytes = policy_.target_bytes;
     task.takes_current_spec = mode == Mode::kFull && !task.sorting;
-    if (!task.sorting || !occasion_.divides_sorts) return;
+    if (!task.sorting || !planning_.divides_sorts) return;
     const int64_t part_bytes = std::max(policy_.task_bytes_max, 2 * std::min(policy_.target_bytes, INT64_MAX / 2));
     task.parts = std::min(table::FilesFor(task.inputs, part_bytes), kPartsMax);
   }
@@ -104,7 +104,7 @@ class Planner {
   bool HasManyDead(const FileTask& task) const { return task.DeadShare() > policy_.dead_ratio; }
 
   bool IsWorthRewritingAlone(const FileTask& task) const {
-    return HasManyDead(task) || (occasion_.is_asked_for && IsFragment(task) && task.has_deletes());
+    return HasManyDead(task) || (planning_.is_asked_for && IsFragment(task) && task.has_deletes());
   }
 
   std::optional<Clustering> ClusteringOf(const Files& files) const {
@@ -118,21 +118,21 @@ class Planner {
 
   std::optional<PartitionPlan> PlanFull(const Partition& partition, const Files& files) const {
     const int64_t with_deletes = std::ranges::count_if(files, &FileTask::has_deletes);
-    const Files undersized = Those(files, [&](const FileTask& task) { return IsUndersized(task); });
+    const Files undersized = Where(files, [&](const FileTask& task) { return IsUndersized(task); });
     const bool is_outdated = partition.spec_id != table_.default_spec_id;
     // Rows that change their spec are sorted afterwards, in their new partitions.
     const std::optional<Clustering> clustering = is_outdated ? std::nullopt : ClusteringOf(files);
     const auto is_unsettled = [&](const FileTask& task) {
-      return clustering && clustering->StandingOf(task) != Standing::kSettled;
+      return clustering && clustering->SortStateOf(task) != SortState::kSettled;
     };
-    const Files chosen = Those(files, [&](const FileTask& task) {
+    const Files chosen = Where(files, [&](const FileTask& task) {
       return policy_.full_rewrites_all || is_outdated || task.has_deletes() || IsUndersized(task) ||
              IsListedTwice(task) || is_unsettled(task);
     });
     PartitionPlan plan{partition, Mode::kFull};
     if (is_outdated && !files.empty()) {
       plan.reason = "it is of an older partition spec";
-    } else if (const size_t unsettled = Those(files, is_unsettled).size(); unsettled > 0) {
+    } else if (const size_t unsettled = Where(files, is_unsettled).size(); unsettled > 0) {
       plan.reason = ToSort(unsettled);
     } else if (with_deletes > 0) {
       plan.reason = Counted(with_deletes, "file") + " with deletes";
@@ -162,45 +162,45 @@ class Planner {
     int64_t rest = LiveBytesOf(fragments);
     for (; sizes.size() > 1 && sizes.back() > kOutsizedRatio * (rest - sizes.back()); sizes.pop_back())
       rest -= sizes.back();
-    return Those(fragments,
+    return Where(fragments,
                  [&](const FileTask& task) { return task.LiveBytes() <= sizes.back() || HasManyDead(task); });
   }
 
   // What a pass leaves is new, so this is the time since the last one. A file whose snapshot has expired counts as old.
   bool MinorIntervalHasPassed(const Files& fragments, std::set<FilePtr> files) const {
-    if (occasion_.mode) return true;
+    if (planning_.mode) return true;
     if (!policy_.minor_interval) return false;
     files.insert_range(fragments | std::views::transform(&FileTask::file));
-    return occasion_.is_asked_for || std::ranges::any_of(files, [&](const FilePtr& file) {
+    return planning_.is_asked_for || std::ranges::any_of(files, [&](const FilePtr& file) {
              const Snapshot* added = table_.FindSnapshot(file->snapshot_id);
-             return added == nullptr || Millis(occasion_.now_ms - added->timestamp_ms) >= *policy_.minor_interval;
+             return added == nullptr || Millis(planning_.now_ms - added->timestamp_ms) >= *policy_.minor_interval;
            });
   }
 
   std::optional<PartitionPlan> PlanByTriggers(const Partition& partition, const Files& files) const {
     const auto larger = [&](auto condition) {
-      return Those(files, [&](const FileTask& task) { return !IsFragment(task) && (this->*condition)(task); });
+      return Where(files, [&](const FileTask& task) { return !IsFragment(task) && (this->*condition)(task); });
     };
     const std::set<FilePtr> loose = LooseDeletesOf(files);
-    Files fragments = Those(files, [&](const FileTask& task) { return IsFragment(task); });
+    Files fragments = Where(files, [&](const FileTask& task) { return IsFragment(task); });
     const bool has_waited = MinorIntervalHasPassed(fragments, loose);
     if (!has_waited) fragments = WithoutOutsized(fragments);
-    const Files decayed = occasion_.mode == Mode::kMinor ? Files() : larger(&Planner::HasManyDead);
+    const Files decayed = planning_.mode == Mode::kMinor ? Files() : larger(&Planner::HasManyDead);
     Files undersized = larger(&Planner::IsUndersized);
     // Unless told to, it waits until they make a whole file, or each would be copied again for every newcomer.
     const int64_t group_bytes = order_ ? policy_.target_bytes : policy_.task_bytes_max;
     const bool fill_a_file =
         LiveBytesOf(undersized) >= policy_.target_bytes && Pack(undersized, group_bytes).size() < undersized.size();
-    if (occasion_.mode ? occasion_.mode != Mode::kMajor : !fill_a_file) undersized.clear();
+    if (planning_.mode ? planning_.mode != Mode::kMajor : !fill_a_file) undersized.clear();
     const bool are_many = std::cmp_greater_equal(fragments.size() + loose.size(), policy_.minor_file_count);
     const std::optional<Clustering> clustering = ClusteringOf(files);
     const auto wants_sorting = [&](const FileTask& task) {
-      const Standing standing = clustering ? clustering->StandingOf(task) : Standing::kSettled;
-      return standing == Standing::kUnsorted || (standing == Standing::kProvisional && occasion_.order);
+      const SortState state = clustering ? clustering->SortStateOf(task) : SortState::kSettled;
+      return state == SortState::kUnsorted || (state == SortState::kProvisional && planning_.order);
     };
     // Fragments wait for their own trigger, and a minor pass rewrites nothing else.
-    const Files unsorted = Those(files, [&](const FileTask& task) {
-      return wants_sorting(task) && (occasion_.order || (!IsFragment(task) && occasion_.mode != Mode::kMinor));
+    const Files unsorted = Where(files, [&](const FileTask& task) {
+      return wants_sorting(task) && (planning_.order || (!IsFragment(task) && planning_.mode != Mode::kMinor));
     });
     if (!has_waited && !are_many && decayed.empty() && undersized.empty() && unsorted.empty()) return std::nullopt;
 
@@ -208,15 +208,15 @@ class Planner {
     for (const Files* some : {&std::as_const(fragments), &decayed, &std::as_const(undersized), &unsorted}) {
       for (const FileTask& task : *some) chosen.insert(task.file);
     }
-    PartitionPlan plan{partition, occasion_.mode.value_or(Mode::kMinor)};
-    const Files inputs = Those(files, [&](const FileTask& task) { return chosen.contains(task.file); });
+    PartitionPlan plan{partition, planning_.mode.value_or(Mode::kMinor)};
+    const Files inputs = Where(files, [&](const FileTask& task) { return chosen.contains(task.file); });
     if (clustering) {
       const auto is_worth_it = [&](const Files& group) {
         return (group.size() > 1 && LiveBytesOf(group) <= policy_.target_bytes) ||
                std::ranges::any_of(
                    group, [&](const FileTask& task) { return wants_sorting(task) || IsWorthRewritingAlone(task); });
       };
-      const double reach = occasion_.order ? kBoundless : occasion_.mode == Mode::kMinor ? 0 : kOutsizedRatio;
+      const double reach = planning_.order ? kBoundless : planning_.mode == Mode::kMinor ? 0 : kOutsizedRatio;
       plan.tasks = clustering->Gather(inputs, {reach, policy_.target_bytes}, is_worth_it);
     } else {
       for (Files& group : Pack(inputs, policy_.task_bytes_max)) {
@@ -239,7 +239,7 @@ class Planner {
     plan.reason = fmt::to_string(fmt::join(causes, ", "));
     if (plan.mode == Mode::kMinor && are_many) {
       plan.reason += fmt::format("; the trigger is {}", Counted(policy_.minor_file_count, "file"));
-    } else if (plan.mode == Mode::kMinor && !occasion_.is_asked_for) {
+    } else if (plan.mode == Mode::kMinor && !planning_.is_asked_for) {
       plan.reason += "; the minor interval has passed";
     }
     return plan;
@@ -247,7 +247,7 @@ class Planner {
 
   void AddConversions(const Files& files, const std::set<FilePtr>& to_clear, PartitionPlan& plan) const {
     const std::set<FilePtr> rewritten(std::from_range, plan.Inputs(Task::Kind::kRewrite));
-    const Files converted = Those(files, [&](const FileTask& task) {
+    const Files converted = Where(files, [&](const FileTask& task) {
       return !rewritten.contains(task.file) && !IsListedTwice(task) &&
              std::ranges::any_of(task.LooseDeletes(),
                                  [&](const FilePtr& deletes) { return to_clear.contains(deletes); });
@@ -258,7 +258,7 @@ class Planner {
 
   const TableMetadata& table_;
   const Policy& policy_;
-  const Occasion& occasion_;
+  const PlanOptions& planning_;
   std::function<bool(const DataFile&)> matches_;
   std::optional<table::RowOrder> order_;
   std::set<std::string> listed_twice_;
@@ -277,18 +277,18 @@ std::vector<FilePtr> PartitionPlan::Inputs(Task::Kind kind) const {
 }
 
 std::vector<PartitionPlan> Plan(const TableMetadata& table, Files files, const Policy& policy,
-                                const Occasion& occasion) {
-  return Planner(table, policy, occasion).PlanAll(std::move(files));
+                                const PlanOptions& planning) {
+  return Planner(table, policy, planning).PlanAll(std::move(files));
 }
 
 Predicate FilterOf(const TableMetadata& table, const Policy& policy) try {
   return policy.filter.empty() ? Predicate() : ParsePredicate(policy.filter, table.schema().row);
 } catch (const Error& error) {
-  throw Error(error.what(), error.hint()).At(kFilterProperty);  // It is no fault of the command line.
+  throw error.As(ErrorKind::kFailed).At(kFilterProperty);  // A bad property is not a usage error.
 }
 
-std::optional<table::RowOrder> StandingOrder(const TableMetadata& table, const Policy& policy,
-                                             const std::function<void(const Error&)>& complain) {
+std::optional<table::RowOrder> ConfiguredOrder(const TableMetadata& table, const Policy& policy,
+                                               const std::function<void(const Error&)>& complain) {
   const Type& row = table.schema().row;
   if (policy.zorder.empty()) {
     table::RowOrder order{SortOrders(table)[DefaultSortOrderId(table)]};

@@ -9,10 +9,11 @@
 #include "optimize/policy.h"
 #include "optimize/task.h"
 
-// What to do to a snapshot's files. It reads and writes nothing.
+// Decides which files of a snapshot to rewrite or convert. Planning does no I/O.
 namespace meltrun::optimize {
 
-// Each does what the one before it does, and more.
+// A minor pass merges fragments and converts deletes. A major pass also rewrites undersized files and files with many
+// deleted rows. A full pass leaves no deletes, and moves all rows to the current partition spec.
 enum class Mode { kMinor, kMajor, kFull };
 
 const char* ToString(Mode mode);
@@ -21,35 +22,39 @@ const char* ToString(Mode mode);
 struct PartitionPlan {
   iceberg::Partition partition;
   Mode mode = Mode::kMinor;
-  std::string reason;
+  std::string reason;  // Why the partition is optimized, for the user.
   std::vector<Task> tasks;
 
+  // Returns the input files of all tasks of one kind.
   std::vector<iceberg::FilePtr> Inputs(Task::Kind kind) const;
 };
 
-struct Occasion {
-  std::optional<Mode> mode;   // Without one, the triggers decide.
-  bool is_asked_for = false;  // By a user, who does not want to wait for the minor interval.
-  bool full_is_due = false;
+// The circumstances of one planning round, as opposed to the table's standing Policy.
+struct PlanOptions {
+  std::optional<Mode> mode;   // If unset, the triggers decide.
+  bool is_asked_for = false;  // A user started the pass, so the minor interval is not waited for.
+  bool full_is_due = false;   // Policy::full_interval has passed since the last full pass.
   int64_t now_ms = 0;
-  std::set<iceberg::Partition> finished;  // Those not to rewrite again.
-  std::optional<table::RowOrder> order;   // In place of the table's. All files are settled in it, whatever that takes.
-  bool divides_sorts = false;             // That copies their rows twice, which pays only on many machines.
+  std::set<iceberg::Partition> finished;  // Partitions not to rewrite again.
+  std::optional<table::RowOrder> order;   // Overrides the table's order. All files are settled in it, at any cost.
+  bool divides_sorts = false;  // Splits large sorts among tasks. That copies rows twice, so it needs a cluster to pay.
 };
 
-// `files` are all of a snapshot's. Carrying out a plan clears the trigger that caused it.
+// Plans the work for each partition that needs any. `files` are all of a snapshot's data files. Carrying out a plan
+// clears the trigger that caused it.
 std::vector<PartitionPlan> Plan(const iceberg::TableMetadata& table, std::vector<table::FileTask> files,
-                                const Policy& policy, const Occasion& occasion);
+                                const Policy& policy, const PlanOptions& planning);
 
-// The self-optimizing filter, bound to the current schema.
+// Parses Policy::filter against the current schema. Throws if it is invalid.
 iceberg::Predicate FilterOf(const iceberg::TableMetadata& table, const Policy& policy);
 
-// The Z-order of the table's policy, or else its sort order. Nothing if meltrun cannot compute that, so that all
-// other optimizing goes on. `complain` hears what is wrong with a Z-order.
-std::optional<table::RowOrder> StandingOrder(const iceberg::TableMetadata& table, const Policy& policy,
-                                             const std::function<void(const Error&)>& complain = nullptr);
+// Returns the order that optimizing keeps the table in: the policy's Z-order if it has one, or else the table's sort
+// order. Returns nullopt if there is none or meltrun cannot compute it, so that other optimizing continues. Calls
+// `complain` if the Z-order is invalid.
+std::optional<table::RowOrder> ConfiguredOrder(const iceberg::TableMetadata& table, const Policy& policy,
+                                               const std::function<void(const Error&)>& complain = nullptr);
 
-// Deals files into groups whose live rows take up to `bytes_max`. Each group keeps their order.
+// Bin-packs files into groups whose live rows take up to `bytes_max`. Files keep their order within a group.
 std::vector<std::vector<table::FileTask>> Pack(const std::vector<table::FileTask>& files, int64_t bytes_max);
 
 }  // namespace meltrun::optimize

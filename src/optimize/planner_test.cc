@@ -12,7 +12,7 @@ namespace {
 // Files are written "SIZE" or "SIZE-DEAD": megabytes, and a percentage of rows deleted by position. An "e" after one
 // means that the one equality-delete file applies to it. The plan is its mode and its tasks: "minor [1 2] convert
 // [90e]".
-std::string PlanOf(const std::string& files, const Occasion& occasion, const Properties& properties = {}) {
+std::string PlanOf(const std::string& files, const PlanOptions& planning, const Properties& properties = {}) {
   using namespace iceberg;
   TableMetadata table = test::TableOf("id long");
   table.snapshots[1] = std::make_shared<Snapshot>();
@@ -29,7 +29,7 @@ std::string PlanOf(const std::string& files, const Occasion& occasion, const Pro
     if (word.ends_with('e')) task.equality_deletes = {keys};
   }
   std::string text;
-  for (const PartitionPlan& plan : Plan(table, tasks, Policy::Of(properties), occasion)) {
+  for (const PartitionPlan& plan : Plan(table, tasks, Policy::Of(properties), planning)) {
     text = ToString(plan.mode);
     for (const Task& task : plan.tasks) {
       const auto words =
@@ -41,12 +41,12 @@ std::string PlanOf(const std::string& files, const Occasion& occasion, const Pro
 }
 
 TEST(Planning, FollowsTheTriggers) {
-  const Occasion soon;
-  const Occasion later{.now_ms = 3'600'000};
-  const Occasion asked{.is_asked_for = true};
-  const auto forced = [](Mode mode) { return Occasion{.mode = mode, .is_asked_for = true}; };
+  const PlanOptions soon;
+  const PlanOptions later{.now_ms = 3'600'000};
+  const PlanOptions asked{.is_asked_for = true};
+  const auto forced = [](Mode mode) { return PlanOptions{.mode = mode, .is_asked_for = true}; };
   const std::string eleven = "1 1 1 1 1 1 1 1 1 1 1";
-  const std::vector<std::tuple<std::string, Occasion, std::string>> cases = {
+  const std::vector<std::tuple<std::string, PlanOptions, std::string>> cases = {
       {eleven, soon, ""},
       {eleven + " 2", soon, "minor [" + eleven + " 2]"},
       {"120e 50 " + eleven, soon, "minor [" + eleven + "] convert [120e]"},
@@ -68,7 +68,7 @@ TEST(Planning, FollowsTheTriggers) {
       {"120 120-1", forced(Mode::kFull), "full [120] [120-1]"},
       {"120 1 1", {.full_is_due = true}, "full [120 1 1]"},
   };
-  for (const auto& [files, occasion, plan] : cases) EXPECT_EQ(PlanOf(files, occasion), plan) << files;
+  for (const auto& [files, planning, plan] : cases) EXPECT_EQ(PlanOf(files, planning), plan) << files;
 
   EXPECT_EQ(PlanOf("15 1 1", soon, {{"self-optimizing.minor.trigger.file-count", "2"}}), "minor [1 1]");
   EXPECT_EQ(PlanOf("1 1", asked, {{"self-optimizing.minor.trigger.interval", "-1"}}), "");

@@ -11,24 +11,25 @@ namespace meltrun::optimize {
 // A table's `self-optimizing.*` properties, with Apache Amoro's meanings and defaults.
 struct Policy {
   bool enabled = true;
-  std::string group;
-  double quota = 0;  // Up to 1 a share of the group's threads, and above that a number of them.
-  int64_t target_bytes = 0;
-  int64_t task_bytes_max = 0;
-  int64_t fragment_bytes = 0;    // A file of up to this size is a fragment.
-  int64_t undersized_bytes = 0;  // One below this is worth merging with another.
-  int64_t minor_file_count = 0;
-  std::optional<Millis> minor_interval;
-  double dead_ratio = 0;  // A file with more than this share of its rows deleted is worth rewriting.
-  std::optional<Millis> full_interval;
-  bool full_rewrites_all = true;
-  Millis plan_interval{};
+  std::string group;                     // The name of the group of threads that optimizes the table.
+  double quota = 0;                      // Up to 1, a fraction of the group's threads; above 1, a number of threads.
+  int64_t target_bytes = 0;              // The size of an output file.
+  int64_t task_bytes_max = 0;            // The most input for one task, except for a sort.
+  int64_t fragment_bytes = 0;            // A file of up to this size is a fragment.
+  int64_t undersized_bytes = 0;          // A file below this size is worth merging with another.
+  int64_t minor_file_count = 0;          // This many fragments and unconverted delete files trigger a minor pass.
+  std::optional<Millis> minor_interval;  // After this long, fewer files trigger one too.
+  double dead_ratio = 0;                 // A file with more than this fraction of its rows deleted is worth rewriting.
+  std::optional<Millis> full_interval;   // The time between full passes. If unset, they run only on request.
+  bool full_rewrites_all = true;         // If false, a full pass skips files of full size without deletes.
+  Millis plan_interval{};                // The pause after a background pass.
   int64_t retries = 0;
-  std::string filter;
-  std::string zorder;  // This one is meltrun's own.
+  std::string filter;  // A row condition. Only files that may match it are rewritten.
+  std::string zorder;  // The columns of a Z-order. Amoro has no such property.
 
-  // Throws, naming the property, for a value that makes no sense.
+  // Throws, naming the property, if a value is invalid.
   static Policy Of(const Properties& properties);
+  // The names of all properties that Of reads.
   static std::vector<std::string> PropertyNames();
 };
 

@@ -13,9 +13,9 @@ using namespace iceberg;
 using table::FileTask;
 
 // The table as an attempt finds it.
-class Publisher::Present {
+class Publisher::CurrentFiles {
  public:
-  explicit Present(const table::Table& table)
+  explicit CurrentFiles(const table::Table& table)
       : files(ListFiles(table, table.current_snapshot())), tasks_(PairWithDeletes(table, files)) {
     for (const FileTask& task : tasks_) newest_[task.file->path] = &task;
   }
@@ -66,7 +66,7 @@ std::set<Partition> Publisher::Publish(const std::vector<PartitionResult>& batch
 }
 
 void Publisher::Commit(const std::vector<PartitionResult>& batch,
-                       const std::function<void(const Present&, Draft&)>& fill) {
+                       const std::function<void(const CurrentFiles&, Draft&)>& fill) {
   const Mode mode = std::ranges::max(batch | std::views::transform([](const auto& one) { return one.plan->mode; }));
   Draft draft;
   History::Entry entry;
@@ -79,8 +79,8 @@ void Publisher::Commit(const std::vector<PartitionResult>& batch,
       for (const PartitionResult& partition : batch) outdated_.insert(partition.plan->partition);
       return std::nullopt;
     }
-    const Present present(table_);
-    fill(present, draft);
+    const CurrentFiles current(table_);
+    fill(current, draft);
     DropUnusedDeletes(table_, change, [&](const DataFile& file, const DataFile& deletes) {
       const bool was_loose = !deletes.only_target() && deletes.file_sequence_number <= start_sequence_number_;
       return was_loose && (converted_.contains(file.path) || draft.converted.contains(file.path));
@@ -88,7 +88,7 @@ void Publisher::Commit(const std::vector<PartitionResult>& batch,
     if (change.added.empty() && change.removed.empty()) return std::nullopt;
 
     const auto goes = [&](const FilePtr& file) { return change.removed.contains(file->identity()); };
-    draft.work.delete_files_removed = std::ranges::count_if(present.files.deletes, goes);
+    draft.work.delete_files_removed = std::ranges::count_if(current.files.deletes, goes);
     draft.work.delete_files_added = std::ranges::count(change.added, Content::kPositionDeletes, &DataFile::content);
     draft.work.commits = 1;
     History history = History::Of(table_.metadata());
@@ -116,14 +116,14 @@ void Publisher::Commit(const std::vector<PartitionResult>& batch,
 }
 
 // A file that has gone meanwhile is left out. If another took over its rows, the delete files stay for that one.
-void Publisher::AddConversions(const std::vector<PartitionResult>& batch, const Present& present, Draft& draft) {
-  std::vector<table::DeadRows::More> more;
+void Publisher::AddConversions(const std::vector<PartitionResult>& batch, const CurrentFiles& current, Draft& draft) {
+  std::vector<table::DeadRows::NewDeletes> more;
   for (const auto& [plan, results] : batch) {
-    for (const Result& result : results) {
+    for (const TaskResult& result : results) {
       if (result.task->kind != Task::Kind::kConvert) continue;
       draft.work.task_ms += result.task_ms;
       for (const auto& [input, live] : std::views::zip(result.task->inputs, result.rewrite.origins)) {
-        const FileTask* now = present.Find(input);
+        const FileTask* now = current.Find(input);
         if (now == nullptr || now->file->sequence_number != input.file->sequence_number) continue;
         more.emplace_back(now, live.copied)
             .positions.flip(uint64_t{0}, static_cast<uint64_t>(input.file->record_count));
@@ -133,25 +133,25 @@ void Publisher::AddConversions(const std::vector<PartitionResult>& batch, const 
     draft.work.partitions += plan->Inputs(Task::Kind::kRewrite).empty() ? 1 : 0;
   }
   draft.work.data_files_converted = std::ssize(more);
-  dead_.Load(std::vector(std::from_range, more | std::views::transform(&table::DeadRows::More::task)));
+  dead_.Load(std::vector(std::from_range, more | std::views::transform(&table::DeadRows::NewDeletes::task)));
   dead_.Add(more, draft.change);
 }
 
 // Equality deletes that landed meanwhile need no carrying: the outputs keep the starting sequence number, so those
 // still apply. That fails only for rows that change their spec, and with it the deletes that reach them.
-bool Publisher::StillFits(const PartitionResult& partition, const Present& present) const {
+bool Publisher::StillFits(const PartitionResult& partition, const CurrentFiles& current) const {
   std::set<Partition> touched = {partition.plan->partition};
-  for (const Result& result : partition.results) {
+  for (const TaskResult& result : partition.results) {
     if (result.task->kind != Task::Kind::kRewrite) continue;
     touched.insert_range(result.rewrite.outputs | std::views::transform(&DataFile::partition));
     for (const FileTask& input : result.task->inputs) {
-      const FileTask* now = present.Find(input);
+      const FileTask* now = current.Find(input);
       if (now == nullptr) continue;
       const bool was_added_again = now->file->file_sequence_number > start_sequence_number_;
       if (was_added_again || now->file->first_row_id.has_value() != input.file->first_row_id.has_value()) return false;
     }
   }
-  return touched.size() == 1 || std::ranges::none_of(present.files.deletes, [&](const FilePtr& deletes) {
+  return touched.size() == 1 || std::ranges::none_of(current.files.deletes, [&](const FilePtr& deletes) {
            return deletes->content == Content::kEqualityDeletes && deletes->sequence_number > start_sequence_number_ &&
                   touched.contains(deletes->partition) &&
                   !table_.metadata().SpecById(deletes->partition.spec_id).is_unpartitioned();
@@ -159,10 +159,10 @@ bool Publisher::StillFits(const PartitionResult& partition, const Present& prese
 }
 
 // All rows of an input that has gone count as deleted: whatever is left of them, another file holds now.
-Bitmap Publisher::DeadPlaces(const Result& result, const Present& present) {
+Bitmap Publisher::DeadPlaces(const TaskResult& result, const CurrentFiles& current) {
   Bitmap places;
   for (size_t i = 0; const FileTask& input : result.task->inputs) {
-    const FileTask* now = present.Find(input);
+    const FileTask* now = current.Find(input);
     if (now == nullptr || now->PositionDeleteIdentities() != input.PositionDeleteIdentities()) {
       const Bitmap& dead = now ? dead_.Of(*now) : result.rewrite.origins[i].copied;
       Carried& carried = carried_[&input];
@@ -176,20 +176,20 @@ Bitmap Publisher::DeadPlaces(const Result& result, const Present& present) {
   return places;
 }
 
-void Publisher::AddRewrites(const std::vector<PartitionResult>& batch, const Present& present, Draft& draft) {
+void Publisher::AddRewrites(const std::vector<PartitionResult>& batch, const CurrentFiles& current, Draft& draft) {
   table::Change& change = draft.change;
-  std::vector<const Result*> results;
+  std::vector<const TaskResult*> results;
   std::vector<const FileTask*> changed;
   for (const PartitionResult& partition : batch) {
-    if (!StillFits(partition, present)) outdated_.insert(partition.plan->partition);
+    if (!StillFits(partition, current)) outdated_.insert(partition.plan->partition);
     if (outdated_.contains(partition.plan->partition)) continue;
     draft.work.partitions += partition.plan->Inputs(Task::Kind::kRewrite).empty() ? 0 : 1;
-    for (const Result& result : partition.results) {
+    for (const TaskResult& result : partition.results) {
       if (result.task->kind != Task::Kind::kRewrite) continue;
       results.push_back(&result);
       if (const auto& sorting = result.task->sorting) draft.order = sorting->order;
       for (const FileTask& input : result.task->inputs) {
-        const FileTask* now = present.Find(input);
+        const FileTask* now = current.Find(input);
         if (now == nullptr) continue;
         const bool is_first_copy = change.removed.insert(now->file->identity()).second;
         if (is_first_copy && now->PositionDeleteIdentities() != input.PositionDeleteIdentities())
@@ -202,11 +202,11 @@ void Publisher::AddRewrites(const std::vector<PartitionResult>& batch, const Pre
   dead_.Load(changed);
 
   std::deque<FileTask> outputs;
-  std::vector<table::DeadRows::More> more;
-  for (const Result* result : results) {
+  std::vector<table::DeadRows::NewDeletes> more;
+  for (const TaskResult* result : results) {
     change.staged_ms = std::min(change.staged_ms, result->started_ms);
     draft.work.task_ms += result->task_ms;
-    std::vector<Bitmap> dead = result->rewrite.PositionsAt(DeadPlaces(*result, present));
+    std::vector<Bitmap> dead = result->rewrite.PositionsAt(DeadPlaces(*result, current));
     for (const auto& [output, positions] : std::views::zip(result->rewrite.outputs, dead)) {
       const auto count = static_cast<int64_t>(positions.cardinality());
       if (count == output.record_count) continue;
@@ -220,7 +220,7 @@ void Publisher::AddRewrites(const std::vector<PartitionResult>& batch, const Pre
   }
   draft.work.data_files_removed = std::ssize(draft.rewritten);
   change.rewrites_sequence_number = start_sequence_number_;
-  dead_.Load(std::vector(std::from_range, more | std::views::transform(&table::DeadRows::More::task)));
+  dead_.Load(std::vector(std::from_range, more | std::views::transform(&table::DeadRows::NewDeletes::task)));
   dead_.Add(more, change);
 }
 

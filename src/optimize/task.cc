@@ -4,9 +4,9 @@
 
 namespace meltrun::optimize {
 
-Result Execute(const table::Table& table, const Task& task, const table::Reading& reading) {
+TaskResult Execute(const table::Table& table, const Task& task, const table::InputOptions& reading) {
   Clock& clock = table.environment().clock;
-  Result result{.task = &task, .started_ms = clock.NowMs()};
+  TaskResult result{.task = &task, .started_ms = clock.NowMs()};
   if (task.kind == Task::Kind::kConvert) {
     result.rewrite.origins = FindLiveRows(table, task.inputs, reading);
   } else if (task.kind == Task::Kind::kSample && task.sorting) {
@@ -17,7 +17,7 @@ Result Execute(const table::Table& table, const Task& task, const table::Reading
   } else {
     result.rewrite = RewriteFiles(
         table, task.inputs,
-        {table.metadata(), task.file_bytes, task.takes_current_spec, task.sorting, task.kind == Task::Kind::kDeal},
+        {table.metadata(), task.file_bytes, task.takes_current_spec, task.sorting, task.kind == Task::Kind::kShuffle},
         reading);
   }
   result.task_ms = clock.NowMs() - result.started_ms;

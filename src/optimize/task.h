@@ -7,34 +7,35 @@
 
 namespace meltrun::optimize {
 
-// Work for one thread. It only writes new files, so it may be run twice, or given up.
+// A unit of optimizing work, for one thread or remote worker. It only writes new files, so it is safe to run twice or
+// to abandon.
 struct Task {
   enum class Kind {
     kRewrite,  // Copies the inputs' live rows to new files.
-    kConvert,  // Leaves the inputs, and gives each one set of position deletes in place of its loose ones.
-    // The first two stages of a sort in parts, which no plan has:
+    kConvert,  // Finds the inputs' deleted rows, so that one set of position deletes can replace each one's deletes.
+    // The first two stages of SortInParts. The planner never makes these.
     kSample,
-    kDeal,
+    kShuffle,
   };
 
   Kind kind = Kind::kRewrite;
   std::vector<table::FileTask> inputs;
-  std::optional<table::Sorting> sorting;
-  int64_t file_bytes = 0;
-  bool takes_current_spec = false;
-  size_t parts = 1;  // Of a sort that is too large for one thread.
+  std::optional<table::Sorting> sorting;  // If unset, rows keep their order.
+  int64_t file_bytes = 0;                 // The target size of an output file.
+  bool takes_current_spec = false;        // Moves the rows to the table's current partition spec.
+  size_t parts = 1;                       // Above 1, a sort is divided into this many parts; see SortInParts.
 };
 
-// What a task made.
-struct Result {
+// The output of a task, which is not committed yet.
+struct TaskResult {
   const Task* task = nullptr;
-  table::Rewrite rewrite;  // Of a conversion it has only the origins, which tell the live rows.
-  table::KeySample sample;
+  table::Rewrite rewrite;   // For kConvert, only `origins` is set, and gives the live rows.
+  table::KeySample sample;  // Set for kSample.
   int64_t started_ms = 0;
-  int64_t task_ms = 0;
+  int64_t task_ms = 0;  // How long the task ran.
 };
 
-// On the calling thread, and as a whole.
-Result Execute(const table::Table& table, const Task& task, const table::Reading& reading);
+// Runs a task on the calling thread, without dividing it into parts. The result points to `task`.
+TaskResult Execute(const table::Table& table, const Task& task, const table::InputOptions& reading);
 
 }  // namespace meltrun::optimize

@@ -129,8 +129,7 @@ class AnyColumn final : public ColumnCursor {
     file_ = Unwrap(pq::arrow::FileReader::Make(
         arrow::default_memory_pool(), pq::ParquetFileReader::Open(input, VerifyingProperties(), footer_.metadata()),
         ArrowProperties(batch_rows_)));
-    std::vector<int> leaves;
-    for (const Chunk& chunk : chunks_) leaves.push_back(chunk.leaf);
+    const std::vector leaves(std::from_range, chunks_ | std::views::transform(&Chunk::leaf));
     batches_ = Unwrap(file_->GetRecordBatchReader({row_group_}, leaves));
   }
 

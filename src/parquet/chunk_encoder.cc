@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
+#include <zstd.h>
 
 #include "base/bytes.h"
 #include "parquet/encodings.h"
@@ -11,6 +12,21 @@ namespace {
 
 namespace pq = ::parquet;
 using Text = std::string_view;
+
+// Compresses `page` into `out` and returns the compressed size. For zstd it calls the library directly with one context
+// per thread, because Arrow's codec creates a context for every page, which is slow in a virtual machine.
+int64_t CompressPage(arrow::util::Codec& codec, std::string_view page, arrow::ResizableBuffer& out) {
+  if (codec.compression_type() != arrow::Compression::ZSTD)
+    return Unwrap(codec.Compress(std::ssize(page), Unsigned(page), out.size(), out.mutable_data()));
+  thread_local std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(nullptr, ZSTD_freeCCtx);
+  if (!context) context.reset(ZSTD_createCCtx());
+  if (!context) throw std::bad_alloc();
+  const size_t size = ZSTD_compressCCtx(context.get(), out.mutable_data(), out.size(), page.data(), page.size(),
+                                        codec.compression_level());
+  if (ZSTD_isError(size))
+    throw Error(fmt::format("zstd failed: {}", ZSTD_getErrorName(size)), "", ErrorKind::kInternal);
+  return static_cast<int64_t>(size);
+}
 
 template <class Value>
 std::pair<Value, Value> BoundsOf(std::span<const Value> values) {
@@ -252,9 +268,7 @@ class ChunkEncoder {
     if (!codec_) return arrow::Buffer::FromString(encoded_);
     const int64_t room = codec_->MaxCompressedLen(std::ssize(encoded_), Unsigned(encoded_));
     Check(scratch_->Resize(room, /*shrink_to_fit=*/false));
-    const int64_t size =
-        Unwrap(codec_->Compress(std::ssize(encoded_), Unsigned(encoded_), room, scratch_->mutable_data()));
-    return Unwrap(scratch_->CopySlice(0, size));
+    return Unwrap(scratch_->CopySlice(0, CompressPage(*codec_, encoded_, *scratch_)));
   }
 
   void AppendLevels() {

@@ -5,23 +5,20 @@
 
 #include "base/extent.h"
 #include "base/row_cursor.h"
-
-namespace parquet {
-class ColumnDescriptor;
-class FileMetaData;
-}  // namespace parquet
+#include "parquet/footer.h"
 
 namespace meltrun::parquet {
 
-// One top-level column of one row group. It only moves forwards.
+// Decodes one top-level column of one row group. It only moves forwards.
 class ColumnCursor {
  public:
   virtual ~ColumnCursor() = default;
-  // As RowCursor::Read.
+  // Returns the values of `rows`. `needed` is empty or has a flag for each row; a row whose flag is 0 may get any valid
+  // value.
   virtual ArrayPtr Read(RowRange rows, std::span<const uint8_t> needed) = 0;
 };
 
-// Consecutive pages of a column chunk. A dictionary page by itself has no rows.
+// Consecutive pages of a column chunk, fetched as one byte range. A run with only the dictionary page has no rows.
 struct PageRun {
   RowRange rows;
   LazyBytes bytes;
@@ -30,8 +27,8 @@ struct PageRun {
 // Whether OpenFlatColumn can decode a top-level primitive column into `type`.
 bool IsFlat(const ::parquet::ColumnDescriptor& column, const arrow::DataType& type);
 
-// Pages that hold no row asked for are not decompressed, and whole runs of them are not waited for. With `compact`,
-// strings may come as one dictionary's indexes, and decimals in 32 or 64 bits.
+// Opens a column for which IsFlat holds. The cursor does not decompress pages that hold no requested row, nor wait for
+// runs of such pages. With `compact`, strings may be returned dictionary-encoded, and decimals in 32 or 64 bits.
 std::unique_ptr<ColumnCursor> OpenFlatColumn(const ::parquet::FileMetaData& file, int row_group, int leaf,
                                              DataTypePtr type, bool compact, std::deque<PageRun> runs);
 

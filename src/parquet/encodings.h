@@ -7,12 +7,13 @@
 // Parquet's encodings of whole numbers. Each appends to `out`.
 namespace meltrun::parquet {
 
-// The hybrid of runs and bit packing, for levels and a dictionary's indexes. The values have at most `width` bits.
+// Appends `values` in the RLE/bit-packing hybrid encoding, which is used for definition levels and dictionary indexes.
+// Each value must fit in `width` bits.
 void AppendHybrid(std::string& out, std::span<const uint32_t> values, int width);
-// The same for `count` times one value.
+// Appends `count` repeats of `value` as one run of the hybrid encoding.
 void AppendRun(std::string& out, uint32_t value, size_t count, int width);
 
-// DELTA_BINARY_PACKED, for int32_t and int64_t.
+// Appends `values` in the DELTA_BINARY_PACKED encoding. Integer is int32_t or int64_t.
 template <class Integer>
 void AppendDeltas(std::string& out, std::span<const Integer> values);
 

@@ -13,9 +13,9 @@ class FileAssembly::Group final : public pq::RowGroupWriter::Contents {
 
   pq::ColumnWriter* NextColumn() override {
     auto [metadata, pages] = file_.NextChunk();
-    file_.arrows_column_ = pq::ColumnWriter::Make(metadata, std::move(pages), file_.properties_.get(),
-                                                  file_.bloom_filter(current_column()));
-    return file_.arrows_column_.get();
+    file_.arrow_column_ = pq::ColumnWriter::Make(metadata, std::move(pages), file_.properties_.get(),
+                                                 file_.bloom_filter(current_column()));
+    return file_.arrow_column_.get();
   }
   int current_column() const override { return static_cast<int>(file_.chunks_.size()) - 1; }
   int num_columns() const override { return file_.num_columns(); }
@@ -55,7 +55,7 @@ pq::RowGroupWriter* FileAssembly::AppendRowGroup() {
 }
 
 ChunkOutput FileAssembly::NextChunk() {
-  CloseArrowsColumn();
+  CloseArrowColumn();
   const auto leaf = static_cast<int>(chunks_.size());
   pq::ColumnChunkMetaDataBuilder* metadata = group_->NextColumnChunk();
   chunks_.push_back(pq::ColumnChunkMetaData::Make(metadata->contents(), metadata->descr()));
@@ -68,12 +68,12 @@ ChunkOutput FileAssembly::NextChunk() {
                                codec_options ? *codec_options : pq::CodecOptions())};
 }
 
-void FileAssembly::CloseArrowsColumn() {
-  if (arrows_column_) std::exchange(arrows_column_, nullptr)->Close();
+void FileAssembly::CloseArrowColumn() {
+  if (arrow_column_) std::exchange(arrow_column_, nullptr)->Close();
 }
 
 void FileAssembly::FinishRowGroup(int64_t rows) {
-  CloseArrowsColumn();
+  CloseArrowColumn();
   int64_t bytes = 0;
   for (const auto& chunk : std::exchange(chunks_, {})) bytes += chunk->total_uncompressed_size();
   group_->set_num_rows(rows);

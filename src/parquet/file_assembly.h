@@ -9,27 +9,29 @@
 
 namespace meltrun::parquet {
 
-// Where the pages of one column chunk go.
+// The destination of one column chunk: its entry in the footer, and the writer of its pages.
 struct ChunkOutput {
   ::parquet::ColumnChunkMetaDataBuilder* metadata = nullptr;
   std::unique_ptr<::parquet::PageWriter> pages;
 };
 
-// Puts column chunks together into a file with its indexes and footer. It stands in for the part of Arrow's writer that
-// does so, which would let no one else encode a column.
+// Assembles column chunks into a Parquet file, with page indexes, Bloom filters and a footer. It replaces the part of
+// Arrow's writer that does this, so that a file can mix chunks from Arrow's encoders with chunks from EncodeChunk.
 class FileAssembly final : public ::parquet::ParquetFileWriter::Contents {
  public:
   FileAssembly(std::shared_ptr<arrow::io::OutputStream> sink, std::shared_ptr<::parquet::schema::GroupNode> root,
                std::shared_ptr<::parquet::WriterProperties> properties);
 
-  // Takes the next leaf of the present row group away from Arrow's writer. The caller closes its pages.
+  // Starts the chunk of the current row group's next leaf column, which Arrow's writer will then skip. The caller
+  // writes the pages and closes the page writer.
   ChunkOutput NextChunk();
-  // Of the present row group. Null unless the leaf has one.
+  // Returns the Bloom filter of `leaf` in the current row group, or null if that column has none.
   ::parquet::BloomFilter* bloom_filter(int leaf) const { return group_filters_[leaf]; }
 
   ::parquet::RowGroupWriter* AppendRowGroup() override;
   void Close() override;
 
+  // Arrow's interface requires these. Those that do nothing are stubs, which meltrun's way of writing does not rely on.
   ::parquet::RowGroupWriter* AppendBufferedRowGroup() override { return nullptr; }
   int64_t num_rows() const override { return 0; }
   int num_columns() const override { return schema_.num_columns(); }
@@ -37,13 +39,13 @@ class FileAssembly final : public ::parquet::ParquetFileWriter::Contents {
   const std::shared_ptr<::parquet::WriterProperties>& properties() const override { return properties_; }
   void AddKeyValueMetadata(const std::shared_ptr<const arrow::KeyValueMetadata>&) override {}
 
-  // Before the next one is appended, and before closing.
+  // Ends the current row group. Call it before the next AppendRowGroup, and before Close.
   void FinishRowGroup(int64_t rows);
 
  private:
-  class Group;
+  class Group;  // The writer of one row group.
 
-  void CloseArrowsColumn();
+  void CloseArrowColumn();
 
   std::shared_ptr<arrow::io::OutputStream> sink_;
   std::shared_ptr<::parquet::WriterProperties> properties_;
@@ -52,9 +54,9 @@ class FileAssembly final : public ::parquet::ParquetFileWriter::Contents {
   std::unique_ptr<::parquet::BloomFilterBuilder> bloom_filters_;
   ::parquet::RowGroupWriter group_writer_;
   ::parquet::RowGroupMetaDataBuilder* group_ = nullptr;
-  std::vector<std::unique_ptr<::parquet::ColumnChunkMetaData>> chunks_;  // Of that group so far.
+  std::vector<std::unique_ptr<::parquet::ColumnChunkMetaData>> chunks_;  // The current row group's, so far.
   std::vector<::parquet::BloomFilter*> group_filters_;
-  std::shared_ptr<::parquet::ColumnWriter> arrows_column_;
+  std::shared_ptr<::parquet::ColumnWriter> arrow_column_;  // The column that Arrow is encoding, if any.
 };
 
 }  // namespace meltrun::parquet

@@ -13,9 +13,10 @@ namespace pq = ::parquet;
 
 [[noreturn]] void FailValues() { throw Error("a page does not hold the values that its header says"); }
 
+// An Arrow buffer of `count` uninitialized values of type T.
 template <class T>
-struct Block {
-  explicit Block(int64_t count) : buffer(Unwrap(arrow::AllocateBuffer(count * sizeof(T)))) {}
+struct TypedBuffer {
+  explicit TypedBuffer(int64_t count) : buffer(Unwrap(arrow::AllocateBuffer(count * sizeof(T)))) {}
   T* data() const { return buffer->mutable_data_as<T>(); }
 
   BufferPtr buffer;
@@ -62,8 +63,8 @@ class FlatColumn final : public ColumnCursor {
  private:
   // A slot for each row. `take` fills those of one page's values; it learns their first row if no null is among them.
   template <class Slot, class TakeValues>
-  Block<Slot> ReadSlots(RowRange rows, TakeValues take) {
-    Block<Slot> slots(rows.size());
+  TypedBuffer<Slot> ReadSlots(RowRange rows, TakeValues take) {
+    TypedBuffer<Slot> slots(rows.size());
     present_.clear();
     nulls_ = 0;
     for (int64_t done = 0; done < rows.size();) {
@@ -113,7 +114,7 @@ class FlatColumn final : public ColumnCursor {
       for (int i = 0; i < count; ++i) end = std::copy_n(values[i].ptr, out[i], end);
       text.UnsafeAdvance(bytes);
     });
-    const Block<uint32_t> offsets(rows.size() + 1);
+    const TypedBuffer<uint32_t> offsets(rows.size() + 1);
     *offsets.data() = 0;
     std::inclusive_scan(lengths.data(), lengths.data() + rows.size(), offsets.data() + 1);
     return Finish(offsets.buffer, rows, Unwrap(text.Finish(/*shrink_to_fit=*/false)));
@@ -146,8 +147,11 @@ class FlatColumn final : public ColumnCursor {
   void MoveTo(int64_t row) {
     while (!decoder_ || row >= pages_.rows().end) {
       const pq::Page& page = pages_.Advance(row);
-      page.type() == pq::PageType::DICTIONARY_PAGE ? LoadDictionary(As<pq::DictionaryPage>(page))
-                                                   : Start(As<pq::DataPage>(page));
+      if (page.type() == pq::PageType::DICTIONARY_PAGE) {
+        LoadDictionary(As<pq::DictionaryPage>(page));
+      } else {
+        Start(As<pq::DataPage>(page));
+      }
     }
     while (row_ < row) {
       const auto count = static_cast<int>(std::min(row - row_, kBatchRowsMax));
@@ -195,7 +199,7 @@ class FlatColumn final : public ColumnCursor {
   std::unique_ptr<pq::TypedDecoder<Physical>> direct_;
   pq::TypedDecoder<Physical>* decoder_ = nullptr;  // One of those two.
   int64_t row_ = 0;                                // The next that the decoder gives.
-  std::optional<Block<Value>> scratch_;
+  std::optional<TypedBuffer<Value>> scratch_;
 
   // Of the rows read last.
   std::vector<uint8_t> present_;

@@ -16,26 +16,28 @@ class FileMetaData;
 
 namespace meltrun::parquet {
 
+// The position of a row group in its file.
 struct RowGroup {
   int64_t first_row = 0;
   int64_t rows = 0;
-  int64_t offset = 0;  // Of its first byte in the file.
+  int64_t offset = 0;  // The file offset of its first byte.
 };
 
-// Of a column chunk or a page.
+// The statistics of a column chunk or of a page.
 struct Statistics {
   int64_t values = 0;  // Nulls included.
   std::optional<int64_t> nulls;
-  // Numbers are little-endian, and decimals big-endian two's complement.
+  // The bounds, in Iceberg's binary form: numbers are little-endian, and decimals big-endian two's complement.
   std::optional<std::string> min;
   std::optional<std::string> max;
-  std::function<bool(std::string_view)> may_hold;  // By a Bloom filter, if it is not null. Takes the form of `min`.
+  // Tests a value, encoded like `min`, against the chunk's Bloom filter. Null if no filter was read.
+  std::function<bool(std::string_view)> may_hold;
 
-  // From the form that the file has them in.
+  // Sets `min` and `max` from bounds as Parquet encodes them.
   void SetBounds(const ::parquet::ColumnDescriptor& column, std::string lowest, std::string highest);
 };
 
-// What a file says about itself. A leaf is a primitive column, by its number in the file.
+// The parsed metadata of a Parquet file. A "leaf" is a primitive column, identified by its index in the file's schema.
 class Footer {
  public:
   explicit Footer(std::shared_ptr<::parquet::FileMetaData> metadata);
@@ -44,11 +46,14 @@ class Footer {
   const std::vector<RowGroup>& row_groups() const { return row_groups_; }
   const std::shared_ptr<::parquet::FileMetaData>& metadata() const { return metadata_; }
 
-  // `path` leads through the members of structs. Empty unless it ends at a primitive outside any list or map.
+  // Returns the leaf that `path`, a list of child indexes, reaches through structs. Returns nullopt unless the path
+  // ends at a primitive column outside any list or map.
   std::optional<int> LeafAt(std::span<const int> path) const;
   Extent ChunkExtent(int row_group, int leaf) const;
-  // Too low for strings in a dictionary, unless the writer noted their size.
+  // Estimates the decoded size of a column chunk. For dictionary-encoded strings it is too low, unless
+  // KnowsDecodedBytes.
   int64_t DecodedBytes(int row_group, int leaf) const;
+  // False for a chunk of strings or binary values whose writer did not record their decoded size.
   bool KnowsDecodedBytes(int row_group, int leaf) const;
   Statistics ChunkStatistics(int row_group, int leaf) const;
 

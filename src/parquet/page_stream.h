@@ -8,23 +8,27 @@
 
 namespace meltrun::parquet {
 
+// Returns reader properties that turn on the verification of page checksums.
 ::parquet::ReaderProperties VerifyingProperties();
 
-// The pages of a column that has one value a row, decompressed and checked, with their nulls told from their values.
+// Iterates over the pages of a column chunk that has one value per row. It verifies and decompresses each page, and
+// separates its definition levels (which rows are null) from its encoded values.
 class PageStream {
  public:
   PageStream(const ::parquet::FileMetaData& file, int row_group, int leaf, std::deque<PageRun> runs);
 
   const ::parquet::ColumnDescriptor& column() const { return column_; }
 
-  // The dictionary page if it is still to come, and otherwise the page that holds `row`. Valid until the next call.
+  // Returns the dictionary page if that has not been returned yet, and otherwise skips to the data page that holds
+  // `row`. The page is valid until the next call.
   const ::parquet::Page& Advance(int64_t row);
 
-  // Of the present data page.
+  // These describe the current data page.
   RowRange rows() const { return rows_; }
   std::span<const uint8_t> encoded_values() const { return encoded_values_; }
   bool may_have_nulls() const { return may_have_nulls_; }
-  // Sets a flag for each of its next rows that has a value, and returns their number. Only if it may have nulls.
+  // Consumes the definition levels of the page's next present.size() rows. Sets each flag to whether the row has a
+  // value, and returns the number of values. Call it only if may_have_nulls().
   int TakePresence(std::span<uint8_t> present);
 
  private:

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "base/extent.h"
@@ -10,28 +9,30 @@
 
 namespace meltrun::parquet {
 
-// Skipping rows by their statistics.
+// A filter by which a reader skips row groups and pages, using their statistics.
 struct Pruning {
-  std::vector<int> leaves;  // The columns that decide. With none, nothing is skipped.
-  // Is given the statistics of each of them for some rows.
+  std::vector<int> leaves;  // The leaf columns that the filter tests. If empty, nothing is skipped.
+  // Given the statistics of each of `leaves` for some rows, returns whether any of those rows may pass the filter.
   std::function<bool(const std::vector<Statistics>&)> may_match;
-  std::vector<int> sought;  // Those of the leaves in which single values are looked for, so Bloom filters can help.
+  std::vector<int> sought;  // The `leaves` that are tested for equality, whose Bloom filters are worth reading.
 };
 
+// One data page, as a file's page index describes it.
 struct Page {
   RowRange rows;
   Extent extent;
   Statistics statistics;
 };
 
-// The data pages of a column chunk, from its offset index, and with statistics if `column_index` is not null.
+// Returns the data pages of a column chunk, from its offset index. They have statistics if `column_index` is not null.
 std::vector<Page> ParsePages(const Footer& footer, int row_group, int leaf, const BufferPtr& offset_index,
                              const BufferPtr& column_index);
 
-// The parts of a row group that may match. `pages` has for each deciding column pages that cover the group.
+// Returns the rows of a row group that may pass the filter. `pages` has, for each of pruning.leaves, the pages that
+// cover the row group.
 std::vector<RowRange> MatchingRows(const std::vector<std::vector<Page>>& pages, const Pruning& pruning);
 
-// The rows that are in both. Each is ascending and has no overlaps.
+// Returns the intersection of two lists of ranges. Each list must be ascending and free of overlaps.
 std::vector<RowRange> CommonRows(std::span<const RowRange> some, std::span<const RowRange> others);
 
 }  // namespace meltrun::parquet

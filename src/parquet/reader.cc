@@ -31,8 +31,8 @@ FetchExtents TailFirst(const BufferPtr& tail, int64_t file_size, FetchExtents fe
   };
 }
 
-// Gathers extents, to ask for them all at once. What Add returns works after that.
-class Order {
+// Collects byte ranges so that they can be fetched together. The handles that Add returns are usable only after Fetch.
+class FetchBatch {
  public:
   LazyBytes Add(Extent extent) {
     extents_.push_back(extent);
@@ -42,7 +42,7 @@ class Order {
     return index ? Add(Extent{index->offset, index->length}) : nullptr;
   }
 
-  void Place(const FetchExtents& fetch) && {
+  void Fetch(const FetchExtents& fetch) && {
     for (size_t i = 0; LazyBytes& bytes : fetch(extents_)) *slots_[i++] = std::move(bytes);
     slots_.clear();
   }
@@ -130,17 +130,17 @@ class Reader::Cursor final : public RowCursor {
       for (const int leaf : leaves_ | std::views::join) bytes += footer_.ChunkExtent(next_group_, leaf).length;
     }
     if (!request_.pruning.leaves.empty()) {
-      Order indexes;
-      for (Group& group : window_) OrderIndexes(group, indexes);
-      std::move(indexes).Place(file_.fetch_);
+      FetchBatch indexes;
+      for (Group& group : window_) RequestIndexes(group, indexes);
+      std::move(indexes).Fetch(file_.fetch_);
       for (Group& group : window_) PrunePages(group);
     }
-    Order pages;
+    FetchBatch pages;
     for (Group& group : window_) {
       for (size_t i = 0; i < leaves_.size() && !group.ranges.empty(); ++i)
         group.columns.push_back(OpenColumn(group, i, pages));
     }
-    std::move(pages).Place(file_.fetch_);
+    std::move(pages).Fetch(file_.fetch_);
   }
 
   bool IsWanted(int number) const {
@@ -159,19 +159,19 @@ class Reader::Cursor final : public RowCursor {
     return statistics.empty() || request_.pruning.may_match(statistics);
   }
 
-  void OrderIndexes(Group& group, Order& order) const {
+  void RequestIndexes(Group& group, FetchBatch& batch) const {
     const auto chunks = footer_.metadata()->RowGroup(group.number);
     for (const int leaf : request_.pruning.leaves) {
-      group.column_indexes[leaf] = order.Add(chunks->ColumnChunk(leaf)->GetColumnIndexLocation());
-      group.offset_indexes[leaf] = order.Add(chunks->ColumnChunk(leaf)->GetOffsetIndexLocation());
+      group.column_indexes[leaf] = batch.Add(chunks->ColumnChunk(leaf)->GetColumnIndexLocation());
+      group.offset_indexes[leaf] = batch.Add(chunks->ColumnChunk(leaf)->GetOffsetIndexLocation());
     }
     for (const int leaf : request_.pruning.sought) {
       if (const auto extent = BloomFilterExtent(footer_, group.number, leaf))
-        group.bloom_filters[leaf] = order.Add(*extent);
+        group.bloom_filters[leaf] = batch.Add(*extent);
     }
     for (size_t i = 0; i < leaves_.size(); ++i) {
       if (!is_flat_[i] || group.offset_indexes.contains(leaves_[i][0])) continue;
-      group.offset_indexes[leaves_[i][0]] = order.Add(chunks->ColumnChunk(leaves_[i][0])->GetOffsetIndexLocation());
+      group.offset_indexes[leaves_[i][0]] = batch.Add(chunks->ColumnChunk(leaves_[i][0])->GetOffsetIndexLocation());
     }
   }
 
@@ -190,22 +190,22 @@ class Reader::Cursor final : public RowCursor {
         CommonRows(MatchingRows(pages, request_.pruning), std::vector(std::from_range, group.ranges)));
   }
 
-  std::unique_ptr<ColumnCursor> OpenColumn(Group& group, size_t column, Order& order) const {
+  std::unique_ptr<ColumnCursor> OpenColumn(Group& group, size_t column, FetchBatch& batch) const {
     if (is_flat_[column]) {
       const int leaf = leaves_[column][0];
       return OpenFlatColumn(*footer_.metadata(), group.number, leaf,
                             file_.schema_->field(request_.columns[column])->type(), request_.compact,
-                            OrderPages(group, leaf, order));
+                            RequestPages(group, leaf, batch));
     }
     std::vector<Chunk> chunks;
-    for (const int leaf : leaves_[column]) chunks.push_back({leaf, order.Add(footer_.ChunkExtent(group.number, leaf))});
+    for (const int leaf : leaves_[column]) chunks.push_back({leaf, batch.Add(footer_.ChunkExtent(group.number, leaf))});
     return OpenAnyColumn(footer_, group.number, std::move(chunks), group.rows_that_fit);
   }
 
-  std::deque<PageRun> OrderPages(Group& group, int leaf, Order& order) const {
+  std::deque<PageRun> RequestPages(Group& group, int leaf, FetchBatch& batch) const {
     const Extent chunk = footer_.ChunkExtent(group.number, leaf);
     const LazyBytes& offsets = group.offset_indexes[leaf];
-    if (!offsets || group.ranges.front() == group.rows) return {{group.rows, order.Add(chunk)}};
+    if (!offsets || group.ranges.front() == group.rows) return {{group.rows, batch.Add(chunk)}};
 
     const std::vector<Page> pages = ParsePages(footer_, group.number, leaf, offsets(), nullptr);
     std::vector<Page> joined;
@@ -222,8 +222,8 @@ class Reader::Cursor final : public RowCursor {
     }
     std::deque<PageRun> runs;
     const Extent dictionary{chunk.offset, pages[0].extent.offset - chunk.offset};
-    if (dictionary.length > 0) runs.push_back({{}, order.Add(dictionary)});
-    for (const Page& run : joined) runs.push_back({run.rows, order.Add(run.extent)});
+    if (dictionary.length > 0) runs.push_back({{}, batch.Add(dictionary)});
+    for (const Page& run : joined) runs.push_back({run.rows, batch.Add(run.extent)});
     return runs;
   }
 

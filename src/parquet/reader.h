@@ -8,24 +8,26 @@
 
 namespace meltrun::parquet {
 
-// An open file. Threads may read it at the same time.
+// An open Parquet file. Several threads may read it at once, each with its own cursor.
 class Reader {
  public:
+  // The columns and rows to read.
   struct Request {
     std::vector<int> columns;     // Indexes into schema(). There may be none.
-    Extent starts{0, INT64_MAX};  // Only the row groups that start here.
+    Extent starts{0, INT64_MAX};  // Only row groups that start in this byte range are read.
     Pruning pruning;
-    bool compact = false;        // Strings may come as a dictionary's indexes, and decimals in 32 or 64 bits.
-    std::vector<RowRange> rows;  // Ascending. If there are any, the others may be skipped.
+    bool compact = false;        // Allows dictionary-encoded strings, and decimals in 32 or 64 bits.
+    std::vector<RowRange> rows;  // Ascending. If not empty, rows outside these ranges may be skipped.
   };
 
-  // `tail` is the end of the file, fetched already. Whatever lies within it costs no further request.
+  // Parses the footer. `tail` is the end of the file, already fetched; only bytes before it are requested from `fetch`.
   Reader(const BufferPtr& tail, int64_t file_size, FetchExtents fetch);
 
   const Footer& footer() const { return footer_; }
   const SchemaPtr& schema() const { return schema_; }
 
-  // Asks for the first bytes at once. The cursor must not be used once the reader is gone.
+  // Returns a cursor, and starts fetching its first bytes at once. The cursor must not be used after the reader is
+  // destroyed.
   std::unique_ptr<RowCursor> Read(Request request) const;
 
  private:

@@ -21,29 +21,33 @@ namespace meltrun::parquet {
 
 class FileAssembly;
 
+// The compression, encoding and size limits of a Parquet file.
 struct WriteOptions {
   struct BloomFilter {
-    double false_share = 0.01;
-    int64_t distinct_values = INT64_MAX;  // The most in a row group. A filter that stays emptier is shrunk.
+    double false_share = 0.01;            // The false positive rate.
+    int64_t distinct_values = INT64_MAX;  // The most expected in a row group. An emptier filter is shrunk.
     int64_t bytes_max = kMiB;
   };
 
   std::string codec = "zstd";  // zstd, snappy, gzip, lz4, brotli or uncompressed.
   std::optional<int> level;
-  // Smaller and faster for integers, but unknown to the vectorized reader of Iceberg's Java library before 1.10.
+  // Allows DELTA_BINARY_PACKED for integers. It is smaller and faster, but the vectorized reader of Iceberg's Java
+  // library cannot read it before 1.10.
   bool delta_encoding = false;
   int64_t row_group_rows = 256 * kKiB;
   int64_t row_group_bytes = 64 * kMiB;  // Before encoding. The writer holds one row group in memory.
   int64_t page_rows = 20'000;
   int64_t page_bytes = kMiB;
-  int64_t dictionary_bytes = kMiB;                   // Past this, the rest of a row group does without.
+  int64_t dictionary_bytes = kMiB;                   // Past this, a chunk's later pages use no dictionary.
   std::map<std::string, BloomFilter> bloom_filters;  // By a column's dotted path.
-  ThreadPool* pool = nullptr;                        // Its free threads help with the columns.
+  ThreadPool* pool = nullptr;                        // If set, its free threads encode columns too.
 };
 
+// Throws unless `name` is a valid value of WriteOptions::codec.
 void RequireCodec(const std::string& name);
 
-// Writes one file. Each column's encoding is chosen from the values of the first row group.
+// Writes Arrow batches as one Parquet file, passing the file's bytes to `sink` in order. Each column's encoding is
+// chosen from the values of the first row group.
 class Writer {
  public:
   using Sink = std::function<void(std::string_view)>;
@@ -51,8 +55,9 @@ class Writer {
   Writer(SchemaPtr schema, WriteOptions options, Sink sink);
   ~Writer();
 
-  // Top-level strings may come as a dictionary's 32-bit indexes, and decimals in 32 or 64 bits.
+  // Adds rows. Top-level strings may be dictionary-encoded with 32-bit indexes, and decimals may have 32 or 64 bits.
   void Write(const BatchPtr& batch);
+  // Writes the remaining rows and the footer. Without this call, the file is left incomplete.
   Footer Close();
 
  private:
@@ -65,8 +70,8 @@ class Writer {
   WriteOptions options_;
   std::shared_ptr<Output> output_;
   std::unique_ptr<::parquet::arrow::FileWriter> file_;
-  FileAssembly* assembly_ = nullptr;  // Within `file_`.
-  std::vector<BatchPtr> waiting_;
+  FileAssembly* assembly_ = nullptr;  // Owned by `file_`.
+  std::vector<BatchPtr> waiting_;     // The rows of the next row group.
   int64_t waiting_rows_ = 0;
   int64_t waiting_bytes_ = 0;
 };

@@ -1,11 +1,7 @@
 #include "service/bookkeeper.h"
 
-#include <set>
-
 #include "base/hash.h"
 #include "base/machine.h"
-#include "base/sleep.h"
-#include "base/text.h"
 #include "cost/query_shape.h"
 #include "optimize/clean/cleaner.h"
 #include "optimize/optimizer.h"
@@ -16,7 +12,7 @@ namespace {
 constexpr Millis kReadingInterval = std::chrono::seconds(2);
 constexpr size_t kReadingsKept = 300;
 
-// Memory has no owner that could be measured, so it goes with the work.
+// Memory cannot be measured for each account, so it is divided among them by their CPU time.
 void ShareMemory(int64_t kib_seconds, std::map<Account, Usage>& used) {
   const auto weight = [](const auto& entry) {
     return static_cast<double>(entry.second[Counter::kCpuNs]) * (entry.first.kind == Account::kOverhead ? 1e-9 : 1);
@@ -27,7 +23,7 @@ void ShareMemory(int64_t kib_seconds, std::map<Account, Usage>& used) {
         std::llround(static_cast<double>(kib_seconds) * weight(entry) / weights);
 }
 
-// It is a table like any other, but no keeper has it.
+// Optimizes and cleans the ledger table now and then, since no TableMaintainer does.
 void Tidy(table::Table& ledger) {
   if (IntegerProperty(ledger.current_snapshot()->summary, "total-data-files", 0) % 32 != 0) return;
   const Properties properties = ledger.metadata().properties;
@@ -68,18 +64,10 @@ void Bookkeeper::Work(const std::stop_token& stop) {
 }
 
 void Bookkeeper::Describe(const ingest::PipelineDefinition& pipeline) {
-  Label label{pipeline.owner, {pipeline.follows, pipeline.options.freshness.count()}};
-  if (const auto* kafka = std::get_if<ingest::KafkaSource::Options>(&pipeline.source)) {
-    const ingest::KafkaAddress& address = kafka->address;
-    label.settings.brokers = address.brokers;
-    label.settings.topics = address.topics;
-    if (!address.topic_pattern.empty()) label.settings.topics.push_back(address.topic_pattern);
-    label.settings.rack = TextProperty(address.settings, "client.rack");
-  }
-  Json others;
+  auto [brokers, topics, rack, others] = pipeline.connector->cost_settings();
+  Label label{pipeline.owner, {pipeline.follows, pipeline.options.freshness.count(), brokers, topics, rack}};
   for (const ingest::Route& route : pipeline.routes)
-    others.push_back({route.decode.selection.columns, route.decode.format, route.decode.write_mode, route.write.deletes,
-                      route.write.new_table.partition_by});
+    others.push_back({route.transforms.select, route.write.deletes, route.write.new_table.partition_by});
   label.settings.digest = fmt::format("{:x}", Hash64(JsonText(others)));
   const std::scoped_lock lock(mutex_);
   label.running_ms = labels_[pipeline.name].running_ms;
@@ -137,12 +125,12 @@ std::deque<Bookkeeper::Reading> Bookkeeper::Readings() const {
   return readings_;
 }
 
-std::vector<cost::Entry> Bookkeeper::Unwritten() const {
+std::vector<cost::LedgerEntry> Bookkeeper::Unwritten() const {
   const std::scoped_lock lock(mutex_);
   const auto follower = std::ranges::find_if(labels_, [](const auto& one) { return one.second.settings.follows; });
-  std::vector<cost::Entry> entries;
+  std::vector<cost::LedgerEntry> entries;
   for (const auto& [account, usage] : unwritten_) {
-    cost::Entry& entry = entries.emplace_back(written_ms_, read_ms_, account);
+    cost::LedgerEntry& entry = entries.emplace_back(written_ms_, read_ms_, account);
     entry.usage = usage;
     entry.settings.follows = follower != labels_.end();
     const auto label = labels_.find(account.name);
@@ -157,7 +145,7 @@ std::vector<cost::Entry> Bookkeeper::Unwritten() const {
 
 std::map<std::string, table::Footprint> Bookkeeper::Footprints() const {
   std::set<std::string> changed;
-  for (const cost::Entry& entry : Unwritten()) {
+  for (const cost::LedgerEntry& entry : Unwritten()) {
     if (entry.usage[Counter::kCommits] > 0) changed.insert(entry.account.table);
   }
   changed.erase(catalog::LedgerName().ToString());
@@ -173,9 +161,9 @@ std::map<std::string, table::Footprint> Bookkeeper::Footprints() const {
   return footprints;
 }
 
-void Bookkeeper::Forget(const std::vector<cost::Entry>& written) {
+void Bookkeeper::Forget(const std::vector<cost::LedgerEntry>& written) {
   const std::scoped_lock lock(mutex_);
-  for (const cost::Entry& entry : written) {
+  for (const cost::LedgerEntry& entry : written) {
     if (entry.account.kind == cost::kStorage) continue;
     unwritten_[entry.account] = unwritten_[entry.account] - entry.usage;
     if (entry.running_ms > 0) labels_.at(entry.account.name).running_ms -= entry.running_ms;
@@ -189,7 +177,7 @@ void Bookkeeper::Write() {
   Read();
   const std::scoped_lock lock(ledger_mutex_);
   has_written_ = true;
-  std::vector<cost::Entry> entries;
+  std::vector<cost::LedgerEntry> entries;
   bool may_have_landed = false;
   try {
     At("the cost was not recorded", [&] {
@@ -211,7 +199,7 @@ void Bookkeeper::Write() {
   if (may_have_landed) Forget(entries);
 }
 
-std::vector<cost::Entry> Bookkeeper::Entries() {
+std::vector<cost::LedgerEntry> Bookkeeper::Entries() {
   const std::scoped_lock lock(ledger_mutex_);
   const table::Table ledger(environment_, catalog::LedgerName(),
                             environment_.catalog.Load(catalog::LedgerName(), stored_version_));
@@ -220,9 +208,9 @@ std::vector<cost::Entry> Bookkeeper::Entries() {
     stored_ = cost::ReadLedger(ledger, now_ms - cost::kUsualPeriodMs, now_ms);
     stored_version_ = ledger.version();
   }
-  std::vector<cost::Entry> entries = stored_;
+  std::vector<cost::LedgerEntry> entries = stored_;
   entries.append_range(Unwritten());
-  std::ranges::stable_sort(entries, {}, &cost::Entry::end_ms);
+  std::ranges::stable_sort(entries, {}, &cost::LedgerEntry::end_ms);
   return entries;
 }
 

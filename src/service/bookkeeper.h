@@ -6,14 +6,15 @@
 #include <thread>
 
 #include "cost/ledger.h"
-#include "ingest/runner.h"
+#include "pipeline/driver.h"
 
 namespace meltrun::service {
 
-// Reads the process's meters every few seconds, and writes them to the ledger now and then and at its end. A process
-// has at most one. No failure of it stops any other work.
+// Keeps the cost ledger for one process. It reads the process's meters every few seconds, and writes what was used to
+// the ledger table now and then and at its own end. A process has at most one. No failure of it stops any other work.
 class Bookkeeper {
  public:
+  // When the ledger table is written.
   enum class Writes {
     kNever,
     kWithOthers,  // A short process that has committed nothing leaves the warehouse untouched.
@@ -32,25 +33,26 @@ class Bookkeeper {
   // The account of a query. Its name has none of the query's literals.
   static Account AccountOf(const std::string& query);
 
-  // `host` pays for the process itself, if all that it does is for one account.
+  // `host` is charged with the process's overhead. Give it if all the work is for one account.
   Bookkeeper(const table::Environment& environment, Writes writes, std::function<void(const std::string&)> notify,
              Account host = {});
   ~Bookkeeper();
 
-  // Says that it runs from now on.
+  // Says that a pipeline runs from now on, and records the settings that advice looks at.
   void Describe(const ingest::PipelineDefinition& pipeline);
   void NoteEnd(const std::string& pipeline);
-  // For work that another process did.
+  // Adds the usage of work that a child process did.
   void Charge(const Account& account, const Usage& usage);
 
-  // Since the start, with all queries as one.
+  // The usage of each account since the process started, with all queries as one account.
   std::map<Account, Usage> Totals() const;
-  // Of the last ten minutes, oldest first.
+  // The readings of the last ten minutes, oldest first.
   std::deque<Reading> Readings() const;
-  // The ledger's of the last 30 days, and those that are not written yet.
-  std::vector<cost::Entry> Entries();
+  // The ledger's entries of the last 30 days, and this process's that are not written yet.
+  std::vector<cost::LedgerEntry> Entries();
 
  private:
+  // What a pipeline's ledger entries say about it.
   struct Label {
     std::string owner;
     cost::Settings settings;
@@ -61,10 +63,10 @@ class Bookkeeper {
   void Work(const std::stop_token& stop);
   void Read();
   void Book(const Account& account, const Usage& usage);
-  std::vector<cost::Entry> Unwritten() const;
-  std::map<std::string, table::Footprint> Footprints() const;  // Of the tables that it has changed.
+  std::vector<cost::LedgerEntry> Unwritten() const;
+  std::map<std::string, table::Footprint> Footprints() const;  // Of the tables that this process has changed.
   void Write();
-  void Forget(const std::vector<cost::Entry>& written);
+  void Forget(const std::vector<cost::LedgerEntry>& written);
 
   const table::Environment& environment_;
   const Writes writes_;
@@ -79,9 +81,9 @@ class Bookkeeper {
   int64_t read_ms_;
   int64_t written_ms_;
 
-  std::mutex ledger_mutex_;  // Taken first.
+  std::mutex ledger_mutex_;  // Is locked before `mutex_`.
   std::optional<catalog::TableVersion> stored_version_;
-  std::vector<cost::Entry> stored_;
+  std::vector<cost::LedgerEntry> stored_;
   bool has_written_ = false;
   std::jthread thread_;
 };

@@ -3,14 +3,13 @@
 #include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
-#include <cmath>
 
 namespace meltrun::service {
 namespace {
 
-constexpr int64_t kTurnMs = 5'000;  // Of a long job.
+constexpr int64_t kTurnMs = 5'000;  // How long a long job runs before it lets others have a turn.
 
-double Faded(double amount, int64_t elapsed_ms) {
+double Decayed(double amount, int64_t elapsed_ms) {
   constexpr double kHalfLifeMs = 10 * 60'000;
   return amount * std::exp2(-static_cast<double>(std::max<int64_t>(0, elapsed_ms)) / kHalfLifeMs);
 }
@@ -45,7 +44,7 @@ void Group::Run(const std::string& table, double quota, const std::stop_token& s
   });
 }
 
-std::optional<optimize::Report> Group::Optimize(table::Table& table, double quota, optimize::Options options) {
+std::optional<optimize::PassReport> Group::Optimize(table::Table& table, double quota, optimize::Options options) {
   const std::string name = table.name().ToString();
   std::unique_lock lock(mutex_);
   const auto pass = passes_.insert(passes_.end(), {name, options.is_asked_for, environment_.clock.NowMs()});
@@ -63,7 +62,7 @@ std::optional<optimize::Report> Group::Optimize(table::Table& table, double quot
     pass->rows_read = rows_read;
     pass->rows_total = rows_total;
   };
-  optimize::Report report = optimize::Optimize(table, options);
+  optimize::PassReport report = optimize::Optimize(table, options);
   return options.stop.stop_requested() ? std::nullopt : std::optional(std::move(report));
 }
 
@@ -83,7 +82,6 @@ std::vector<Group::Pass> Group::passes() const {
   return {std::from_range, passes_ | std::views::filter(is_under_way)};
 }
 
-// It gives up the lock, unless it throws.
 void Group::Enter(Waiter& waiter, std::unique_lock<std::mutex>& lock, const std::stop_token& stop) {
   waiters_.push_back(&waiter);
   Admit();
@@ -104,7 +102,7 @@ void Group::Leave(Waiter& waiter) {
 void Group::Charge(const std::string& table, int64_t time_ms, int64_t work_ms) {
   const std::scoped_lock lock(mutex_);
   UpdateShares();
-  shares_[table].recent_ms += Faded(static_cast<double>(work_ms), updated_ms_ - time_ms);
+  shares_[table].recent_ms += Decayed(static_cast<double>(work_ms), updated_ms_ - time_ms);
 }
 
 int Group::running() const {
@@ -122,7 +120,7 @@ void Group::UpdateShares() {
   const int64_t elapsed_ms = std::max<int64_t>(0, now_ms - std::exchange(updated_ms_, now_ms));
   if (elapsed_ms == 0) return;
   for (auto& [table, share] : shares_)
-    share.recent_ms = Faded(share.recent_ms, elapsed_ms) + static_cast<double>(share.running * elapsed_ms);
+    share.recent_ms = Decayed(share.recent_ms, elapsed_ms) + static_cast<double>(share.running * elapsed_ms);
 }
 
 void Group::Admit() {

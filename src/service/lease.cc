@@ -1,9 +1,6 @@
 #include "service/lease.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
-
-#include <array>
 
 #include "base/random.h"
 #include "table/commit/commit.h"
@@ -15,7 +12,7 @@ constexpr const char* kLeaseProperty = "meltrun.lease";
 
 }  // namespace
 
-// Containers may agree in the name and the id.
+// Two containers may have the same host name and process id, so a random part is added.
 std::string Lease::NewHolder() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);

@@ -1,6 +1,6 @@
 #include <semaphore>
 
-#include "service/keeper.h"
+#include "service/table_maintainer.h"
 #include "testing/warehouse.h"
 
 namespace meltrun::service {
@@ -96,12 +96,12 @@ TEST(Groups, LetOthersGoAheadOfALongJobButStartNoMoreOfThoseThanTheyHaveThreads)
   EXPECT_EQ(line.End(9), "aaaaacaabb");
 }
 
-class Keeping : public testing::Test, public test::Warehouse {
+class Maintaining : public testing::Test, public test::Warehouse {
  public:
-  Keeping() { Restart(); }
+  Maintaining() { Restart(); }
 
   void Restart() {
-    keeper_ = std::make_unique<Keeper>(
+    maintainer_ = std::make_unique<TableMaintainer>(
         environment, name, [this](const std::string& group) { return group == "default" ? &group_ : nullptr; }, log_);
   }
   void Append(int commits) {
@@ -110,22 +110,22 @@ class Keeping : public testing::Test, public test::Warehouse {
   // Returns the optimizing commits made since the last restart.
   int64_t Wait(Millis duration) {
     for (int step = 0; step <= 10; ++step) {
-      keeper_->Look({});
+      maintainer_->RunDueWork({});
       if (step < 10) clock.Sleep(duration / 10);
     }
-    return keeper_->report().work.commits;
+    return maintainer_->report().work.commits;
   }
 
   std::vector<std::string> errors;
 
  private:
   Group group_{environment, {"default", 2, kGiB}};
-  Log log_{[](const std::string&) {}, [this](const Error& error) { errors.emplace_back(error.what()); }};
-  std::unique_ptr<Keeper> keeper_;
+  Logger log_{[](const std::string&) {}, [this](const Error& error) { errors.emplace_back(error.what()); }};
+  std::unique_ptr<TableMaintainer> maintainer_;
   int64_t last_id_ = 0;
 };
 
-TEST_F(Keeping, TimersFireOnceOnATableThatGetsNoMoreWrites) {
+TEST_F(Maintaining, TimersFireOnceOnATableThatGetsNoMoreWrites) {
   EXPECT_EQ(Wait(1s), 0);
   Append(3);
   EXPECT_EQ(Wait(50min), 0);
@@ -134,7 +134,7 @@ TEST_F(Keeping, TimersFireOnceOnATableThatGetsNoMoreWrites) {
   EXPECT_THAT(Operations(), testing::ElementsAre("replace"));
 }
 
-TEST_F(Keeping, IntervalsHoldAcrossARestart) {
+TEST_F(Maintaining, IntervalsHoldAcrossARestart) {
   Append(2);
   Set({{"self-optimizing.full.trigger.interval", "30h"}, {"self-optimizing.minor.trigger.interval", "-1"}});
   EXPECT_EQ(Wait(1s), 1);
@@ -151,7 +151,7 @@ TEST_F(Keeping, IntervalsHoldAcrossARestart) {
               testing::ElementsAre("full", "minor", "full"));
 }
 
-TEST_F(Keeping, LeavesATableThatIsTurnedOffOrForAnotherGroup) {
+TEST_F(Maintaining, LeavesATableThatIsTurnedOffOrForAnotherGroup) {
   Append(12);
   Set({{"self-optimizing.enabled", "false"}});
   EXPECT_EQ(Wait(1min), 0);
@@ -161,7 +161,7 @@ TEST_F(Keeping, LeavesATableThatIsTurnedOffOrForAnotherGroup) {
   EXPECT_EQ(Wait(1s), 1);
 }
 
-TEST_F(Keeping, AFailureIsShownTriedLessOftenAndForgottenOnceMended) {
+TEST_F(Maintaining, AFailureIsShownTriedLessOftenAndForgottenOnceFixed) {
   Append(12);
   const std::string lost = Files().data[0]->path;
   const BufferPtr bytes = store.Read(lost);
@@ -177,7 +177,7 @@ TEST_F(Keeping, AFailureIsShownTriedLessOftenAndForgottenOnceMended) {
   EXPECT_EQ(failure(), "");
 }
 
-TEST_F(Keeping, AFailureToExpireDataStaysShownAndStopsNoOtherCleaning) {
+TEST_F(Maintaining, AFailureToExpireDataStaysShownAndStopsNoOtherCleaning) {
   Append(2);
   Set({{"data-expire.enabled", "true"}, {"data-expire.field", "gone"}, {"data-expire.retention-time", "1d"}});
   EXPECT_EQ(Wait(100h), 1);

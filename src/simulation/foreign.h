@@ -1,4 +1,4 @@
-// What another engine does to a table, by Iceberg's rules and with no regard for meltrun's positions.
+// What another engine does to a table. It follows Iceberg's rules, and knows nothing of meltrun's positions.
 #pragma once
 
 #include "simulation/referee.h"
@@ -7,7 +7,8 @@
 
 namespace meltrun::simulation {
 
-// Whether it is known to have landed. `edit` may give up.
+// Commits the metadata that `edit` makes, and tries again after a conflict. `edit` returns false to give up. Returns
+// whether the commit is known to have landed.
 inline bool CommitForeign(table::Table& table, const std::function<bool(iceberg::TableMetadata&)>& edit) {
   const table::Environment& environment = table.environment();
   for (catalog::Outcome outcome = catalog::Outcome::kConflict;;) {
@@ -20,7 +21,8 @@ inline bool CommitForeign(table::Table& table, const std::function<bool(iceberg:
   }
 }
 
-// As Spark does: only `overwrite` and `delete` snapshots are searched for new position deletes.
+// Whether a compaction that read `inputs` at the snapshot `start_id` may still commit. Like Spark, it looks for new
+// position deletes only in `overwrite` and `delete` snapshots.
 inline bool MayReplace(const table::Table& table, int64_t start_id, const std::set<std::string>& inputs) {
   for (const iceberg::Snapshot* snapshot : table.metadata().Ancestry()) {
     if (snapshot->id == start_id) return true;
@@ -35,6 +37,7 @@ inline bool MayReplace(const table::Table& table, int64_t start_id, const std::s
   return false;
 }
 
+// Rewrites all live rows into new files. It gives up if a later commit has touched its inputs.
 inline void CompactForeign(table::Table& table) {
   const iceberg::Snapshot start = *table.current_snapshot();
   const std::vector<table::FileTask> tasks = CurrentTasks(table);
@@ -69,6 +72,7 @@ inline void CompactForeign(table::Table& table) {
   });
 }
 
+// Expires all snapshots but the newest `kept_count` of the main branch, and deletes the files that only they needed.
 inline void ExpireForeign(table::Table& table, const Referee& referee, int64_t kept_count) {
   std::set<std::string> unneeded;
   const bool has_landed = CommitForeign(table, [&](iceberg::TableMetadata& next) {
@@ -86,6 +90,7 @@ inline void ExpireForeign(table::Table& table, const Referee& referee, int64_t k
   if (has_landed) table.environment().store.DeleteAll({unneeded.begin(), unneeded.end()});
 }
 
+// Rolls the table back by `steps` snapshots. Returns whether that is known to have happened.
 inline bool RollBackForeign(table::Table& table, size_t steps) {
   return CommitForeign(table, [&](iceberg::TableMetadata& next) {
     const std::vector<const iceberg::Snapshot*> ancestry = next.Ancestry();

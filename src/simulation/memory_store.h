@@ -7,7 +7,7 @@
 
 namespace meltrun::simulation {
 
-// Hands all that was written to `put` when it is closed.
+// An output file that collects its bytes in memory, and passes them to `put` when it is closed.
 class WholeFile final : public storage::OutputFile {
  public:
   explicit WholeFile(std::function<void(std::string_view)> put) : put_(std::move(put)) {}
@@ -20,7 +20,7 @@ class WholeFile final : public storage::OutputFile {
   std::string bytes_;
 };
 
-// For one thread at a time.
+// An object store in memory. Only one thread at a time may use it.
 class MemoryStore final : public storage::ObjectStore {
  public:
   explicit MemoryStore(Clock& clock) : clock_(clock) {}
@@ -30,7 +30,7 @@ class MemoryStore final : public storage::ObjectStore {
     if (offset + length > bytes->size()) throw storage::CutOff(location, offset, length);
     return arrow::SliceBuffer(bytes, offset, length);
   }
-  storage::Tail ReadTail(const std::string& location, int64_t length) override {
+  storage::FileTail ReadTail(const std::string& location, int64_t length) override {
     const BufferPtr& bytes = BytesAt(location);
     return {arrow::SliceBuffer(bytes, bytes->size() - std::min(length, bytes->size())), bytes->size()};
   }
@@ -39,8 +39,8 @@ class MemoryStore final : public storage::ObjectStore {
       files_[location] = {arrow::Buffer::FromString(std::string(bytes)), clock_.NowMs()};
     });
   }
-  std::vector<storage::Listed> ListSome(const std::string& folder, const storage::ListRange& range) override {
-    std::vector<storage::Listed> listed;
+  std::vector<storage::ObjectInfo> ListSome(const std::string& folder, const storage::ListRange& range) override {
+    std::vector<storage::ObjectInfo> listed;
     for (const auto& [location, file] : files_) {
       if (location.starts_with(folder + "/") && location > range.after && listed.size() < range.count)
         listed.push_back({location, file.modified_ms, file.bytes->size()});
@@ -48,10 +48,14 @@ class MemoryStore final : public storage::ObjectStore {
     return listed;
   }
   void DeleteAll(const std::vector<std::string>& locations) override {
-    for (const std::string& location : locations) files_.erase(location);
+    for (const std::string& location : locations) {
+      if (files_.erase(location) > 0) deleted_.push_back(location);
+    }
   }
 
   bool Has(const std::string& location) const { return files_.contains(location); }
+  // The files that have been deleted since the last call.
+  std::vector<std::string> TakeDeleted() { return std::exchange(deleted_, {}); }
 
  private:
   struct Stored {
@@ -66,6 +70,7 @@ class MemoryStore final : public storage::ObjectStore {
 
   Clock& clock_;
   std::map<std::string, Stored> files_;
+  std::vector<std::string> deleted_;
 };
 
 }  // namespace meltrun::simulation

@@ -2,71 +2,50 @@
 
 #include <fmt/format.h>
 
+#include "pipeline/driver.h"
+#include "simulation/world.h"
 #include "testing/log.h"
 
 namespace meltrun::simulation {
 
-// A topic of change events, and what each table must hold after any part of it.
+// The name of the one pipeline that all simulated writers run.
+inline constexpr const char* kPipeline = "shop";
+
+// What a simulated connector calls as it works, so that the scenario can inject faults and check on it.
+struct SourceHooks {
+  std::function<void(const ingest::FeedContext&)> on_open;  // Is called at the start of each attempt.
+  std::function<void()> before_fetch;                       // May throw, and may let other actors run.
+  std::function<void(Millis patience)> await_more;          // Waits at the source's present end.
+  std::function<void(int stream, int64_t offset)> on_acknowledge;
+};
+
+// A source of changes, and the rows that each of its tables must hold at any position in it. Every table has the
+// columns id, value and note.
 class Model {
  public:
   using Rows = std::multiset<std::string>;
-  using Offsets = std::array<int64_t, 2>;  // The next of each partition.
+  using Offsets = std::array<int64_t, 2>;  // The next offset in each stream. A source may use only the first.
 
-  // The first is keyed by id. The second is quiet: the rare events are appended to it.
-  static std::array<catalog::TableName, 2> Tables() { return {{{"shop", "orders"}, {"shop", "rare"}}}; }
   static std::string RowOf(int64_t id, int64_t value, std::string_view note) {
     return fmt::format("{}={}:{}", id, value, note);
   }
 
-  void Extend(test::Dice& dice) {
-    const int64_t id = dice.Below(16);
-    const auto partition = static_cast<int>(id % 2);
-    const auto old = latest_.find(id);
-    Event event{id, dice.Below(30), fmt::format("note{}", ++count_)};
-    Json message = {
-        {"op", "u"}, {"before", nullptr}, {"after", {{"id", id}, {"value", event.value}, {"note", event.note}}}};
-    if (old == latest_.end() || dice.Below(2) == 0) {
-      event.is_rare = dice.Below(8) == 0;
-    } else if (dice.Below(2) == 0) {
-      event.note = old->second.note;
-      message["after"]["note"] = "__debezium_unavailable_value";
-    } else {
-      event.deletes = true;
-      message = {{"op", "d"}, {"before", {{"id", id}}}, {"after", nullptr}};
-    }
-    event.deletes ? void(latest_.erase(id)) : void(latest_[id] = event);
-    events_.at(partition).push_back(event);
-    topic.partitions.at(partition).push_back({message.dump(), event.is_rare ? "rare" : "usual"});
-  }
+  virtual ~Model() = default;
 
-  Offsets end() const { return {std::ssize(events_[0]), std::ssize(events_[1])}; }
+  // The first table gets the most changes.
+  virtual std::vector<catalog::TableName> tables() const = 0;
+  // Whether the source has transactions, which its tables must commit together.
+  virtual bool is_mirrored() const = 0;
+  // The key under which tables store their position in the stream of that number.
+  virtual std::string StreamOf(int stream) const = 0;
+  virtual Offsets end() const = 0;
+  virtual Rows RowsAt(const catalog::TableName& table, const Offsets& offsets) const = 0;
 
-  Rows RowsAt(const catalog::TableName& table, const Offsets& offsets) const {
-    std::multimap<int64_t, std::string> rows;
-    for (const auto& [events, count] : std::views::zip(events_, offsets)) {
-      for (const Event& event : events | std::views::take(count)) {
-        if (table == Tables()[0]) rows.erase(event.id);
-        if (table == Tables()[0] ? !event.deletes : event.is_rare)
-          rows.emplace(event.id, RowOf(event.id, event.value, event.note));
-      }
-    }
-    return {std::from_range, rows | std::views::values};
-  }
-
-  test::Log::Topic topic;
-
- private:
-  struct Event {
-    int64_t id = 0;
-    int64_t value = 0;
-    std::string note;
-    bool deletes = false;
-    bool is_rare = false;
-  };
-
-  std::array<std::vector<Event>, 2> events_;
-  std::map<int64_t, Event> latest_;
-  int64_t count_ = 0;
+  // Adds random changes to the source, and returns how many.
+  virtual int64_t Extend() = 0;
+  // Gives `pipeline` a connector to this source, and its routes. `routes` has a plain one for each table.
+  virtual void Connect(ingest::PipelineDefinition& pipeline, std::vector<ingest::RecordRoute> routes,
+                       SourceHooks hooks) = 0;
 };
 
 }  // namespace meltrun::simulation

@@ -1,28 +1,47 @@
 #pragma once
 
+#include "catalog/rest_catalog.h"
 #include "simulation/world.h"
 
 namespace meltrun::simulation {
 
+// The message of every error that a Link makes up.
 inline constexpr const char* kInjected = "an injected fault";
 
-// The way from one process to the world. Every call along it may be overtaken, or fail.
+// The connection from one process to the world, and that process's clock. Before each call through it other actors may
+// run, and the call may meet a Fault.
 class Link final : public Clock {
  public:
+  // `skew_ms` is how far this process's clock is ahead of the world's.
   Link(World& world, std::string name, int64_t skew_ms) : world_(world), name_(std::move(name)), skew_ms_(skew_ms) {}
   ~Link() override { world_.committing.erase(this); }
 
   World& world() { return world_; }
   bool has_crashed() const { return has_crashed_; }
 
-  // `work` is told whether it is to happen late.
+  // Returns a token that asks for a stop after that many more calls. A Wait counts as several.
+  std::stop_token StopAfter(int64_t calls) {
+    calls_left_ = calls;
+    return stop_.get_token();
+  }
+
+  // Runs `work` unless a fault prevents it, and throws if the caller gets no answer. `what` names the call in the
+  // trace. With `may_be_late`, `work` may be told that it must queue its effect in World::late_commits.
   void Call(std::string_view what, const std::function<void(bool is_late)>& work, bool may_be_late = false) {
-    if (has_crashed_ || !world_.violation.empty()) throw Error(kInjected);
-    // A data file is written before that look, so the time may jump while a process is at one.
-    what.starts_with("write") && what.contains("/data/") ? void(world_.committing.erase(this))
-                                                         : void(world_.committing.insert(this));
-    const Fault fault = world_.next_fault();
-    fault == Fault::kThrottled ? Sleep(Millis(world_.dice.Below(3000))) : world_.scheduler.Yield();
+    if (has_crashed_ || world_.has_ended()) throw Error(kInjected);
+    CountDown(1);
+    // A commit checks the age of its files after it has read the source and written them, so days may pass until then.
+    if (what == "fetch" || (what.starts_with("write") && what.contains("/data/"))) {
+      world_.committing.erase(this);
+    } else {
+      world_.committing.insert(this);
+    }
+    const Fault fault = world_.next_fault(/*is_commit=*/may_be_late);
+    if (fault == Fault::kThrottled) {
+      Sleep(Millis(world_.dice.Below(3000)));
+    } else {
+      world_.scheduler.Yield();
+    }
     world_.clock.now_ms += world_.dice.Below(20);
     constexpr std::array kEndings = {"", ": refused", ": unanswered", ": late", ": throttled", ": crash"};
     world_.Note(fmt::format("{}: {}{}", name_, what, kEndings.at(static_cast<size_t>(fault))));
@@ -37,14 +56,29 @@ class Link final : public Clock {
     world_.clock.Sleep(duration);
     world_.scheduler.Rest(std::min<int64_t>(duration.count(), 300));
   }
+  // An idle pipeline waits often, so it rests for fewer steps than in Sleep, which keeps the runs short.
+  bool Wait(const std::stop_token& stop, Millis duration) override {
+    CountDown(8);
+    world_.clock.Sleep(duration);
+    world_.scheduler.Rest(std::min<int64_t>(duration.count(), 15));
+    return !stop.stop_requested();
+  }
 
  private:
+  void CountDown(int64_t calls) {
+    calls_left_ -= calls;
+    if (calls_left_ <= 0) stop_.request_stop();
+  }
+
   World& world_;
   const std::string name_;
   const int64_t skew_ms_;
   bool has_crashed_ = false;
+  int64_t calls_left_ = INT64_MAX;
+  std::stop_source stop_;
 };
 
+// The world's store, reached through a Link.
 class FaultyStore final : public storage::ObjectStore {
  public:
   explicit FaultyStore(Link& link) : link_(link), store_(link.world().store) {}
@@ -54,8 +88,8 @@ class FaultyStore final : public storage::ObjectStore {
     link_.Call("read " + location, [&](bool) { bytes = store_.ReadRange(location, offset, length); });
     return bytes;
   }
-  storage::Tail ReadTail(const std::string& location, int64_t length) override {
-    storage::Tail tail;
+  storage::FileTail ReadTail(const std::string& location, int64_t length) override {
+    storage::FileTail tail;
     link_.Call("read " + location, [&](bool) { tail = store_.ReadTail(location, length); });
     return tail;
   }
@@ -64,8 +98,8 @@ class FaultyStore final : public storage::ObjectStore {
       link_.Call("write " + location, [&](bool) { store_.Put(location, bytes); });
     });
   }
-  std::vector<storage::Listed> ListSome(const std::string& folder, const storage::ListRange& range) override {
-    std::vector<storage::Listed> listed;
+  std::vector<storage::ObjectInfo> ListSome(const std::string& folder, const storage::ListRange& range) override {
+    std::vector<storage::ObjectInfo> listed;
     link_.Call("list " + folder, [&](bool) { listed = store_.ListSome(folder, range); });
     return listed;
   }
@@ -83,7 +117,8 @@ class FaultyStore final : public storage::ObjectStore {
   MemoryStore& store_;
 };
 
-// All share one connection, so a transaction is not overtaken between its statements.
+// The SQL catalog's database, reached through a Link. All processes share one connection, so no other actor runs
+// between the statements of a transaction.
 class FaultyDatabase final : public catalog::SqlDatabase {
  public:
   explicit FaultyDatabase(Link& link) : link_(link), world_(link.world()), database_(*world_.database) {}
@@ -104,7 +139,7 @@ class FaultyDatabase final : public catalog::SqlDatabase {
   }
   std::vector<Values> ColumnsOf(const std::string& table) override { return database_.ColumnsOf(table); }
 
-  // Its fate is drawn here, where others may still run, and shows at its end.
+  // The transaction's fault is chosen here, while other actors may still run, and takes effect in Commit.
   void BeginWriting() override {
     bool has_arrived = false;
     try {
@@ -125,8 +160,21 @@ class FaultyDatabase final : public catalog::SqlDatabase {
   }
 
  private:
+  using Statements = std::vector<std::pair<std::string, Values>>;
+
+  // Runs a transaction again. Returns false, and changes nothing, if one of its tables has moved on since.
+  static bool Replay(catalog::SqlDatabase& database, const Statements& statements) {
+    database.BeginWriting();
+    const bool lands = std::ranges::all_of(statements, [&](const auto& one) {
+      return database.Execute(one.first, one.second).changed_rows == 1 || !one.first.contains("iceberg_tables");
+    });
+    database.Execute(lands ? "COMMIT" : "ROLLBACK", {});
+    return lands;
+  }
+
   void Commit() {
-    if (is_late_ && transaction_) world_.late_commits.push_back(*transaction_);
+    if (is_late_ && transaction_)
+      world_.late_commits.emplace_back(std::bind_front(Replay, std::ref(database_), *transaction_));
     transaction_.reset();
     database_.Execute(is_late_ ? "ROLLBACK" : "COMMIT", {});
     world_.after_change();
@@ -136,21 +184,61 @@ class FaultyDatabase final : public catalog::SqlDatabase {
   Link& link_;
   World& world_;
   catalog::SqlDatabase& database_;
-  std::optional<World::Statements> transaction_;
+  std::optional<Statements> transaction_;  // The statements so far, while a transaction is open.
   bool is_late_ = false;
   bool is_answered_ = true;
 };
 
-// All that one run of meltrun has. Those on one machine share a cache folder, and so see each other's claims.
+// Sends a request through `link` to the world's REST server, and reports a fault as a network failure would be.
+inline net::HttpResponse SendThrough(Link& link, const net::HttpRequest& request) {
+  World& world = link.world();
+  const bool writes = request.method != "GET";
+  net::HttpResponse response{.reached_server = false};
+  const auto serve = [&](bool is_late) {
+    response.reached_server = true;
+    if (is_late) {
+      world.late_commits.emplace_back([&world, late = request, body = std::string(request.body)] mutable {
+        late.body = body;
+        return world.Serve(late).ok();
+      });
+      return;
+    }
+    response = world.Serve(request);
+    if (writes) world.after_change();
+  };
+  try {
+    link.Call(request.method + " " + request.url, serve, /*may_be_late=*/writes);
+    return response;
+  } catch (const Error& error) {
+    return {.failure = error.what(),
+            .reached_server = response.reached_server,
+            .is_permanent = error.kind() != ErrorKind::kOutage};
+  }
+}
+
+// The world's catalog, reached through `link` in the way that the world's CatalogKind says.
+inline std::unique_ptr<catalog::Catalog> OpenCatalog(Link& link, FaultyStore& store, storage::S3Client& s3) {
+  if (link.world().catalog_kind == CatalogKind::kSql)
+    return std::make_unique<catalog::SqlCatalog>(std::make_unique<FaultyDatabase>(link), "default", World::kWarehouse,
+                                                 store);
+  const Properties properties = {{"uri", RestEndpoint::kUri},
+                                 {"rest.client.max-retries", link.world().dice.Among({"0", "2"})}};
+  return std::make_unique<catalog::RestCatalog>(properties, s3, link, std::bind_front(SendThrough, std::ref(link)));
+}
+
+// One run of meltrun, with its own connections. Processes on the same `machine` share a cache folder, and so see each
+// other's claims.
 struct Process {
   Process(World& world, std::string name, int64_t machine = 0, int64_t memory_bytes = kGiB)
       : link(world, std::move(name), /*skew_ms=*/-700 * machine),
         environment{
-            store, catalog, link, pool, memory_bytes, world.folder.path / std::to_string(machine), world.folder.path} {}
+            store, *catalog, link, pool, memory_bytes, world.folder.path / std::to_string(machine), world.folder.path} {
+  }
 
   Link link;
   FaultyStore store{link};
-  catalog::SqlCatalog catalog{std::make_unique<FaultyDatabase>(link), "default", World::kWarehouse, store};
+  storage::S3Client s3{{}, link};  // A REST catalog passes credentials to it. It never sends a request.
+  std::unique_ptr<catalog::Catalog> catalog = OpenCatalog(link, store, s3);
   ThreadPool pool{1};
   table::Environment environment;
 };

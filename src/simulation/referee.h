@@ -2,51 +2,66 @@
 
 #include "simulation/model.h"
 #include "simulation/process.h"
-#include "table/reachable.h"
+#include "table/gc/reachable.h"
 
 namespace meltrun::simulation {
 
-// Marks the snapshots of the other engine, which stores no positions.
+// The summary key that marks the snapshots of the other engine, which stores no positions.
 inline constexpr const char* kForeignKey = "engine-name";
 
-// Checks the promises after every commit and deletion. It remembers snapshots that have expired.
+// Checks the tables after every commit and every deletion of a file:
+//  - Each snapshot holds exactly the model's rows at the position that it stores, and no position goes back.
+//  - A snapshot that moves no position keeps the row lineage.
+//  - No file that a snapshot needs is gone, and a restart would resume from the right position.
+//  - The tables of a mirror commit whole transactions together, if the catalog can do that.
+//  - With a SQL catalog, no commit undoes a command.
+// It remembers what it has seen of each snapshot, even after that has expired.
 class Referee {
  public:
   Referee(World& world, const Model& model) : world_(world), model_(model) {
+    for (const catalog::TableName& name : model.tables()) {
+      tables_.emplace_back(world.environment, name, std::nullopt);
+      furthest_[name] = {};
+    }
     world.after_change = [this] {
       try {
-        for (table::Table& table : tables_) Check(table);
+        const std::vector<std::string> deleted = world_.store.TakeDeleted();
+        for (table::Table& table : tables_) Check(table, deleted);
+        CheckCommittedTogether(std::exchange(advanced_, {}));
       } catch (const std::exception& error) {
         world_.Require(false, [&] { return fmt::format("a table cannot be read: {}", error.what()); });
       }
     };
   }
 
-  // Of its current snapshot.
+  // The offsets of the current snapshot of the model's table of that number.
   Model::Offsets OffsetsOf(size_t table) const {
     const iceberg::Snapshot* snapshot = tables_.at(table).current_snapshot();
     return snapshot ? seen_.at(snapshot->id).offsets : Model::Offsets();
   }
   const std::set<std::string>& FilesOf(int64_t snapshot_id) const { return seen_.at(snapshot_id).files; }
 
-  // Whether a pipeline is right to stop.
+  // Whether a rollback and an expiry have erased some table's positions, so that a pipeline is right to refuse to run.
   bool has_lost_positions() const { return !lost_.empty(); }
+  // How often a table has been found without its positions.
   int64_t losses() const { return losses_; }
 
-  // A source may forget what it is told to.
+  // A source may discard what is acknowledged, so every table must have had it. A table of a topic may stay behind
+  // where the topic has nothing for it, but a mirror's table may not.
   void CheckAcknowledged(int partition, int64_t offset) {
     for (const table::Table& table : tables_) {
       Model::Offsets had{};
       had.at(partition) = furthest_[table.name()].at(partition);
       Model::Offsets told{};
       told.at(partition) = std::max(offset, had.at(partition));
-      world_.Require(model_.RowsAt(table.name(), told) == model_.RowsAt(table.name(), had), [&] {
+      world_.Require(model_.is_mirrored() ? told == had : HasSameRows(table.name(), told, had), [&] {
         return fmt::format("{} was acknowledged, and {} has had {}", told, table.name().ToString(), had);
       });
     }
   }
 
-  // Those that nothing leads to. None beside a first commit that failed, which cleaning takes for another table's.
+  // The files in the tables' folders that no metadata refers to. A folder with the metadata file of a failed creation
+  // is skipped, since cleaning takes that file for another table's and leaves the folder alone.
   std::vector<std::string> Orphans() const {
     std::set<std::string> needed;
     for (const table::Table& table : tables_) {
@@ -58,7 +73,7 @@ class Referee {
     for (const table::Table& table : tables_) {
       if (!table.exists()) continue;
       std::vector<std::string> own(std::from_range, world_.store.List(table.metadata().location) |
-                                                        std::views::transform(&storage::Listed::location));
+                                                        std::views::transform(&storage::ObjectInfo::location));
       std::erase_if(own, [&](const std::string& file) { return needed.contains(file); });
       const auto is_first_version = [](const std::string& file) { return file.contains("/metadata/00000-"); };
       if (std::ranges::none_of(own, is_first_version)) orphans.append_range(own);
@@ -67,6 +82,7 @@ class Referee {
   }
 
  private:
+  // What the referee has read from one snapshot.
   struct Seen {
     std::optional<int64_t> parent_id;
     Model::Offsets offsets{};
@@ -75,33 +91,68 @@ class Referee {
     std::set<std::string> files;
   };
 
-  // The world's own connection, without faults.
-  struct Direct final : catalog::SqlDatabase {
-    explicit Direct(SqlDatabase& own) : inner(own) {}
-    Result Execute(const std::string& statement, const Values& values) override {
-      return inner.Execute(statement, values);
-    }
-    std::vector<Values> ColumnsOf(const std::string& table) override { return inner.ColumnsOf(table); }
-    void BeginWriting() override { inner.BeginWriting(); }
-
-    SqlDatabase& inner;
-  };
-
   static bool HasPositions(const iceberg::Snapshot* snapshot) {
     return snapshot->summary.contains("meltrun.positions");
   }
 
-  void Check(table::Table& table) {
+  bool HasSameRows(const catalog::TableName& name, const Model::Offsets& one, const Model::Offsets& other) const {
+    return model_.RowsAt(name, one) == model_.RowsAt(name, other);
+  }
+
+  // The tables that one commit has advanced must be at one transaction, and the rest must lack no change before it.
+  void CheckCommittedTogether(const std::set<Model::Offsets>& advanced) {
+    if (advanced.empty() || !model_.is_mirrored() || !world_.has_transactions()) return;
+    world_.Require(advanced.size() == 1, [&] { return fmt::format("one commit has left tables at {}", advanced); });
+    const Model::Offsets& reached = *advanced.begin();
+    for (const auto& [name, had] : furthest_) {
+      world_.Require(had >= reached || HasSameRows(name, had, reached), [&] {
+        return fmt::format("a commit at {} has left {} behind, at {}", reached, name.ToString(), had);
+      });
+    }
+  }
+
+  // Only a command may pause or resume a pipeline, and no command may be undone. The REST protocol cannot make a
+  // commit depend on a table's properties, so there the last of two concurrent changes of the state wins.
+  void CheckCommands(const table::Table& table) {
+    const std::optional<ingest::PipelineState> now = ingest::PipelineState::In(table, kPipeline);
+    const std::optional<ingest::PipelineState> before = std::exchange(states_[table.name()], now);
+    if (!now || !before) return;
+    const bool is_kept =
+        now->revision > before->revision || (now->revision == before->revision && now->is_paused == before->is_paused);
+    if (!is_kept && world_.catalog_kind != CatalogKind::kSql) {
+      world_.Count("a command is overwritten over REST");
+    } else {
+      world_.Require(is_kept, [&] { return "a command has been undone in " + table.name().ToString(); });
+    }
+  }
+
+  // Dropping the pipeline of a table whose positions are lost gives them up, and the source is then read from its
+  // start.
+  bool HasGivenUpPositions(const table::Table& table) const {
+    return lost_.contains(table.name()) && HasPositions(table.current_snapshot()) &&
+           !ingest::PipelineState::In(table, kPipeline);
+  }
+
+  // `deleted` has the files that have gone since the last check. Of a snapshot that was checked then, only those can be
+  // missing.
+  void Check(table::Table& table, const std::vector<std::string>& deleted) {
+    const std::optional<catalog::TableVersion> before = table.version();
     const bool has_moved = table.Refresh();
-    if (!table.exists()) return;
+    if (!table.exists() || world_.has_ended()) return;
+    if (HasGivenUpPositions(table)) return world_.Abandon("a drop gives up lost positions");
     const auto require = [&](const std::string& file) {
       world_.Require(world_.store.Has(file), [&] { return file + " is needed and gone"; });
     };
     require(table.metadata_location());
     for (const iceberg::Snapshot* snapshot : table.metadata().SnapshotsInOrder()) {
       if (!seen_.contains(snapshot->id)) seen_[snapshot->id] = Examine(table, *snapshot);
-      std::ranges::for_each(FilesOf(snapshot->id), require);
+      const std::set<std::string>& files = FilesOf(snapshot->id);
+      if (!before || !before->metadata->snapshots.contains(snapshot->id)) std::ranges::for_each(files, require);
+      for (const std::string& file : deleted) {
+        if (files.contains(file)) require(file);
+      }
     }
+    if (has_moved) CheckCommands(table);
     if (has_moved && table.current_snapshot()) CheckWhereItWouldResume(table);
   }
 
@@ -125,6 +176,7 @@ class Referee {
       world_.Require(now >= before, [&] { return title + " has gone back"; });
       furthest = std::max(furthest, now);
     }
+    if (seen.offsets != parent.offsets) advanced_.insert(seen.offsets);
     return seen;
   }
 
@@ -163,7 +215,7 @@ class Referee {
   Model::Offsets OffsetsIn(const table::Positions& positions) const {
     Model::Offsets offsets{};
     for (const int partition : {0, 1}) {
-      const auto position = positions.find(model_.topic.StreamOf(partition));
+      const auto position = positions.find(model_.StreamOf(partition));
       if (position != positions.end()) offsets.at(partition) = position->second.at("offset");
     }
     return offsets;
@@ -171,13 +223,11 @@ class Referee {
 
   World& world_;
   const Model& model_;
-  catalog::SqlCatalog catalog_{std::make_unique<Direct>(*world_.database), "default", World::kWarehouse, world_.store};
-  ThreadPool pool_{1};
-  table::Environment environment_{world_.store, catalog_, world_.clock, pool_, kGiB, {}, world_.folder.path};
-  std::array<table::Table, 2> tables_{table::Table(environment_, Model::Tables()[0], std::nullopt),
-                                      table::Table(environment_, Model::Tables()[1], std::nullopt)};
-  std::map<int64_t, Seen> seen_;
-  std::map<catalog::TableName, Model::Offsets> furthest_;
+  std::deque<table::Table> tables_;
+  std::map<int64_t, Seen> seen_;                           // By snapshot id.
+  std::map<catalog::TableName, Model::Offsets> furthest_;  // The most that each table has had. No rollback lowers it.
+  std::set<Model::Offsets> advanced_;  // Where the commit that is being checked has moved tables to.
+  std::map<catalog::TableName, std::optional<ingest::PipelineState>> states_;
   std::set<catalog::TableName> lost_;
   int64_t losses_ = 0;
 };

@@ -9,12 +9,14 @@
 
 namespace meltrun::simulation {
 
-// Runs actors one at a time, in an order that only the dice decide. Each has a thread, so it can be stopped anywhere.
+// Runs actors one at a time, in an order that only the dice decide. Each actor has its own thread, so it can be
+// suspended in the middle of any call.
 class Scheduler {
  public:
+  // `switch_percent` is the chance that a Yield lets the dice choose the next actor.
   Scheduler(test::Dice& dice, int64_t switch_percent) : dice_(dice), switch_percent_(switch_percent) {}
 
-  // Until all have ended. They must not throw.
+  // Runs each body as an actor, and returns when all have ended. The bodies must not throw.
   void Run(const std::vector<std::function<void()>>& bodies) {
     std::vector<std::jthread> threads;
     for (const auto& body : bodies) {
@@ -30,12 +32,12 @@ class Scheduler {
     actors_.clear();
   }
 
-  // Another actor may run now. Outside Run, these do nothing.
+  // Counts one step, and may let another actor run. Outside Run, neither this nor Rest suspends the caller.
   void Yield() {
     ++step_;
     if (dice_.Below(100) < switch_percent_) Rest(0);
   }
-  // For so many of the others' steps, unless they all rest too.
+  // Suspends the calling actor while the others take `steps` steps. If they all rest too, the steps are skipped.
   void Rest(int64_t steps) {
     Actor* self = running_;
     if (self == nullptr) return;
@@ -52,6 +54,7 @@ class Scheduler {
     int64_t wake_step = 0;
   };
 
+  // Gives the turn to a random actor among those that are awake.
   void PassOn() {
     running_ = nullptr;
     const int64_t first_step = std::ranges::min_element(actors_, {}, &Actor::wake_step)->wake_step;

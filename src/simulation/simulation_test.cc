@@ -6,34 +6,45 @@
 namespace meltrun::simulation {
 namespace {
 
-// Two writers of one topic, an optimizer, a cleaner and another engine, all at once and under faults.
+// Two writers of one source, an operator, an optimizer, a cleaner and another engine, all at once and under faults.
 class Simulation : public Scenario {
  public:
-  using Scenario::Scenario;
+  // Each ten consecutive seeds have every pair of a source and a kind of catalog.
+  explicit Simulation(int seed)
+      : Scenario(seed, seed % 2 == 0 ? SourceKind::kTopic : SourceKind::kDatabase,
+                 kCatalogs.at(seed % kCatalogs.size())) {}
 
   void Run() {
-    world.next_fault = [this, per_thousand = dice.Among({0, 5, 20})] {
+    world.next_fault = [this, per_thousand = dice.Among({0, 5, 20})](bool is_commit) {
       world.Require(world.trace.size() < 100'000, [] { return "it does not end"; });
+      // Commits are few among the calls, and an unknown outcome is the hardest fault to recover from.
+      if (is_commit && dice.Below(200) < per_thousand)
+        return dice.Among({Fault::kUnanswered, Fault::kLate, Fault::kLate});
       if (dice.Below(1000) >= per_thousand) return Fault::kNone;
       return dice.Among({Fault::kRefused, Fault::kUnanswered, Fault::kLate, Fault::kThrottled, Fault::kCrash});
     };
-    std::vector<std::function<void()>> actors = {[this] { Write("writer", 3); }};
+    std::vector<std::function<void()>> actors = {[this] { Write("writer", 2); }};
     const auto maybe = [&](std::function<void()> actor) {
       if (dice.Below(4) != 0) actors.push_back(std::move(actor));
     };
-    maybe([this] { Write("second writer", 2); });
+    maybe([this] { Write("second writer", 1); });
     maybe([this] { InBackground("optimizer", std::bind_front(&Simulation::OptimizeSomehow, this)); });
     maybe([this] { InBackground("cleaner", std::bind_front(&Simulation::CleanSomehow, this)); });
     maybe([this] { InBackground("other engine", std::bind_front(&Simulation::Meddle, this)); });
+    maybe([this] { Operate(); });
     maybe([this] { Delay(); });
     world.scheduler.Run(actors);
     RequireProgress();
   }
 
  private:
-  bool goes_on() const { return runs_left_ > 0 && world.violation.empty(); }
+  static constexpr std::array kCatalogs = {CatalogKind::kSql, CatalogKind::kRest, CatalogKind::kSql,
+                                           CatalogKind::kRestWithoutTransactions, CatalogKind::kSql};
 
-  // Only a fault, another writer, a rollback or a stall may fail it.
+  bool goes_on() const { return runs_left_ > 0 && !world.has_ended(); }
+
+  // Runs the pipeline `runs` times, each in a new process. A crash, a rollback or a stall of days may fail any run. A
+  // run that follows its source must restart by itself after any other fault, and after losing to the other writer.
   void Write(const std::string& name, int64_t runs) {
     for (runs_left_ += runs; runs > 0; --runs, --runs_left_) {
       world.scheduler.Rest(dice.Below(30));
@@ -42,8 +53,9 @@ class Simulation : public Scenario {
       const bool had_lost_positions = referee.has_lost_positions();
       const int64_t started_ms = world.clock.NowMs();
       const int64_t losses = referee.losses();
+      const bool follows = dice.Below(3) != 0;
       try {
-        Ingest(process);
+        Ingest(process, follows ? std::optional(process.link.StopAfter(20 + dice.Below(200))) : std::nullopt);
       } catch (const std::exception& failure) {
         const auto* error = dynamic_cast<const Error*>(&failure);
         const bool is_fenced = error != nullptr && error->kind() == ErrorKind::kOvertaken;
@@ -53,29 +65,62 @@ class Simulation : public Scenario {
         const bool is_lost = (had_lost_positions || referee.losses() > losses) && message.contains("rolled back");
         const bool has_stalled =
             Millis(world.clock.NowMs() - started_ms) > std::chrono::days(1) && message.contains("a day ago");
-        world.Require(is_fenced || is_lost || has_stalled || message.contains(kInjected),
-                      [&] { return "a writer has failed: " + message; });
+        const bool is_injected = message.contains(kInjected);
+        world.Require(
+            is_lost || has_stalled || (follows ? is_injected && process.link.has_crashed() : is_injected || is_fenced),
+            [&] { return "a writer has failed: " + message; });
       }
     }
   }
 
-  // Such work may fail, as others take its files away, but not on a bug.
+  // Runs `work` in a new process. It may fail, as other actors take its files and snapshots away, but not on a bug.
+  void Try(const std::string& name, const std::function<void(Process&)>& work) try {
+    Process process(world, name, dice.Below(2));
+    work(process);
+  } catch (const std::exception& error) {
+    const std::string message = error.what();
+    world.Note(fmt::format("{} fails: {}", name, message));
+    const auto says = [&](const char* part) { return message.contains(part); };
+    world.Require(std::ranges::any_of(std::array{kInjected, "does not exist", "undid the work", "rolled back",
+                                                 "a day ago", "to unknown snapshot"},
+                                      says),
+                  [&] { return fmt::format("the {} has failed: {}", name, message); });
+  }
+
+  // Does `work` on random tables, mostly the first, until the writers have finished.
   void InBackground(const std::string& name, const std::function<void(table::Table&)>& work) {
+    const std::vector<catalog::TableName> names = model->tables();
     do {
       world.scheduler.Rest(10 + dice.Below(60));
-      Process process(world, name, dice.Below(2));
-      try {
-        const catalog::TableName table_name = Model::Tables().at(dice.Below(6) == 0 ? 1 : 0);
-        table::Table table(process.environment, table_name, process.catalog.Load(table_name, std::nullopt));
+      Try(name, [&](Process& process) {
+        const catalog::TableName& chosen = names.at(dice.Below(3) == 0 ? dice.Below(std::ssize(names)) : 0);
+        table::Table table(process.environment, chosen, process.catalog->Load(chosen, std::nullopt));
         if (table.current_snapshot() != nullptr) work(table);
-      } catch (const std::exception& error) {
-        const std::string message = error.what();
-        world.Note(fmt::format("{} fails: {}", name, message));
-        const auto says = [&](const char* part) { return message.contains(part); };
-        world.Require(std::ranges::any_of(
-                          std::array{kInjected, "does not exist", "undid the work", "rolled back", "a day ago"}, says),
-                      [&] { return fmt::format("the {} has failed: {}", name, message); });
-      }
+      });
+    } while (goes_on());
+  }
+
+  // Gives commands to the pipeline until the writers have finished. A pause is soon followed by a resume.
+  void Operate() {
+    bool has_paused = false;
+    do {
+      world.scheduler.Rest(std::exchange(has_paused, false) ? dice.Below(50) : 40 + dice.Below(200));
+      Try("operator", [&](Process& process) {
+        std::optional<ingest::StoredPipeline> pipeline = FindPipeline(process);
+        if (!pipeline) return;
+        const int64_t choice = dice.Below(10);
+        has_paused = !pipeline->state().is_paused && choice < 4;
+        if (has_paused || pipeline->state().is_paused) {
+          pipeline->SetPaused(has_paused);
+        } else if (choice < 6) {
+          pipeline->Drop();
+        } else if (pipeline->state().is_mirror) {
+          pipeline->Resnapshot({pipeline->tables().at(dice.Below(std::ssize(pipeline->tables())))->name()});
+        } else {
+          // No route samples, so this only makes the pipeline restart.
+          pipeline->ChangeState([](ingest::PipelineState& state) { state.sample_rate = 0.5; });
+        }
+      });
     } while (goes_on());
   }
 
@@ -89,21 +134,20 @@ class Simulation : public Scenario {
   }
 
   void Meddle(table::Table& table) {
-    switch (dice.Below(4)) {
-      case 0: return ExpireForeign(table, referee, 1 + dice.Below(2));
-      case 1: return void(world.tally["a rollback"] += RollBackForeign(table, 1 + dice.Below(2)) ? 1 : 0);
-      default: return CompactForeign(table);
-    }
+    const int64_t choice = dice.Below(4);
+    if (choice == 0) ExpireForeign(table, referee, 1 + dice.Below(2));
+    if (choice == 1 && RollBackForeign(table, 1 + dice.Below(2))) world.Count("a rollback");
+    if (choice > 1) CompactForeign(table);
   }
 
-  // Commits arrive late, and processes stall for days.
+  // Lands the late commits, and now and then lets days pass while the processes stand still.
   void Delay() {
     do {
       world.scheduler.Rest(1 + dice.Below(20));
       if (!world.late_commits.empty()) {
         world.LandLateCommit();
       } else if (world.committing.empty() && dice.Below(8) == 0) {
-        world.Note("four days pass");
+        world.Count("four days pass");
         world.clock.Sleep(std::chrono::days(4));
       }
     } while (goes_on());
@@ -113,7 +157,7 @@ class Simulation : public Scenario {
   std::map<catalog::TableName, optimize::Cleaner> cleaners_;
 };
 
-// MELTRUN_FIRST_SEED=N MELTRUN_SEEDS=1 replays one.
+// To repeat one seed, set MELTRUN_FIRST_SEED to it and MELTRUN_SEEDS to 1.
 TEST(Simulated, EveryCommitKeepsThePromisesAndAllEndsWell) {
   const int first = test::FirstSeed();
   const int count = test::SeedCount(300);
@@ -126,8 +170,32 @@ TEST(Simulated, EveryCommitKeepsThePromisesAndAllEndsWell) {
   }
   fmt::print("{} seeds: {}\n", count, tally);
   if (count < 300) return;
-  for (const char* what : {"append", "overwrite", "delete", "replace", "foreign replace", "a rollback",
-                           "a fenced writer", "a late commit lands", "a late commit is refused"})
+  for (const char* what : {"append",
+                           "overwrite",
+                           "delete",
+                           "replace",
+                           "foreign replace",
+                           "a rollback",
+                           "a fenced writer",
+                           "four days pass",
+                           "a late SQL commit lands",
+                           "a late SQL commit is refused",
+                           "a late REST commit lands",
+                           "a late REST commit is refused",
+                           "a REST commit",
+                           "a REST transaction",
+                           "a REST conflict",
+                           "a restart after an outage",
+                           "a restart after an unknown outcome",
+                           "a restart after a lost fence",
+                           "a restart after a command",
+                           "a pause is seen",
+                           "a drop is seen",
+                           "a first copy",
+                           "a recopy for a command",
+                           "a recopy for the feed",
+                           "a recopy after a rollback",
+                           "a spilled transaction"})
     EXPECT_GT(tally[what], 0) << what;
 }
 

@@ -8,33 +8,39 @@ namespace {
 struct Command {
   const char* name;
   void (*run)(Scenario&, Process&);
+  SourceKind source = SourceKind::kTopic;
+  CatalogKind catalog = CatalogKind::kSql;
 };
 
+void RunIngest(Scenario& scenario, Process& process) { scenario.Ingest(process); }
+
 constexpr auto kCommands = std::to_array<Command>({
-    {"ingest", [](Scenario& scenario, Process& process) { scenario.Ingest(process); }},
+    {"ingest", RunIngest},
+    {"mirror", RunIngest, SourceKind::kDatabase, CatalogKind::kRest},
     {"optimize",
-     [](Scenario&, Process& process) {
-       Scenario::OnTables(process, [](table::Table& table) { Scenario::Optimize(table, optimize::Mode::kMinor); });
+     [](Scenario& scenario, Process& process) {
+       scenario.OnTables(process, [](table::Table& table) { Scenario::Optimize(table, optimize::Mode::kMinor); });
      }},
     {"clean",
-     [](Scenario&, Process& process) {
-       Scenario::OnTables(process, [](table::Table& table) {
+     [](Scenario& scenario, Process& process) {
+       scenario.OnTables(process, [](table::Table& table) {
          optimize::Cleaner cleaner;
          Scenario::Clean(table, cleaner, /*kept_count=*/1);
        });
      }},
 });
 
-// False if the command makes fewer calls than that.
+// Runs the command with `fault` at its call of that number, and checks that the work can still be finished. Returns
+// false if the command makes fewer calls than that.
 bool FailCall(int seed, const Command& command, int64_t number, Fault fault) {
-  Scenario scenario(seed);
+  Scenario scenario(seed, command.source, command.catalog);
   Process earlier(scenario.world, "earlier");
   scenario.Produce(12);
   scenario.Ingest(earlier);
   scenario.Produce(6);
 
   int64_t calls = 0;
-  scenario.world.next_fault = [&] { return calls++ == number ? fault : Fault::kNone; };
+  scenario.world.next_fault = [&](bool) { return calls++ == number ? fault : Fault::kNone; };
   try {
     Process process(scenario.world, command.name);
     command.run(scenario, process);

@@ -2,11 +2,12 @@
 
 #include <duckdb.hpp>
 
-// For SQL from people who may only read the tables. Some of DuckDB's settings and table functions write files even
-// without external access, so only what is known to be harmless is let through.
 namespace meltrun::sql {
 
+// Restricts DuckDB for users who may only read the tables: it spills nothing, and runs only table functions that are
+// known to be harmless. Turning off external access is not enough, as some functions and settings write files anyway.
 void Confine(duckdb::DBConfig& config);
+// Throws unless `statement` is a query, or the EXPLAIN of one.
 void RequireQuery(const duckdb::SQLStatement& statement);
 
 }  // namespace meltrun::sql

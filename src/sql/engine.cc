@@ -88,8 +88,8 @@ const duckdb::ShowRef* AsShow(const duckdb::SQLStatement& statement) {
 }
 
 // The answer to SHOW TABLES [FROM namespace]. DuckDB would load every table, and list none before a USE.
-std::optional<Result> ListTables(const duckdb::SQLStatement& statement, duckdb::ClientContext& context,
-                                 catalog::Catalog& catalog) {
+std::optional<ResultSet> ListTables(const duckdb::SQLStatement& statement, duckdb::ClientContext& context,
+                                    catalog::Catalog& catalog) {
   const duckdb::ShowRef* show = AsShow(statement);
   const bool names_one = show != nullptr && show->show_type == duckdb::ShowType::SHOW_FROM;
   if (show == nullptr || (!names_one && !absl::EqualsIgnoreCase(show->table_name, "\"tables\""))) return std::nullopt;
@@ -103,9 +103,9 @@ std::optional<Result> ListTables(const duckdb::SQLStatement& statement, duckdb::
   if (of_one && names.length() == 0) return std::nullopt;  // It may be spelled otherwise.
   const auto row = iceberg::Type::Struct({{.name = "name", .type = {iceberg::TypeId::kString}}});
   const ArrayPtr column = Unwrap(names.Finish());
-  return Result{row, [batch = arrow::RecordBatch::Make(ToArrow(row), column->length(), {column})]() mutable {
-                  return std::exchange(batch, nullptr);
-                }};
+  return ResultSet{row, [batch = arrow::RecordBatch::Make(ToArrow(row), column->length(), {column})]() mutable {
+                     return std::exchange(batch, nullptr);
+                   }};
 }
 
 // Passes a query's chunks on as Arrow batches of portable types.
@@ -202,7 +202,7 @@ Engine::Engine(const table::Environment& environment, bool is_confined)
   Run(fmt::format("ATTACH '' AS {0} (TYPE {0}, READ_ONLY); USE {0}; DETACH memory; SET TimeZone = 'UTC';"
                   "SET enable_external_access = false",
                   kLakeCatalogName),
-      [](const Result&) {});
+      [](const ResultSet&) {});
   is_confined_ = is_confined;
 }
 
@@ -210,7 +210,7 @@ Engine::~Engine() = default;
 
 void Engine::Interrupt() { database_->connection.Interrupt(); }
 
-void Engine::Run(const std::string& statements, const std::function<void(const Result&)>& consume) {
+void Engine::Run(const std::string& statements, const std::function<void(const ResultSet&)>& consume) {
   duckdb::Connection& connection = database_->connection;
   duckdb::ClientConfig& settings = duckdb::ClientConfig::GetConfig(*connection.context);
   settings.enable_progress_bar = on_progress != nullptr;  // Tracking it keeps a thread busy.

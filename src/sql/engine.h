@@ -9,31 +9,33 @@
 
 namespace meltrun::sql {
 
-// A decimal column with this attribute is an integer too wide for a long, such as a sum.
+// The field attribute that marks a decimal result column as really an integer too wide for a long, such as a sum.
 inline constexpr const char* kWholeNumberAttribute = "whole-number";
 
-struct Result {
+// The columns and the rows that one statement returns.
+struct ResultSet {
   iceberg::Type row;
-  std::function<BatchPtr()> next;  // Computes rows as they are asked for. Null after the last.
+  std::function<BatchPtr()> next;  // Computes and returns the next batch, or null after the last.
 };
 
-// Whether the last thing in `text`, apart from comments, is a semicolon outside any quotes.
+// Whether `text` ends with a semicolon that is outside any quotes. Trailing comments are ignored.
 bool EndsStatement(const std::string& text);
 
-// DuckDB, embedded and read-only, over the catalog's tables. A query sees each table at one snapshot.
+// Runs SQL on the catalog's tables with an embedded, read-only DuckDB. A query sees each table at one snapshot.
 class Engine {
  public:
-  // One that `is_confined` runs only queries, and spills nothing.
+  // With `is_confined`, the engine accepts only queries and never spills to disk, which suits untrusted users.
   explicit Engine(const table::Environment& environment, bool is_confined = false);
   ~Engine();
 
-  // Runs the statements in turn, and passes on the result of each that has rows to show.
-  void Run(const std::string& statements, const std::function<void(const Result&)>& consume);
+  // Runs `statements` in order, and calls `consume` for each one that returns rows. A result is valid only during that
+  // call.
+  void Run(const std::string& statements, const std::function<void(const ResultSet&)>& consume);
 
   // Makes the statement that is running fail soon. A signal handler may call it.
   void Interrupt();
 
-  // Called now and then during a long query, with the share that is done.
+  // If set, this is called periodically during a query with the fraction that is done, from 0 to 1.
   std::function<void(double)> on_progress;
 
  private:

@@ -84,8 +84,8 @@ class RecentVersions {
 class LakeSchema final : public ReadOnlySchema {
  public:
   LakeSchema(duckdb::Catalog& parent, duckdb::CreateSchemaInfo& info, const table::Environment& environment,
-             RecentVersions& recent, Once<catalog::Catalog::Loader>& moment)
-      : ReadOnlySchema(parent, info), environment_(environment), recent_(recent), moment_(moment) {}
+             RecentVersions& recent, Once<catalog::Catalog::Loader>& pinned_loader)
+      : ReadOnlySchema(parent, info), environment_(environment), recent_(recent), pinned_loader_(pinned_loader) {}
 
   using ReadOnlySchema::Scan;
   void Scan(ClientContext& context, duckdb::CatalogType kind,
@@ -125,7 +125,7 @@ class LakeSchema final : public ReadOnlySchema {
       std::shared_ptr<const table::Table>& table = tables_[table_name];
       // After BEGIN, any number of commits may come before a statement reads its table.
       const auto pin = [&] { return environment_.catalog.Pin(/*lasts=*/!context.transaction.IsAutoCommit()); };
-      if (!table) table = recent_.Load(environment_, moment_.Get(pin), {name, table_name});
+      if (!table) table = recent_.Load(environment_, pinned_loader_.Get(pin), {name, table_name});
       const iceberg::TableView view = ViewAt(table->metadata(), at);
       std::unique_ptr<LakeTable>& entry = entries_[{view.snapshot, view.schema}];
       if (entry) return entry.get();
@@ -140,7 +140,7 @@ class LakeSchema final : public ReadOnlySchema {
 
   const table::Environment& environment_;
   RecentVersions& recent_;
-  Once<catalog::Catalog::Loader>& moment_;
+  Once<catalog::Catalog::Loader>& pinned_loader_;
   Once<std::vector<std::string>> table_names_;
   std::mutex mutex_;  // A query's threads look tables up too.
   std::map<std::string, std::shared_ptr<const table::Table>> tables_;
@@ -151,7 +151,7 @@ class LakeSchema final : public ReadOnlySchema {
 struct LakeTransaction final : duckdb::Transaction {
   using Transaction::Transaction;
   std::mutex mutex;
-  Once<catalog::Catalog::Loader> moment;
+  Once<catalog::Catalog::Loader> pinned_loader;
   std::map<std::string, std::unique_ptr<LakeSchema>> schemas;
   Once<std::vector<std::string>> namespaces;
 };
@@ -217,7 +217,7 @@ class LakeCatalog final : public ReadOnlyCatalog {
     std::unique_ptr<LakeSchema>& schema = transaction.schemas[name];
     duckdb::CreateSchemaInfo info;
     info.schema = name;
-    if (!schema) schema = std::make_unique<LakeSchema>(*this, info, environment_, recent_, transaction.moment);
+    if (!schema) schema = std::make_unique<LakeSchema>(*this, info, environment_, recent_, transaction.pinned_loader);
     return *schema;
   }
 

@@ -8,7 +8,7 @@ struct DBConfig;
 
 namespace meltrun::sql {
 
-// A name that no namespace is likely to have, since DuckDB could not tell the two apart.
+// The name of meltrun's catalog in DuckDB. No namespace is likely to have it; DuckDB would find such a name ambiguous.
 inline constexpr const char* kLakeCatalogName = "meltrun_catalog";
 
 // Lets DuckDB attach the environment's catalog, as a database of the type kLakeCatalogName. Namespaces are its schemas.

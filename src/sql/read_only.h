@@ -4,11 +4,12 @@
 #include <duckdb/catalog/catalog_entry/schema_catalog_entry.hpp>
 #include <duckdb/storage/database_size.hpp>
 
-// The parts of DuckDB's catalog interfaces that change things, all refused.
+// Base classes that implement the mutating methods of DuckDB's catalog interfaces by throwing.
 namespace meltrun::sql {
 
 [[noreturn]] inline void RefuseWrite() { throw duckdb::PermissionException("tables cannot be changed through SQL"); }
 
+// A DuckDB schema in which nothing can be created, altered or dropped. A subclass implements the lookups.
 class ReadOnlySchema : public duckdb::SchemaCatalogEntry {
  public:
   using SchemaCatalogEntry::Scan;
@@ -32,6 +33,7 @@ class ReadOnlySchema : public duckdb::SchemaCatalogEntry {
   void Scan(duckdb::CatalogType, const std::function<void(duckdb::CatalogEntry&)>&) override {}
 };
 
+// A DuckDB catalog that rejects changes to its schemas and rows. A subclass implements the lookups.
 class ReadOnlyCatalog : public duckdb::Catalog {
  public:
   using Catalog::Catalog;

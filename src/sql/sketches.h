@@ -4,7 +4,7 @@
 
 namespace meltrun::sql {
 
-// hll_union_agg and hll_sketch_estimate, as Spark has them.
+// Registers the SQL functions hll_union_agg and hll_sketch_estimate, which work on HyperLogLog sketches as Spark's do.
 void RegisterSketchFunctions(duckdb::DatabaseInstance& database);
 
 }  // namespace meltrun::sql

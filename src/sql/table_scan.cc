@@ -27,12 +27,13 @@ using duckdb::unique_ptr;
 constexpr duckdb::column_t kRowIdColumn = (1ULL << 63U) + 100;  // Virtual columns start at 2^63.
 constexpr duckdb::column_t kLastUpdatedColumn = kRowIdColumn + 1;
 
-struct Bound final : duckdb::TableFunctionData {
-  Bound(std::shared_ptr<const table::Table> given, iceberg::TableView chosen, duckdb::TableCatalogEntry& owner)
+// What DuckDB keeps of a scan between planning and execution.
+struct BindData final : duckdb::TableFunctionData {
+  BindData(std::shared_ptr<const table::Table> given, iceberg::TableView chosen, duckdb::TableCatalogEntry& owner)
       : table(std::move(given)), view(chosen), entry(owner) {}
 
-  unique_ptr<FunctionData> Copy() const override { return duckdb::make_uniq<Bound>(table, view, entry); }
-  bool Equals(const FunctionData& other) const override { return &entry == &other.Cast<Bound>().entry; }
+  unique_ptr<FunctionData> Copy() const override { return duckdb::make_uniq<BindData>(table, view, entry); }
+  bool Equals(const FunctionData& other) const override { return &entry == &other.Cast<BindData>().entry; }
   // The table belongs to one transaction, so a prepared statement has to look it up again.
   bool SupportStatementCache() const override { return false; }
 
@@ -40,14 +41,14 @@ struct Bound final : duckdb::TableFunctionData {
   iceberg::TableView view;
   duckdb::TableCatalogEntry& entry;
   table::SplitOrder order = table::SplitOrder::kAsGiven;
-  bool is_joined = false;  // With two others or more.
+  bool is_joined = false;  // Whether the query has at least two other scans.
 };
 
-// One scan of a table: its plan, from which threads take splits in order.
-struct Planned final : duckdb::GlobalTableFunctionState {
-  Planned(ClientContext& context, const duckdb::TableFunctionInitInput& input)
-      : table(input.bind_data->Cast<Bound>().table) {
-    const auto& bound = input.bind_data->Cast<Bound>();
+// The state that all threads of one scan share: its plan, from which they take splits in order.
+struct GlobalScan final : duckdb::GlobalTableFunctionState {
+  GlobalScan(ClientContext& context, const duckdb::TableFunctionInitInput& input)
+      : table(input.bind_data->Cast<BindData>().table) {
+    const auto& bound = input.bind_data->Cast<BindData>();
     const iceberg::Type& row = bound.view.schema->row;
     iceberg::Type columns = iceberg::Type::Struct({});
     std::vector<iceberg::Predicate> predicates;
@@ -98,29 +99,25 @@ struct Planned final : duckdb::GlobalTableFunctionState {
   std::unique_ptr<table::Scan> scan;
 };
 
-// One thread's part.
-class Reader final : public duckdb::LocalTableFunctionState {
+// The state of one thread of a scan.
+class LocalScan final : public duckdb::LocalTableFunctionState {
  public:
-  Reader(ClientContext& context, Planned& planned)
-      : context_(context),
-        planned_(planned),
-        cursor_(*planned.scan),
-        feed_(context, planned.types),
-        executor_(context) {
-    if (planned.condition) executor_.AddExpression(*planned.condition);
+  LocalScan(ClientContext& context, GlobalScan& global)
+      : context_(context), global_(global), cursor_(*global.scan), feed_(context, global.types), executor_(context) {
+    if (global.condition) executor_.AddExpression(*global.condition);
   }
 
   // Leaves `output` empty only at the end.
   void Fill(duckdb::DataChunk& output) {
     while (output.size() == 0 && (!feed_.is_drained() || Refill())) {
       duckdb::DataChunk& chunk = feed_.Next();
-      if (planned_.condition && chunk.size() > 0) {
+      if (global_.condition && chunk.size() > 0) {
         duckdb::SelectionVector passed(chunk.size());
         if (const idx_t count = executor_.SelectExpression(chunk, passed); count < chunk.size())
           chunk.Slice(passed, count);
       }
       if (chunk.size() == 0) continue;
-      for (const auto& [column, place] : planned_.output_of_column) output.data[place].Reference(chunk.data[column]);
+      for (const auto& [column, place] : global_.output_of_column) output.data[place].Reference(chunk.data[column]);
       output.SetCardinality(chunk);
     }
   }
@@ -137,14 +134,14 @@ class Reader final : public duckdb::LocalTableFunctionState {
   }
 
   ClientContext& context_;
-  Planned& planned_;
+  GlobalScan& global_;
   table::Scan::Cursor cursor_;
   VectorFeed feed_;
   duckdb::ExpressionExecutor executor_;
 };
 
 unique_ptr<duckdb::NodeStatistics> EstimateRows(ClientContext&, const duckdb::FunctionData* bound) {
-  const std::optional<int64_t> rows = GuessRows(bound->Cast<Bound>().view.snapshot);
+  const std::optional<int64_t> rows = GuessRows(bound->Cast<BindData>().view.snapshot);
   return rows ? duckdb::make_uniq<duckdb::NodeStatistics>(*rows) : nullptr;
 }
 
@@ -152,7 +149,7 @@ unique_ptr<duckdb::NodeStatistics> EstimateRows(ClientContext&, const duckdb::Fu
 // It gives no bounds, which DuckDB would rely on.
 unique_ptr<duckdb::BaseStatistics> EstimateValues(ClientContext&, const duckdb::FunctionData* data,
                                                   duckdb::column_t column) {
-  const auto& bound = data->Cast<Bound>();
+  const auto& bound = data->Cast<BindData>();
   const std::vector<iceberg::Field>& fields = bound.view.schema->row.fields;
   if (!bound.is_joined || column >= fields.size()) return nullptr;
   const auto count = WithHints([&] { return GuessDistinctValues(*bound.table, bound.view.snapshot, fields[column]); });
@@ -164,9 +161,9 @@ unique_ptr<duckdb::BaseStatistics> EstimateValues(ClientContext&, const duckdb::
 }
 
 duckdb::InsertionOrderPreservingMap<std::string> DescribeRun(duckdb::TableFunctionDynamicToStringInput& input) {
-  const auto& planned = input.global_state->Cast<Planned>();
+  const auto& global = input.global_state->Cast<GlobalScan>();
   duckdb::InsertionOrderPreservingMap<std::string> facts;
-  const table::ScanPlan& plan = planned.plan;
+  const table::ScanPlan& plan = global.plan;
   facts["Data files"] = FormatCount(std::ssize(plan.tasks)) + " of " + FormatCount(plan.data_files_total);
   facts["Files pruned"] = FormatCount(plan.data_files_total - std::ssize(plan.tasks));
   if (!plan.indexes.empty()) {
@@ -174,22 +171,22 @@ duckdb::InsertionOrderPreservingMap<std::string> DescribeRun(duckdb::TableFuncti
     facts["Pruned by index"] = FormatCount(plan.files_pruned_by_index);
     facts["Not indexed"] = FormatCount(plan.files_unindexed);
   }
-  facts["Delete files"] = FormatCount(planned.scan->delete_file_count());
-  facts["Rows read"] = FormatCount(planned.scan->counts().read);
-  facts["Rows deleted"] = FormatCount(planned.scan->counts().deleted);
-  if (const int64_t spilled = planned.scan->spilled_delete_sets()) facts["Delete sets spilled"] = FormatCount(spilled);
+  facts["Delete files"] = FormatCount(global.scan->delete_file_count());
+  facts["Rows read"] = FormatCount(global.scan->counts().read);
+  facts["Rows deleted"] = FormatCount(global.scan->counts().deleted);
+  if (const int64_t spilled = global.scan->spilled_delete_sets()) facts["Delete sets spilled"] = FormatCount(spilled);
   return facts;
 }
 
-Bound* AsScan(duckdb::LogicalOperator& step) {
+BindData* AsScan(duckdb::LogicalOperator& step) {
   const bool is_scan = step.type == duckdb::LogicalOperatorType::LOGICAL_GET &&
                        step.Cast<duckdb::LogicalGet>().function.name == kScanName;
-  return is_scan ? &step.Cast<duckdb::LogicalGet>().bind_data->Cast<Bound>() : nullptr;
+  return is_scan ? &step.Cast<duckdb::LogicalGet>().bind_data->Cast<BindData>() : nullptr;
 }
 
-std::vector<Bound*> ScansIn(duckdb::LogicalOperator& step) {
-  std::vector<Bound*> scans;
-  if (Bound* own = AsScan(step)) scans.push_back(own);
+std::vector<BindData*> ScansIn(duckdb::LogicalOperator& step) {
+  std::vector<BindData*> scans;
+  if (BindData* own = AsScan(step)) scans.push_back(own);
   for (const auto& child : step.children) scans.append_range(ScansIn(*child));
   return scans;
 }
@@ -200,7 +197,7 @@ void BalanceScans(duckdb::LogicalOperator& step, bool shuffled) {
   if (step.type == LOGICAL_AGGREGATE_AND_GROUP_BY || step.type == LOGICAL_ORDER_BY || step.type == LOGICAL_TOP_N)
     shuffled = true;
   if (step.type == LOGICAL_LIMIT || step.type == LOGICAL_WINDOW) shuffled = false;
-  if (Bound* scan = AsScan(step); scan != nullptr && shuffled) scan->order = table::SplitOrder::kLongestFirst;
+  if (BindData* scan = AsScan(step); scan != nullptr && shuffled) scan->order = table::SplitOrder::kLongestFirst;
   for (const auto& child : step.children) BalanceScans(*child, shuffled);
 }
 
@@ -213,34 +210,34 @@ void ReplaceOpaque(iceberg::Type& type) {
 
 duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, iceberg::TableView view,
                                     duckdb::TableCatalogEntry& entry, unique_ptr<duckdb::FunctionData>& bound) {
-  bound = duckdb::make_uniq<Bound>(std::move(table), view, entry);
+  bound = duckdb::make_uniq<BindData>(std::move(table), view, entry);
   duckdb::TableFunction scan(kScanName, {},
                              [](ClientContext&, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
-                               WithHints([&] { input.local_state->Cast<Reader>().Fill(output); });
+                               WithHints([&] { input.local_state->Cast<LocalScan>().Fill(output); });
                              });
   scan.init_global = [](ClientContext& context,
                         duckdb::TableFunctionInitInput& input) -> unique_ptr<duckdb::GlobalTableFunctionState> {
-    return WithHints([&] { return duckdb::make_uniq<Planned>(context, input); });
+    return WithHints([&] { return duckdb::make_uniq<GlobalScan>(context, input); });
   };
   scan.init_local = [](duckdb::ExecutionContext& context, duckdb::TableFunctionInitInput&,
-                       duckdb::GlobalTableFunctionState* planned) -> unique_ptr<duckdb::LocalTableFunctionState> {
-    return duckdb::make_uniq<Reader>(context.client, planned->Cast<Planned>());
+                       duckdb::GlobalTableFunctionState* global) -> unique_ptr<duckdb::LocalTableFunctionState> {
+    return duckdb::make_uniq<LocalScan>(context.client, global->Cast<GlobalScan>());
   };
   scan.get_partition_data = [](ClientContext&, duckdb::TableFunctionGetPartitionInput& input) {
-    return duckdb::OperatorPartitionData(input.local_state->Cast<Reader>().split());
+    return duckdb::OperatorPartitionData(input.local_state->Cast<LocalScan>().split());
   };
   scan.table_scan_progress = [](ClientContext&, const duckdb::FunctionData*,
                                 const duckdb::GlobalTableFunctionState* state) {
-    const auto& planned = state->Cast<Planned>();
-    return std::min(100.0, 100.0 * static_cast<double>(planned.scan->splits_taken()) /
-                               static_cast<double>(planned.MaxThreads() + 1));
+    const auto& global = state->Cast<GlobalScan>();
+    return std::min(
+        100.0, 100.0 * static_cast<double>(global.scan->splits_taken()) / static_cast<double>(global.MaxThreads() + 1));
   };
   scan.get_bind_info = [](duckdb::optional_ptr<duckdb::FunctionData> data) {
-    return duckdb::BindInfo(data->Cast<Bound>().entry);
+    return duckdb::BindInfo(data->Cast<BindData>().entry);
   };
   scan.to_string = [](duckdb::TableFunctionToStringInput& input) {
     duckdb::InsertionOrderPreservingMap<std::string> facts;
-    facts["Table"] = input.bind_data->Cast<Bound>().table->name().ToString();
+    facts["Table"] = input.bind_data->Cast<BindData>().table->name().ToString();
     return facts;
   };
   scan.dynamic_to_string = DescribeRun;
@@ -254,8 +251,8 @@ duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, i
 void RegisterScanPlanning(duckdb::DBConfig& config, int threads) {
   duckdb::OptimizerExtension extension;
   extension.pre_optimize_function = [](duckdb::OptimizerExtensionInput&, unique_ptr<duckdb::LogicalOperator>& plan) {
-    const std::vector<Bound*> scans = ScansIn(*plan);
-    for (Bound* scan : scans) scan->is_joined = scans.size() > 2;
+    const std::vector<BindData*> scans = ScansIn(*plan);
+    for (BindData* scan : scans) scan->is_joined = scans.size() > 2;
   };
   if (threads > 1) {
     extension.optimize_function = [](duckdb::OptimizerExtensionInput&, unique_ptr<duckdb::LogicalOperator>& plan) {

@@ -7,23 +7,28 @@
 
 namespace meltrun::sql {
 
+// Converts an Arrow schema to DuckDB's description of it.
 duckdb::ArrowTableSchema Import(duckdb::ClientContext& context, const arrow::Schema& schema);
 
-// Hands a scan's rows to DuckDB a vector at a time. Numbers are not copied, dictionaries stay dictionaries, and dead
-// rows are left out by a selection.
+// Converts a scan's Arrow batches to DuckDB chunks, one vector's worth of rows at a time. Numbers are not copied,
+// dictionary-encoded strings stay encoded, and deleted or filtered rows are left out by a selection vector.
 class VectorFeed {
  public:
   VectorFeed(duckdb::ClientContext& context, duckdb::vector<duckdb::LogicalType> types);
 
+  // Starts on the next batch, in place of the previous one.
   void Load(table::FileRows rows);
+  // Whether Next has consumed the whole batch.
   bool is_drained() const { return arrow_.chunk_offset >= rows_; }
-  // The live ones of the next rows, which may be none. Valid until the next call.
+  // Consumes the batch's next rows and returns the live ones, which may be none. The chunk is valid until the next
+  // call.
   duckdb::DataChunk& Next();
 
  private:
+  // A column's Arrow dictionary and its DuckDB copy, which is reused for as long as batches share the dictionary.
   struct Dictionary {
-    std::shared_ptr<arrow::ArrayData> source;               // Null unless the column comes as indexes.
-    duckdb::buffer_ptr<duckdb::VectorChildBuffer> strings;  // The source's, and then a null.
+    std::shared_ptr<arrow::ArrayData> source;               // Null unless the column is dictionary-encoded.
+    duckdb::buffer_ptr<duckdb::VectorChildBuffer> strings;  // The strings of `source`, and then a null.
   };
 
   void Export(const arrow::RecordBatch& batch);
@@ -36,7 +41,7 @@ class VectorFeed {
   duckdb::ArrowScanLocalState arrow_;
   duckdb::idx_t rows_ = 0;
   std::vector<uint8_t> live_;
-  duckdb::DataChunk converted_;  // With indexes in place of strings.
+  duckdb::DataChunk converted_;  // Holds dictionary indexes in place of strings.
   duckdb::DataChunk chunk_;
 };
 

@@ -8,26 +8,27 @@
 
 namespace meltrun::storage {
 
-// Remembers small reads from remote stores: manifests, footers, vectors and small files. The system does that for
-// local ones. Only for files that never change, as a table's do not.
+// An in-memory LRU cache of small reads from remote stores: manifests, footers, deletion vectors and small files. Local
+// files are left to the operating system's cache. Use it only for files that never change, like a table's.
 class CachedStore final : public ForwardingStore {
  public:
   CachedStore(ObjectStore& inner, int64_t bytes_max) : ForwardingStore(inner), bytes_max_(bytes_max) {}
 
   BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override;
-  Tail ReadTail(const std::string& location, int64_t length) override;
+  FileTail ReadTail(const std::string& location, int64_t length) override;
 
  private:
-  using Request = std::tuple<std::string, std::optional<int64_t>, int64_t>;  // Without an offset, for a tail.
-  using Answers = std::list<std::pair<Request, Tail>>;
+  // Location, offset and length. A read of a file's tail has no offset.
+  using Key = std::tuple<std::string, std::optional<int64_t>, int64_t>;
+  using Entries = std::list<std::pair<Key, FileTail>>;
 
-  Tail Remembered(const Request& request, const std::function<Tail()>& read);
+  FileTail ReadThroughCache(const Key& key, const std::function<FileTail()>& read);
 
   const int64_t bytes_max_;
   std::mutex mutex_;
   int64_t bytes_ = 0;
-  Answers answers_;  // The last used comes first.
-  std::map<Request, Answers::iterator> places_;
+  Entries entries_;  // The most recently used comes first.
+  std::map<Key, Entries::iterator> index_;
 };
 
 }  // namespace meltrun::storage

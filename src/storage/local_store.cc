@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/random.h"
+#include "storage/stores.h"
 
 namespace meltrun::storage {
 namespace {
@@ -50,10 +51,8 @@ BufferPtr ReadExactly(File& file, int64_t offset, int64_t length) {
 
 std::filesystem::path LocalPath(std::string_view location) {
   if (absl::ConsumePrefix(&location, "file://") || absl::ConsumePrefix(&location, "file:")) return location;
-  if (!location.starts_with('/') && location.contains("://")) {
-    throw Error(fmt::format("{} is not on the local disk", location),
-                "Tables can be on the local disk or on S3, and input files on the local disk.");
-  }
+  if (IsRemote(location)) throw Error(fmt::format("{} is not on the local disk", location), "Give a local path.");
+  if (!IsLocal(location)) throw UnknownScheme(location);
   return location;
 }
 
@@ -67,7 +66,7 @@ BufferPtr LocalStore::ReadRange(const std::string& location, int64_t offset, int
   return ReadExactly(file, offset, length);
 }
 
-Tail LocalStore::ReadTail(const std::string& location, int64_t length) {
+FileTail LocalStore::ReadTail(const std::string& location, int64_t length) {
   File file(LocalPath(location), O_RDONLY);
   const int64_t size = file.Size();
   length = std::min(length, size);
@@ -80,9 +79,9 @@ std::unique_ptr<OutputFile> LocalStore::Create(const std::string& location) {
   return std::make_unique<LocalOutput>(path);
 }
 
-std::vector<Listed> LocalStore::ListSome(const std::string& folder, const ListRange& range) {
+std::vector<ObjectInfo> LocalStore::ListSome(const std::string& folder, const ListRange& range) {
   const std::filesystem::path root = LocalPath(folder);
-  std::vector<Listed> files;
+  std::vector<ObjectInfo> files;
   if (!std::filesystem::is_directory(root)) return files;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(root)) {
     std::error_code vanished;
@@ -92,8 +91,8 @@ std::vector<Listed> LocalStore::ListSome(const std::string& folder, const ListRa
                      std::chrono::floor<Millis>(modified).time_since_epoch().count(),
                      static_cast<int64_t>(entry.file_size(vanished))});
   }
-  std::erase_if(files, [&](const Listed& file) { return file.location <= range.after; });
-  std::ranges::sort(files, {}, &Listed::location);
+  std::erase_if(files, [&](const ObjectInfo& file) { return file.location <= range.after; });
+  std::ranges::sort(files, {}, &ObjectInfo::location);
   files.resize(std::min(files.size(), range.count));
   return files;
 }

@@ -33,9 +33,9 @@ BufferPtr MeteredStore::ReadRange(const std::string& location, int64_t offset, i
   return bytes;
 }
 
-Tail MeteredStore::ReadTail(const std::string& location, int64_t length) {
+FileTail MeteredStore::ReadTail(const std::string& location, int64_t length) {
   CountStoreRequest(Counter::kGetRequests, location);
-  Tail tail = ForwardingStore::ReadTail(location, length);
+  FileTail tail = ForwardingStore::ReadTail(location, length);
   Count(Counter::kBytesRead, tail.bytes->size());
   return tail;
 }
@@ -44,7 +44,7 @@ std::unique_ptr<OutputFile> MeteredStore::Create(const std::string& location) {
   return std::make_unique<MeteredOutput>(ForwardingStore::Create(location), location);
 }
 
-std::vector<Listed> MeteredStore::ListSome(const std::string& folder, const ListRange& range) {
+std::vector<ObjectInfo> MeteredStore::ListSome(const std::string& folder, const ListRange& range) {
   Count(Counter::kListRequests);
   return ForwardingStore::ListSome(folder, range);
 }

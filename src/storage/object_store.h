@@ -13,51 +13,56 @@
 
 namespace meltrun::storage {
 
+// A file that is being written. Readers see nothing of it until Close.
 class OutputFile {
  public:
-  // Dropping a file that was not closed abandons it.
+  // Destroying a file that was not closed discards it.
   virtual ~OutputFile() = default;
   virtual void Write(std::string_view bytes) = 0;
   // Once this returns, the file survives a power cut.
   virtual void Close() = 0;
 };
 
-struct Tail {
+// The last bytes of a file, and the size of the whole file.
+struct FileTail {
   BufferPtr bytes;
   int64_t file_size = 0;
 };
 
-struct Listed {
+// One file in the listing of a folder.
+struct ObjectInfo {
   std::string location;
   int64_t modified_ms = 0;  // Since 1970.
   int64_t size_bytes = 0;
 };
 
-// The first `count` files whose locations come after `after`.
+// Limits a listing to the first `count` files whose locations sort after `after`.
 struct ListRange {
   std::string after;
   size_t count = SIZE_MAX;
 };
 
-// Files by absolute location. Safe for concurrent use. Reading an absent file throws ErrorKind::kNotFound.
+// Reads and writes files by their absolute locations, like "s3://bucket/key" or "file:///a/b". Safe for concurrent use.
+// Reading an absent file throws ErrorKind::kNotFound.
 class ObjectStore {
  public:
   virtual ~ObjectStore() = default;
 
-  // Exactly `length` bytes, or an error.
+  // Returns exactly `length` bytes, or throws.
   virtual BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) = 0;
-  // The last `length` bytes, or the whole file if it is shorter. It also tells the size, which manifests can get wrong.
-  virtual Tail ReadTail(const std::string& location, int64_t length) = 0;
-  // The file appears at once and whole when it is closed, and replaces any other of that name.
+  // Returns the last `length` bytes, or the whole file if it is shorter. It also gives the file's size, which manifests
+  // can get wrong.
+  virtual FileTail ReadTail(const std::string& location, int64_t length) = 0;
+  // Starts a file, which appears atomically when it is closed, and replaces any other at that location.
   virtual std::unique_ptr<OutputFile> Create(const std::string& location) = 0;
-  // The files under a folder, at any depth, sorted.
-  virtual std::vector<Listed> ListSome(const std::string& folder, const ListRange& range) = 0;
-  // An absent file is no error.
+  // Lists the files under a folder, at any depth, sorted by location.
+  virtual std::vector<ObjectInfo> ListSome(const std::string& folder, const ListRange& range) = 0;
+  // Deleting an absent file is not an error.
   virtual void DeleteAll(const std::vector<std::string>& locations) = 0;
-  // Threads to wait on, where requests are slow enough to be worth making ahead and side by side. Otherwise null.
+  // A pool for making requests for `location` early and in parallel. Null if its store is too fast to need that.
   virtual ThreadPool* RequestPool(const std::string& /*location*/) { return nullptr; }
 
-  std::vector<Listed> List(const std::string& folder) { return ListSome(folder, {}); }
+  std::vector<ObjectInfo> List(const std::string& folder) { return ListSome(folder, {}); }
   void Delete(const std::string& location) { DeleteAll({location}); }
   BufferPtr Read(const std::string& location) { return ReadTail(location, INT64_MAX).bytes; }
 
@@ -68,16 +73,17 @@ class ObjectStore {
   }
 };
 
+// The error for a file that ends before the bytes that were asked for.
 inline Error CutOff(std::string_view location, int64_t offset, int64_t length) {
   return Error(fmt::format("{} is cut off: it lacks the {} bytes at offset {}", location, length, offset));
 }
 
-// For an extent that a file's own metadata gave.
+// Throws CutOff if a byte range, taken from a file's own metadata, is negative or overflows.
 inline void RequirePossible(std::string_view location, int64_t offset, int64_t length) {
   if (offset < 0 || length < 0 || length > INT64_MAX - offset) throw CutOff(location, offset, length);
 }
 
-// Passes every call on. Wrappers override what they change.
+// The base of wrappers: it passes every call on to `inner`, and a wrapper overrides what it changes.
 class ForwardingStore : public ObjectStore {
  public:
   explicit ForwardingStore(ObjectStore& inner) : inner_(inner) {}
@@ -85,9 +91,9 @@ class ForwardingStore : public ObjectStore {
   BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override {
     return inner_.ReadRange(location, offset, length);
   }
-  Tail ReadTail(const std::string& location, int64_t length) override { return inner_.ReadTail(location, length); }
+  FileTail ReadTail(const std::string& location, int64_t length) override { return inner_.ReadTail(location, length); }
   std::unique_ptr<OutputFile> Create(const std::string& location) override { return inner_.Create(location); }
-  std::vector<Listed> ListSome(const std::string& folder, const ListRange& range) override {
+  std::vector<ObjectInfo> ListSome(const std::string& folder, const ListRange& range) override {
     return inner_.ListSome(folder, range);
   }
   void DeleteAll(const std::vector<std::string>& locations) override { inner_.DeleteAll(locations); }

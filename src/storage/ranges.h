@@ -7,8 +7,9 @@
 
 namespace meltrun::storage {
 
-// The bytes of each extent. From a remote store they start to come at once, and neighbours share a request; from a
-// local one they are read when asked for. The results are for one thread at a time.
+// Reads several byte ranges of one file, and returns a function for each that gives its bytes. From a remote store the
+// reads start at once, and nearby ranges share a request; from a local one, each is read when it is asked for. Only one
+// thread at a time may use the results.
 std::vector<LazyBytes> FetchRanges(ObjectStore& store, const std::string& location, const std::vector<Extent>& extents);
 
 }  // namespace meltrun::storage

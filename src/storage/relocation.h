@@ -7,11 +7,11 @@
 
 namespace meltrun::storage {
 
-// For a table that was copied elsewhere, and whose metadata still names the old place.
+// Rewrites the prefixes of locations, for a table that was copied elsewhere but whose metadata names the old place.
 struct Relocation {
   std::map<std::string, std::string, std::less<>> new_by_old;
 
-  // Of two prefixes that match, the longer wins.
+  // Returns where `location` is now. If several prefixes match, the longest wins.
   std::string operator()(std::string_view location) const {
     for (const auto& [old_prefix, new_prefix] : new_by_old | std::views::reverse) {
       if (!location.starts_with(old_prefix)) continue;
@@ -22,6 +22,7 @@ struct Relocation {
   }
 };
 
+// Applies a Relocation to reads. Writes, listings and deletes are passed on unchanged.
 class RelocatedStore final : public ForwardingStore {
  public:
   RelocatedStore(ObjectStore& inner, Relocation relocation)
@@ -30,7 +31,7 @@ class RelocatedStore final : public ForwardingStore {
   BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override {
     return ForwardingStore::ReadRange(relocation_(location), offset, length);
   }
-  Tail ReadTail(const std::string& location, int64_t length) override {
+  FileTail ReadTail(const std::string& location, int64_t length) override {
     return ForwardingStore::ReadTail(relocation_(location), length);
   }
   ThreadPool* RequestPool(const std::string& location) override {

@@ -13,6 +13,10 @@
 namespace meltrun::storage {
 namespace {
 
+bool IsOnS3(std::string_view location) {
+  return location.contains("://") && std::ranges::contains(kS3Schemes, location.substr(0, location.find("://")));
+}
+
 std::string_view WithoutScheme(std::string_view location) {
   return IsOnS3(location) ? location.substr(location.find("://") + 3) : location;
 }
@@ -33,10 +37,6 @@ std::string BucketUrl(const Properties& properties, const std::string& bucket, c
 
 }  // namespace
 
-bool IsOnS3(std::string_view location) {
-  return location.starts_with("s3://") || location.starts_with("s3a://") || location.starts_with("s3n://");
-}
-
 S3Object S3Object::At(std::string_view location) {
   const std::string_view path = WithoutScheme(location);
   const size_t slash = std::min(path.find('/'), path.size());
@@ -46,6 +46,11 @@ S3Object S3Object::At(std::string_view location) {
     throw Error(fmt::format("{} has . or .. for a folder, which meltrun cannot address on S3", location));
   }
   return {std::string(path.substr(0, slash)), std::string(absl::StripPrefix(path.substr(slash), "/"))};
+}
+
+std::string S3Object::CanonicalLocation() const {
+  const std::string location = "s3://" + bucket + "/" + key;
+  return location.substr(0, location.find_last_not_of('/') + 1);
 }
 
 std::vector<std::string> S3Client::PropertyNames() {
@@ -88,21 +93,21 @@ Properties S3Client::AddressOf(const std::string& location) const {
   return address;
 }
 
-net::Response S3Client::Send(const std::string& location, net::Request request, Scope scope) {
+net::HttpResponse S3Client::Send(const std::string& location, net::HttpRequest request, Scope scope) {
   const int64_t retries = IntegerProperty(PropertiesFor(location), "s3.retry.num-retries", 7);
   const auto send = [&] {
-    return net::WithRetries(clock_, retries, &net::Response::is_transient,
+    return net::WithRetries(clock_, retries, &net::HttpResponse::is_transient,
                             [&] { return SendOnce(location, request, scope); });
   };
   const GrantPtr grant = GrantFor(location);
-  net::Response response = send();
+  net::HttpResponse response = send();
   if (!response.ok() && LearnRegion(S3Object::At(location).bucket, response)) response = send();
   // Stores differ in how they say that a key has expired.
   if ((response.status == 400 || response.status == 403) && Renew(location, grant)) response = send();
   return response;
 }
 
-net::Response S3Client::SendOnce(const std::string& location, net::Request request, Scope scope) {
+net::HttpResponse S3Client::SendOnce(const std::string& location, net::HttpRequest request, Scope scope) {
   const Properties properties = PropertiesFor(location);
   const auto [bucket, key] = S3Object::At(location);
   std::unique_lock lock(mutex_);
@@ -114,7 +119,7 @@ net::Response S3Client::SendOnce(const std::string& location, net::Request reque
     request.signing = {"s3", region, At(location, [&] { return net::FindAwsKeys(properties, "s3"); })};
   }
 
-  net::Response response = http_.Send(request);
+  net::HttpResponse response = http_.Send(request);
   const bool reads = request.method == "GET";
   const bool deletes = request.method == "DELETE" || request.query.contains("delete");
   if (response.reached_server) {
@@ -134,7 +139,7 @@ net::Response S3Client::SendOnce(const std::string& location, net::Request reque
 }
 
 // A request that went to the wrong region is answered with the right one.
-bool S3Client::LearnRegion(const std::string& bucket, const net::Response& response) {
+bool S3Client::LearnRegion(const std::string& bucket, const net::HttpResponse& response) {
   if (response.status != 301 && response.status != 307 && response.status != 400) return false;
   const std::string region =
       TextProperty(response.headers, "x-amz-bucket-region", XmlBody(response.body).Text("Region"));
@@ -151,7 +156,7 @@ bool S3Client::Renew(const std::string& location, const GrantPtr& refused) {
   return true;
 }
 
-Error S3Client::Failure(std::string_view action, const std::string& location, const net::Response& response) const {
+Error S3Client::Failure(std::string_view action, const std::string& location, const net::HttpResponse& response) const {
   const XmlBody answer(response.body);
   const std::string code = answer.Text("Code");
   const std::string endpoint = Endpoint(PropertiesFor(location));

@@ -10,49 +10,59 @@
 
 namespace meltrun::storage {
 
-// "s3://bucket/key". Hadoop's s3a:// and s3n:// name the same object.
-bool IsOnS3(std::string_view location);
+// Hadoop's s3a:// and s3n:// name the same objects as s3://.
+inline constexpr std::string_view kS3Schemes[] = {"s3", "s3a", "s3n"};
 
+// The bucket and key that an S3 location names.
 struct S3Object {
   std::string bucket;
   std::string key;
 
+  // Parses "s3://bucket/key". Throws if the bucket is missing, or a folder is "." or "..".
   static S3Object At(std::string_view location);
+  // "s3://bucket/key", without a trailing slash.
+  std::string CanonicalLocation() const;
 };
 
-// Settings that a catalog hands out for the files under a prefix, short-lived keys among them.
+// The S3 settings that a REST catalog hands out for the files under a prefix, often with short-lived credentials.
 struct Grant {
   Properties properties;
-  std::function<void()> renew;  // Has the catalog grant them anew. May be empty.
+  std::function<void()> renew;  // Asks the catalog for a new grant. May be empty.
 };
 
-// Addresses, signs, meters and repeats requests to S3. Safe for concurrent use.
+// Sends requests to S3: it finds the endpoint and region, and signs, meters and retries. Safe for concurrent use.
 class S3Client {
  public:
-  // The properties that it understands.
+  // The names of the storage properties that the client understands.
   static std::vector<std::string> PropertyNames();
 
-  // The user's `properties` beat what a catalog grants.
+  // The user's `properties` override those that a catalog grants.
   S3Client(Properties properties, Clock& clock) : given_(std::move(properties)), clock_(clock) {}
 
-  // The longest prefix that matches a location counts.
+  // Uses `grant` for the locations under `prefix`. If several prefixes match a location, the longest wins.
   void SetGrant(std::string_view prefix, Grant grant);
+  // The properties in force for `location`: its grant's, overridden by the user's.
   Properties PropertiesFor(const std::string& location) const;
-  // Those that say where its store is and how to talk to it, and are no secret.
+  // The properties that another process needs to reach the store of `location`, without secrets. Empty if the location
+  // is not on S3.
   Properties AddressOf(const std::string& location) const;
 
+  // Whether a request is addressed to a location's object or to its bucket.
   enum class Scope { kObject, kBucket };
-  // `request` has no address yet. Whatever is sent must be safe to repeat.
-  net::Response Send(const std::string& location, net::Request request, Scope scope = Scope::kObject);
-  // Says why `response` is a failure to do `action`.
-  Error Failure(std::string_view action, const std::string& location, const net::Response& response) const;
+  // Fills in the URL and signature of `request`, and sends it. The request must be safe to repeat. A failure is
+  // returned, not thrown.
+  net::HttpResponse Send(const std::string& location, net::HttpRequest request, Scope scope = Scope::kObject);
+  // The error for a failed `response`. `action` is a verb, like "read".
+  Error Failure(std::string_view action, const std::string& location, const net::HttpResponse& response) const;
 
  private:
   using GrantPtr = std::shared_ptr<const Grant>;
 
   GrantPtr GrantFor(const std::string& location) const;
-  net::Response SendOnce(const std::string& location, net::Request request, Scope scope);
-  bool LearnRegion(const std::string& bucket, const net::Response& response);
+  net::HttpResponse SendOnce(const std::string& location, net::HttpRequest request, Scope scope);
+  // Remembers the bucket's region if `response` names it, and returns whether it did.
+  bool LearnRegion(const std::string& bucket, const net::HttpResponse& response);
+  // Replaces a grant that S3 has refused. Returns false if the grant cannot be renewed.
   bool Renew(const std::string& location, const GrantPtr& refused);
 
   const Properties given_;

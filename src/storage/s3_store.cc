@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "base/bytes.h"
 #include "base/datetime.h"
 #include "base/units.h"
 #include "storage/xml.h"
@@ -29,7 +28,7 @@ std::string Md5InBase64(std::string_view bytes) {
   return absl::Base64Escape(digest);
 }
 
-int64_t ObjectSize(const net::Response& response) {
+int64_t ObjectSize(const net::HttpResponse& response) {
   const std::string range = TextProperty(response.headers, "content-range");  // "bytes 0-9/10"
   int64_t size = 0;
   return absl::SimpleAtoi(range.substr(range.rfind('/') + 1), &size) ? size : std::ssize(response.body);
@@ -68,7 +67,7 @@ class S3Output final : public OutputFile {
     }
     UploadPart();
     const std::string body = "<CompleteMultipartUpload>" + manifest_ + "</CompleteMultipartUpload>";
-    const net::Response response =
+    const net::HttpResponse response =
         client_.Send(location_, {.method = "POST", .query = {{"uploadId", upload_id_}}, .body = body});
     const std::string code = XmlBody(response.body).Text("Code");
     // If the answer to a first attempt was lost, the second finds the upload gone.
@@ -79,8 +78,8 @@ class S3Output final : public OutputFile {
   }
 
  private:
-  net::Response Send(const net::Request& request) {
-    net::Response response = client_.Send(location_, request);
+  net::HttpResponse Send(const net::HttpRequest& request) {
+    net::HttpResponse response = client_.Send(location_, request);
     if (!response.ok()) throw client_.Failure("write", location_, response);
     return response;
   }
@@ -90,7 +89,7 @@ class S3Output final : public OutputFile {
       upload_id_ = XmlBody(Send({.method = "POST", .query = {{"uploads", ""}}}).body).Text("UploadId");
     if (upload_id_.empty()) throw Error(fmt::format("cannot write {}: the store began no multipart upload", location_));
     const std::string number = std::to_string(++parts_);
-    const net::Response response =
+    const net::HttpResponse response =
         Send({.method = "PUT", .query = {{"partNumber", number}, {"uploadId", upload_id_}}, .body = part_});
     manifest_ += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", number,
                              XmlEscaped(TextProperty(response.headers, "etag")));
@@ -98,7 +97,7 @@ class S3Output final : public OutputFile {
   }
 
   bool IsStored() {
-    const net::Response response = client_.Send(location_, {.headers = {{"Range", "bytes=0-0"}}});
+    const net::HttpResponse response = client_.Send(location_, {.headers = {{"Range", "bytes=0-0"}}});
     return response.ok() && ObjectSize(response) == size_;
   }
 
@@ -117,7 +116,7 @@ class S3Output final : public OutputFile {
 BufferPtr S3Store::ReadRange(const std::string& location, int64_t offset, int64_t length) {
   if (length == 0) return arrow::Buffer::FromString("");
   RequirePossible(location, offset, length);
-  net::Response response =
+  net::HttpResponse response =
       client_.Send(location, {.headers = {{"Range", fmt::format("bytes={}-{}", offset, offset + length - 1)}}});
   if (response.status == 416) throw CutOff(location, offset, length);
   if (!response.ok()) throw client_.Failure("read", location, response);
@@ -127,10 +126,10 @@ BufferPtr S3Store::ReadRange(const std::string& location, int64_t offset, int64_
   return arrow::SliceBuffer(arrow::Buffer::FromString(std::move(response.body)), start, length);
 }
 
-Tail S3Store::ReadTail(const std::string& location, int64_t length) {
-  net::Request request;
+FileTail S3Store::ReadTail(const std::string& location, int64_t length) {
+  net::HttpRequest request;
   if (length != INT64_MAX) request.headers["Range"] = fmt::format("bytes=-{}", length);
-  net::Response response = client_.Send(location, request);
+  net::HttpResponse response = client_.Send(location, request);
   if (response.status == 416) response = client_.Send(location, {});  // Some stores say so of an empty or short file.
   if (!response.ok()) throw client_.Failure("read", location, response);
   const int64_t size = ObjectSize(response);
@@ -141,13 +140,13 @@ std::unique_ptr<OutputFile> S3Store::Create(const std::string& location) {
   return std::make_unique<S3Output>(client_, location);
 }
 
-std::vector<Listed> S3Store::ListSome(const std::string& folder, const ListRange& range) {
+std::vector<ObjectInfo> S3Store::ListSome(const std::string& folder, const ListRange& range) {
   const std::string prefix = S3Object::At(folder + "/").key;
-  net::Request request{.query = {{"list-type", "2"}, {"prefix", prefix}}};
-  std::vector<Listed> files;
+  net::HttpRequest request{.query = {{"list-type", "2"}, {"prefix", prefix}}};
+  std::vector<ObjectInfo> files;
   if (!range.after.empty()) request.query["start-after"] = prefix + range.after.substr(folder.size() + 1);
   for (bool more = true; more && files.size() < range.count;) {
-    const net::Response page = client_.Send(folder + "/", request, S3Client::Scope::kBucket);
+    const net::HttpResponse page = client_.Send(folder + "/", request, S3Client::Scope::kBucket);
     const XmlBody listing(page.body);
     const std::string truncated = listing.Text("IsTruncated");
     const std::string token = listing.Text("NextContinuationToken");
@@ -166,7 +165,7 @@ std::vector<Listed> S3Store::ListSome(const std::string& folder, const ListRange
     }
     request.query["continuation-token"] = token;
   }
-  std::ranges::sort(files, {}, &Listed::location);
+  std::ranges::sort(files, {}, &ObjectInfo::location);
   files.resize(std::min(files.size(), range.count));
   return files;
 }
@@ -182,7 +181,7 @@ void S3Store::DeleteAll(const std::vector<std::string>& locations) {
 }
 
 void S3Store::DeleteOne(const std::string& location) {
-  const net::Response response = client_.Send(location, {.method = "DELETE"});
+  const net::HttpResponse response = client_.Send(location, {.method = "DELETE"});
   if (!response.ok() && XmlBody(response.body).Text("Code") != "NoSuchKey")
     throw client_.Failure("delete", location, response);
 }
@@ -193,7 +192,7 @@ void S3Store::DeleteBatch(std::span<const std::string> locations) {
     body += fmt::format("<Object><Key>{}</Key></Object>", XmlEscaped(S3Object::At(location).key));
   }
   body += "</Delete>";
-  const net::Response response = client_.Send(
+  const net::HttpResponse response = client_.Send(
       locations[0],
       {.method = "POST", .query = {{"delete", ""}}, .headers = {{"Content-MD5", Md5InBase64(body)}}, .body = body},
       S3Client::Scope::kBucket);

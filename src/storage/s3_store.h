@@ -5,15 +5,16 @@
 
 namespace meltrun::storage {
 
-// S3, and the stores that speak its protocol. The client meters it, since one call may take many requests.
+// S3, and the stores that speak its protocol. It needs no MeteredStore: one call may take many requests, so S3Client
+// counts them.
 class S3Store final : public ObjectStore {
  public:
   explicit S3Store(S3Client& client) : client_(client) {}
 
   BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override;
-  Tail ReadTail(const std::string& location, int64_t length) override;
+  FileTail ReadTail(const std::string& location, int64_t length) override;
   std::unique_ptr<OutputFile> Create(const std::string& location) override;
-  std::vector<Listed> ListSome(const std::string& folder, const ListRange& range) override;
+  std::vector<ObjectInfo> ListSome(const std::string& folder, const ListRange& range) override;
   void DeleteAll(const std::vector<std::string>& locations) override;
   ThreadPool* RequestPool(const std::string&) override { return &requests_; }
 

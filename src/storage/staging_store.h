@@ -8,8 +8,8 @@
 
 namespace meltrun::storage {
 
-// The store of work that may be given up. When it goes, it deletes what was written through it and not kept.
-// By throwing, `before_read` ends any task within a row group.
+// A store for work that may be abandoned. Its destructor deletes every file that was written through it and not kept.
+// `before_read` is called before each read, and can cancel the work by throwing.
 class StagingStore final : public ForwardingStore {
  public:
   explicit StagingStore(
@@ -26,7 +26,7 @@ class StagingStore final : public ForwardingStore {
     before_read_();
     return ForwardingStore::ReadRange(location, offset, length);
   }
-  Tail ReadTail(const std::string& location, int64_t length) override {
+  FileTail ReadTail(const std::string& location, int64_t length) override {
     before_read_();
     return ForwardingStore::ReadTail(location, length);
   }
@@ -35,15 +35,17 @@ class StagingStore final : public ForwardingStore {
     return ForwardingStore::Create(location);
   }
 
-  // A file that another process has written for this work.
+  // Treats a file as staged, though it may have been written by another process.
   void Adopt(const std::string& location) {
     const std::scoped_lock lock(mutex_);
     staged_.insert(location);
   }
+  // Deletes staged files now.
   void Discard(const std::vector<std::string>& locations) {
     DeleteAll(locations);
     for (const std::string& location : locations) Keep(location);
   }
+  // KeepAll and Keep save files from deletion, as is needed once a commit may refer to them.
   void KeepAll() {
     const std::scoped_lock lock(mutex_);
     staged_.clear();

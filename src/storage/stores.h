@@ -1,53 +1,49 @@
 #pragma once
 
 #include "storage/local_store.h"
-#include "storage/metered_store.h"
-#include "storage/s3_store.h"
+#include "storage/s3_client.h"
 
+// The registry of stores. A location's scheme, like the "s3" of "s3://bucket/key", chooses its store. To support
+// another scheme, add an entry to the table in stores.cc.
 namespace meltrun::storage {
 
-// Every kind of store, chosen by the location, and metered. It touches none until it is used.
+// Whether `location` is a plain path or a file: URI.
+bool IsLocal(std::string_view location);
+// Whether `location` has the scheme of a supported object store. An unknown scheme is neither local nor remote.
+bool IsRemote(std::string_view location);
+// The error for a location that is neither local nor remote. It lists the supported schemes.
+Error UnknownScheme(std::string_view location);
+
+// The one spelling of `location`, by which locations can be compared: absolute, with its store's main scheme, and
+// without a trailing slash. A local path may be relative. Throws for an unknown scheme.
+std::string CanonicalLocation(std::string_view location);
+
+// An ObjectStore that sends each call to the store for the location's scheme, and throws for an unknown scheme.
+// All requests are metered. Constructing it does no I/O.
 class Stores final : public ObjectStore {
  public:
-  Stores(Properties properties, Clock& clock) : metered_local_(local_), s3_client_(std::move(properties), clock) {}
+  Stores(Properties properties, Clock& clock);
 
   S3Client& s3_client() { return s3_client_; }
 
   BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override {
     return For(location).ReadRange(location, offset, length);
   }
-  Tail ReadTail(const std::string& location, int64_t length) override {
+  FileTail ReadTail(const std::string& location, int64_t length) override {
     return For(location).ReadTail(location, length);
   }
   std::unique_ptr<OutputFile> Create(const std::string& location) override { return For(location).Create(location); }
-  std::vector<Listed> ListSome(const std::string& folder, const ListRange& range) override {
+  std::vector<ObjectInfo> ListSome(const std::string& folder, const ListRange& range) override {
     return For(folder).ListSome(folder, range);
   }
   ThreadPool* RequestPool(const std::string& location) override { return For(location).RequestPool(location); }
-
-  void DeleteAll(const std::vector<std::string>& locations) override {
-    std::map<ObjectStore*, std::vector<std::string>> by_store;
-    for (const std::string& location : locations) by_store[&For(location)].push_back(location);
-    for (const auto& [store, own] : by_store) store->DeleteAll(own);
-  }
+  void DeleteAll(const std::vector<std::string>& locations) override;
 
  private:
-  ObjectStore& For(const std::string& location) {
-    return IsOnS3(location) ? static_cast<ObjectStore&>(s3_) : metered_local_;
-  }
+  ObjectStore& For(const std::string& location);
 
-  LocalStore local_;
-  MeteredStore metered_local_;
   S3Client s3_client_;
-  S3Store s3_{s3_client_};
+  std::vector<std::unique_ptr<ObjectStore>> stores_;  // One for each entry of the table in stores.cc, in its order.
 };
-
-// One spelling for each place, without a slash at its end. A local path may be relative.
-inline std::string CanonicalLocation(std::string_view place) {
-  if (!IsOnS3(place)) return LocalLocation(LocalPath(place));
-  const auto [bucket, key] = S3Object::At(place);
-  const std::string location = "s3://" + bucket + "/" + key;
-  return location.substr(0, location.find_last_not_of('/') + 1);
-}
 
 }  // namespace meltrun::storage

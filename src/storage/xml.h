@@ -8,14 +8,14 @@
 
 namespace meltrun::storage {
 
-// The body of one of S3's answers. One that is not XML has no elements.
+// The parsed body of an S3 response. A body that is not XML has no elements.
 class XmlBody {
  public:
   explicit XmlBody(const std::string& body);
 
-  // Of the elements at `path` below the root.
+  // The text of every element at `path` below the root.
   std::vector<std::string> Texts(const std::vector<const char*>& path) const;
-  // Of the root's first child with that name. Empty if it has none.
+  // The text of the root's first child called `name`, or "" if there is no such child.
   std::string Text(const char* name) const;
 
  private:

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "base/file.h"
@@ -9,21 +8,21 @@
 
 namespace meltrun::table {
 
-// Tells the threads and processes that share a cache folder of something that one of them is doing to a table. It is a
-// locked file, so it ends with its process. Claims only save work: no row depends on them, and none ever throws.
+// Announces, to the threads and processes that share a cache folder, that this one is working on a table. A claim is a
+// locked file, so it ends with its process. Claims only save work: no row depends on them, and they never throw.
 class Claim {
  public:
   enum class Kind {
-    kTurn,      // Waits to commit, or does. Its value is since when.
-    kSnapshot,  // Rewrites files of the snapshot whose id is its value.
-    kKeyIndex,  // Upserts through the key index.
+    kTurn,      // Waiting to commit, or committing. The value is the time at which it joined the queue, in ms.
+    kSnapshot,  // Reading a snapshot's files, so the snapshot should not expire. The value is its id.
+    kKeyIndex,  // Upserting through the key index.
   };
 
   Claim(const Table& table, Kind kind, int64_t value = 0);
   Claim(const Claim&) = delete;
   ~Claim();
 
-  // The values of the claims that are held now.
+  // Returns the values of the claims of this kind that anyone now holds on the table.
   static std::vector<int64_t> Held(const Table& table, Kind kind);
 
  private:

@@ -14,8 +14,8 @@ bool HoldsIntegers(const arrow::Array& column) {
 
 template <class Visit>
 void VisitIntegers(const arrow::Array& column, Visit visit) {
-  column.type()->byte_width() == 4 ? visit(column.data()->GetValues<int32_t>(1))
-                                   : visit(column.data()->GetValues<int64_t>(1));
+  if (column.type()->byte_width() == 4) return visit(column.data()->GetValues<int32_t>(1));
+  visit(column.data()->GetValues<int64_t>(1));
 }
 
 void FillWord(const arrow::Array& column, uint64_t Key::* word, std::vector<Key>& keys) {

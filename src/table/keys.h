@@ -10,8 +10,9 @@
 
 namespace meltrun::table {
 
-// A row's key in 128 bits. It is the key itself for one or two integer, date or time columns and for one decimal or
-// UUID, and its XXH3 hash otherwise. A column gives the same keys before and after a promotion. Null equals null.
+// A row's key in 128 bits. It holds the value itself if the key is one or two integer, date or time columns, or one
+// decimal or UUID. Otherwise, or if a column is null, it is an XXH3 hash. Promoting a column's type does not change its
+// keys. Null equals null.
 struct Key {
   uint64_t high = 0;
   uint64_t low = 0;
@@ -26,14 +27,23 @@ struct Key {
   }
 };
 
-// An integer as a word of a key. With the sign bit flipped, keys sort as their numbers do, and a run of new ids stays
-// together in the index. A lone integer is the low word.
+// Encodes an integer as one word of a Key; a single-column key uses the low word. The sign bit is flipped, so that keys
+// sort in numeric order and consecutive ids stay together in the key index.
 inline uint64_t KeyWord(int64_t value) { return static_cast<uint64_t>(value) ^ 1ULL << 63U; }
 
-// Their 128-bit XXH3 hash.
+// Returns the 128-bit XXH3 hash of `bytes`.
 Key HashedKey(std::string_view bytes);
 
-// `columns` are primitives or lists of them, and at least one.
+// Returns the key of each row. There must be at least one column, and each is a primitive or a list of primitives.
 std::vector<Key> KeysOf(const arrow::ArrayVector& columns);
+
+// Binary search for the first index in [0, size) at which `is_before` is false, or size - 1 if there is none. It has no
+// branches, which the processor would mispredict half of the time.
+template <class IsBefore>
+size_t CountBefore(size_t size, IsBefore is_before) {
+  size_t first = 0;
+  for (; size > 1; size -= size / 2) first += size / 2 * is_before(first + size / 2 - 1);
+  return first;
+}
 
 }  // namespace meltrun::table

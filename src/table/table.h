@@ -18,7 +18,7 @@
 
 namespace meltrun::table {
 
-// What work on tables may use.
+// The services, threads and memory budget that all work on tables uses.
 struct Environment {
   storage::ObjectStore& store;
   catalog::Catalog& catalog;
@@ -26,42 +26,45 @@ struct Environment {
   ThreadPool& pool;
   int64_t memory_bytes;
   std::filesystem::path cache_folder;  // Local, and safe to delete at any time.
-  std::filesystem::path spill_folder;  // For what a read cannot keep in memory.
-  storage::Relocation relocation;      // If the store applies one. Deletes name their files, so they need it too.
-  // For the equality deletes of all scans together.
+  std::filesystem::path spill_folder;  // For temporary data that does not fit in memory.
+  storage::Relocation relocation;      // The path mapping that `store` applies. Paths inside delete files need it too.
+  // The memory for equality deletes, shared by all scans.
   std::shared_ptr<MemoryShare> delete_memory = std::make_shared<MemoryShare>(memory_bytes / 4);
-  // For what all sorts together have put aside.
+  // Holds the temporary data of all sorts and writers, in memory at first and then on disk.
   std::shared_ptr<Spill> spill = std::make_shared<Spill>(std::min(memory_bytes / 16, 256 * kMiB), spill_folder);
-  // Each key index holds a copy, by which they know how many share their memory.
+  // Each KeyIndex holds a copy, so the use count says how many indexes share the memory budget.
   std::shared_ptr<const int> key_indexes = std::make_shared<const int>();
 
-  // The threads on which to wait for several files beside this one.
+  // The pool on which to fetch several files from the same store as `location` in parallel.
   ThreadPool& PoolFor(const std::string& location) const {
     ThreadPool* requests = store.RequestPool(location);
     return requests != nullptr ? *requests : pool;
   }
 
+  // A copy that uses another store, and shares the threads and the memory budget.
   Environment WithStore(storage::ObjectStore& other) const {
     return {other, catalog, clock, pool, memory_bytes, cache_folder, spill_folder, relocation, delete_memory, spill};
   }
-  // With threads and memory of its own.
+  // A copy with its own threads and memory budget.
   Environment WithShare(ThreadPool& threads, int64_t bytes) const {
     return {store, catalog, clock, threads, bytes, cache_folder, spill_folder, relocation};
   }
 };
 
-// Suggests another name.
+// The error for a missing table. Its hint suggests a similar name from the catalog.
 Error NoSuchTable(catalog::Catalog& catalog, const catalog::TableName& name);
 
-// A table at one version, with the manifests read so far. Threads may read it together, but not while it moves.
+// A table at one version, with a cache of the manifests read so far. Threads may read it concurrently, but not during
+// Refresh or MoveTo.
 class Table {
  public:
+  // The entries of one manifest.
   using Entries = std::shared_ptr<const std::vector<iceberg::ManifestEntry>>;
 
   // `version` is empty for a table that its first commit will create.
   Table(const Environment& environment, catalog::TableName name, std::optional<catalog::TableVersion> version)
       : environment_(environment), name_(std::move(name)), version_(std::move(version)) {}
-  // Loads its current version. Throws if there is no such table.
+  // Loads the table's current version. Throws if there is no such table.
   Table(const Environment& environment, const catalog::TableName& name);
 
   const Environment& environment() const { return environment_; }
@@ -69,17 +72,18 @@ class Table {
   const std::optional<catalog::TableVersion>& version() const { return version_; }
   bool exists() const { return version_.has_value(); }
   std::string metadata_location() const { return version_ ? version_->metadata_location : ""; }
-  const iceberg::TableMetadata& metadata() const;
+  const iceberg::TableMetadata& metadata() const;  // The table must exist.
   const iceberg::Snapshot* current_snapshot() const { return exists() ? metadata().current_snapshot() : nullptr; }
 
-  // Moves to the catalog's current version, and tells whether that is another one.
+  // Moves to the catalog's current version. Returns whether the version changed. Throws if the table was dropped.
   bool Refresh();
   void MoveTo(catalog::TableVersion version) { version_ = std::move(version); }
 
-  // None if `snapshot` is null.
+  // Returns the snapshot's manifests, or none if `snapshot` is null.
   std::vector<iceberg::Manifest> Manifests(const iceberg::Snapshot* snapshot) const;
+  // Returns the entries of each manifest, reading the uncached ones in parallel.
   std::vector<Entries> EntriesOf(const std::vector<iceberg::Manifest>& manifests) const;
-  // Spares reading back the manifests and the list of the snapshot that was written last.
+  // Caches the manifests and manifest list just written, by location, so that they need not be read back.
   void RememberWritten(std::map<std::string, BufferPtr> files) const;
 
  private:
@@ -90,11 +94,12 @@ class Table {
   catalog::TableName name_;
   std::optional<catalog::TableVersion> version_;
 
-  // Only the snapshot that was asked for last stays cached.
+  // Guards the members below. Only the snapshot that was asked for last stays cached.
   mutable std::mutex cache_mutex_;
   mutable std::map<std::string, BufferPtr> written_;
-  mutable std::string listed_location_;
+  mutable std::string listed_location_;  // The manifest list that `listed_` was read from.
   mutable std::vector<iceberg::Manifest> listed_;
+  // By the manifest's path and first row id.
   mutable std::map<std::pair<std::string, std::optional<int64_t>>, Entries> entries_;
 };
 

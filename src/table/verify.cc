@@ -19,13 +19,10 @@ std::optional<std::string> Contradiction(const iceberg::Field& column, const arr
   using iceberg::Range;
   const Range stated = Range::Of(column, file);
   const Range found = Range::Of(column.type, iceberg::Measure(column.type, values));
-  const auto is_below = [](const iceberg::Literal& a, const iceberg::Literal& b) {
-    return !iceberg::IsNull(a) && !iceberg::IsNull(b) && std::is_lt(iceberg::Compare(a, b));
-  };
   if (found.may_be_null && !stated.may_be_null) return "has a null, and its manifest says that it has none";
   if (found.may_have_value && !stated.may_have_value) return "has a value, and its manifest says that it has none";
-  if (is_below(found.lower, stated.lower)) return "has a value below the lower bound in its manifest";
-  if (is_below(stated.upper, found.upper)) return "has a value above the upper bound in its manifest";
+  if (iceberg::Below(found.lower, stated.lower)) return "has a value below the lower bound in its manifest";
+  if (iceberg::Below(stated.upper, found.upper)) return "has a value above the upper bound in its manifest";
   return std::nullopt;
 }
 
@@ -95,7 +92,8 @@ RowSupply CurrentRows(const Table& table, const iceberg::Type& columns) {
   };
 }
 
-Comparison::Comparison(const Table& table, std::vector<std::string> key, const RowSupply& ours, const RowSupply& theirs)
+Comparison::Comparison(const Table& table, std::vector<std::string> key, const RowSupply& ours, const RowSupply& theirs,
+                       bool is_subset)
     : key_(std::move(key)) {
   const Environment& environment = table.environment();
   const int64_t memory_bytes = environment.memory_bytes / 8;
@@ -117,7 +115,7 @@ Comparison::Comparison(const Table& table, std::vector<std::string> key, const R
     std::ranges::sort(entries);
     for (const auto& same :
          entries | std::views::chunk_by([](const Entry& a, const Entry& b) { return a.key == b.key; }))
-      Judge(same, theirs != nullptr);
+      Judge(same, theirs != nullptr, is_subset);
   }
 }
 
@@ -127,7 +125,7 @@ BatchPtr Comparison::KeyColumnsOf(const BatchPtr& batch) const {
   return key_.empty() ? batch : Unwrap(batch->SelectColumns(columns));
 }
 
-void Comparison::Judge(std::span<const Entry> same_key, bool has_theirs) {
+void Comparison::Judge(std::span<const Entry> same_key, bool has_theirs, bool is_subset) {
   Fault fault{.key = same_key[0].key};
   for (const Entry& entry : same_key) (entry.is_ours ? fault.ours : fault.theirs) = entry.row;
   const auto note = [&](Kind kind, int64_t times) {
@@ -140,7 +138,7 @@ void Comparison::Judge(std::span<const Entry> same_key, bool has_theirs) {
   const int64_t theirs = std::ssize(same_key) - ours;
   if (!key_.empty() && ours > 1) return note(kDuplicated, 1);
   if (!has_theirs) return;
-  note(kMissing, theirs - ours);
+  if (!is_subset) note(kMissing, theirs - ours);
   note(kExtra, ours - theirs);
   if (ours == theirs && fault.ours != fault.theirs) note(kDifferent, 1);
 }

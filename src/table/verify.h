@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks of a table's files and rows, for `meltrun verify`.
+
 #include <map>
 #include <set>
 
@@ -8,44 +10,49 @@
 
 namespace meltrun::table {
 
-// What is wrong with the data and delete files of the current snapshot, one line for each. It reads only their ends.
+// Returns a message for each data or delete file of the current snapshot that is missing or has the wrong size.
 std::vector<std::string> FindAbsentFiles(const Table& table);
 
-// The data files of the current snapshot whose rows contradict the counts or bounds in their manifests, one line for
-// each. Engines skip files by those, so filters would miss rows. It reads every row.
+// Returns a message for each current data file whose rows contradict the counts or bounds in its manifest. Engines skip
+// files by those statistics, so filters would miss rows. Reads every row.
 std::vector<std::string> FindWrongStatistics(const Table& table);
 
-// Gives its batches to `consume`, as often as it is called.
+// A source of rows that can be read repeatedly: each call passes all of its batches to `consume`.
 using RowSupply = std::function<void(const std::function<void(const BatchPtr&)>& consume)>;
+// Supplies the live rows of the table's current snapshot. `table` must outlive the result.
 RowSupply CurrentRows(const Table& table, const iceberg::Type& columns);
 
-// Compares rows by 128-bit hashes, which go to disk if need be.
+// Compares a table's rows ("ours") with those of a reference ("theirs"), and finds duplicate keys. It works on 128-bit
+// hashes, which spill to disk if they outgrow memory.
 class Comparison {
  public:
+  // A key occurs more than once in our rows, only in theirs, only in ours, or in both with different values.
   enum Kind { kDuplicated, kMissing, kExtra, kDifferent };
   struct Fault {
     Kind kind;
     Key key;
-    Key ours;  // Hashes of the rows.
-    Key theirs;
+    Key ours;    // The hash of our row.
+    Key theirs;  // The hash of their row.
 
     auto operator<=>(const Fault&) const = default;
   };
   static constexpr size_t kFaultsMax = 500'000;
 
-  // `key` names some of the batches' columns. Without any, equal rows may repeat and are counted.
-  // Without `theirs`, it looks only for duplicates.
-  Comparison(const Table& table, std::vector<std::string> key, const RowSupply& ours,
-             const RowSupply& theirs = nullptr);
+  // Runs the comparison. `key` names the key columns; if it is empty, whole rows are compared, and may repeat as long
+  // as both sides have as many. Without `theirs`, only duplicate keys are looked for. With `is_subset`, we are meant to
+  // have only some of their rows, so kMissing is no fault.
+  Comparison(const Table& table, std::vector<std::string> key, const RowSupply& ours, const RowSupply& theirs = nullptr,
+             bool is_subset = false);
 
   int64_t our_rows() const { return our_rows_; }
   int64_t their_rows() const { return their_rows_; }
   const std::map<Kind, int64_t>& counts() const { return counts_; }
-  // The first kFaultsMax.
+  // The first kFaultsMax faults found. counts() includes all faults.
   const std::multiset<Fault>& faults() const { return faults_; }
-  // Leaves only the faults that `earlier` has too. Returns how many others there were.
+  // Drops the faults that `earlier` did not find too, except duplicates, and returns how many were dropped. Drops none
+  // if `earlier` reached kFaultsMax.
   int64_t KeepThoseOf(const Comparison& earlier);
-  // The keys of a few faults of one kind, as JSON. It reads the rows again.
+  // Returns the keys of a few faults of one kind, as JSON. Reads `rows` again to find them.
   std::vector<std::string> Examples(Kind kind, const RowSupply& rows) const;
 
  private:
@@ -58,7 +65,8 @@ class Comparison {
   };
 
   BatchPtr KeyColumnsOf(const BatchPtr& batch) const;
-  void Judge(std::span<const Entry> same_key, bool has_theirs);
+  // Records the faults among the entries of one key.
+  void Judge(std::span<const Entry> same_key, bool has_theirs, bool is_subset);
 
   std::vector<std::string> key_;
   int64_t our_rows_ = 0;

@@ -8,7 +8,7 @@
 
 namespace meltrun::optimize {
 
-// Passes tasks and results as text, as an engine does.
+// An executor that runs tasks in this process, but passes them and their results as text, as a remote engine does.
 struct TextExecutor final : Executor {
   explicit TextExecutor(const table::Environment& own) : environment(own) {}
 
@@ -25,8 +25,10 @@ struct TextExecutor final : Executor {
   std::function<void(const Json&)> before_task;
 };
 
+// A warehouse with helpers for tests of the optimizer.
 class Optimizable : public test::Warehouse {
  public:
+  // Runs one optimizing pass, and returns what it did. Without a `mode`, the planner chooses.
   Work Do(std::optional<Mode> mode, Options options = {}) const {
     table::Table table = Load();
     options.mode = mode;
@@ -36,7 +38,7 @@ class Optimizable : public test::Warehouse {
     NewWriter({.deletes = table::DeleteMode::kEquality}).Commit(changes);
   }
 
-  // As Flink does it: the delete reaches only that partition of that spec.
+  // Commits an equality delete of `id` that applies only to one partition of one spec, as Flink's do.
   void DeleteWithin(const iceberg::Partition& partition, int64_t id) const {
     table::Table table = Load();
     const iceberg::Type key = test::RowOf("id long");
@@ -49,7 +51,7 @@ class Optimizable : public test::Warehouse {
         table, [&] { return table::Change{.metadata = table.metadata(), .added = files, .staged_ms = clock.now_ms}; });
   }
 
-  // Each row's id and last update, by its key and value.
+  // For each live row: its `id` and `value` columns, and as text its row id and the sequence number of its last update.
   using Lineages = std::multiset<std::pair<std::pair<int64_t, int64_t>, std::string>>;
   Lineages Lineage() const {
     const table::Table table = Load();

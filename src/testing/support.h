@@ -1,4 +1,4 @@
-// Shared by unit tests.
+// Small helpers that many unit tests share.
 #pragma once
 
 #include <arrow/json/from_string.h>
@@ -16,16 +16,19 @@
 
 namespace meltrun::test {
 
+// Matches a function that throws an Error whose message contains `part`.
 inline auto FailsWith(const std::string& part) { return testing::ThrowsMessage<Error>(testing::HasSubstr(part)); }
 
+// The number in an environment variable, or `usual` if the variable is not set.
 inline int NumberIn(const char* variable, int usual) {
   const std::string given = FirstVariable({variable});
   return given.empty() ? usual : std::stoi(given);
 }
-// These ask for a longer run, or for one seed again.
+// How many seeds a random test runs, and the first of them. Set the variables for a longer run, or to repeat one seed.
 inline int SeedCount(int usual) { return NumberIn("MELTRUN_SEEDS", usual); }
 inline int FirstSeed() { return NumberIn("MELTRUN_FIRST_SEED", 0); }
 
+// Random choices that depend only on a seed.
 class Dice {
  public:
   explicit Dice(uint64_t seed) : engine_(seed) {}
@@ -34,13 +37,14 @@ class Dice {
   T Among(std::initializer_list<T> choices) {
     return choices.begin()[Below(std::ssize(choices))];
   }
-  // Of any magnitude, small ones as likely as large.
+  // An integer of either sign, whose number of bits is uniformly distributed.
   int64_t AnyInteger() { return static_cast<int64_t>(engine_()) >> Below(64); }
 
  private:
   std::mt19937_64 engine_;
 };
 
+// A new folder, which is deleted with its contents when this is destroyed.
 class TemporaryFolder {
  public:
   TemporaryFolder() { std::filesystem::create_directory(path); }
@@ -52,7 +56,7 @@ class TemporaryFolder {
   const std::filesystem::path path = std::filesystem::temp_directory_path() / ("meltrun-test-" + RandomUuid());
 };
 
-// A table whose columns are "id long, name string", numbered from 1.
+// The metadata of an empty table. `columns` is like "id long, name string", and their field ids start at 1.
 inline iceberg::TableMetadata TableOf(const std::string& columns, const std::string& partition_by = "") {
   iceberg::TableMetadata table{.schemas = {{.row = iceberg::Type::Struct({})}}};
   EvolveSchema(table, iceberg::ParseType("struct<" + columns + ">"));
@@ -62,13 +66,14 @@ inline iceberg::TableMetadata TableOf(const std::string& columns, const std::str
 
 inline iceberg::Type RowOf(const std::string& columns) { return TableOf(columns).schema().row; }
 
-// `json` is an array of rows, each an array of values.
+// A batch of rows of type `row`. `json` is an array of rows, each an array of values.
 inline BatchPtr BatchOf(const iceberg::Type& row, const std::string& json) {
   const SchemaPtr schema = ToArrow(row);
   const ArrayPtr rows = Unwrap(arrow::json::ArrayFromJSONString(arrow::struct_(schema->fields()), json));
   return arrow::RecordBatch::Make(schema, rows->length(), As<arrow::StructArray>(*rows).fields());
 }
 
+// Validates a batch, and returns its rows as JSON objects, one after another.
 inline std::string TextOf(const arrow::RecordBatch& batch) {
   Check(batch.ValidateFull());
   const ArrayPtr rows = Unwrap(batch.ToStructArray());

@@ -17,6 +17,7 @@
 
 namespace meltrun::test {
 
+// A clock that moves only when it is set, or when someone sleeps.
 struct ManualClock final : Clock {
   int64_t NowMs() override { return now_ms; }
   void Sleep(Millis duration) override { now_ms += duration.count(); }
@@ -24,6 +25,7 @@ struct ManualClock final : Clock {
   std::atomic<int64_t> now_ms = 1'700'000'000'000;
 };
 
+// Wraps a catalog, so that a test can act in the middle of another's load or commit.
 struct MeddlingCatalog final : catalog::Catalog {
   explicit MeddlingCatalog(Catalog& real) : inner(real) {}
 
@@ -50,26 +52,29 @@ struct MeddlingCatalog final : catalog::Catalog {
   bool Drop(const catalog::TableName& name) override { return inner.Drop(name); }
 
   Catalog& inner;
+  // Each of these two is called once, and then cleared.
   std::function<void()> after_next_load;
   std::function<void()> before_next_commit;
+  // Makes the next commit end with an unknown outcome. Its updates are kept in `delayed`, for the test to apply later.
   bool delays_next_commit = false;
   std::vector<catalog::TableUpdate> delayed;
 };
 
-// Its table is "id long, value long", keyed by id.
+// A store, a catalog and an environment. The helpers work on the table `name`, whose columns are "id long, value long"
+// and whose key is id.
 class Warehouse {
  public:
   using Rows = std::multimap<int64_t, int64_t>;
-  using Changes = std::vector<std::pair<int64_t, std::optional<int64_t>>>;  // No value deletes the key.
+  using Changes = std::vector<std::pair<int64_t, std::optional<int64_t>>>;  // A change without a value deletes its key.
 
-  // The ids from `first` on, all with one value.
+  // Changes that give `count` consecutive ids, from `first` on, the same value.
   static Changes Span(int64_t first, int64_t count, std::optional<int64_t> value) {
     Changes changes;
     for (int64_t id = first; id < first + count; ++id) changes.emplace_back(id, value);
     return changes;
   }
 
-  // One process that writes the table.
+  // Writes the table as a separate process would, with its own version of the metadata.
   class Writer {
    public:
     Writer(Warehouse& warehouse, table::TableWriter::Options options)
@@ -95,7 +100,11 @@ class Warehouse {
       for (const auto& [id, value] : changes) {
         auto& step = batch.steps.emplace_back();
         (value ? step.row : step.old_key) = static_cast<int32_t>((value ? rows : keys).size());
-        value ? rows.push_back({id, *value}) : keys.push_back({id});
+        if (value) {
+          rows.push_back({id, *value});
+        } else {
+          keys.push_back({id});
+        }
       }
       batch.rows = BatchOf(row_, rows.dump());
       batch.old_keys = BatchOf(RowOf("id long"), keys.dump());
@@ -115,7 +124,7 @@ class Warehouse {
     table::ScanPlan plan;
     int64_t rows_read = 0;
   };
-  // In the current snapshot, unless another is named.
+  // Scans for the rows that meet the condition `where`, in the snapshot `id` or else in the current one.
   Found Find(const std::string& where, std::optional<int64_t> id = {}) const {
     const table::Table table = Load();
     const iceberg::Type& row = table.metadata().schema().row;

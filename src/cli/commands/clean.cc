@@ -10,7 +10,7 @@ void RunClean(Session& session, const Arguments& arguments) {
   const std::optional<Millis> age = arguments.Parsed("--older-than", ParseDuration);
   const std::optional<Millis> orphan_age = arguments.Parsed("--orphans-older-than", ParseDuration);
   table::Table table(session.environment(), TableNameIn(arguments));
-  const service::Bookkeeper bookkeeper = session.KeepBooks(UpkeepAccountOf(table));
+  const service::Bookkeeper bookkeeper = session.KeepBooks(MaintenanceAccountOf(table));
   auto policy = optimize::CleaningPolicy::Of(table.metadata().properties);
   if (age) policy.retention.count_max.reset();
   policy.retention.age_max = age.value_or(policy.retention.age_max);

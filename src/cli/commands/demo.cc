@@ -11,8 +11,9 @@
 #include "cli/session.h"
 #include "cli/shop.h"
 #include "cli/terminal.h"
-#include "ingest/decode/schemas.h"
-#include "ingest/pipeline.h"
+#include "connectors/records/record_feed.h"
+#include "decode/schemas.h"
+#include "pipeline/commit_loop.h"
 #include "sql/engine.h"
 
 namespace meltrun::cli {
@@ -38,7 +39,7 @@ class Demo {
         name_(catalog::TableName::Parse(kTable)),
         table_(session.environment(), name_, session.environment().catalog.Load(name_, std::nullopt)),
         events_(events),
-        shop_(events) {}
+        shop_(std::make_shared<ShopSource>(events)) {}
 
   void Run() {
     Step("ingest", fmt::format("1. Stream {} from a generated shop into {}", Counted(events_, "change event"), kTable),
@@ -82,14 +83,14 @@ class Demo {
   }
 
   std::string Ingest() {
-    Progress progress;
+    ProgressLine progress;
     const table::Environment& environment = table_.environment();
-    const ingest::Route route{
-        .table = ingest::TableTemplate::Parse(kTable),
-        .decode = {.key = {"id"},
-                   .declared = ingest::Columns::Declared(ShopSource::kSchema),
-                   .schemas = std::make_shared<ingest::Schemas>(ingest::Schemas::Options(), environment.clock)},
-        .write = {.new_table = {.properties = {{kDemoMark, "true"}}}}};
+    const ingest::Route route{.table = ingest::TableTemplate::Parse(kTable),
+                              .write = {.new_table = {.properties = {{kDemoMark, "true"}}}}};
+    ingest::RecordRoute records{route};
+    records.decode = {.key = {"id"},
+                      .declared = ingest::Columns::Declared(ShopSource::kSchema),
+                      .schemas = std::make_shared<ingest::Schemas>(ingest::Schemas::Options(), environment.clock)};
     const ingest::PipelineOptions options{
         .commit_rows = (events_ + kCommits - 1) / kCommits,
         .on_progress =
@@ -97,17 +98,18 @@ class Demo {
               progress.Update([&] { return fmt::format("   {}%", 100 * records / events_); });
             },
     };
-    ingest::Router router(environment, kTable, {route});
+    ingest::DestinationSet destinations(environment, kTable, {route});
     ingest::Report report;
-    shop_.Open(router);
-    RunPipeline(shop_, router, environment, options, report);
+    ingest::FeedContext context{environment, destinations, options, /*follows=*/false, report};
+    ingest::RecordFeed feed(context, {records}, shop_, {});
+    RunFeed(feed, context);
     table_.Refresh();
     return fmt::format("inserts, updates and deletes, in {}", Counted(report.commits, "commit"));
   }
 
   std::string Query() {
     std::map<std::string, std::pair<int64_t, int64_t>> answer;
-    engine_.Run(kQuery, [&](const sql::Result& result) {
+    engine_.Run(kQuery, [&](const sql::ResultSet& result) {
       const auto next = [&] {
         BatchPtr batch = result.next();
         for (int64_t row = 0; batch && row < batch->num_rows(); ++row) {
@@ -122,7 +124,7 @@ class Demo {
       while (session_.wants_json() && next()) continue;
       Say("\n");
     });
-    Invariant(answer == shop_.Ledger());
+    Invariant(answer == shop_->Ledger());
     return "the same as the shop's own books";
   }
 
@@ -130,7 +132,7 @@ class Demo {
   catalog::TableName name_;
   table::Table table_;
   int64_t events_;
-  ShopSource shop_;
+  std::shared_ptr<ShopSource> shop_;
   sql::Engine engine_{session_.environment()};
   Json steps_;
 };

@@ -45,8 +45,8 @@ void DropIndex(Session& session, const Arguments& arguments) {
                 "See which have one with: meltrun index list " + table.name().ToString());
   }
   storage::ObjectStore& store = session.environment().store;
-  const std::vector<storage::Listed> files = store.List(table::IndexFolder(table.metadata(), field_id));
-  store.DeleteAll({std::from_range, files | std::views::transform(&storage::Listed::location)});
+  const std::vector<storage::ObjectInfo> files = store.List(table::IndexFolder(table.metadata(), field_id));
+  store.DeleteAll({std::from_range, files | std::views::transform(&storage::ObjectInfo::location)});
   Confirm(session, table.name(), "dropped the index on " + column,
           {{"column", column}, {"files_deleted", files.size()}});
 }

@@ -8,16 +8,16 @@
 namespace meltrun::cli {
 namespace {
 
-void PrintReport(Session& session, const std::string& name, const ingest::Runner& runner, const Stopwatch& stopwatch) {
+void PrintReport(Session& session, const std::string& name, const ingest::Driver& driver, const Stopwatch& stopwatch) {
   const Usage usage = ProcessUsage();
-  NoteLeftOut(runner.report());
+  PrintSkippedCounts(driver.report());
   if (!session.wants_json()) {
     const std::string cost =
         fmt::format(", {} written, {:.2f} s", FormatBytes(usage[Counter::kBytesWritten]), stopwatch.seconds());
-    return Print(fmt::format("{}: {}{}\n", name, Describe(runner), runner.report().commits > 0 ? cost : ""));
+    return Print(fmt::format("{}: {}{}\n", name, Describe(driver), driver.report().commits > 0 ? cost : ""));
   }
   Json report = {{"table", name}};
-  report.update(CountsOf(runner.report()));
+  report.update(CountsOf(driver.report()));
   report.update({{"snapshot_id", nullptr},
                  {"tables", Json::array()},
                  {"bytes_written", usage[Counter::kBytesWritten]},
@@ -29,7 +29,7 @@ void PrintReport(Session& session, const std::string& name, const ingest::Runner
                  {"seconds", stopwatch.seconds()},
                  {"cpu_seconds", CpuSeconds()},
                  {"peak_memory_bytes", PeakMemoryBytes()}});
-  for (const auto& [table, snapshot_id] : runner.snapshots()) {
+  for (const auto& [table, snapshot_id] : driver.snapshots()) {
     report["tables"].push_back(table.ToString());
     if (table.ToString() == name) report["snapshot_id"] = snapshot_id;
   }
@@ -42,33 +42,35 @@ void RunIngest(Session& session, const Arguments& arguments) {
   const std::string name = pipeline.routes[0].table.text();
   service::Bookkeeper bookkeeper = session.KeepBooks({Account::kPipeline, pipeline.name});
   bookkeeper.Describe(pipeline);
-  service::Upkeep::Options upkeep_options{
-      .tables = FixedTablesOf(pipeline), .adopts = true, .lease = session.usual_lease()};
-  const table::Environment& whole = session.environment();
-  const table::Environment environment =
-      whole.WithShare(whole.pool, follows ? ShareOut(whole, 1, upkeep_options.groups) : whole.memory_bytes);
-  const service::Log log = TerminalLog(whole.clock);
-  service::Upkeep upkeep(whole, upkeep_options, log);
-  const std::stop_token stop = follows ? StopOnSignal() : std::stop_token();
-  if (follows) Connect(pipeline, upkeep, log, stop);
+  // Only a pipeline that follows its source has its tables maintained beside it.
+  std::optional<service::Service> service;
+  if (follows) {
+    service.emplace(session.environment(), std::vector{pipeline},
+                    service::Maintenance::Options{.adopts_written_tables = true, .lease = session.default_lease()},
+                    TerminalLogger(session.environment().clock, Remedy::Style::kFlags));
+  }
 
   const Stopwatch stopwatch;
-  Progress progress;
-  std::unique_ptr<ingest::Runner> runner;
+  ProgressLine progress;
+  std::unique_ptr<ingest::Driver> driver;
   pipeline.options.on_progress = [&](int64_t records, int64_t commits) {
     progress.Update([&] {
-      const bool has_end = !follows && runner->share_read() > 0;
-      const std::string share = has_end ? fmt::format("{:.0f}%, ", 100 * runner->share_read()) : "";
+      const bool has_end = !follows && driver->share_read() > 0;
+      const std::string share = has_end ? fmt::format("{:.0f}%, ", 100 * driver->share_read()) : "";
       return fmt::format("{}: {}{}, {}", name, share, Counted(records, "record"), Counted(commits, "commit"));
     });
   };
-  runner = std::make_unique<ingest::Runner>(environment, std::move(pipeline));
-  if (follows) upkeep.Start();
-  runner->Run();
-  upkeep.Stop();
-  // If the source ends by itself, as a pipe does, whatever is due by then is still done.
-  if (follows) upkeep.CatchUp(stop);
-  PrintReport(session, name, *runner, stopwatch);
+  if (follows) {
+    const std::stop_token stop = StopOnSignal();
+    driver = service->NewDriver(std::move(pipeline), stop);
+    service->maintenance().Start();
+    driver->Run();
+    service->Finish(stop);
+  } else {
+    driver = std::make_unique<ingest::Driver>(session.environment(), std::move(pipeline));
+    driver->Run();
+  }
+  PrintReport(session, name, *driver, stopwatch);
 }
 
 }  // namespace

@@ -27,14 +27,14 @@ void RunOptimize(Session& session, const Arguments& arguments) {
   if (arguments.Has("--sort") && arguments.Has("--zorder")) throw Error::Usage("give only one of --sort and --zorder");
   const auto executor = ExecutorIn(session, arguments, session.settings(), PrintNotice);
   table::Table table(session.environment(), TableNameIn(arguments));
-  const service::Bookkeeper bookkeeper = session.KeepBooks(UpkeepAccountOf(table));
+  const service::Bookkeeper bookkeeper = session.KeepBooks(MaintenanceAccountOf(table));
   const Stopwatch stopwatch;
   const std::stop_token stop = StopOnSignal();
-  const optimize::Report report = OptimizeWithProgress(table, {.mode = mode,
-                                                               .order = OrderIn(arguments, table.metadata()),
-                                                               .dry_run = dry_run,
-                                                               .stop = stop,
-                                                               .executor = executor.get()});
+  const optimize::PassReport report = OptimizeWithProgress(table, {.mode = mode,
+                                                                   .order = OrderIn(arguments, table.metadata()),
+                                                                   .dry_run = dry_run,
+                                                                   .stop = stop,
+                                                                   .executor = executor.get()});
   if (stop.stop_requested())
     throw Error("stopped before the end", "No row is affected. Run the command again to do the rest.");
   const double amplification =

@@ -1,7 +1,4 @@
-#include <deque>
-
 #include "base/meter.h"
-#include "base/sleep.h"
 #include "base/units.h"
 #include "cli/executors.h"
 #include "cli/listening.h"
@@ -15,9 +12,9 @@ namespace {
 
 using ingest::PipelineDefinition;
 using service::Group;
-using service::Upkeep;
+using service::Maintenance;
 
-std::vector<Group::Options> GroupsIn(Session& session, const Config& config, const service::Log& log) {
+std::vector<Group::Options> GroupsIn(Session& session, const Config& config, const service::Logger& log) {
   std::vector<Option> keys = {{"--name", "NAME"}, {"--threads", "N"}, {"--memory", "SIZE"}, {"--policy", "POLICY"}};
   keys.append_range(ExecutorOptionList());
   std::vector<Group::Options> groups;
@@ -25,8 +22,8 @@ std::vector<Group::Options> GroupsIn(Session& session, const Config& config, con
     const std::string name = group.Text("--name", optimize::kDefaultGroup);
     if (std::ranges::contains(groups, name, &Group::Options::name))
       throw Error::Usage(fmt::format("two optimizer groups are called {}", name), "Give each a name of its own.");
-    const auto executor =
-        ExecutorIn(session, group, group, [=](const std::string& news) { log.say("group " + name + ": " + news); });
+    const auto executor = ExecutorIn(session, group, group,
+                                     [=](const std::string& message) { log.info("group " + name + ": " + message); });
     groups.push_back({name, executor ? executor->width() : ThreadsIn(group, 0),
                       group.Parsed("--memory", ParseBytes).value_or(0),
                       group.Choice<Group::Order>(
@@ -36,12 +33,12 @@ std::vector<Group::Options> GroupsIn(Session& session, const Config& config, con
   return groups;
 }
 
-Upkeep::Options UpkeepIn(Session& session, const Config& config, const service::Log& log,
-                         const std::vector<PipelineDefinition>& pipelines, bool serves) {
+Maintenance::Options MaintenanceOptionsIn(Session& session, const Config& config, const service::Logger& log,
+                                          bool has_other_work) {
   const Arguments optimizer = config.Optimizer(
       {{"--tables", "NAME", "", Option::kRepeated}, {"--poll-interval", "DURATION"}, {"--lease", "DURATION"}});
-  Upkeep::Options options{.groups = GroupsIn(session, config, log)};
-  options.lease = optimizer.Parsed("--lease", ParseDuration).value_or(session.usual_lease());
+  Maintenance::Options options{.groups = GroupsIn(session, config, log)};
+  options.lease = optimizer.Parsed("--lease", ParseDuration).value_or(session.default_lease());
   if (options.lease != Millis(0))
     options.lease = std::clamp<Millis>(options.lease, std::chrono::seconds(2), std::chrono::days(1));
   options.poll_interval =
@@ -54,9 +51,8 @@ Upkeep::Options UpkeepIn(Session& session, const Config& config, const service::
       options.tables.push_back(At(optimizer.LabelOf("--tables"), [&] { return catalog::TableName::Parse(text); }));
     }
   }
-  options.adopts = !config.OptimizerHas("tables");
-  if (options.adopts) options.tables.assign_range(pipelines | std::views::transform(FixedTablesOf) | std::views::join);
-  if (pipelines.empty() && !optimizer.Has("--tables") && !serves) {
+  options.adopts_written_tables = !config.OptimizerHas("tables");
+  if (!has_other_work && !optimizer.Has("--tables")) {
     throw Error::Usage(
         "the configuration has nothing to run",
         R"(Add a [[pipeline]], or an [optimizer] with tables = ["shop.*"]. To only serve the catalog, give --listen.)");
@@ -64,7 +60,7 @@ Upkeep::Options UpkeepIn(Session& session, const Config& config, const service::
   return options;
 }
 
-std::vector<PipelineDefinition> PipelinesIn(const Session& session, const Config& config, bool may_follow) {
+std::vector<PipelineDefinition> PipelinesIn(const Session& session, const Config& config, bool may_follow) try {
   std::vector<PipelineDefinition> pipelines;
   for (const PipelineArguments& given : config.Pipelines()) {
     PipelineDefinition pipeline = DefinePipeline(session, given, may_follow && given.own.Flag("--follow", true));
@@ -74,31 +70,39 @@ std::vector<PipelineDefinition> PipelinesIn(const Session& session, const Config
     pipelines.push_back(std::move(pipeline));
   }
   return pipelines;
+} catch (const Error& error) {
+  // Main would word the remedies as flags.
+  throw Error(error.what(), error.hint(Remedy::Style::kToml), error.kind());
+}
+
+service::Service ServiceIn(Session& session, const Config& config, bool may_follow) {
+  const service::Logger log = TerminalLogger(session.environment().clock, Remedy::Style::kToml);
+  std::vector<PipelineDefinition> pipelines = PipelinesIn(session, config, may_follow);
+  const bool has_other_work = !pipelines.empty() || (may_follow && AsksToListen(session));
+  return {session.environment(), std::move(pipelines), MaintenanceOptionsIn(session, config, log, has_other_work), log};
 }
 
 Json EntryFor(const PipelineDefinition& pipeline) {
   return {{"name", pipeline.name}, {"table", pipeline.routes[0].table.text()}};
 }
 
-class Service {
+// Runs or previews the service that a meltrun.toml defines, and prints what comes of it as text or as JSON.
+class ServiceCommand {
  public:
-  Service(Session& session, const Config& config, bool may_follow)
-      : session_(session),
-        pipelines_(PipelinesIn(session, config, may_follow)),
-        options_(UpkeepIn(session, config, log_, pipelines_, may_follow && AsksToListen(session))),
-        for_pipelines_(session.environment().WithShare(
-            session.environment().pool, ShareOut(session.environment(), pipelines_.size(), options_.groups))),
-        upkeep_(session.environment(), options_, log_) {}
+  ServiceCommand(Session& session, const Config& config, bool may_follow)
+      : session_(session), service_(ServiceIn(session, config, may_follow)) {}
 
   void Preview() {
-    for (const PipelineDefinition& pipeline : pipelines_) {
+    for (const PipelineDefinition& pipeline : service_.pipelines()) {
       Json& entry = report_["pipelines"].emplace_back(EntryFor(pipeline));
-      Guarded("pipeline " + pipeline.name, entry, [&] { Preview(pipeline, entry); });
+      SetError(entry, service::RunAndLogError("pipeline " + pipeline.name, service_.log().pipeline_error,
+                                              [&] { Preview(pipeline, entry); }));
     }
     const auto folders = std::make_shared<table::TableFolders>();
-    for (const catalog::TableName& name : upkeep_.Tables()) {
+    for (const catalog::TableName& name : service_.maintenance().Tables()) {
       Json& entry = report_["tables"].emplace_back(Json{{"table", name.ToString()}});
-      Guarded(name.ToString(), entry, [&] { Preview(name, optimize::Cleaner(folders), entry); });
+      SetError(entry, service::RunAndLogError(name.ToString(), service_.log().error,
+                                              [&] { Preview(name, optimize::Cleaner(folders), entry); }));
     }
     Conclude();
   }
@@ -106,51 +110,36 @@ class Service {
   void Run(bool once) {
     const std::stop_token stop = StopOnSignal();
     service::Bookkeeper bookkeeper = session_.KeepBooks();
+    Maintenance& maintenance = service_.maintenance();
     std::optional<Listener> listener;
     if (!once) {
-      listener.emplace(session_, bookkeeper, upkeep_, watch_, log_);
-      upkeep_.Start();
-      log_.say(fmt::format("running {}, and keeping {} optimized", Counted(std::ssize(pipelines_), "pipeline"),
-                           Counted(std::ssize(upkeep_.Tables()), "table")));
+      listener.emplace(session_, bookkeeper, service_);
+      maintenance.Start();
+      service_.log().info(fmt::format("running {}, and keeping {} optimized",
+                                      Counted(std::ssize(service_.pipelines()), "pipeline"),
+                                      Counted(std::ssize(maintenance.Tables()), "table")));
     }
-    // With every pipeline at its end, only tables that others write can change any more.
-    const bool keeps_others = !options_.adopts && !(options_.tables.empty() && options_.patterns.empty());
-    RunPipelines(bookkeeper, stop, /*lingers=*/!once && (keeps_others || AsksToListen(session_)));
+    // Once every pipeline has ended, the process stays only to serve, or to maintain tables that others write.
+    const Maintenance::Options& options = maintenance.options();
+    const bool has_listed_tables =
+        !options.adopts_written_tables && !(options.tables.empty() && options.patterns.empty());
+    const bool waits_for_stop = !once && (has_listed_tables || AsksToListen(session_));
+    ReportPipelines(service_.RunPipelines(bookkeeper, stop, waits_for_stop));
     listener.reset();
-    upkeep_.Stop();
-    if (!stop.stop_requested()) upkeep_.CatchUp(stop);
-
-    for (const auto& [name, kept] : upkeep_.Reports()) {
-      Json& entry = report_["tables"].emplace_back(Json{{"table", name.ToString()}});
-      entry.update(kept.work.ToJson());
-      entry.update({{"snapshots_expired", kept.snapshots_expired},
-                    {"files_deleted", kept.files_deleted},
-                    {"error", kept.error}});
-      Say(fmt::format("{}: {}\n", name.ToString(),
-                      kept.error                             ? "failed"
-                      : !kept.exists                         ? "does not exist"
-                      : kept.rival && kept.work.commits == 0 ? "left to " + *kept.rival
-                                                             : kept.work.Describe()));
-      failures_ += kept.error && once ? 1 : 0;
-    }
+    service_.Finish(stop);
+    ReportTables(/*counts_failures=*/once);
     Conclude();
   }
 
  private:
+  // Prints `text`, unless the report is to be JSON.
   void Say(const std::string& text) const {
     if (!session_.wants_json()) Print(text);
   }
 
-  // What fails stops nothing else.
-  void Guarded(const std::string& subject, Json& entry, const std::function<void()>& work) {
-    entry["error"] = nullptr;
-    try {
-      At(subject, work);
-    } catch (const Error& error) {
-      entry["error"] = error.what();
-      log_.complain(error);
-      ++failures_;
-    }
+  void SetError(Json& entry, const std::optional<std::string>& error) {
+    entry["error"] = error;
+    if (error) ++failures_;
   }
 
   void Preview(const catalog::TableName& name, optimize::Cleaner cleaner, Json& entry) {
@@ -158,13 +147,13 @@ class Service {
     if (!version) return Say(fmt::format("{}: does not exist yet\n", name.ToString()));
     table::Table table(session_.environment(), name, version);
     const auto policy = optimize::Policy::Of(table.metadata().properties);
-    const Group* group = upkeep_.FindGroup(policy.group);
+    const Group* group = service_.maintenance().FindGroup(policy.group);
     if (group == nullptr) return Say(fmt::format("{}: is for the group {}\n", name.ToString(), policy.group));
-    const optimize::Report report =
+    const optimize::PassReport report =
         policy.enabled
             ? optimize::Optimize(table,
                                  {.is_asked_for = false, .dry_run = true, .executor = group->options().executor.get()})
-            : optimize::Report();
+            : optimize::PassReport();
     const auto cleaning = optimize::CleaningPolicy::Of(table.metadata().properties);
     const auto cleaned =
         cleaner.Clean(table, cleaning, {cleaning.expires_in_background, cleaning.deletes_orphans, /*dry_run=*/true});
@@ -175,7 +164,7 @@ class Service {
 
   void Preview(const PipelineDefinition& pipeline, Json& entry) {
     entry.update({{"columns", Json::array()}, {"tables", Json::array()}});
-    for (const auto& [name, exists, row] : ingest::Runner(for_pipelines_, pipeline).Preview()) {
+    for (const auto& [name, exists, row] : service_.NewDriver(pipeline, {})->Preview()) {
       Say(fmt::format("pipeline {} would write to {}{}\n", pipeline.name, name.ToString(),
                       exists ? "" : ", a new table"));
       Json columns = Json::array();
@@ -189,36 +178,14 @@ class Service {
     if (entry["tables"].empty()) Say(fmt::format("pipeline {} has no records yet to name a table by\n", pipeline.name));
   }
 
-  // One that has failed can be resumed by a command, for as long as another runs or the process `lingers`.
-  void RunPipelines(service::Bookkeeper& bookkeeper, const std::stop_token& stop, bool lingers) {
-    const std::stop_source ending;
-    const std::stop_callback on_stop(stop, [&] { ending.request_stop(); });
-    std::atomic<size_t> running = pipelines_.size() + (lingers ? 1 : 0);
-    std::vector<Json> entries(std::from_range, pipelines_ | std::views::transform(EntryFor));
-    std::deque<ingest::Runner> runners;
-    std::vector<std::jthread> threads;
-    for (auto&& [pipeline, entry] : std::views::zip(pipelines_, entries)) {
-      Connect(pipeline, upkeep_, log_, stop);
-      threads.emplace_back([&, &own = entry, &runner = runners.emplace_back(for_pipelines_, pipeline)] {
-        for (;; ++running, --failures_) {
-          bookkeeper.Describe(pipeline);
-          watch_.NoteStart(pipeline.name);
-          Guarded(fmt::format("pipeline {} stopped", pipeline.name), own, [&] { runner.Run(); });
-          watch_.NoteEnd(pipeline.name, OptionalMember<std::string>(own, "error"));
-          bookkeeper.NoteEnd(pipeline.name);
-          if (--running == 0) ending.request_stop();
-          if (own["error"].is_null() || !runner.AwaitResumption(ending.get_token())) return;
-        }
-      });
-    }
-    while (lingers && SleepUnlessStopped(stop, std::chrono::hours(1))) continue;
-    threads.clear();
-    for (auto&& [runner, entry] : std::views::zip(runners, entries)) {
-      entry.update(CountsOf(runner.report()));
-      report_["pipelines"].push_back(entry);
-      NoteLeftOut(runner.report());
-      Say(fmt::format("pipeline {}: {}{}\n", entry["name"].get<std::string>(), Describe(runner),
-                      entry["error"].is_null() ? "" : ", and failed"));
+  void ReportPipelines(const std::vector<service::Service::PipelineResult>& results) {
+    for (const auto& [pipeline, result] : std::views::zip(service_.pipelines(), results)) {
+      Json& entry = report_["pipelines"].emplace_back(EntryFor(pipeline));
+      SetError(entry, result.error);
+      entry.update(CountsOf(result.driver->report()));
+      PrintSkippedCounts(result.driver->report());
+      Say(fmt::format("pipeline {}: {}{}\n", pipeline.name, Describe(*result.driver),
+                      result.error ? ", and failed" : ""));
     }
     report_.update({{"broker_requests", ProcessUsage()[Counter::kBrokerRequests]},
                     {"broker_bytes", ProcessUsage()[Counter::kBrokerBytes]},
@@ -226,36 +193,50 @@ class Service {
                     {"database_bytes", ProcessUsage()[Counter::kDatabaseBytes]}});
   }
 
-  void Conclude() const {
-    if (report_["tables"].empty() && !options_.patterns.empty()) PrintNotice("no table matches the optimizer's tables");
+  void ReportTables(bool counts_failures) {
+    for (const auto& [name, table] : service_.maintenance().Reports()) {
+      Json& entry = report_["tables"].emplace_back(Json{{"table", name.ToString()}});
+      entry.update(table.work.ToJson());
+      entry.update({{"snapshots_expired", table.snapshots_expired},
+                    {"files_deleted", table.files_deleted},
+                    {"error", table.error}});
+      Say(fmt::format("{}: {}\n", name.ToString(),
+                      table.error                              ? "failed"
+                      : !table.exists                          ? "does not exist"
+                      : table.rival && table.work.commits == 0 ? "left to " + *table.rival
+                                                               : table.work.Describe()));
+      if (table.error && counts_failures) ++failures_;
+    }
+  }
+
+  // Prints the JSON report, and throws if a pipeline or a table has failed.
+  void Conclude() {
+    if (report_["tables"].empty() && !service_.maintenance().options().patterns.empty())
+      PrintNotice("no table matches the optimizer's tables");
     if (session_.wants_json()) PrintJson(report_);
     if (failures_ > 0)
-      throw Error(fmt::format("{} of the pipelines and tables failed", failures_.load()), "The errors are above.");
+      throw Error(fmt::format("{} of the pipelines and tables failed", failures_), "The errors are above.");
   }
 
   Session& session_;
-  const service::Log log_ = TerminalLog(session_.environment().clock);
-  std::vector<PipelineDefinition> pipelines_;
-  Upkeep::Options options_;
-  const table::Environment for_pipelines_;
-  Upkeep upkeep_;
-  service::PipelineWatch watch_{pipelines_, session_.environment().clock};
+  service::Service service_;
   Json report_ = {{"pipelines", Json::array()}, {"tables", Json::array()}};
-  std::atomic<int> failures_;
+  int failures_ = 0;
 };
 
 void RunService(Session& session, const Arguments& arguments) {
   const bool once = arguments.Flag("--once");
   const bool dry_run = arguments.Flag("--dry-run");
   if (once && dry_run) throw Error::Usage("--once and --dry-run do not go together", "Give one of them.");
-  Service service(session, session.config(), /*may_follow=*/!once && !dry_run);
-  dry_run ? service.Preview() : service.Run(once);
+  ServiceCommand command(session, session.config(), /*may_follow=*/!once && !dry_run);
+  if (dry_run) return command.Preview();
+  command.Run(once);
 }
 
 }  // namespace
 
 void Serve(Session& session, const Config& config) {
-  Service(session, config, /*may_follow=*/true).Run(/*once=*/false);
+  ServiceCommand(session, config, /*may_follow=*/true).Run(/*once=*/false);
 }
 
 Command RunCommand() {

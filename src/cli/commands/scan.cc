@@ -71,7 +71,7 @@ void RunScan(Session& session, const Arguments& arguments) {
   table::Scan scan(table, plan.tasks,
                    {.columns = columns, .filter = table::Filter::On(row, filter), .decodes_ahead = true});
 
-  Progress progress;
+  ProgressLine progress;
   table::Scan::Cursor cursor(scan);
   PrintRows(format, columns, environment.pool, [&]() -> BatchPtr {
     const auto rows = cursor.Next();

@@ -13,14 +13,14 @@ namespace meltrun::cli {
 namespace {
 
 void Execute(sql::Engine& engine, const std::string& statements, RowFormat format, ThreadPool& pool) {
-  Progress progress;
+  ProgressLine progress;
   engine.on_progress = nullptr;
   if (progress.is_visible()) {
     engine.on_progress = [&](double share) {
       progress.Update([&] { return fmt::format("{:.0f}%", 100 * std::max(0.0, share)); });
     };
   }
-  engine.Run(statements, [&](const sql::Result& result) {
+  engine.Run(statements, [&](const sql::ResultSet& result) {
     if (format != RowFormat::kTable ||
         result.row.ChildNames() != std::vector<std::string>{"explain_key", "explain_value"}) {
       return PrintRows(format, result.row, pool, result.next);

@@ -13,10 +13,6 @@ namespace {
 
 using namespace iceberg;
 
-table::Table Load(const Session& session, const Arguments& arguments) {
-  return {session.environment(), TableNameIn(arguments)};
-}
-
 void List(Session& session, const Arguments&) {
   Json tables = Json::array();
   for (const catalog::TableName& name : session.environment().catalog.AllTables()) tables.push_back(name.ToString());
@@ -51,7 +47,7 @@ void PrintCondition(const Json& condition, const optimize::History& history) {
     Print(fmt::format("  {} failed: {}\n", FormatInstant(history.failure->time_ms), history.failure->message));
 }
 
-std::string Progress(const Json& position) {
+std::string DescribePosition(const Json& position) {
   if (position.contains("lsn")) return "at LSN " + position["lsn"].get<std::string>();
   if (!position.contains("offset")) return position.dump();
   if (position.contains("topic")) return fmt::format("at offset {}", position["offset"].dump());
@@ -59,7 +55,7 @@ std::string Progress(const Json& position) {
 }
 
 void Show(Session& session, const Arguments& arguments) {
-  const table::Table table = Load(session, arguments);
+  const table::Table table(session.environment(), TableNameIn(arguments));
   Json facts = service::FactsOf(table);
   const Json columns = service::ColumnsOf(table.metadata());
   table::Positions positions;
@@ -85,16 +81,17 @@ void Show(Session& session, const Arguments& arguments) {
   if (!properties.empty()) Print("\nproperties\n");
   for (const auto& [name, value] : properties) Print(fmt::format("  {} = {}\n", name, value));
   if (!positions.empty()) Print("\nsources\n");
-  for (const auto& [source, position] : positions) Print(fmt::format("  {}: {}\n", source, Progress(position)));
+  for (const auto& [source, position] : positions) Print(fmt::format("  {}: {}\n", source, DescribePosition(position)));
 }
 
 void Snapshots(Session& session, const Arguments& arguments) {
-  PrintItems(session, service::SnapshotsOf(Load(session, arguments).metadata()),
+  const table::Table table(session.environment(), TableNameIn(arguments));
+  PrintItems(session, service::SnapshotsOf(table.metadata()),
              {"snapshot_id", "committed_at", "operation", "added_rows", "data_files", "delete_files", "current"});
 }
 
 void Files(Session& session, const Arguments& arguments) {
-  const table::Table table = Load(session, arguments);
+  const table::Table table(session.environment(), TableNameIn(arguments));
   table::LiveFiles files = ListFiles(table, table.current_snapshot());
   files.data.append_range(files.deletes);
   Json items = Json::array();
@@ -121,7 +118,7 @@ void Files(Session& session, const Arguments& arguments) {
 
 Command TableCommand() {
   const Option table = TableArgument();
-  return {
+  Command command = {
       .name = "table",
       .summary = "Look at tables, and manage them.",
       .subcommands =
@@ -145,13 +142,10 @@ Command TableCommand() {
                .examples = "  meltrun table files shop.orders --json",
                .options = {table},
                .run = Files},
-              TableRegisterCommand(),
-              TableSetCommand(),
-              TableMergeColumnsCommand(),
-              TableRollbackCommand(),
-              TableDropCommand(),
           },
   };
+  command.subcommands.append_range(TableChangeCommands());
+  return command;
 }
 
 }  // namespace meltrun::cli

@@ -2,20 +2,21 @@
 #include "base/random.h"
 #include "base/units.h"
 #include "catalog/metadata_files.h"
-#include "cli/clusters.h"
 #include "cli/items.h"
 #include "cli/properties.h"
 #include "cli/session.h"
 #include "cli/snapshots.h"
+#include "cli/stored_connectors.h"
 #include "cli/terminal.h"
+#include "connectors/registry.h"
+#include "decode/source_history.h"
 #include "iceberg/evolution.h"
 #include "iceberg/sort_order.h"
 #include "iceberg/time_travel.h"
-#include "ingest/control.h"
-#include "ingest/decode/source_history.h"
+#include "pipeline/stored_pipeline.h"
 #include "table/commit/commit.h"
 #include "table/commit/rollback.h"
-#include "table/purge.h"
+#include "table/gc/purge.h"
 #include "table/write/retype.h"
 
 namespace meltrun::cli {
@@ -82,8 +83,8 @@ void MergeColumns(Session& session, const Arguments& arguments) {
   const std::string kept = arguments.Text("NEW");
   table::Table table(session.environment(), TableNameIn(arguments));
   const auto pipelines = ingest::PipelineState::AllIn(table.metadata().properties);
-  if (std::ranges::any_of(pipelines | std::views::values, [](const auto& state) { return state.postgres.has_value(); }))
-    throw Error(fmt::format("{} mirrors a PostgreSQL table, whose columns it follows", table.name().ToString()));
+  if (std::ranges::any_of(pipelines | std::views::values, &ingest::PipelineState::is_mirror))
+    throw Error(fmt::format("{} mirrors a table of a database, whose columns it follows", table.name().ToString()));
   // A row that has a value in a column which left the events was written before that, and has only a default in the
   // other.
   const auto former = ingest::SourceHistory::In(table.metadata().properties, "").former_columns;
@@ -106,16 +107,11 @@ const iceberg::Snapshot& SnapshotNamed(const iceberg::TableMetadata& table, cons
 
 void RequireReplayable(Session& session, const Arguments& arguments, const table::Table& table,
                        const table::Rollback& rollback) {
-  std::map<std::string, ingest::Cluster> clusters;
-  const auto cluster_of = [&](const std::string& topic) -> ingest::Cluster* {
-    for (const auto& [name, state] : ingest::PipelineState::AllIn(table.metadata().properties)) {
-      const auto address = state.kafka ? AddressOf(name, state, session, arguments) : std::nullopt;
-      if (address && address->Reads(topic)) return &clusters.try_emplace(name, *address).first->second;
-    }
-    return nullptr;
-  };
+  std::vector<std::shared_ptr<ingest::Connector>> connectors;
+  for (const auto& [name, state] : ingest::PipelineState::AllIn(table.metadata().properties))
+    connectors.push_back(ConnectorFor(name, state, session, arguments));
   for (const table::Advance& source : rollback.rewound) {
-    if (const auto reason = ingest::WhyNotReplayable(table, source, cluster_of))
+    if (const auto reason = ingest::WhyNotReplayable(table, source, connectors))
       throw Error("rows that would be rolled back came from " + *reason, "Add --force to roll back all the same.");
   }
 }
@@ -146,13 +142,13 @@ void RollBack(Session& session, const Arguments& arguments) {
 }
 
 // A table that does not load can still be dropped.
-std::vector<std::string> SlotsFeeding(const table::Environment& environment, const catalog::TableName& name) try {
-  std::vector<std::string> slots;
+std::vector<std::string> NoticesOnDrop(const table::Environment& environment, const catalog::TableName& name) try {
+  std::vector<std::string> notices;
   for (const auto& [pipeline, state] :
-       ingest::PipelineState::AllIn(table::Table(environment, name).metadata().properties)) {
-    if (state.postgres) slots.push_back(state.postgres->slot);
-  }
-  return slots;
+       ingest::PipelineState::AllIn(table::Table(environment, name).metadata().properties))
+    notices.push_back(RestoreConnector(pipeline, state)->NoticeOnTableDrop());
+  std::erase(notices, "");
+  return notices;
 } catch (const Error&) {
   return {};
 }
@@ -167,15 +163,11 @@ void Drop(Session& session, const Arguments& arguments) {
       throw Error(*reason, "Drop it without --purge, which leaves the files.");
     files = AllFilesOf(table);
   }
-  const std::vector<std::string> slots = SlotsFeeding(environment, name);
+  const std::vector<std::string> notices = NoticesOnDrop(environment, name);
   // The name goes first, so that a failure halfway leaves stray files and not a broken table.
   if (!environment.catalog.Drop(name)) throw table::NoSuchTable(environment.catalog, name);
   environment.store.DeleteAll({files.begin(), files.end()});
-  for (const std::string& slot : slots)
-    PrintNotice(
-        fmt::format("the slot {0} still makes PostgreSQL keep its log. If this was its last table, run SELECT "
-                    "pg_drop_replication_slot('{0}');",
-                    slot));
+  std::ranges::for_each(notices, PrintNotice);
   Confirm(session, name,
           files.empty() ? "dropped; its files remain" : "dropped with " + Counted(std::ssize(files), "file"),
           {{"files_deleted", files.size()}});
@@ -183,51 +175,39 @@ void Drop(Session& session, const Arguments& arguments) {
 
 }  // namespace
 
-Command TableRegisterCommand() {
-  return {.name = "register",
-          .summary = "Put a table that exists already into the catalog.",
-          .examples = "  meltrun table register shop.copy s3://lake/warehouse/shop/orders",
-          .options = {TableArgument(), {"METADATA", "", "Its metadata file, or its folder", Option::kRequired}},
-          .run = Register};
-}
-
-Command TableSetCommand() {
-  return {.name = "set",
-          .summary = "Change a table's properties, its sort-order, partition-by or format-version.",
-          .examples = "  meltrun table set shop.orders write.parquet.compression-codec=snappy",
-          .options = {TableArgument(),
-                      {"PROPERTY", "", "NAME=VALUE", Option::kRepeated},
-                      {"--unset", "NAME", "A property to remove; may be repeated", Option::kRepeated}},
-          .run = Set};
-}
-
-Command TableMergeColumnsCommand() {
-  return {.name = "merge-columns",
-          .summary = "After a rename that change events showed as a drop and an add, make the two columns one.",
-          .examples = "  meltrun table merge-columns shop.orders state status",
-          .options = {TableArgument(),
-                      {"OLD", "", "The column to drop", Option::kRequired},
-                      {"NEW", "", "The column that gets its values where it is null", Option::kRequired}},
-          .run = MergeColumns};
-}
-
-Command TableRollbackCommand() {
-  return {.name = "rollback",
-          .summary = "Make an earlier snapshot the current one. The next ingest continues from there.",
-          .examples = "  meltrun table rollback shop.orders --to 2024-03-01T12:00:00Z",
-          .options = WithClusterOptions(
-              {TableArgument(),
-               {"--to", "ID|TIME", "A snapshot's id, or a time like 2024-03-01T12:30:00Z", Option::kRequired},
-               {"--force", "", "Even if a source cannot give the later rows again"}}),
-          .run = RollBack};
-}
-
-Command TableDropCommand() {
-  return {.name = "drop",
-          .summary = "Remove a table from the catalog.",
-          .examples = "  meltrun table drop shop.orders --purge",
-          .options = {TableArgument(), {"--purge", "", "Delete its files too"}},
-          .run = Drop};
+std::vector<Command> TableChangeCommands() {
+  return {{.name = "register",
+           .summary = "Put a table that exists already into the catalog.",
+           .examples = "  meltrun table register shop.copy s3://lake/warehouse/shop/orders",
+           .options = {TableArgument(), {"METADATA", "", "Its metadata file, or its folder", Option::kRequired}},
+           .run = Register},
+          {.name = "set",
+           .summary = "Change a table's properties, its sort-order, partition-by or format-version.",
+           .examples = "  meltrun table set shop.orders write.parquet.compression-codec=snappy",
+           .options = {TableArgument(),
+                       {"PROPERTY", "", "NAME=VALUE", Option::kRepeated},
+                       {"--unset", "NAME", "A property to remove; may be repeated", Option::kRepeated}},
+           .run = Set},
+          {.name = "merge-columns",
+           .summary = "After a rename that change events showed as a drop and an add, make the two columns one.",
+           .examples = "  meltrun table merge-columns shop.orders state status",
+           .options = {TableArgument(),
+                       {"OLD", "", "The column to drop", Option::kRequired},
+                       {"NEW", "", "The column that gets its values where it is null", Option::kRequired}},
+           .run = MergeColumns},
+          {.name = "rollback",
+           .summary = "Make an earlier snapshot the current one. The next ingest continues from there.",
+           .examples = "  meltrun table rollback shop.orders --to 2024-03-01T12:00:00Z",
+           .options = WithSourceCommandOptions(
+               {TableArgument(),
+                {"--to", "ID|TIME", "A snapshot's id, or a time like 2024-03-01T12:30:00Z", Option::kRequired},
+                {"--force", "", "Even if a source cannot give the later rows again"}}),
+           .run = RollBack},
+          {.name = "drop",
+           .summary = "Remove a table from the catalog.",
+           .examples = "  meltrun table drop shop.orders --purge",
+           .options = {TableArgument(), {"--purge", "", "Delete its files too"}},
+           .run = Drop}};
 }
 
 }  // namespace meltrun::cli

@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
-#include "ingest/postgres/original.h"
+#include "connectors/registry.h"
 #include "table/write/table_writer.h"
 
 namespace meltrun::cli {
@@ -32,7 +32,12 @@ class Verification {
   void Run() {
     problems_ = FindAbsentFiles(table_);
     try {
-      if (problems_.empty()) arguments_.Has("--against") ? CheckAgainstSource() : CheckAlone();
+      if (problems_.empty() && arguments_.Has("--against")) {
+        // A running mirror gives a decimal another scale when a new value needs it.
+        while (!CompareWithSource()) report_["rows_in_flight"] = nullptr;
+      } else if (problems_.empty()) {
+        CheckAlone();
+      }
     } catch (const Error& error) {
       if (arguments_.Has("--against") || error.kind() == ErrorKind::kOutage) throw;
       problems_.emplace_back(error.what());
@@ -67,64 +72,63 @@ class Verification {
     }
   }
 
-  void CheckAgainstSource() {
-    // A running mirror gives a decimal another scale when a new value needs it.
-    while (!CompareWithSource()) report_["rows_in_flight"] = nullptr;
+  std::unique_ptr<ingest::ReferenceTable> OpenSource() const {
+    return ingest::OpenReferenceTable(arguments_.Text("--against"), table_, arguments_.Text("--source-table"));
   }
 
-  ingest::postgres::Original OpenOriginal() const {
-    return {arguments_.Text("--against"), table_, arguments_.Text("--source-table")};
-  }
-
-  // False if the table's columns changed while it waited for the mirror.
+  // Returns false if the table's columns changed while it waited for the mirror.
   bool CompareWithSource() {
     const int schema_id = table_.metadata().current_schema_id;
-    ingest::postgres::Original original = OpenOriginal();
     try {
-      return Compare(original);
-    } catch (const ingest::postgres::UnfitValue& error) {
-      ingest::postgres::Original again = OpenOriginal();
-      const ingest::postgres::Moment moment = again.Freeze();
-      if (IsBehind(table_, moment) && again.IsFollowedBy(table_)) AwaitPassing(moment);
+      return Compare(*OpenSource());
+    } catch (const ingest::ReferenceTable::ValueDoesNotFit& error) {
+      const std::unique_ptr<ingest::ReferenceTable> source = OpenSource();
+      const auto is_behind = source->Freeze();
+      if (is_behind(table_) && source->IsFollowedBy(table_)) AwaitMirror(is_behind);
       problems_ = {error.what()};
       hint_ = "The table is behind its source. Let its pipeline catch up, or see why that has stopped.";
       return table_.metadata().current_schema_id == schema_id;
     }
   }
 
-  bool Compare(ingest::postgres::Original& original) {
-    const ingest::postgres::Moment moment = original.Freeze();
+  bool Compare(ingest::ReferenceTable& source) {
+    const auto is_behind = source.Freeze();
     const int schema_id = table_.metadata().current_schema_id;
-    const table::RowSupply ours = CurrentRows(table_, original.columns());
-    const auto compare = [&] { return Comparison(table_, KeyAmong(original.columns()), ours, original.rows()); };
+    const table::RowSupply ours = CurrentRows(table_, source.columns());
+    const auto compare = [&] {
+      return Comparison(table_, KeyAmong(source.columns()), ours, source.rows(), source.is_filtered());
+    };
     Comparison comparison = compare();
     // A row that was only on its way does not differ in the same way once the table has passed that moment.
-    if (!comparison.counts().empty() && IsBehind(table_, moment) && original.IsFollowedBy(table_) &&
-        AwaitPassing(moment)) {
+    if (!comparison.counts().empty() && is_behind(table_) && source.IsFollowedBy(table_) && AwaitMirror(is_behind)) {
       if (table_.metadata().current_schema_id != schema_id) return false;
-      original.Freeze();
+      source.Freeze();
       const Comparison earlier = std::exchange(comparison, compare());
       report_["rows_in_flight"] = comparison.KeepThoseOf(earlier);
     }
-    problems_ = original.odd_columns();
-    Note(comparison, ours, original.rows());
+    problems_ = source.odd_columns();
+    Note(comparison, ours, source.rows());
     report_["source_rows"] = comparison.their_rows();
-    summary_ += fmt::format(", and they equal {}", original.shape().ToString());
+    summary_ += fmt::format(", and they {} {}", source.is_filtered() ? "are all in" : "equal", source.name());
     if (report_["rows_in_flight"] > 0)
       summary_ += fmt::format(" but for {} that are changing", FormatCount(report_["rows_in_flight"]));
-    hint_ = IsBehind(table_, moment)
+    hint_ = is_behind(table_)
                 ? "The table may be behind its source. Let its pipeline catch up; if that does not help, use meltrun "
                   "pipeline resnapshot."
                 : "If a pipeline mirrors it, have it copied again with meltrun pipeline resnapshot.";
     return true;
   }
 
-  bool AwaitPassing(const ingest::postgres::Moment& moment) {
+  // Waits until the table is no longer behind. Returns false if that takes longer than --wait.
+  bool AwaitMirror(const ingest::ReferenceTable::IsBehind& is_behind) {
     Clock& clock = session_.environment().clock;
     const int64_t deadline_ms =
         clock.NowMs() + arguments_.Parsed("--wait", ParseDuration).value_or(std::chrono::minutes(2)).count();
     for (table::Table later(session_.environment(), table_.name()); clock.NowMs() < deadline_ms; later.Refresh()) {
-      if (!IsBehind(later, moment)) return table_.Refresh(), true;
+      if (!is_behind(later)) {
+        table_.Refresh();
+        return true;
+      }
       clock.Sleep(Millis(200));
     }
     return false;
@@ -164,7 +168,7 @@ class Verification {
 };
 
 void RunVerify(Session& session, const Arguments& arguments) {
-  if (arguments.Has("--against")) net::RequirePostgresUrl(arguments.Text("--against"), "--against");
+  if (arguments.Has("--against")) ingest::RequireReferenceAddress(arguments.Text("--against"), "--against");
   for (const char* option : {"--source-table", "--wait"}) {
     if (arguments.Has(option) && !arguments.Has("--against"))
       throw Error::Usage(fmt::format("{} needs --against", option));

@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "catalog/metadata_files.h"
+#include "optimize/clean/maintenance_commits.h"
 #include "optimize/clean/retention.h"
-#include "optimize/clean/tidying.h"
 #include "storage/stores.h"
 #include "table/claims.h"
 #include "table/commit/commit.h"
@@ -50,10 +50,10 @@ class Cleaner::Run {
     try {
       if (policy_.data_expiry) ExpireOldData(*policy_.data_expiry);
     } catch (const Error&) {
-      Tidy();  // A column that was dropped must not let the snapshots pile up.
+      CleanMetadataAndFiles();  // A column that was dropped must not let the snapshots pile up.
       throw;
     }
-    Tidy();
+    CleanMetadataAndFiles();
     return std::move(report_);
   }
 
@@ -67,7 +67,7 @@ class Cleaner::Run {
     }
   }
 
-  void Tidy() {
+  void CleanMetadataAndFiles() {
     if (!options_.dry_run) UpgradePositions(table_);
     if (policy_.drops_dangling_deletes) report_.dangling_deletes = DropDanglingDeletes(table_, options_.dry_run);
     report_.manifests_merged = MergeManifests(table_, options_.dry_run);
@@ -104,7 +104,7 @@ class Cleaner::Run {
     if (expiry.empty() || !HasFolderToItself()) return;
     TableMetadata after = table_.metadata();
     expiry.ApplyTo(after);
-    reachability_.Follow(table_, after);
+    reachability_.Update(table_, after);
     std::vector<const Snapshot*> expiring = table_.metadata().SnapshotsInOrder();
     std::erase_if(expiring, [&](const Snapshot* snapshot) { return after.snapshots.contains(snapshot->id); });
     std::set<std::string> files = FilesOfSnapshots(table_, expiring, reachability_);
@@ -121,7 +121,7 @@ class Cleaner::Run {
         KeepLastWriteTime(table_.metadata(), change.metadata);
         return change;
       });
-      reachability_.Follow(table_, table_.metadata());
+      reachability_.Update(table_, table_.metadata());
       std::erase_if(files, [&](const std::string& file) { return reachability_.Reaches(file); });
     }
     report_.snapshots_expired.assign_range(expiry.snapshots);
@@ -154,9 +154,9 @@ class Cleaner::Run {
     if (!HasFolderToItself()) return;
     const int64_t before_ms = NowMs() - policy_.orphan_age.count();
     const std::string folder = storage::CanonicalLocation(table_.metadata().location);
-    const std::vector<storage::Listed> listed = table_.environment().store.List(folder);
+    const std::vector<storage::ObjectInfo> listed = table_.environment().store.List(folder);
     table_.Refresh();
-    reachability_.Follow(table_, table_.metadata());
+    reachability_.Update(table_, table_.metadata());
 
     std::vector<std::string> foreign = Neighbours().folders;
     // A table of another catalog may lie within this one's folder.

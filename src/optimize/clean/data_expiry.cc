@@ -93,7 +93,7 @@ Cutoff CutoffAt(const TableMetadata& table, const std::vector<FilePtr>& files, c
   if (column.type.id == TypeId::kLong) RequireTimes(column, files);
   return {column, ValueAt(column, expiry, time_ms), expiry};
 } catch (const Error& error) {
-  throw Error(error.what(), error.hint()).At("data-expire.field");  // It is no fault of the command line.
+  throw error.As(ErrorKind::kFailed).At("data-expire.field");  // A bad property is not a usage error.
 }
 
 }  // namespace

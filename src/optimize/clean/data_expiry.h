@@ -8,33 +8,37 @@
 #include "optimize/clean/policy.h"
 #include "table/table.h"
 
-// Which data files are too old. A manifest only nominates a file, since its bounds can be wrong. The rows decide.
+// Decides which data files are too old to keep. Manifests only select candidates, since their bounds can be wrong; a
+// file expires only after its rows have been checked.
 namespace meltrun::optimize {
 
+// The data files to remove.
 struct ExpiredData {
   std::vector<iceberg::FilePtr> files;
-  std::optional<std::string> notice;  // Why others seem too old, and stay.
+  std::optional<std::string> notice;  // Why some other files seem too old but are kept.
 };
 
-// The time before which rows expire, as the column of times holds it.
+// The time before which rows expire.
 struct Cutoff {
   iceberg::Field column;
-  iceberg::Literal value;
+  iceberg::Literal value;  // In the representation that `column` uses.
   DataExpiry policy;
 };
 
+// kUnknownFormat means that a value is below the cutoff, but does not look like a time in the configured format.
 enum class Age { kExpired, kNotExpired, kUnknownFormat };
 
-// Reads the column of times from every row of the file.
+// Reads the file's time column, and returns kExpired only if every row is before the cutoff.
 Age AgeOfRows(const table::Table& table, const iceberg::FilePtr& file, const Cutoff& cutoff);
 
-// It reads nothing itself, and asks `age_of` about each file whose partition or statistics say that it is too old.
-// Throws if the field is absent or does not hold times.
+// Returns those of `files` that have expired. It does no I/O itself, but calls `age_of` for each file whose partition
+// or statistics say that it is too old. Throws if the policy's column is absent or does not hold times.
 ExpiredData PlanDataExpiry(const iceberg::TableMetadata& table, const std::vector<iceberg::FilePtr>& files,
                            const DataExpiry& expiry, int64_t now_ms,
                            const std::function<Age(const iceberg::FilePtr&, const Cutoff&)>& age_of = nullptr);
 
-// Notes in `next` when the table's rows last changed, if it is losing the snapshot that tells.
+// Call before committing an expiry. If `next` no longer has a snapshot that shows when the rows last changed, stores
+// that time in a property of `next`.
 void KeepLastWriteTime(const iceberg::TableMetadata& table, iceberg::TableMetadata& next);
 
 }  // namespace meltrun::optimize

@@ -6,23 +6,26 @@
 #include "iceberg/metadata.h"
 #include "optimize/clean/policy.h"
 
-// Which snapshots and refs a table should have. It reads and writes nothing.
+// Decides which snapshots and refs a table should have. It does no I/O.
 namespace meltrun::optimize {
 
+// The snapshots and refs to remove from a table.
 struct Expiry {
   std::set<int64_t> snapshots;
   std::set<std::string> refs;
 
   bool empty() const { return snapshots.empty() && refs.empty(); }
+  // Removes them from the metadata, with their snapshot log entries and statistics.
   void ApplyTo(iceberg::TableMetadata& table) const;
 };
 
-// A branch loses snapshots from its old end only, since writers find their positions by walking back along it.
-// `in_use` stay, with all that came after them.
+// Returns what `retention` no longer keeps. A branch loses snapshots only from its old end, since writers find their
+// positions by walking back along it. The snapshots `in_use` stay on their branch, with all later ones.
 Expiry PlanExpiry(const iceberg::TableMetadata& table, const Retention& retention, int64_t now_ms,
                   std::span<const int64_t> in_use);
 
-// The tag for the period that ended last, on the first snapshot after its end. Empty if it exists, or cannot yet.
+// Returns the name and ref of the tag for the period that ended last, which points to the first snapshot after that
+// end. Returns nullopt if the tag exists, there is no such snapshot yet, or the policy's limits rule it out.
 std::optional<std::pair<std::string, iceberg::SnapshotRef>> PlanTag(const iceberg::TableMetadata& table,
                                                                     const Tagging& tagging, int64_t now_ms);
 

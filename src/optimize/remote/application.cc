@@ -56,18 +56,18 @@ Application::Reply Application::Run(const std::string& task, const std::function
   lock.unlock();
   const absl::Cleanup forget = [&] {
     if (!lock.owns_lock()) {
-      Tell("cancel " + reply->first);
+      SendLine("cancel " + reply->first);
       lock.lock();
     }
     replies_.erase(reply);
   };
-  Tell(fmt::format("run {} {}", reply->first, task));
+  SendLine(fmt::format("run {} {}", reply->first, task));
   lock.lock();
   await([&] { return reply->second.has_value(); });
   return reply->second.value_or(Reply{Reply::Kind::kEnded, end_.value_or("")});
 }
 
-void Application::Tell(const std::string& line) {
+void Application::SendLine(const std::string& line) {
   const std::scoped_lock lock(sending_);
   process_.Send(line + "\n");
 }
@@ -77,16 +77,16 @@ void Application::Listen() {
   for (std::string more; !(more = process_.Receive()).empty();) {
     size_t end = text.size();
     for (text += more; (end = text.find('\n', end)) != std::string::npos; end = 0) {
-      Hear(std::string_view(text).substr(0, end));
+      HandleLine(std::string_view(text).substr(0, end));
       text.erase(0, end + 1);
     }
   }
   const std::scoped_lock lock(mutex_);
-  end_ = fatal_.empty() ? LastComplaint() : fatal_;
+  end_ = fatal_.empty() ? LastErrorInLog() : fatal_;
   changed_.notify_all();
 }
 
-void Application::Hear(std::string_view line) {
+void Application::HandleLine(std::string_view line) {
   if (!absl::ConsumePrefix(&line, "meltrun:")) {
     std::ignore = write(log_.descriptor(), line.begin(), line.size() + 1);  // A full disk fails no task.
     return;
@@ -102,7 +102,7 @@ void Application::Hear(std::string_view line) {
 }
 
 // Of an engine that ended before the launcher could say why: its last line that looks like an error, or else its last.
-std::string Application::LastComplaint() try {
+std::string Application::LastErrorInLog() try {
   std::string tail(std::min<int64_t>(log_.Size() - log_start_, 32'768), '\0');
   log_.ReadAt(log_.Size() - std::ssize(tail), tail);
   const std::vector<std::string_view> lines = absl::StrSplit(tail, '\n', absl::SkipWhitespace());

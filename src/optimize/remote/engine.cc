@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/machine.h"
 #include "base/random.h"
-#include "base/sleep.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "optimize/remote/application.h"
@@ -44,7 +44,7 @@ Properties WithoutOwn(Properties properties) {
 
 }  // namespace
 
-Engine::Engine(Options options, Clock& clock)
+EngineExecutor::EngineExecutor(Options options, Clock& clock)
     : options_(std::move(options)),
       clock_(clock),
       idle_timeout_(DurationProperty(options_.properties, kIdleTimeoutProperty, 5min)),
@@ -56,14 +56,14 @@ Engine::Engine(Options options, Clock& clock)
           ReleaseIfIdle();
       }) {}
 
-Engine::~Engine() {
+EngineExecutor::~EngineExecutor() {
   releaser_ = {};
   application_.reset();
   std::error_code ignored;
   if (!keeps_log_) fs::remove_all(folder_, ignored);
 }
 
-std::string Engine::Client() const {
+std::string EngineExecutor::Client() const {
   const auto [program, home] =
       options_.kind == Kind::kSpark ? std::pair("spark-submit", "SPARK_HOME") : std::pair("flink", "FLINK_HOME");
   const std::string wanted = TextProperty(options_.properties, kClientProperty, program);
@@ -79,7 +79,7 @@ std::string Engine::Client() const {
       fmt::format("Set {}, put it on the PATH, or give its path as the executor property {}.", home, kClientProperty));
 }
 
-std::vector<std::string> Engine::Command() const {
+std::vector<std::string> EngineExecutor::Command() const {
   const Properties settings = WithoutOwn(options_.properties);
   const std::string memory = TextProperty(options_.properties, kMemoryProperty, "1GiB");
   if (At(kMemoryProperty, [&] { return ParseBytes(memory); }) < 16 * kMiB)
@@ -106,7 +106,7 @@ std::vector<std::string> Engine::Command() const {
 }
 
 // The tasks that were waiting when it failed should not each start it again.
-std::shared_ptr<Application> Engine::Started() {
+std::shared_ptr<Application> EngineExecutor::Started() {
   const std::scoped_lock lock(mutex_);
   if (failure_ && Millis(clock_.NowMs() - failed_ms_) < 5s) throw ExecutorFailure(*failure_);
   if (application_ && !application_->has_ended()) return application_;
@@ -119,7 +119,7 @@ std::shared_ptr<Application> Engine::Started() {
   return application_ = std::make_shared<Application>(command_, folder_ / "log");
 }
 
-Json Engine::Run(Json task, const std::function<void()>& step) {
+Json EngineExecutor::Run(Json task, const std::function<void()>& step) {
   task["storage_properties"] = options_.address_of(task.at("metadata").at("location"));
   const std::shared_ptr<Application> application = Started();
   const absl::Cleanup note_use = [&] {
@@ -140,8 +140,8 @@ Json Engine::Run(Json task, const std::function<void()>& step) {
 }
 
 // It gives up `application`, unless that is null.
-void Engine::Fail(const std::shared_ptr<Application>& application, const std::string& message,
-                  const std::string& hint) {
+void EngineExecutor::Fail(const std::shared_ptr<Application>& application, const std::string& message,
+                          const std::string& hint) {
   const ExecutorFailure failure(message, fmt::format("{} Its log is {}.", hint, (folder_ / "log").native()));
   const std::scoped_lock lock(mutex_);
   keeps_log_ = true;
@@ -153,7 +153,7 @@ void Engine::Fail(const std::shared_ptr<Application>& application, const std::st
   throw ExecutorFailure(failure);
 }
 
-void Engine::ReleaseIfIdle() {
+void EngineExecutor::ReleaseIfIdle() {
   std::unique_lock lock(mutex_);
   if (application_.use_count() != 1 || Millis(clock_.NowMs() - used_ms_) < idle_timeout_) return;
   std::shared_ptr<Application> idle = std::move(application_);

@@ -13,23 +13,24 @@ namespace meltrun::optimize {
 
 class Application;
 
-// Spark or Flink, through the user's own client. An application starts with the first task, and ends when idle.
-class Engine final : public Executor {
+// An executor that runs tasks on Spark or Flink, through the user's own `spark-submit` or `flink` client. It starts an
+// application for the first task, and ends it when idle.
+class EngineExecutor final : public Executor {
  public:
   enum class Kind { kSpark, kFlink };
   struct Options {
     Kind kind = Kind::kSpark;
-    Properties properties;  // The engine's own, and meltrun's, which start with "meltrun.".
-    int width = 1;
+    Properties properties;         // The engine's settings, and meltrun's own, which start with "meltrun.".
+    int width = 1;                 // The number of tasks to submit at once.
     std::filesystem::path folder;  // For the launcher and the logs.
-    // What workers need to find the store of a location, without any key.
+    // Returns the storage properties that workers need to reach a location, without credentials.
     std::function<Properties(const std::string& location)> address_of;
-    std::function<void(const std::string&)> notify;
+    std::function<void(const std::string&)> notify;  // Receives status messages for the user.
   };
 
-  // Throws if there is no client, or a property makes no sense.
-  Engine(Options options, Clock& clock);
-  ~Engine() override;
+  // Throws if the client is not found, or a property is invalid.
+  EngineExecutor(Options options, Clock& clock);
+  ~EngineExecutor() override;
 
   const char* name() const override { return options_.kind == Kind::kSpark ? "spark" : "flink"; }
   int width() const override { return options_.width; }
@@ -38,6 +39,7 @@ class Engine final : public Executor {
  private:
   std::string Client() const;
   std::vector<std::string> Command() const;
+  // Returns the running application, starting one if necessary.
   std::shared_ptr<Application> Started();
   [[noreturn]] void Fail(const std::shared_ptr<Application>& application, const std::string& message,
                          const std::string& hint);
@@ -47,16 +49,16 @@ class Engine final : public Executor {
   Clock& clock_;
   const std::optional<Millis> idle_timeout_;
   const std::optional<Millis> task_timeout_;
-  const std::filesystem::path folder_;  // Its own.
+  const std::filesystem::path folder_;  // This object's own subfolder of Options::folder.
   const std::vector<std::string> command_;
 
   std::mutex mutex_;
-  std::shared_ptr<Application> application_;  // Each task under way holds a copy.
+  std::shared_ptr<Application> application_;  // Each running task holds a copy.
   int64_t used_ms_ = 0;
-  std::optional<ExecutorFailure> failure_;
+  std::optional<ExecutorFailure> failure_;  // Why the last application was abandoned.
   int64_t failed_ms_ = 0;
-  bool keeps_log_ = false;
-  std::jthread releaser_;
+  bool keeps_log_ = false;  // An error has pointed to the log, so the destructor leaves the folder.
+  std::jthread releaser_;   // Ends the application when it is idle.
 };
 
 }  // namespace meltrun::optimize

@@ -59,24 +59,24 @@ table::KeySample SampleFromJson(const Json& json) {
 
 Json SortingToJson(const table::Sorting& sorting) {
   Json json = {{"order", sorting.order.ToJson()},
-               {"is_settled", sorting.standing == table::Standing::kSettled},
-               {"parted_field", sorting.parted_field}};
+               {"is_settled", sorting.state == table::SortState::kSettled},
+               {"parted_field", sorting.null_split_field}};
   if (const auto& division = sorting.division)
     json["division"] = {{"sample", SampleToJson(division->sample)},
                         {"files", division->files},
                         {"parts", division->parts},
-                        {"dealer_at", division->dealer_at}};
+                        {"dealer_at", division->task_fraction}};
   return json;
 }
 
 table::Sorting SortingFromJson(const Json& json) {
   table::Sorting sorting{table::RowOrder::FromJson(json.at("order")),
-                         json.at("is_settled") ? table::Standing::kSettled : table::Standing::kProvisional,
+                         json.at("is_settled") ? table::SortState::kSettled : table::SortState::kProvisional,
                          OptionalMember<size_t>(json, "parted_field")};
   if (const Json* division = FindMember(json, "division"))
     sorting.division =
-        std::make_shared<const table::Division>(SampleFromJson(division->at("sample")), division->at("files"),
-                                                division->at("parts"), division->at("dealer_at"));
+        std::make_shared<const table::SortDivision>(SampleFromJson(division->at("sample")), division->at("files"),
+                                                    division->at("parts"), division->at("dealer_at"));
   return sorting;
 }
 
@@ -117,8 +117,8 @@ Task TaskFromJson(const Json& json, const TableMetadata& table) {
     }
   }
   const bool lacks_order = task.kind >= Task::Kind::kSample && !task.sorting;
-  const bool lacks_parts =
-      task.kind == Task::Kind::kDeal && task.sorting && (!task.sorting->division || task.sorting->division->parts == 0);
+  const bool lacks_parts = task.kind == Task::Kind::kShuffle && task.sorting &&
+                           (!task.sorting->division || task.sorting->division->parts == 0);
   if (task.inputs.empty() || task.file_bytes < 1 || task.parts < 1 || lacks_order || lacks_parts)
     throw Error("it is incomplete");
   return task;
@@ -158,12 +158,10 @@ void ReadTrail(const Json& trail, storage::StagingStore& store, Spill& spill, ta
     offset += size;
   }
   if (trail.at("places") == 0) return;
-  rewrite.places = table::Places::Fetched(spill, trail["places"], [=, &store](uint64_t first, uint64_t count) {
+  rewrite.places = table::RowPermutation::Fetched(spill, trail["places"], [=, &store](uint64_t first, uint64_t count) {
     const BufferPtr bytes =
         store.ReadRange(location, origins_bytes + 8 * static_cast<int64_t>(first), 8 * static_cast<int64_t>(count));
-    table::Places::Rows places(count);
-    std::memcpy(places.data(), bytes->data(), bytes->size());
-    return places;
+    return LoadAll<uint64_t>(std::string_view(*bytes));
   });
 }
 
@@ -207,7 +205,7 @@ void RunTaskJson(const table::Environment& environment, const Json& json, const 
         catalog::TableVersion{"", std::make_shared<TableMetadata>(MetadataFromJson(json.at("metadata")))});
   });
   const Task task = At("the task", [&] { return TaskFromJson(json, table.metadata()); });
-  const Result result = Execute(table, task, {.on_rows = [&](int64_t) { step(); }});
+  const TaskResult result = Execute(table, task, {.on_rows = [&](int64_t) { step(); }});
   std::vector<FilePtr> outputs;
   for (const DataFile& file : result.rewrite.outputs) outputs.push_back(std::make_shared<const DataFile>(file));
   deliver({{"version", kTaskVersion},
@@ -220,8 +218,8 @@ void RunTaskJson(const table::Environment& environment, const Json& json, const 
   store.KeepAll();
 }
 
-Result ResultFromJson(const table::Table& table, const Task& task, const Json& json, storage::StagingStore& store) {
-  Result result{.task = &task, .sample = SampleFromJson(json.at("sample")), .task_ms = json.at("task_ms")};
+TaskResult ResultFromJson(const table::Table& table, const Task& task, const Json& json, storage::StagingStore& store) {
+  TaskResult result{.task = &task, .sample = SampleFromJson(json.at("sample")), .task_ms = json.at("task_ms")};
   for (const FilePtr& file : FilesFromJson(json.at("outputs"), table.metadata())) {
     store.Adopt(file->path);
     result.rewrite.outputs.push_back(*file);

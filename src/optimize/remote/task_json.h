@@ -5,18 +5,20 @@
 #include "optimize/task.h"
 #include "storage/staging_store.h"
 
-// Tasks and their results, as they pass between processes.
+// The JSON form of tasks and their results, which passes between the optimizing process and remote workers.
 namespace meltrun::optimize {
 
-// With all that it needs to know of the table, and no other property, as those may hold secrets.
+// Serializes a task with the table metadata that it needs. Other table properties are left out, as they may hold
+// secrets.
 Json TaskToJson(const table::Table& table, const Task& task);
 
-// Runs such a task, and gives `deliver` its result. Unless that returns, it deletes what it has written.
-// `step` is called often, and may throw.
+// The worker's side: runs a serialized task, and passes its result to `deliver`. The files written are deleted unless
+// `deliver` returns normally. `step` is called often, and may throw to cancel.
 void RunTaskJson(const table::Environment& environment, const Json& json, const std::function<void()>& step,
                  const std::function<void(Json result)>& deliver);
 
-// Hands the task's files over to `store`, which must outlive the result, and counts what the task has used.
-Result ResultFromJson(const table::Table& table, const Task& task, const Json& json, storage::StagingStore& store);
+// Parses a worker's result, and meters the resources that the worker used. `store` takes ownership of the task's files,
+// and must outlive the result.
+TaskResult ResultFromJson(const table::Table& table, const Task& task, const Json& json, storage::StagingStore& store);
 
 }  // namespace meltrun::optimize

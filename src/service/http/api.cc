@@ -11,7 +11,7 @@
 namespace meltrun::service {
 namespace {
 
-catalog::TableName TableIn(const Request& request) { return catalog::TableName::Parse(request.names[0]); }
+catalog::TableName TableIn(const RoutedRequest& request) { return catalog::TableName::Parse(request.names[0]); }
 
 Usage TotalOf(const std::map<Account, Usage>& totals, const std::string& kind, const std::string& name) {
   Usage sum;
@@ -23,13 +23,13 @@ Usage TotalOf(const std::map<Account, Usage>& totals, const std::string& kind, c
 
 }  // namespace
 
-std::vector<Route> Api::Routes() {
+std::vector<HttpRoute> Api::Routes() {
   using enum Access;
   const auto json = [this](auto handle, auto... bound) {
-    return [=, this](const Request& request) { return JsonReply((this->*handle)(bound..., request)); };
+    return [=, this](const RoutedRequest& request) { return JsonReply((this->*handle)(bound..., request)); };
   };
   return {
-      {"GET", "/healthz", kPublic, [](const Request&) { return JsonReply({{"status", "ok"}}); }},
+      {"GET", "/healthz", kPublic, [](const RoutedRequest&) { return JsonReply({{"status", "ok"}}); }},
       {"GET", "/metrics", kMetrics, std::bind_front(&Api::Metrics, this)},
       {"GET", "/api/status", kRead, json(&Api::Status)},
       {"GET", "/api/activity", kRead, json(&Api::Activity)},
@@ -47,7 +47,7 @@ std::vector<Route> Api::Routes() {
   };
 }
 
-Json Api::Status(const Request& request) {
+Json Api::Status(const RoutedRequest& request) {
   return {{"warehouse", parts_.warehouse},
           {"started_at", FormatInstant(started_ms_)},
           {"may_write", request.access == Access::kWrite},
@@ -57,7 +57,7 @@ Json Api::Status(const Request& request) {
           {"usage", cost::ToJson(ProcessUsage())}};
 }
 
-Json Api::Activity(const Request&) const {
+Json Api::Activity(const RoutedRequest&) const {
   Json readings = Json::array();
   for (const Bookkeeper::Reading& reading : parts_.bookkeeper.Readings()) {
     readings.push_back({{"at", FormatInstant(reading.time_ms)},
@@ -82,27 +82,27 @@ Json Api::StatusesIn(const std::vector<catalog::TableName>& tables) {
   return statuses;
 }
 
-Json Api::Pipelines(const Request&) { return StatusesIn(AllTables()); }
+Json Api::Pipelines(const RoutedRequest&) { return StatusesIn(AllTables()); }
 
-ingest::StoredPipeline Api::PipelineIn(const Request& request) {
+ingest::StoredPipeline Api::PipelineIn(const RoutedRequest& request) {
   const auto pipelines = ingest::StoredPipeline::In(tables_.Load(AllTables()));
   const std::string& name = request.names[0];
   if (pipelines.contains(name)) return pipelines.at(name);
-  throw Error(fmt::format("no table knows of a pipeline {}", Excerpt(name)), "It takes orders once it has written one.",
-              ErrorKind::kNotFound);
+  throw Error(fmt::format("no table knows of a pipeline {}", Excerpt(name)),
+              "It takes commands once it has written a table.", ErrorKind::kNotFound);
 }
 
-Json Api::SetPaused(bool is_paused, const Request& request) {
+Json Api::SetPaused(bool is_paused, const RoutedRequest& request) {
   PipelineIn(request).SetPaused(is_paused);
   return {{"name", request.names[0]}, {"paused", is_paused}};
 }
 
-Json Api::SetSampleRate(const Request& request) {
+Json Api::SetSampleRate(const RoutedRequest& request) {
   const Json given = request.Body().at("rate");
   if (!given.is_null() && (!given.is_number() || given < 0 || given > 1))
     throw Error::Usage("the rate is a number from 0 to 1, or null for the configured one");
   const std::optional<double> rate = given.is_null() ? std::nullopt : std::optional(given.get<double>());
-  PipelineIn(request).Order([&](ingest::PipelineState& state) { state.sample_rate = rate; });
+  PipelineIn(request).ChangeState([&](ingest::PipelineState& state) { state.sample_rate = rate; });
   return {{"name", request.names[0]}, {"sample_rate", rate}};
 }
 
@@ -117,15 +117,15 @@ Json Api::Overviews(const std::vector<catalog::TableName>& names) {
   return tables;
 }
 
-Json Api::Tables(const Request&) { return Overviews(AllTables()); }
+Json Api::Tables(const RoutedRequest&) { return Overviews(AllTables()); }
 
-Json Api::Table(const Request& request) {
+Json Api::Table(const RoutedRequest& request) {
   Json details = tables_.Details(TableIn(request));
   details.update(passes_.StatusOf(TableIn(request)));
   return details;
 }
 
-Json Api::Optimize(const Request& request) {
+Json Api::Optimize(const RoutedRequest& request) {
   using enum optimize::Mode;
   static const std::map<std::string, std::optional<optimize::Mode>> kModes = {
       {"auto", std::nullopt}, {"minor", kMinor}, {"major", kMajor}, {"full", kFull}};
@@ -135,18 +135,18 @@ Json Api::Optimize(const Request& request) {
   return {{"table", request.names[0]}, {"started", true}};
 }
 
-Json Api::Cancel(const Request& request) {
+Json Api::Cancel(const RoutedRequest& request) {
   return {{"table", request.names[0]}, {"cancelled", passes_.Cancel(TableIn(request))}};
 }
 
-Json Api::Groups(const Request&) {
-  const Json tables = Overviews(parts_.upkeep.Tables());
+Json Api::Groups(const RoutedRequest&) {
+  const Json tables = Overviews(parts_.maintenance.Tables());
   const std::map<Account, Usage> totals = parts_.bookkeeper.Totals();
   Json groups = Json::array();
-  for (const auto& [name, group] : parts_.upkeep.groups()) {
+  for (const auto& [name, group] : parts_.maintenance.groups()) {
     Json own = Json::array();
     for (const Json& table : tables) {
-      if (!table.contains("error") && parts_.upkeep.FindGroup(table["group"]) == &group) own.push_back(table);
+      if (!table.contains("error") && parts_.maintenance.FindGroup(table["group"]) == &group) own.push_back(table);
     }
     groups.push_back({{"name", name},
                       {"threads", group.options().threads},
@@ -161,7 +161,7 @@ Json Api::Groups(const Request&) {
   return groups;
 }
 
-Json Api::Cost(const Request& request) {
+Json Api::Cost(const RoutedRequest& request) {
   const Millis period = At("period", [&] { return ParseDuration(TextProperty(request.call.query, "period", "30d")); });
   if (period.count() > cost::kUsualPeriodMs)
     throw Error::Usage("the period is at most 30d", "For more, use meltrun cost --from.");
@@ -169,10 +169,10 @@ Json Api::Cost(const Request& request) {
   return cost::ReportOf(cost::EntriesFrom(parts_.bookkeeper.Entries(), now_ms - period.count()), parts_.prices, now_ms);
 }
 
-Json Api::Query(const Request& request) {
+Json Api::Query(const RoutedRequest& request) {
   const std::string query = request.Body().at("query");
   if (!free_consoles_.try_acquire())
-    throw Refusal(429, "TooManyRequestsException", "two queries are running already", "Wait for one of them.");
+    throw HttpError(429, "TooManyRequestsException", "two queries are running already", "Wait for one of them.");
   const absl::Cleanup release = [&] { free_consoles_.release(); };
   auto [result, usage] = parts_.run_query(query);
   parts_.bookkeeper.Charge(Bookkeeper::AccountOf(query), usage);
@@ -181,13 +181,13 @@ Json Api::Query(const Request& request) {
   return result;
 }
 
-net::Reply Api::Metrics(const Request& request) {
-  Exposition metrics;
+net::Reply Api::Metrics(const RoutedRequest& request) {
+  PrometheusText metrics;
   metrics.AddProcess();
   metrics.AddAccounts(parts_.bookkeeper.Totals(), parts_.prices);
   // What the process knows by itself matters most while the store or the catalog is down.
   try {
-    const std::vector names(std::from_range, parts_.upkeep.KnownTables());
+    const std::vector names(std::from_range, parts_.maintenance.KnownTables());
     metrics.AddPipelines(StatusesIn(names));
     metrics.AddTables(tables_.Summaries(names));
     metrics.AddGroups(Groups(request));

@@ -6,9 +6,9 @@ extern "C" const unsigned char kDashboardHtml[], kDashboardScript[],
 
 namespace meltrun::service {
 
-std::vector<Route> DashboardRoutes() {
-  const auto file = [](const char* path, const unsigned char* text, const std::string& type) -> Route {
-    return {"GET", path, Access::kPublic, [=](const Request&) {
+std::vector<HttpRoute> DashboardRoutes() {
+  const auto file = [](const char* path, const unsigned char* text, const std::string& type) -> HttpRoute {
+    return {"GET", path, Access::kPublic, [=](const RoutedRequest&) {
               return net::Reply{200, reinterpret_cast<const char*>(text), type + "; charset=utf-8"};
             }};
   };

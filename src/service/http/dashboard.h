@@ -4,7 +4,7 @@
 
 namespace meltrun::service {
 
-// The page, its script and its styles, which are built from web/ into the executable.
-std::vector<Route> DashboardRoutes();
+// Routes for the dashboard's page, script and styles, which are built from web/ into the executable.
+std::vector<HttpRoute> DashboardRoutes();
 
 }  // namespace meltrun::service

@@ -39,22 +39,22 @@ void RequireOwnSite(const net::Call& call, const std::vector<std::string>& hosts
   const std::string host = HostIn(authority);
   if (host != "localhost" && !IsAddress(AF_INET, host) && !IsAddress(AF_INET6, host) && !is_named(host) &&
       !absl::EqualsIgnoreCase(own_host, host))
-    throw Refusal(403, "ForbiddenException", fmt::format("this server is not called \"{}\"", Excerpt(authority)),
-                  "If it is, start it with --allow-host and that name.");
+    throw HttpError(403, "ForbiddenException", fmt::format("this server is not called \"{}\"", Excerpt(authority)),
+                    "If it is, start it with --allow-host and that name.");
   if (!call.headers.contains("origin")) return;
   static const RE2 kOrigin("https?://(.+)");
   std::string origin;
   RE2::FullMatch(call.headers.at("origin"), kOrigin, &origin);
   // Behind a proxy, the page has the proxy's name.
   if (!absl::EqualsIgnoreCase(origin, authority) && !is_named(HostIn(origin)))
-    throw Refusal(403, "ForbiddenException", "pages of other sites may not use this server");
+    throw HttpError(403, "ForbiddenException", "pages of other sites may not use this server");
 }
 
 Access AdmitByUser(const net::Call& call, Access needed) {
   if (needed <= Access::kMetrics) return Access::kMetrics;
   if (net::SocketOwner(call.client, call.server) == geteuid()) return Access::kWrite;
-  throw Refusal(403, "ForbiddenException", "without a token, this server answers only the user who runs it",
-                "To let others in, start it with MELTRUN_TOKEN or MELTRUN_READ_TOKEN.");
+  throw HttpError(403, "ForbiddenException", "without a token, this server answers only the user who runs it",
+                  "To let others in, start it with MELTRUN_TOKEN or MELTRUN_READ_TOKEN.");
 }
 
 }  // namespace
@@ -73,9 +73,9 @@ Access Guard::Admit(const net::Call& call, Access needed) const {
                         : IsToken(given, read_token) ? Access::kRead
                                                      : Access::kPublic;
   if (access >= needed) return access;
-  if (access == Access::kRead) throw Refusal(403, "ForbiddenException", "this token may only read");
-  throw Refusal(401, "NotAuthorizedException", given.empty() ? "this server needs a token" : "the token is wrong",
-                "Send it in the header Authorization: Bearer TOKEN.");
+  if (access == Access::kRead) throw HttpError(403, "ForbiddenException", "this token may only read");
+  throw HttpError(401, "NotAuthorizedException", given.empty() ? "this server needs a token" : "the token is wrong",
+                  "Send it in the header Authorization: Bearer TOKEN.");
 }
 
 }  // namespace meltrun::service

@@ -4,19 +4,22 @@
 
 namespace meltrun::service {
 
-// Decides who may do what. Without a token, the user who runs the server may do anything, and the machine's other users
-// may only read its metrics. Pages of other sites may do nothing.
+// Authorizes HTTP requests. If no token is set, the user who runs the server may do anything, and the machine's other
+// users may only read its metrics. Requests from other sites' web pages are always refused.
 struct Guard {
-  std::string token;
-  std::string read_token;
-  std::vector<std::string> hosts;  // Names that it may be called by, besides localhost and addresses.
-  std::string own_host;            // One more, but pages on its other ports are foreign.
+  std::string token;       // Allows everything.
+  std::string read_token;  // Allows reading.
+  // The names allowed in the Host and Origin headers. Host may also be localhost or an IP address.
+  std::vector<std::string> hosts;
+  // The name that the server listens on. It is allowed as Host, but pages on its other ports count as other sites.
+  std::string own_host;
 
   bool has_token() const { return !token.empty() || !read_token.empty(); }
-  // Throws a Refusal unless the call has the access `needed`. Returns what it was found to have.
+  // Returns the access that the caller was found to have. Throws an HttpError if that is less than `needed`.
   Access Admit(const net::Call& call, Access needed) const;
 };
 
+// Whether only this machine can reach `host`.
 bool IsLoopback(const std::string& host);
 
 }  // namespace meltrun::service

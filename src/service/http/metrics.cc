@@ -8,7 +8,7 @@
 
 namespace meltrun::service {
 
-void Exposition::Add(const std::string& name, std::string_view help, const Properties& labels, const Json& value) {
+void PrometheusText::Add(const std::string& name, std::string_view help, const Properties& labels, const Json& value) {
   if (value.is_null()) return;
   std::string& family = families_[name];
   if (family.empty())
@@ -23,18 +23,18 @@ void Exposition::Add(const std::string& name, std::string_view help, const Prope
                         value.is_boolean() ? (value == true ? "1" : "0") : value.dump());
 }
 
-std::string Exposition::Text() const { return fmt::to_string(fmt::join(families_ | std::views::values, "")); }
+std::string PrometheusText::Text() const { return fmt::to_string(fmt::join(families_ | std::views::values, "")); }
 
-void Exposition::AddProcess() {
+void PrometheusText::AddProcess() {
   Add("process_cpu_seconds_total", "CPU time.", {}, CpuSeconds());
   Add("process_resident_memory_bytes", "Resident memory.", {}, ResidentBytes());
 }
 
-void Exposition::AddWarehouse(bool is_up) {
+void PrometheusText::AddWarehouse(bool is_up) {
   Add("meltrun_warehouse_up", "Whether the catalog and the store answered.", {}, is_up);
 }
 
-void Exposition::AddAccounts(const std::map<Account, Usage>& totals, const cost::Prices& prices) {
+void PrometheusText::AddAccounts(const std::map<Account, Usage>& totals, const cost::Prices& prices) {
   using enum Counter;
   std::map<Properties, Usage> sums;
   for (const auto& [account, usage] : totals) sums[{{"kind", account.kind}, {"name", account.name}}] += usage;
@@ -56,7 +56,7 @@ void Exposition::AddAccounts(const std::map<Account, Usage>& totals, const cost:
   }
 }
 
-void Exposition::AddPipelines(const Json& statuses) {
+void PrometheusText::AddPipelines(const Json& statuses) {
   for (const Json& status : statuses) {
     if (status["is_own"] == false) continue;
     const Properties labels = {{"pipeline", status["name"]}};
@@ -73,7 +73,7 @@ void Exposition::AddPipelines(const Json& statuses) {
   }
 }
 
-void Exposition::AddTables(const Json& summaries) {
+void PrometheusText::AddTables(const Json& summaries) {
   for (const Json& table : summaries) {
     if (table.contains("error")) continue;
     const Properties labels = {{"table", table["table"]}};
@@ -87,7 +87,7 @@ void Exposition::AddTables(const Json& summaries) {
   }
 }
 
-void Exposition::AddGroups(const Json& groups) {
+void PrometheusText::AddGroups(const Json& groups) {
   for (const Json& group : groups) {
     const Properties labels = {{"group", group["name"]}};
     Add("meltrun_optimizer_threads", "The group's threads.", labels, group["threads"]);

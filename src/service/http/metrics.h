@@ -7,10 +7,11 @@
 
 namespace meltrun::service {
 
-// Prometheus' text format. The JSON that it takes is the API's.
-class Exposition {
+// Builds the response of /metrics, in Prometheus' text format. The JSON arguments are as the API returns them.
+class PrometheusText {
  public:
   void AddProcess();
+  // `is_up` says whether the catalog and the store have answered.
   void AddWarehouse(bool is_up);
   void AddAccounts(const std::map<Account, Usage>& totals, const cost::Prices& prices);
   void AddPipelines(const Json& statuses);
@@ -20,10 +21,10 @@ class Exposition {
   std::string Text() const;
 
  private:
-  // A name that ends in _total is a counter's. A null `value` is left out.
+  // Adds one sample, unless `value` is null. A name that ends in _total makes a counter, and any other a gauge.
   void Add(const std::string& name, std::string_view help, const Properties& labels, const Json& value);
 
-  std::map<std::string, std::string> families_;
+  std::map<std::string, std::string> families_;  // The lines of each metric, by its name.
 };
 
 }  // namespace meltrun::service

@@ -4,7 +4,7 @@
 
 namespace meltrun::service {
 
-Json Request::Body() const {
+Json RoutedRequest::Body() const {
   constexpr size_t kDepthMax = 200;  // Copying a document recurses.
   if (call.body.empty()) return Json::object();
   simdjson::dom::parser parser;
@@ -15,9 +15,9 @@ Json Request::Body() const {
   return ParseJson(call.body);
 }
 
-Refusal Refusal::For(const Error& error) {
-  if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) return *refusal;
-  const auto as = [&](int status, const char* type) { return Refusal(status, type, error.what(), error.hint()); };
+HttpError HttpError::For(const Error& error) {
+  if (const auto* refusal = dynamic_cast<const HttpError*>(&error)) return *refusal;
+  const auto as = [&](int status, const char* type) { return HttpError(status, type, error.what(), error.hint()); };
   switch (error.kind()) {
     case ErrorKind::kUsage: return as(400, "BadRequestException");
     case ErrorKind::kNotFound: return as(404, "NotFoundException");
@@ -28,7 +28,7 @@ Refusal Refusal::For(const Error& error) {
   }
 }
 
-net::Reply Refusal::ToReply() const {
+net::Reply HttpError::ToReply() const {
   const std::string message = Explanation(". ");
   net::Reply reply = JsonReply({{"error", {{"message", message}, {"type", type_}, {"code", status_}}}}, status_);
   if (status_ == 401) reply.headers["WWW-Authenticate"] = "Bearer";

@@ -10,34 +10,36 @@
 
 namespace meltrun::service {
 
-// Each includes those before it.
+// What a caller may do. Each level includes those before it.
 enum class Access { kPublic, kMetrics, kRead, kWrite };
 
-struct Request {
+// An HTTP request that has been matched to a route, and authorized.
+struct RoutedRequest {
   const net::Call& call;
-  std::vector<std::string> names;  // What stands in the path for each placeholder.
-  Access access;                   // The most that its sender has.
+  std::vector<std::string> names;  // The value of each placeholder in the route's path.
+  Access access;                   // The highest level that the caller has.
 
-  // Throws unless the body is a JSON object. No body is an empty one.
+  // Parses the body, and throws unless it is a JSON object. An empty body counts as {}.
   Json Body() const;
 };
 
-// What a handler throws becomes an answer in the form of Iceberg's REST specification. A member that is missing from a
-// body, or of the wrong kind, counts as the sender's fault.
-struct Route {
+// One endpoint of the server. Whatever `handle` throws becomes an error response in the form of Iceberg's REST
+// specification. A JSON member that is missing or of the wrong type counts as the caller's mistake.
+struct HttpRoute {
   std::string method;
-  std::string path;  // "/api/tables/{table}"
-  Access access;
-  std::function<net::Reply(const Request&)> handle;
+  std::string path;  // Like "/api/tables/{table}".
+  Access access;     // The level that a caller needs.
+  std::function<net::Reply(const RoutedRequest&)> handle;
 };
 
-// An error that chooses its status.
-class Refusal : public Error {
+// An error with an HTTP status, and an exception type from Iceberg's REST specification.
+class HttpError : public Error {
  public:
-  Refusal(int status, std::string type, const std::string& message, std::string hint = {})
+  HttpError(int status, std::string type, const std::string& message, std::string hint = {})
       : Error(message, std::move(hint)), status_(status), type_(std::move(type)) {}
 
-  static Refusal For(const Error& error);
+  // Chooses the status and type for any error by its kind.
+  static HttpError For(const Error& error);
   net::Reply ToReply() const;
 
  private:

@@ -1,18 +1,11 @@
 #pragma once
 
-#include "ingest/control.h"
+#include "pipeline/connector.h"
 
-// A pipeline as commands and the API tell of it.
 namespace meltrun::service {
 
-// With neither, it reads files.
-struct Origin {
-  std::optional<ingest::KafkaAddress> kafka;
-  std::optional<ingest::postgres::Address> database;
-};
-
-Json StatusOf(const ingest::StoredPipeline& pipeline, const Origin& origin);
-// Asks the source, and adds what it says to `status`. Throws if it does not answer.
-void AddLag(const ingest::StoredPipeline& pipeline, const Origin& origin, Json& status);
+// The JSON that `pipeline status` and the API give for a pipeline. It does not contact the source, so the members about
+// lag are empty until Connector::AddLag fills them.
+Json StatusOf(const ingest::StoredPipeline& pipeline, const ingest::Connector& connector);
 
 }  // namespace meltrun::service

@@ -2,6 +2,7 @@
 
 #include "base/datetime.h"
 #include "base/meter.h"
+#include "connectors/registry.h"
 
 namespace meltrun::service {
 namespace {
@@ -25,15 +26,13 @@ std::optional<int64_t> LastCommitMs(const ingest::StoredPipeline& pipeline) {
 PipelineWatch::PipelineWatch(const std::vector<ingest::PipelineDefinition>& own, Clock& clock) : clock_(clock) {
   for (const ingest::PipelineDefinition& pipeline : own) {
     Own& one = own_[pipeline.name];
-    if (const auto* kafka = std::get_if<ingest::KafkaSource::Options>(&pipeline.source))
-      one.origin.kafka = kafka->address;
-    if (const auto* mirror = std::get_if<ingest::postgres::Mirror::Options>(&pipeline.source))
-      one.origin.database = mirror->address;
-    const auto sampled = std::ranges::find_if(pipeline.routes, &ingest::Route::is_sampled);
-    one.facts = {{"owner", pipeline.owner.empty() ? Json() : Json(pipeline.owner)},
-                 {"freshness_target_seconds", static_cast<double>(pipeline.options.freshness.count()) / 1000},
-                 {"configured_sample_rate",
-                  sampled == pipeline.routes.end() ? Json() : Json(sampled->decode.selection.sample_rate)}};
+    one.connector = pipeline.connector;
+    const auto sampled =
+        std::ranges::find_if(pipeline.routes, [](const ingest::Route& route) { return route.transforms.is_sampled; });
+    one.facts = {
+        {"owner", pipeline.owner.empty() ? Json() : Json(pipeline.owner)},
+        {"freshness_target_seconds", static_cast<double>(pipeline.options.freshness.count()) / 1000},
+        {"configured_sample_rate", sampled == pipeline.routes.end() ? Json() : Json(sampled->transforms.sample_rate)}};
   }
 }
 
@@ -53,14 +52,11 @@ std::shared_future<Json> PipelineWatch::AskForLag(const ingest::StoredPipeline& 
   if (own.lag.valid() && (clock_.NowMs() < own.asked_ms + 2'000 || own.lag.wait_for(0s) != std::future_status::ready))
     return own.lag;
   own.asked_ms = clock_.NowMs();
-  Origin origin = own.origin;
-  // Its slot has a name only once it has run.
-  if (origin.database && pipeline.state().postgres) origin.database->slot = pipeline.state().postgres->slot;
-  return own.lag = std::async(std::launch::async, [pipeline, origin, meter = CurrentMeter()] {
+  return own.lag = std::async(std::launch::async, [pipeline, connector = own.connector, meter = CurrentMeter()] {
            const Charging charging(meter);
            Json lag = Json::object();
            try {
-             AddLag(pipeline, origin, lag);
+             connector->AddLag(pipeline, lag);
            } catch (const std::exception& error) {
              lag = {{"lag_error", error.what()}};
            }
@@ -77,7 +73,7 @@ Json PipelineWatch::Statuses(Pipelines stored) {
     const auto own = own_.find(name);
     const bool is_own = own != own_.end();
     Json& status = statuses.emplace_back(
-        StatusOf(pipeline, is_own ? own->second.origin : Origin{pipeline.state().kafka, pipeline.state().postgres}));
+        StatusOf(pipeline, *(is_own ? own->second.connector : RestoreConnector(name, pipeline.state()))));
     const std::optional<int64_t> commit_ms = LastCommitMs(pipeline);
     status.update(
         {{"is_own", is_own},
@@ -88,8 +84,7 @@ Json PipelineWatch::Statuses(Pipelines stored) {
     status.update(own->second.facts);
     if (own->second.error && status["state"] != "paused")
       status.update({{"state", "failed"}, {"last_error", own->second.error}});
-    if (own->second.origin.kafka || pipeline.state().postgres)
-      lags.emplace_back(statuses.size() - 1, AskForLag(pipeline, own->second));
+    lags.emplace_back(statuses.size() - 1, AskForLag(pipeline, own->second));
   }
   lock.unlock();
   const auto deadline = std::chrono::steady_clock::now() + 2s;

@@ -20,7 +20,7 @@ Json ClusteringFacts(const table::Table& table, const optimize::Policy& policy, 
   const auto standing = StandingOrderOf(table.metadata(), policy, notify);
   const auto order = standing ? standing : history.last_order;
   if (!order || !order->Fits(row)) return nullptr;
-  const auto [overlap, unsorted_files, unsorted_bytes] = optimize::Orderliness::Of(table, *order);
+  const auto [overlap, unsorted_files, unsorted_bytes] = optimize::OrderStats::Of(table, *order);
   return {{"kind", order->is_z ? "zorder" : "sort"}, {"by", ToString(order->fields, row)},
           {"standing", standing.has_value()},        {"overlap", overlap},
           {"unsorted_files", unsorted_files},        {"unsorted_bytes", unsorted_bytes}};
@@ -37,7 +37,7 @@ optimize::Policy PolicyOrDefault(const TableMetadata& table, const Notify& notif
 
 std::optional<table::RowOrder> StandingOrderOf(const iceberg::TableMetadata& table, const optimize::Policy& policy,
                                                const Notify& notify) {
-  return StandingOrder(table, policy, [&](const Error& error) {
+  return ConfiguredOrder(table, policy, [&](const Error& error) {
     notify(fmt::format("{}, so it is ignored; change it with meltrun table set", error.what()));
   });
 }
@@ -144,17 +144,15 @@ Json PartitionsOf(const table::Table& table) {
     sums.stored_rows += file->record_count;
   }
   for (const FilePtr& file : files.deletes) ++partitions[file->partition].delete_files;
-  std::vector sorted(std::from_range, partitions | std::views::transform([](const auto& one) { return &one; }));
-  std::ranges::stable_sort(sorted, std::greater(), [](const auto* one) { return one->second.data_files; });
-  Json items = Json::array();
-  for (const auto* one : sorted) {
-    const auto& [partition, sums] = *one;
+  Json::array_t items;
+  for (const auto& [partition, sums] : partitions) {
     items.push_back({{"partition", table.metadata().NameOf(partition)},
                      {"data_files", sums.data_files},
                      {"data_bytes", sums.data_bytes},
                      {"stored_rows", sums.stored_rows},
                      {"delete_files", sums.delete_files}});
   }
+  std::ranges::stable_sort(items, std::greater(), [](const Json& item) { return item["data_files"].get<int64_t>(); });
   return items;
 }
 

@@ -3,7 +3,6 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
-#include <fmt/format.h>
 
 #include "base/meter.h"
 #include "base/random.h"
@@ -13,7 +12,7 @@
 #include "service/rest/updates.h"
 #include "service/rest/validation.h"
 #include "storage/stores.h"
-#include "table/purge.h"
+#include "table/gc/purge.h"
 
 namespace meltrun::service {
 namespace {
@@ -29,7 +28,7 @@ constexpr size_t kValueBytesMax = 1000;
 std::string SpaceIn(const std::string& path) { return absl::StrReplaceAll(path, {{kLevelSeparator, "."}}); }
 std::string SpaceOf(const Json& levels) { return absl::StrJoin(levels.get<std::vector<std::string>>(), "."); }
 Json LevelsOf(const std::string& space) { return std::vector<std::string>(absl::StrSplit(space, '.')); }
-TableName NameIn(const Request& request) { return {SpaceIn(request.names[0]), request.names[1]}; }
+TableName NameIn(const RoutedRequest& request) { return {SpaceIn(request.names[0]), request.names[1]}; }
 TableName NameOf(const Json& identifier) { return {SpaceOf(identifier.at("namespace")), identifier.at("name")}; }
 
 // The SQL catalog joins levels with dots, and names become folders.
@@ -50,17 +49,17 @@ Properties NamespacePropertiesIn(const Json& body, const char* member) {
   return properties;
 }
 
-Refusal NoSuchTable(const TableName& name) {
+HttpError NoSuchTable(const TableName& name) {
   return {404, "NoSuchTableException", "Table does not exist: " + name.ToString()};
 }
-Refusal TableExists(const TableName& name) {
+HttpError TableExists(const TableName& name) {
   return {409, "AlreadyExistsException", "Table already exists: " + name.ToString()};
 }
 Reply NoContent() { return {204}; }
 
 // Not every engine makes local folders itself.
 void MakeFolders(const iceberg::TableMetadata& table) {
-  if (storage::IsOnS3(table.location)) return;
+  if (!storage::IsLocal(table.location)) return;
   for (const char* name : {"metadata", "data"}) {
     std::error_code failure;
     std::filesystem::create_directories(storage::LocalPath(table.location) / name, failure);
@@ -68,7 +67,7 @@ void MakeFolders(const iceberg::TableMetadata& table) {
   }
 }
 
-// By which the ledger comes to record the table's bytes.
+// Marks the table as changed in the meter, so that the ledger records its size.
 void NoteChange(const TableName& name) {
   const Charging charging(MeterOfTable(name.ToString()));
   Count(Counter::kCommits);
@@ -84,7 +83,7 @@ class RestServer {
         config_(std::move(config)),
         notify_(std::move(notify)) {}
 
-  Reply ListNamespaces(const Request& request) {
+  Reply ListNamespaces(const RoutedRequest& request) {
     const std::string parent = SpaceIn(TextProperty(request.call.query, "parent"));
     if (!parent.empty()) RequireNamespace(parent);
     const std::string prefix = parent.empty() ? "" : parent + ".";
@@ -96,36 +95,36 @@ class RestServer {
     return JsonReply({{"namespaces", spaces}});
   }
 
-  Reply CreateNamespace(const Request& request) {
+  Reply CreateNamespace(const RoutedRequest& request) {
     const Json body = request.Body();
     const std::string space = SpaceOf(body.at("namespace"));
     RequireName(absl::StrReplaceAll(space, {{".", "_"}}));
     std::ranges::for_each(body.at("namespace").get<std::vector<std::string>>(), RequireName);
     const Properties properties = NamespacePropertiesIn(body, "properties");
     if (catalog_.Namespaces().contains(space) || !catalog_.SetProperties(space, properties, {}, /*must_be_new=*/true))
-      throw Refusal(409, "AlreadyExistsException", "Namespace already exists: " + space);
+      throw HttpError(409, "AlreadyExistsException", "Namespace already exists: " + space);
     return JsonReply({{"namespace", LevelsOf(space)}, {"properties", properties}});
   }
 
-  Reply LoadNamespace(const Request& request) {
+  Reply LoadNamespace(const RoutedRequest& request) {
     const std::string space = RequireNamespace(SpaceIn(request.names[0]));
     return JsonReply({{"namespace", LevelsOf(space)}, {"properties", catalog_.PropertiesOf(space)}});
   }
 
-  Reply HasNamespace(const Request& request) {
+  Reply HasNamespace(const RoutedRequest& request) {
     RequireNamespace(SpaceIn(request.names[0]));
     return NoContent();
   }
 
-  Reply DropNamespace(const Request& request) {
+  Reply DropNamespace(const RoutedRequest& request) {
     const std::string space = RequireNamespace(SpaceIn(request.names[0]));
     const auto is_within = [&](const std::string& other) { return other.starts_with(space + "."); };
     if (std::ranges::any_of(catalog_.Namespaces(), is_within) || !catalog_.DropNamespace(space))
-      throw Refusal(409, "NamespaceNotEmptyException", fmt::format("Namespace {} is not empty", space));
+      throw HttpError(409, "NamespaceNotEmptyException", fmt::format("Namespace {} is not empty", space));
     return NoContent();
   }
 
-  Reply UpdateNamespace(const Request& request) {
+  Reply UpdateNamespace(const RoutedRequest& request) {
     const Json body = request.Body();
     const Properties updates = NamespacePropertiesIn(body, "updates");
     const auto removals =
@@ -137,21 +136,21 @@ class RestServer {
                    {"missing", Json::array()}};
     for (const std::string& name : removals) {
       if (updates.contains(name))
-        throw Refusal(422, "UnprocessableEntityException", fmt::format("{} is both set and removed", Excerpt(name)));
+        throw HttpError(422, "UnprocessableEntityException", fmt::format("{} is both set and removed", Excerpt(name)));
       answer[before.contains(name) ? "removed" : "missing"].push_back(name);
     }
     catalog_.SetProperties(space, updates, removals, /*must_be_new=*/false);
     return JsonReply(answer);
   }
 
-  Reply ListTables(const Request& request) {
+  Reply ListTables(const RoutedRequest& request) {
     Json identifiers = Json::array();
     for (const TableName& name : catalog_.ListTables(RequireNamespace(SpaceIn(request.names[0]))))
       identifiers.push_back({{"namespace", LevelsOf(name.space)}, {"name", name.table}});
     return JsonReply({{"identifiers", identifiers}});
   }
 
-  Reply CreateTable(const Request& request) {
+  Reply CreateTable(const RoutedRequest& request) {
     const Json body = request.Body();
     const TableName name = RequireFree({SpaceIn(request.names[0]), body.at("name")});
     const std::optional<std::string> location = OptionalMember<std::string>(body, "location");
@@ -164,7 +163,7 @@ class RestServer {
     return TableReply(versions->front());
   }
 
-  Reply RegisterTable(const Request& request) {
+  Reply RegisterTable(const RoutedRequest& request) {
     const Json body = request.Body();
     const TableName name{SpaceIn(request.names[0]), body.at("name")};
     const std::string location = body.at("metadata-location");
@@ -187,14 +186,14 @@ class RestServer {
     return TableReply(version);
   }
 
-  Reply LoadTable(const Request& request) { return TableReply(Load(NameIn(request))); }
+  Reply LoadTable(const RoutedRequest& request) { return TableReply(Load(NameIn(request))); }
 
-  Reply HasTable(const Request& request) {
+  Reply HasTable(const RoutedRequest& request) {
     if (!Exists(NameIn(request))) throw NoSuchTable(NameIn(request));
     return NoContent();
   }
 
-  Reply DropTable(const Request& request) {
+  Reply DropTable(const RoutedRequest& request) {
     const TableName name = NameIn(request);
     std::vector<std::string> files;
     if (absl::EqualsIgnoreCase(TextProperty(request.call.query, "purgeRequested"), "true")) {
@@ -211,7 +210,7 @@ class RestServer {
     return NoContent();
   }
 
-  Reply RenameTable(const Request& request) {
+  Reply RenameTable(const RoutedRequest& request) {
     const Json body = request.Body();
     const TableName from = NameOf(body.at("source"));
     const TableName to = NameOf(body.at("destination"));
@@ -221,9 +220,11 @@ class RestServer {
     return NoContent();
   }
 
-  Reply CommitTable(const Request& request) { return TableReply(Commit({{NameIn(request), request.Body()}}).front()); }
+  Reply CommitTable(const RoutedRequest& request) {
+    return TableReply(Commit({{NameIn(request), request.Body()}}).front());
+  }
 
-  Reply CommitTransaction(const Request& request) {
+  Reply CommitTransaction(const RoutedRequest& request) {
     const Json body = request.Body();
     std::map<TableName, Json> changes;
     for (const Json& change : body.at("table-changes").get_ref<const Json::array_t&>()) {
@@ -234,7 +235,7 @@ class RestServer {
     return NoContent();
   }
 
-  Reply TakeMetrics(const Request& request) {
+  Reply TakeMetrics(const RoutedRequest& request) {
     request.Body();
     return NoContent();
   }
@@ -242,7 +243,7 @@ class RestServer {
  private:
   std::string RequireNamespace(std::string space) {
     if (!catalog_.Namespaces().contains(space))
-      throw Refusal(404, "NoSuchNamespaceException", "Namespace does not exist: " + space);
+      throw HttpError(404, "NoSuchNamespaceException", "Namespace does not exist: " + space);
     return space;
   }
 
@@ -331,18 +332,18 @@ Properties PublicPartOf(Properties storage) {
 
 }  // namespace
 
-std::vector<Route> CatalogRoutes(const table::Environment& environment, std::string warehouse,
-                                 const Properties& storage, std::function<void(const std::string&)> notify) {
+std::vector<HttpRoute> CatalogRoutes(const table::Environment& environment, std::string warehouse,
+                                     const Properties& storage, std::function<void(const std::string&)> notify) {
   auto* sql = dynamic_cast<catalog::SqlCatalog*>(&environment.catalog);
   if (sql == nullptr) {
-    return {{"GET", "/v1/config", Access::kRead, [](const Request&) -> Reply {
-               throw Refusal(406, "UnsupportedOperationException", "this meltrun uses a REST catalog itself",
-                             "Attach to that one.");
+    return {{"GET", "/v1/config", Access::kRead, [](const RoutedRequest&) -> Reply {
+               throw HttpError(406, "UnsupportedOperationException", "this meltrun uses a REST catalog itself",
+                               "Attach to that one.");
              }}};
   }
   const auto server =
       std::make_shared<RestServer>(environment, *sql, std::move(warehouse), PublicPartOf(storage), std::move(notify));
-  std::vector<Route> routes;
+  std::vector<HttpRoute> routes;
   Json endpoints;
   const auto add = [&](const char* method, const std::string& path, Access access, auto handle) {
     routes.push_back({method, "/v1" + path, access, std::bind_front(handle, server)});
@@ -368,7 +369,7 @@ std::vector<Route> CatalogRoutes(const table::Environment& environment, std::str
   add("POST", "/tables/rename", kWrite, &RestServer::RenameTable);
   add("POST", "/transactions/commit", kWrite, &RestServer::CommitTransaction);
   const Json config = {{"defaults", PublicPartOf(storage)}, {"overrides", Json::object()}, {"endpoints", endpoints}};
-  routes.push_back({"GET", "/v1/config", kRead, [config](const Request&) { return JsonReply(config); }});
+  routes.push_back({"GET", "/v1/config", kRead, [config](const RoutedRequest&) { return JsonReply(config); }});
   return routes;
 }
 

@@ -5,9 +5,10 @@
 
 namespace meltrun::service {
 
-// Iceberg's REST catalog under /v1, over the environment's SQL catalog. `warehouse` is canonical. Of `storage`, clients
-// are told where the store is, and never its keys.
-std::vector<Route> CatalogRoutes(const table::Environment& environment, std::string warehouse,
-                                 const Properties& storage, std::function<void(const std::string&)> notify);
+// The routes under /v1 that serve the environment's SQL catalog by Iceberg's REST protocol. If the catalog is itself a
+// REST catalog, the one route refuses clients. `warehouse` must be a canonical location. From the properties in
+// `storage`, clients are told where the store is, but never its credentials.
+std::vector<HttpRoute> CatalogRoutes(const table::Environment& environment, std::string warehouse,
+                                     const Properties& storage, std::function<void(const std::string&)> notify);
 
 }  // namespace meltrun::service

@@ -5,7 +5,6 @@
 
 #include <set>
 
-#include "base/error.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "iceberg/evolution.h"
@@ -174,8 +173,10 @@ class Updater {
   void SetRef(const Json& update) {
     const std::string name = update.at("ref-name");
     Json given = OtherMembers(update, {"action", "ref-name"});
-    for (const char* limit : {"max-ref-age-ms", "max-snapshot-age-ms", "min-snapshots-to-keep"})
-      FindMember(given, limit) ? void(IntegerIn<int64_t>(given, limit)) : void(given.erase(limit));
+    for (const char* limit : {"max-ref-age-ms", "max-snapshot-age-ms", "min-snapshots-to-keep"}) {
+      if (FindMember(given, limit) == nullptr) given.erase(limit);  // A null counts as absent.
+      if (given.contains(limit)) IntegerIn<int64_t>(given, limit);  // Throws unless it is an integer.
+    }
     SnapshotRef ref = RefFromJson(given);
     if (!table_.snapshots.contains(ref.snapshot_id))
       throw Error::Usage(fmt::format("Cannot set {} to unknown snapshot: {}", Excerpt(name), ref.snapshot_id));

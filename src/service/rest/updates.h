@@ -2,15 +2,16 @@
 
 #include "iceberg/metadata.h"
 
-// The requests of Iceberg's REST protocol, applied to metadata. A malformed one throws a usage error, and one that is
-// outdated ErrorKind::kOvertaken. Java's clients and tests know some messages by their first words.
+// Applies the requests of Iceberg's REST protocol to table metadata. A malformed request throws a usage error, and an
+// outdated one ErrorKind::kOvertaken. Java's clients and tests recognize some messages by their first words.
 namespace meltrun::service {
 
-// `table` is null if there is none.
+// Throws unless `table` meets a commit's requirements. `table` is null if it does not exist yet.
 void CheckRequirements(const Json& requirements, const iceberg::TableMetadata* table);
+// Returns the metadata after a commit's updates. `table` is null if it does not exist yet.
 iceberg::TableMetadata Updated(const iceberg::TableMetadata* table, const Json& updates, int64_t now_ms);
 
-// The updates that make the table of a request to create one.
+// Translates a request to create a table at `location` into the updates that build it.
 Json UpdatesToCreate(const Json& request, const std::string& location);
 
 }  // namespace meltrun::service

@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "storage/stores.h"
 
@@ -47,8 +46,8 @@ std::set<std::string> PlacesNamedBy(const TableMetadata& table) {
     if (table.properties.contains(property)) places.insert(table.Property(property));
   }
   for (const auto& [id, snapshot] : table.snapshots) {
-    snapshot->manifests.empty() ? void(places.insert(snapshot->manifest_list))
-                                : places.insert_range(snapshot->manifests);
+    if (snapshot->manifests.empty()) places.insert(snapshot->manifest_list);
+    places.insert_range(snapshot->manifests);
   }
   for (const MetadataLogEntry& entry : table.metadata_log) places.insert(entry.location);
   for (const char* member : kStatisticsMembers) {
@@ -92,7 +91,7 @@ void RequireConsistent(const TableMetadata& table) {
 bool IsInWarehouse(const std::string& location, const std::string& warehouse) try {
   // Other clients may read these as parts of a URL, and find another place.
   const bool is_plain = !location.contains('\0') && !absl::StrContainsIgnoreCase(location, "%2e");
-  const bool is_absolute = storage::IsOnS3(location) || storage::LocalPath(location).is_absolute();
+  const bool is_absolute = storage::IsRemote(location) || storage::LocalPath(location).is_absolute();
   const std::string canonical = storage::CanonicalLocation(location) + "/";
   return is_plain && is_absolute && canonical.starts_with(warehouse + "/") && canonical != warehouse + "/" &&
          !canonical.starts_with(warehouse + "/_meltrun/") && !canonical.starts_with(warehouse + "/catalog.db");

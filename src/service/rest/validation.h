@@ -3,17 +3,18 @@
 #include "iceberg/metadata.h"
 #include "iceberg/sort_order.h"
 
-// What the REST catalog asks of metadata before it stores it. Each throws a usage error.
+// The checks that the REST catalog makes before it stores a client's metadata. Each Require throws a usage error.
 namespace meltrun::service {
 
-// Returns the highest field id.
+// Checks a schema's fields, and returns its highest field id.
 int RequireValid(const iceberg::Schema& schema, int format_version);
-// Its current schema, spec and sort order must exist, and fit each other.
+// Checks that the table's current schema, partition spec and sort order exist, and fit each other.
 void RequireConsistent(const iceberg::TableMetadata& table);
 
+// Whether `location` is inside `warehouse`, and is not one of meltrun's own places there: the cache or the catalog.
 bool IsInWarehouse(const std::string& location, const std::string& warehouse);
 void RequireInWarehouse(const std::string& location, const std::string& warehouse);
-// Every place that `next` names, unless `base` does already.
+// Checks every location that `next` names and `base` does not.
 void RequireInWarehouse(const iceberg::TableMetadata& next, const iceberg::TableMetadata& base,
                         const std::string& warehouse);
 

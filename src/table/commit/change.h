@@ -10,27 +10,28 @@
 
 namespace meltrun::table {
 
-// A source moving on. It commits only if the table's stored position is still `from`.
+// Moves one source's stored position. The commit fails unless the table's stored position is still `from`.
 struct Advance {
   std::string source;
   Json from;  // Null if the source has not been read before.
-  Json to;    // Null to forget it.
+  Json to;    // Null removes the source's position.
 };
 
-// What one commit does to one table. It is made for the table's present version, and made again if that moves.
+// What one commit does to one table. It is prepared for one version of the table, and prepared again if another commit
+// lands first.
 struct Change {
-  iceberg::TableMetadata metadata;  // That version, with any new schema, spec or properties.
-  std::vector<iceberg::DataFile> added;
-  std::set<std::string> removed;  // By DataFile::identity.
+  iceberg::TableMetadata metadata;       // The version's metadata, with any new schema, spec or properties.
+  std::vector<iceberg::DataFile> added;  // Data and delete files.
+  std::set<std::string> removed;         // By DataFile::identity.
   std::vector<Advance> advances;
-  Properties summary;
-  std::map<std::string, std::string> manifest_list_header;
-  bool forgets_positions = false;  // The stored positions are lost, and `advances` start from none.
-  // Set for a rewrite that changes no row: the sequence number of the snapshot that it read.
+  Properties summary;                                       // Extra entries for the snapshot's summary.
+  std::map<std::string, std::string> manifest_list_header;  // Extra Avro metadata for the manifest list.
+  bool forgets_positions = false;  // Discards the stored positions, so that `advances` start from none.
+  // Set for a rewrite that changes no row, to the sequence number of the snapshot that the rewrite read.
   std::optional<int64_t> rewrites_sequence_number;
-  bool merges_manifests = false;    // However few the small ones are.
-  int64_t staged_ms = 0;            // When its first file was written.
-  std::set<std::string> transient;  // Files that are of no use to a second attempt.
+  bool merges_manifests = false;    // Merges the small manifests, however few there are.
+  int64_t staged_ms = 0;            // When the first added file was written. Files over a day old are refused.
+  std::set<std::string> transient;  // Files that another attempt cannot reuse. TryCommit deletes them if it fails.
 };
 
 }  // namespace meltrun::table

@@ -24,9 +24,10 @@ constexpr int kAttemptsMax = 200;
 
 // Who has lost a race queues up, and so does whoever finds a queue. Otherwise a writer that commits faster than another
 // can prepare would win every time.
-class Turn {
+class CommitTurn {
  public:
-  explicit Turn(std::vector<Table*> tables) : tables_(std::move(tables)), clock_(tables_[0]->environment().clock) {
+  explicit CommitTurn(std::vector<Table*> tables)
+      : tables_(std::move(tables)), clock_(tables_[0]->environment().clock) {
     if (!Queued().empty()) QueueUp();
   }
 
@@ -188,7 +189,7 @@ bool Commit(std::span<const Proposal> proposals) {
   const std::vector tables(std::from_range, proposals | std::views::transform(&Proposal::table));
   const Environment& environment = tables.at(0)->environment();
   const std::string subject = tables[0]->name().ToString() + (tables.size() > 1 ? " and others" : "");
-  Turn turn(tables);
+  CommitTurn turn(tables);
   for (int attempt = 0; attempt < kAttemptsMax; ++attempt) {
     if (tables.size() > 1 && !environment.catalog.CanCommitTogether()) {
       turn.Leave();

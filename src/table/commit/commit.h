@@ -15,32 +15,34 @@ struct TableChange {
   Change change;
 };
 
-// The one way that tables change: one attempt, for all of them or none. They share a catalog, and move to their new
-// versions if it commits. Throws if a source's stored position is not the one its advance starts from.
+// Makes one attempt to commit the changes, to all of the tables or none. Every change to a table goes through here. The
+// tables must share a catalog, and move to their new versions on success. Throws ErrorKind::kOvertaken if a source's
+// stored position is not the one that its advance starts from.
 catalog::CommitResult TryCommit(std::vector<TableChange> changes);
 
-// Commits what `prepare` makes for the table's version, and asks it again whenever another commit lands first.
-// Returns false if `prepare` gives up. An unknown outcome throws ErrorKind::kUncertain, and then no file may be deleted
-// or used again.
+// Commits the change that `prepare` makes for the table's current version, and calls `prepare` again whenever another
+// commit lands first. Returns false if `prepare` returns nullopt. Throws ErrorKind::kUncertain if the outcome is
+// unknown; the change's files must then be neither deleted nor reused.
 bool Commit(Table& table, const std::function<std::optional<Change>()>& prepare);
 
+// The arguments of Commit for one of several tables.
 struct Proposal {
   Table* table;
   std::function<std::optional<Change>()> prepare;
 };
 
-// The same for several tables, which are prepared in parallel. They commit together if the catalog can do that, and
+// Commits to several tables, which are prepared in parallel. They commit atomically if the catalog supports that, and
 // otherwise one by one.
 bool Commit(std::span<const Proposal> proposals);
 
-// Makes a table independent of a file of positions that an earlier version of meltrun wrote, as any commit does. It
-// costs nothing if the table has none.
+// Moves positions that an earlier release stored in a separate file into the table's metadata, as any commit would.
+// Does nothing if the table has no such file.
 void UpgradePositions(Table& table);
 
-// Throws what a commit with these advances would, if the fence stops it.
+// Throws, as a commit would, if a source's stored position is not the one that its advance starts from.
 void RequireUnmoved(const Table& table, const std::vector<Advance>& advances);
 
-// Throws unless meltrun can write to a table like this.
+// Throws if meltrun cannot write to the table: format version 1, encryption, or an unknown partition transform.
 void RequireWritable(const iceberg::TableMetadata& table);
 
 }  // namespace meltrun::table

@@ -151,7 +151,7 @@ class PositionsSearch {
                  "Restore that file.");
     }
     if (!table_.metadata().snapshots.contains(snapshot.id)) throw RolledBack();
-    const avro::Reader list(store.Read(snapshot.manifest_list));
+    const avro::ContainerReader list(store.Read(snapshot.manifest_list));
     if (!list.metadata().contains(kPositionsKey)) throw RolledBack();  // A tool that copies tables rewrites the list.
     return Unpack(list.metadata().at(kPositionsKey));
   }

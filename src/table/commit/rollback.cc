@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include "base/text.h"
 #include "iceberg/evolution.h"
 #include "iceberg/time_travel.h"
 #include "table/commit/positions.h"
@@ -33,9 +32,8 @@ void RestoreKey(TableMetadata& table, Schema& restored) {
   };
   for (int& id : restored.identifier_ids) id = id_by_name(id);
   if (!table.properties.contains(kKeyProperty)) return;
-  std::vector<int> ids;
-  for (const std::string& id : SplitList(table.Property(kKeyProperty)))
-    ids.push_back(id_by_name(static_cast<int>(ParseInteger(id))));
+  std::vector<int> ids = KeyPropertyIds(table);
+  for (int& id : ids) id = id_by_name(id);
   table.properties[kKeyProperty] = fmt::to_string(fmt::join(ids, ","));
 }
 

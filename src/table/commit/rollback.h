@@ -8,16 +8,17 @@
 
 namespace meltrun::table {
 
+// A planned rollback: the change to commit, and its side effects to report to the user.
 struct Rollback {
   Change change;
-  std::vector<Advance> rewound;               // The sources whose positions move with it.
-  std::vector<std::string> restored_columns;  // Those that get their earlier type back.
+  std::vector<Advance> rewound;               // The sources whose positions move back.
+  std::vector<std::string> restored_columns;  // The columns that get their earlier type back.
 };
 
-// Makes `snapshot` the current one. Later snapshots are kept, so the table can be rolled forward again.
+// Plans to make `snapshot` the current one. Later snapshots are kept, so the table can be rolled forward again.
 //
-// The schema stays, as in any engine, but for columns that were replaced since to change their type: the snapshot's
-// files hold only the earlier ones, and would read as null.
+// The schema stays, as in any engine. The exception is a column that has since been replaced to change its type: the
+// snapshot's files hold only the earlier column, so it is restored, or its values would read as null.
 Rollback PlanRollback(const Table& table, const iceberg::Snapshot& snapshot);
 
 }  // namespace meltrun::table

@@ -17,9 +17,9 @@ using namespace iceberg;
 constexpr int64_t kManifestEntriesMax = 20'000;
 
 // Files that may share a manifest: whether they are deletes, and their spec.
-using Kind = std::pair<bool, int>;
+using ManifestKind = std::pair<bool, int>;
 
-Kind KindOf(const DataFile& file) { return {file.content != Content::kData, file.partition.spec_id}; }
+ManifestKind KindOf(const DataFile& file) { return {file.content != Content::kData, file.partition.spec_id}; }
 
 bool IsLive(const ManifestEntry& entry) { return entry.status != EntryStatus::kDeleted; }
 
@@ -27,8 +27,8 @@ bool IsSmall(const Table::Entries& entries) {
   return !entries->empty() && std::ssize(*entries) < kManifestEntriesMax / 2;
 }
 
-std::map<Kind, int64_t> CountSmall(const std::vector<Table::Entries>& manifests) {
-  std::map<Kind, int64_t> counts;
+std::map<ManifestKind, int64_t> CountSmall(const std::vector<Table::Entries>& manifests) {
+  std::map<ManifestKind, int64_t> counts;
   for (const Table::Entries& entries : manifests | std::views::filter(IsSmall))
     ++counts[KindOf(*entries->front().file)];
   return counts;
@@ -112,7 +112,7 @@ class SnapshotWriter {
   // Returns the manifests that stay as they are. The others lose a file or are merged, and their entries move on.
   std::vector<Manifest> CarryOver(const std::vector<Manifest>& manifests) {
     const std::vector<Table::Entries> entries = table_.EntriesOf(manifests);
-    std::map<Kind, int64_t> small_count = CountSmall(entries);
+    std::map<ManifestKind, int64_t> small_count = CountSmall(entries);
     const int64_t merge_count = change_.merges_manifests ? 2
                                 : metadata_.BooleanProperty("commit.manifest-merge.enabled", true)
                                     ? metadata_.IntegerProperty("commit.manifest.min-count-to-merge", 100)
@@ -124,7 +124,7 @@ class SnapshotWriter {
     for (const auto& [manifest, own] : std::views::zip(manifests, entries)) {
       auto live = *own | std::views::filter(IsLive);
       if (live.empty()) continue;
-      const Kind kind = KindOf(*live.front().file);
+      const ManifestKind kind = KindOf(*live.front().file);
       const bool lacks_counts =
           !manifest.added.rows || !manifest.existing.rows || !manifest.deleted.rows;  // Version 1.
       const bool moves =
@@ -190,7 +190,7 @@ class SnapshotWriter {
   const TableMetadata& metadata_;
   Snapshot snapshot_;
   Summary summary_;
-  std::map<Kind, std::vector<ManifestEntry>> to_write_;
+  std::map<ManifestKind, std::vector<ManifestEntry>> to_write_;
   std::map<std::string, BufferPtr> staged_;
 };
 

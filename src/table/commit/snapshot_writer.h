@@ -5,8 +5,8 @@
 
 namespace meltrun::table {
 
-// Writes the manifests and the manifest list of the snapshot that `change` makes of the table's current one.
-// Their locations are added to `change.transient`.
+// Writes the manifests and the manifest list for the snapshot that results from applying `change` to the table's
+// current one, and adds their locations to `change.transient`. Does not commit.
 iceberg::Snapshot WriteSnapshot(const Table& table, Change& change);
 
 // How many of the current snapshot's manifests `Change::merges_manifests` would merge.

@@ -15,12 +15,7 @@ using namespace iceberg;
 // This keeps a footer, which every lookup reads, within half a megabyte and its list of files.
 constexpr int64_t kSidecarRowsMax = int64_t{1} << 28;
 
-void SortUnique(std::vector<IndexEntry>& entries) {
-  std::ranges::sort(entries, {}, &IndexEntry::rank);
-  entries.erase(std::ranges::unique(entries, {}, &IndexEntry::rank).begin(), entries.end());
-}
-
-// Deals entries into buckets by their hashes, so that one bucket at a time can be sorted in memory.
+// Distributes entries into buckets by their hashes, so that one bucket at a time can be sorted in memory.
 class SidecarBuilder {
  public:
   SidecarBuilder(const Table& table, const Field& column, int64_t rows, const std::function<void()>& on_step)
@@ -67,7 +62,8 @@ class SidecarBuilder {
     for (uint64_t bucket = 0; bucket < bucket_count_; ++bucket, entries.clear()) {
       on_step_();
       buckets_.Drain(bucket, [&](IndexEntry entry) { entries.push_back(entry); });
-      SortUnique(entries);
+      std::ranges::sort(entries, {}, &IndexEntry::rank);
+      entries.erase(std::ranges::unique(entries, {}, &IndexEntry::rank).begin(), entries.end());
       for (const IndexEntry entry : entries) writer.Add(entry);
     }
     return writer.Close();
@@ -179,7 +175,7 @@ int64_t IndexTask::Run(const Table& table, const std::function<void()>& on_step)
 std::vector<std::string> UnusedSidecars(Table& table, bool reads_whole) {
   if (!HasEverHadIndexes(table.metadata())) return {};
   std::set<std::string> unused;
-  for (const storage::Listed& listed : table.environment().store.List(IndexesFolder(table.metadata()))) {
+  for (const storage::ObjectInfo& listed : table.environment().store.List(IndexesFolder(table.metadata()))) {
     if (listed.location.ends_with(kSidecarSuffix)) unused.insert(listed.location);
   }
   if (unused.empty()) return {};
@@ -187,7 +183,7 @@ std::vector<std::string> UnusedSidecars(Table& table, bool reads_whole) {
   const std::vector<FilePtr> files = ListFiles(table, table.current_snapshot()).data;
   for (const FieldPath& column : IndexedColumns(table.metadata(), table.metadata().schema().row)) {
     for (const Coverage::Part& part : Coverage::Of(table, *column.field, files).parts) {
-      if (!reads_whole || part.sidecar.IsWhole()) unused.erase(part.sidecar.location());
+      if (!reads_whole || part.sidecar.IsIntact()) unused.erase(part.sidecar.location());
     }
   }
   return {unused.begin(), unused.end()};

@@ -14,7 +14,7 @@ using namespace iceberg;
 Coverage Coverage::Of(const Table& table, const Field& column, const std::vector<FilePtr>& files) {
   storage::ObjectStore& store = table.environment().store;
   std::deque<Ahead<std::optional<Sidecar>>> opened;
-  for (const storage::Listed& listed : store.List(IndexFolder(table.metadata(), column.id))) {
+  for (const storage::ObjectInfo& listed : store.List(IndexFolder(table.metadata(), column.id))) {
     if (!listed.location.ends_with(kSidecarSuffix)) continue;
     opened.emplace_back(store.RequestPool(listed.location),
                         [&store, listed] { return Sidecar::Open(store, listed.location); });

@@ -8,18 +8,20 @@
 
 namespace meltrun::table {
 
-// Which sidecar of one index serves each of some data files. The folder is the only record of them, so sidecars come
-// and go without a commit.
+// For one indexed column, which sidecar serves each of some data files. The index's folder is the only record of its
+// sidecars, so they are added and deleted without a commit.
 struct Coverage {
+  // A sidecar with the data files that it serves.
   struct Part {
     Sidecar sidecar;
     std::map<size_t, iceberg::FilePtr> files;  // By their index in the sidecar. Never empty.
-    int64_t rows = 0;
+    int64_t rows = 0;                          // The total of those files.
   };
 
-  std::vector<Part> parts;  // Those with the fewest rows first.
-  std::vector<iceberg::FilePtr> unindexed;
+  std::vector<Part> parts;                  // In ascending order of rows.
+  std::vector<iceberg::FilePtr> unindexed;  // The files that no sidecar describes.
 
+  // Lists the index's folder and reads each sidecar's footer.
   static Coverage Of(const Table& table, const iceberg::Field& column, const std::vector<iceberg::FilePtr>& files);
 };
 

@@ -8,16 +8,16 @@
 
 namespace meltrun::table {
 
-// What a query has to read, by the table's statistics and then by its indexes.
+// The files and rows that a query has to read, after pruning by the table's statistics and then by its indexes.
 struct ScanPlan {
   std::vector<FileTask> tasks;
-  int64_t data_files_total = 0;
+  int64_t data_files_total = 0;  // In the snapshot, before any pruning.
 
-  std::set<std::string> indexes;  // The columns whose index was asked.
+  std::set<std::string> indexes;  // The names of the columns whose index was searched.
   int64_t files_pruned_by_index = 0;
-  int64_t files_unindexed = 0;  // Those that are read whole for want of a sidecar.
+  int64_t files_unindexed = 0;  // Files that are read whole because they have no sidecar.
 
-  // `filter` is bound to `row`. No failure of an index is an error.
+  // `filter` is bound to `row`. An index that cannot be read is ignored.
   static ScanPlan Of(const Table& table, const iceberg::Snapshot* snapshot, const iceberg::Predicate& filter,
                      const iceberg::Type& row);
 };

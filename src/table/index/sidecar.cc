@@ -4,8 +4,6 @@
 // at its index plus its high bits. Checksums are XXH3.
 #include "table/index/sidecar.h"
 
-#include <numeric>
-
 #include "base/hash.h"
 #include "base/units.h"
 #include "storage/ranges.h"
@@ -16,19 +14,12 @@ namespace {
 constexpr size_t kPageEntries = 16'384;
 constexpr uint64_t kMagic = 0x315844494e52544d;  // "MTRNIDX1"
 
-struct Trailer {
+struct SidecarTrailer {
   uint64_t files = 0;
   uint64_t pages = 0;
   uint64_t magic = kMagic;
   uint64_t checksum = 0;  // Of what lies between the pages and itself.
 };
-
-template <class T>
-std::vector<T> LoadAll(std::string_view bytes) {
-  std::vector<T> values(bytes.size() / sizeof(T));
-  std::copy_n(bytes.begin(), values.size() * sizeof(T), reinterpret_cast<char*>(values.data()));
-  return values;
-}
 
 std::vector<uint64_t> EncodePage(std::span<const uint64_t> numbers) {
   const uint64_t span = numbers.back() - numbers.front();
@@ -118,14 +109,14 @@ int64_t SidecarWriter::Close() {
 }
 
 std::optional<Sidecar> Sidecar::Open(storage::ObjectStore& store, const std::string& location) try {
-  storage::Tail tail = store.ReadTail(location, 64 * kKiB);
+  storage::FileTail tail = store.ReadTail(location, 64 * kKiB);
   std::string_view bytes(*tail.bytes);
-  if (bytes.size() < sizeof(Trailer)) return std::nullopt;
-  const auto trailer = LoadLittle<Trailer>(bytes.substr(bytes.size() - sizeof(Trailer)));
+  if (bytes.size() < sizeof(SidecarTrailer)) return std::nullopt;
+  const auto trailer = LoadLittle<SidecarTrailer>(bytes.substr(bytes.size() - sizeof(SidecarTrailer)));
   if (trailer.magic != kMagic || std::max(trailer.files, trailer.pages) > INT32_MAX) return std::nullopt;
   const size_t files_bytes = trailer.files * sizeof(IndexedFile);
   const size_t pages_bytes = trailer.pages * sizeof(SidecarPage);
-  const auto footer_bytes = static_cast<int64_t>(files_bytes + pages_bytes + sizeof(Trailer));
+  const auto footer_bytes = static_cast<int64_t>(files_bytes + pages_bytes + sizeof(SidecarTrailer));
   if (footer_bytes > tail.bytes->size()) tail = store.ReadTail(location, footer_bytes);
   if (footer_bytes > tail.bytes->size()) return std::nullopt;
   bytes = std::string_view(*tail.bytes).substr(tail.bytes->size() - footer_bytes, footer_bytes - sizeof(uint64_t));
@@ -164,20 +155,20 @@ bool Sidecar::Find(std::span<const uint32_t> hashes, const Visit& visit) const {
     auto hash = std::ranges::lower_bound(hashes, numbers[0] / blocks);
     for (const uint64_t number : numbers) {
       while (hash != hashes.end() && number >= (uint64_t{*hash} + 1) * blocks) ++hash;
-      if (hash != hashes.end() && number >= *hash * blocks) Tell(number, visit);
+      if (hash != hashes.end() && number >= *hash * blocks) VisitEntry(number, visit);
     }
   });
 }
 
 bool Sidecar::ForEach(const Visit& visit) const {
   return ReadPages(AllPages(), [&](std::span<const uint64_t> numbers) {
-    for (const uint64_t number : numbers) Tell(number, visit);
+    for (const uint64_t number : numbers) VisitEntry(number, visit);
   });
 }
 
-bool Sidecar::IsWhole() const { return ReadPages(AllPages(), nullptr); }
+bool Sidecar::IsIntact() const { return ReadPages(AllPages(), nullptr); }
 
-void Sidecar::Tell(uint64_t number, const Visit& visit) const {
+void Sidecar::VisitEntry(uint64_t number, const Visit& visit) const {
   const uint64_t block = number % first_blocks_.back();
   const size_t file = std::ranges::upper_bound(first_blocks_, block) - first_blocks_.begin() - 1;
   visit(number / first_blocks_.back(), file, block - first_blocks_[file]);

@@ -27,13 +27,13 @@ uint64_t FilterBits(uint64_t hash) {
 
 }  // namespace
 
-int64_t DeletedKeys::Shape::bytes() const {
+int64_t DeletedKeys::Sizing::bytes() const {
   const size_t hashed_bytes = SlotsFor(keys) * sizeof(Slot) + FilterWordsFor(keys) * sizeof(uint64_t);
   return static_cast<int64_t>(grid.cells() > 0 ? grid.cells() * sizeof(uint16_t) : hashed_bytes);
 }
 
-DeletedKeys::DeletedKeys(Shape shape) : grid_(std::move(shape.grid)), dense_(grid_.cells() + 1) {
-  MakeRoomFor(grid_.cells() == 0 ? shape.keys : 0);
+DeletedKeys::DeletedKeys(Sizing sizing) : grid_(std::move(sizing.grid)), dense_(grid_.cells() + 1) {
+  MakeRoomFor(grid_.cells() == 0 ? sizing.keys : 0);
 }
 
 void DeletedKeys::MakeRoomFor(int64_t keys) {

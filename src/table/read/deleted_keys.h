@@ -9,25 +9,27 @@
 
 namespace meltrun::table {
 
-// For each deleted key, the rank of its newest delete: 1 for the lowest sequence number among the deletes, and so on.
-// Those on a grid get an array, which is several times faster than the hash table that the others get.
+// An in-memory lookup table for equality deletes. It maps each deleted key to the rank of its newest delete, where rank
+// 1 is the lowest sequence number among the deletes, rank 2 the next, and so on. Keys on the grid are stored in an
+// array, which is several times faster than the hash table that holds the others.
 class DeletedKeys {
  public:
-  struct Shape {
-    int64_t keys = 0;  // About this many are added, at most.
-    KeyGrid grid;
+  // What to allocate for.
+  struct Sizing {
+    int64_t keys = 0;  // An estimate of the most keys that will be added.
+    KeyGrid grid;      // With no cells, all keys go to the hash table.
 
-    int64_t bytes() const;
+    int64_t bytes() const;  // The memory that this takes.
   };
 
-  explicit DeletedKeys(Shape shape);
+  explicit DeletedKeys(Sizing sizing);
 
-  // Ranks start at 1, and with a grid must fit 16 bits.
+  // Adds the key of each row. Ranks start at 1, and must fit 16 bits if there is a grid.
   void Add(const arrow::ArrayVector& columns, uint32_t rank);
-  // Clears `live` for each key that has a delete above `rank`.
+  // Clears the `live` flag of each row whose key has a delete of a rank above `rank`.
   void ClearDeleted(const arrow::ArrayVector& columns, uint32_t rank, std::span<uint8_t> live) const;
 
-  // For keys that are not on the grid.
+  // These two use only the hash table, so they are for keys that are not on the grid. An absent key has rank 0.
   void Add(const Key& key, uint32_t rank);
   uint32_t RankOf(const Key& key) const { return slots_[SlotOf(key)].rank; }
 
@@ -35,8 +37,8 @@ class DeletedKeys {
   template <class T>
   using Array = std::vector<T, HugePageAllocator<T>>;
 
-  // Unlike a general hash map's, a probe of these costs one trip to memory. Rank 0 marks a free one.
 #pragma pack(push, 4)
+  // A slot of the open-addressing hash table, where a probe costs one cache miss. Rank 0 marks a free slot.
   struct Slot {
     uint64_t high = 0;
     uint64_t low = 0;
@@ -51,10 +53,10 @@ class DeletedKeys {
   void Prefetch(const Key& key) const;
 
   KeyGrid grid_;
-  Array<uint16_t> dense_;  // By cell, with a last one that stays 0.
+  Array<uint16_t> dense_;  // The rank for each cell of the grid, and an extra 0 for keys outside the grid.
   Array<Slot> slots_;
   size_t slots_used_ = 0;
-  // A Bloom filter of the slots. It fits the processor's cache, and most rows are not deleted.
+  // A Bloom filter of the keys in `slots_`. It fits the processor's cache, and rejects most rows, as few are deleted.
   Array<uint64_t> filter_;
 };
 

@@ -19,23 +19,24 @@ using namespace iceberg;
 constexpr int64_t kSmallGridBytes = 512 * kKiB;  // Worth it however few its keys are.
 
 // The files' bounds only choose the layout: a key outside them is still found.
-DeletedKeys::Shape ShapeFor(const std::vector<FilePtr>& files, const std::vector<FieldPath>& key, size_t ranks) {
-  DeletedKeys::Shape shape;
-  for (const FilePtr& file : files) shape.keys += std::clamp<int64_t>(file->record_count, 0, INT32_MAX);
-  if (ranks > UINT16_MAX) return shape;
+DeletedKeys::Sizing SizingFor(const std::vector<FilePtr>& files, const std::vector<FieldPath>& key, size_t ranks) {
+  DeletedKeys::Sizing sizing;
+  for (const FilePtr& file : files) sizing.keys += std::clamp<int64_t>(file->record_count, 0, INT32_MAX);
+  if (ranks > UINT16_MAX) return sizing;
   std::vector<KeyGrid::Bounds> columns;
   for (const FieldPath& path : key) {
-    if (path.field->type.id != TypeId::kInt && path.field->type.id != TypeId::kLong) return shape;
+    if (path.field->type.id != TypeId::kInt && path.field->type.id != TypeId::kLong) return sizing;
     auto& [lowest, highest] = columns.emplace_back(INT64_MAX, INT64_MIN);
     for (const FilePtr& file : files) {
       const Range range = Range::Of(*path.field, *file);
-      if (IsNull(range.lower) || IsNull(range.upper)) return shape;
+      if (IsNull(range.lower) || IsNull(range.upper)) return sizing;
       lowest = std::min(lowest, std::get<int64_t>(range.lower));
       highest = std::max(highest, std::get<int64_t>(range.upper));
     }
   }
-  shape.grid = KeyGrid::Over(std::move(columns), std::max(shape.bytes(), kSmallGridBytes) / int64_t{sizeof(uint16_t)});
-  return shape;
+  sizing.grid =
+      KeyGrid::Over(std::move(columns), std::max(sizing.bytes(), kSmallGridBytes) / int64_t{sizeof(uint16_t)});
+  return sizing;
 }
 
 }  // namespace
@@ -60,18 +61,17 @@ uint32_t EqualitySet::Plan::RankAt(int64_t sequence_number) const {
 }
 
 EqualitySet::Plan EqualitySet::MakePlan() {
-  std::set<int64_t> numbers;
-  for (const auto& [path, file] : deletes_) numbers.insert(file->sequence_number);
-  Plan plan{{std::from_range, numbers}, ShapeFor(DeleteFiles(), key_paths_, numbers.size())};
-  plan.lease = table_.environment().delete_memory->TryTake(plan.shape.bytes());
+  const std::set numbers(std::from_range, DeleteFiles() | std::views::transform(&DataFile::sequence_number));
+  Plan plan{{std::from_range, numbers}, SizingFor(DeleteFiles(), key_paths_, numbers.size())};
+  plan.lease = table_.environment().delete_memory->TryTake(plan.sizing.bytes());
   has_spilled_ = !plan.lease;
   return plan;
 }
 
-Sieve EqualitySet::SieveFor(const FilePtr& target) {
+DeleteFilter EqualitySet::FilterFor(const FilePtr& target) {
   const Plan& plan = plan_.Get([&] { return MakePlan(); });
   if (!plan.lease) {
-    return SieveOfPositions([this, &plan, target]() -> const Bitmap& {
+    return PositionDeleteFilter([this, &plan, target]() -> const Bitmap& {
       return dead_.Get([&] { return JoinOnDisk(plan); }).at(target.get());
     });
   }
@@ -111,7 +111,7 @@ void EqualitySet::ReadKeys(const std::vector<FilePtr>& files, const KeyConsumer&
 }
 
 DeletedKeys EqualitySet::Load(const Plan& plan) const {
-  DeletedKeys deleted(plan.shape);
+  DeletedKeys deleted(plan.sizing);
   const std::vector<FilePtr> files = DeleteFiles();
   ReadKeys(files, [&](size_t file, int64_t, const arrow::ArrayVector& keys) {
     deleted.Add(keys, plan.RankAt(files[file]->sequence_number));
@@ -129,8 +129,8 @@ EqualitySet::DeadByTarget EqualitySet::JoinOnDisk(const Plan& plan) const {
   Invariant(std::max(files.size(), targets_.size()) < 1U << 24U);
   const Environment& environment = table_.environment();
   const int64_t working_bytes = environment.memory_bytes / 8 / environment.pool.size();
-  const int64_t count = 1 + DeletedKeys::Shape{plan.shape.keys}.bytes() / working_bytes;
-  const auto deal = [&](const std::vector<FilePtr>& own) {
+  const int64_t count = 1 + DeletedKeys::Sizing{plan.sizing.keys}.bytes() / working_bytes;
+  const auto distribute = [&](const std::vector<FilePtr>& own) {
     Buckets<Entry> buckets(count, working_bytes / 2, environment.spill_folder);
     ReadKeys(own, [&](size_t file, uint64_t position, const arrow::ArrayVector& keys) {
       for (const Key& key : KeysOf(keys)) buckets.Add(Hash64(BytesOf<Key>({&key, 1})) % count, {key, file, position++});
@@ -142,15 +142,15 @@ EqualitySet::DeadByTarget EqualitySet::JoinOnDisk(const Plan& plan) const {
     for (const FilePtr& file : own) ranks.push_back(plan.RankAt(file->sequence_number));
     return ranks;
   };
-  Buckets<Entry> deletes = deal(files);
-  Buckets<Entry> rows = deal(targets_);
+  Buckets<Entry> deletes = distribute(files);
+  Buckets<Entry> rows = distribute(targets_);
   const std::vector<uint32_t> delete_ranks = ranks_of(files);
   const std::vector<uint32_t> target_ranks = ranks_of(targets_);
 
   DeadByTarget dead;
   for (const FilePtr& target : targets_) dead[target.get()];
   for (int64_t bucket = 0; bucket < count; ++bucket) {
-    DeletedKeys deleted({plan.shape.keys / count});
+    DeletedKeys deleted({plan.sizing.keys / count});
     deletes.Drain(bucket, [&](const Entry& entry) { deleted.Add(entry.key, delete_ranks[entry.file]); });
     // Positions ascend within a bucket, and adding those is far cheaper than inserting among another bucket's.
     std::map<size_t, Bitmap> found;

@@ -3,7 +3,6 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <map>
-#include <span>
 #include <vector>
 
 #include "base/once.h"
@@ -14,29 +13,32 @@
 
 namespace meltrun::table {
 
-// The equality deletes of one key set and one scope. They are read on first use, and dropped after the last.
+// The equality-delete files that have the same key columns and partition. They are read on first use, and released once
+// all of their targets (the data files that they apply to) are finished.
 //
-// If they fit in memory, each row's key is looked up. Otherwise they and the keys of their data files are dealt into
-// buckets on disk and joined bucket by bucket, which leaves a bitmap for each data file.
+// If the deletes fit in memory, each row's key is looked up. Otherwise they and the targets' keys are hashed into
+// buckets on disk and joined bucket by bucket, which yields a bitmap for each target.
 class EqualitySet {
  public:
   EqualitySet(const Table& table, const std::vector<int64_t>& field_ids);
 
-  // Both before any use.
+  // All delete files and targets must be added before the first call to FilterFor.
   void AddDeletes(const iceberg::FilePtr& file) { deletes_[file->path] = file; }
   void AddTarget(const iceberg::FilePtr& file);
 
-  // Threads may call these together, and apply sieves together.
-  Sieve SieveFor(const iceberg::FilePtr& target);
+  // Returns the filter that applies these deletes to a target. Safe for concurrent use, as are the filters.
+  DeleteFilter FilterFor(const iceberg::FilePtr& target);
+  // Call once for each target, when it has been read. Safe for concurrent use.
   void FinishTarget();
   bool has_spilled() const { return has_spilled_; }
 
  private:
   struct Plan {
     std::vector<int64_t> sequence_numbers;  // Ascending and distinct.
-    DeletedKeys::Shape shape;
-    MemoryShare::Lease lease;  // Null if the keys do not fit.
+    DeletedKeys::Sizing sizing;
+    MemoryShare::Lease lease;  // Null if the keys do not fit in memory.
 
+    // The number of `sequence_numbers` up to and including this one. See DeletedKeys.
     uint32_t RankAt(int64_t sequence_number) const;
   };
   using DeadByTarget = absl::flat_hash_map<const iceberg::DataFile*, iceberg::Bitmap>;
@@ -61,14 +63,16 @@ class EqualitySet {
   Once<DeadByTarget> dead_;
 };
 
+// Groups the equality-delete files of some tasks into EqualitySets, so that each file is read only once.
 class EqualityDeletes {
  public:
   explicit EqualityDeletes(const Table& table) : table_(table) {}
 
-  // All tasks must be registered before any set is applied, and each may be read once.
+  // All tasks must be registered before any set is applied, and each task may be read only once.
   void Register(const FileTask& task);
   // The sets to apply to the task's rows.
   std::vector<EqualitySet*> SetsFor(const FileTask& task) const;
+  // The number of sets that did not fit in memory.
   int64_t spilled_sets() const;
 
  private:

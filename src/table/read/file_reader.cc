@@ -61,14 +61,14 @@ class FileReader::Stream {
     for (int i = 0; i < std::ssize(file.stored_.fields); ++i) {
       const auto has_it = [&](const Type& columns) { return columns.Child(file.stored_.fields[i].id) != nullptr; };
       if (has_it(request_.columns) || has_it(request_.filter.columns) ||
-          std::ranges::any_of(request_.sieves, has_it, &Sieve::columns)) {
+          std::ranges::any_of(request_.delete_filters, has_it, &DeleteFilter::columns)) {
         stored.columns.push_back(i);
       }
     }
     views_.push_back(ViewOf(request_.columns, stored.columns, request_.compact));
     views_.push_back(ViewOf(request_.filter.columns, stored.columns, /*compact=*/true));
-    for (const Sieve& sieve : request_.sieves)
-      views_.push_back(ViewOf(sieve.columns, stored.columns, /*compact=*/false));
+    for (const DeleteFilter& deletes : request_.delete_filters)
+      views_.push_back(ViewOf(deletes.columns, stored.columns, /*compact=*/false));
     arrays_.resize(stored.columns.size());
     dictionaries_.resize(stored.columns.size());
     cursor_ = file.contents_->Read(std::move(stored));
@@ -79,7 +79,7 @@ class FileReader::Stream {
       rows_ = *rows;
       std::ranges::fill(arrays_, nullptr);
       if (request_.counts) request_.counts->read += rows_.size();
-      const int64_t left = Sift();
+      const int64_t left = ApplyFilters();
       if (left == 0) continue;
       BatchPtr batch = file_.WithLineage(Decode(views_[0]), request_.columns, rows_.begin);
       return FileRows{std::move(batch), rows_.begin, std::exchange(live_, {}), left};
@@ -130,10 +130,10 @@ class FileReader::Stream {
   }
 
   // Returns the number of rows left.
-  int64_t Sift() {
+  int64_t ApplyFilters() {
     const Filter& filter = request_.filter;
     const bool filters = filter.predicate.op != Predicate::Op::kTrue;
-    if (!filters && request_.sieves.empty()) return rows_.size();
+    if (!filters && request_.delete_filters.empty()) return rows_.size();
     live_.assign(rows_.size(), 1);
     int64_t left = rows_.size();
     if (filters) {
@@ -141,9 +141,9 @@ class FileReader::Stream {
       left = Narrow();
     }
     const int64_t matched = left;
-    for (size_t i = 0; i < request_.sieves.size() && left > 0; ++i) {
+    for (size_t i = 0; i < request_.delete_filters.size() && left > 0; ++i) {
       const BatchPtr batch = Decode(views_[2 + i]);
-      request_.sieves[i].apply(*batch, rows_.begin, live_);
+      request_.delete_filters[i].apply(*batch, rows_.begin, live_);
       left = Narrow();
     }
     if (request_.counts) request_.counts->deleted += matched - left;
@@ -167,7 +167,7 @@ class FileReader::Stream {
 
   const FileReader& file_;
   Request request_;
-  std::vector<View> views_;  // Of the result, of the filter, and of each sieve.
+  std::vector<View> views_;  // For the result, the filter, and each delete filter.
   std::unique_ptr<RowCursor> cursor_;
   arrow::ArrayDataVector dictionaries_;  // The last of each column, which has been checked.
 

@@ -11,20 +11,22 @@
 
 namespace meltrun::table {
 
-// Consecutive rows of a file, with unwanted ones still among them, so that a consumer can skip those without a copy.
+// Consecutive rows of a file. Deleted and filtered rows are flagged and not removed, so a consumer can skip them
+// without a copy.
 struct FileRows {
   BatchPtr batch;
-  int64_t first_position = 0;
-  std::vector<uint8_t> live;  // 1 or 0 for each row. Empty if all are live. The values of the others mean nothing.
+  int64_t first_position = 0;  // Of the batch's first row in the file.
+  std::vector<uint8_t> live;   // 1 or 0 for each row, or empty if all are live. A dead row's values are undefined.
   int64_t live_count = 0;
 
+  // Returns a batch of only the live rows.
   BatchPtr LiveRows() const;
 };
 
-// Gives the next rows each time it is called, and then nothing.
+// Returns the next rows on each call, and nullopt at the end.
 using FileStream = std::move_only_function<std::optional<FileRows>()>;
 
-// A condition with the fields that it reads.
+// A row predicate, with the columns that it reads.
 struct Filter {
   iceberg::Predicate predicate;
   iceberg::Type columns = iceberg::Type::Struct({});
@@ -33,16 +35,16 @@ struct Filter {
   static Filter On(const iceberg::Type& row, iceberg::Predicate predicate);
 };
 
-// Takes rows out by clearing their flags, and sees only its own columns. Those that it leaves go to the next.
-struct Sieve {
+// Applies deletes to a batch. `apply` receives only `columns`, and clears the `live` flag of each deleted row.
+struct DeleteFilter {
   iceberg::Type columns;
   std::function<void(const arrow::RecordBatch& batch, int64_t first_position, std::span<uint8_t> live)> apply;
 };
 
-// Any thread may add to these.
+// Counters of a scan, which any thread may add to.
 struct RowCounts {
-  std::atomic<int64_t> read;     // Those that statistics could not rule out.
-  std::atomic<int64_t> deleted;  // Those that passed the filter, but not the sieves.
+  std::atomic<int64_t> read;     // Rows that statistics could not rule out.
+  std::atomic<int64_t> deleted;  // Rows that matched the filter but were deleted.
 };
 
 // Reads a data or delete file as the table sees it, whatever schema it was written with. Errors name the file.
@@ -51,17 +53,17 @@ class FileReader {
   struct Request {
     iceberg::Type columns;  // By field id. The row lineage columns may be among them.
     Filter filter;
-    std::vector<Sieve> sieves;
-    Extent starts{0, INT64_MAX};  // Only the row groups that start here.
-    bool compact = false;         // As Projection::KeepCompact.
+    std::vector<DeleteFilter> delete_filters;  // Applied in order, after `filter`.
+    Extent starts{0, INT64_MAX};               // Reads only the row groups that start in this byte range.
+    bool compact = false;                      // Allows dictionaries and narrow decimals; see Projection::KeepCompact.
     RowCounts* counts = nullptr;
-    std::vector<RowRange> rows;  // As FileTask::candidates.
+    std::vector<RowRange> rows;  // If not empty, rows outside these ascending ranges may be skipped.
   };
 
   FileReader(const Table& table, iceberg::FilePtr file);
 
-  // A column is decoded only where rows are left by the time it is needed.
-  // The stream must not outlive the reader. Threads may read at the same time.
+  // Streams the requested rows. A column is decoded only for batches that still have live rows when it is needed. The
+  // stream must not outlive the reader. Threads may read concurrently.
   FileStream Read(Request request) const;
 
  private:
@@ -74,7 +76,7 @@ class FileReader {
   const iceberg::TableMetadata& table_;
   iceberg::FilePtr file_;
   std::unique_ptr<StoredFile> contents_;
-  iceberg::Type stored_;
+  iceberg::Type stored_;  // The row type that the file was written with.
 };
 
 }  // namespace meltrun::table

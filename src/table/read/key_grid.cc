@@ -39,8 +39,11 @@ std::vector<uint32_t> KeyGrid::CellsOf(const arrow::ArrayVector& columns) const 
     const auto step = [&]<class Word>(const Word* values) {
       StepAlong<Word>(values, bounds.lowest, count, stride, cells_, cells.data(), cells.size());
     };
-    column->type()->byte_width() == 4 ? step(column->data()->GetValues<uint32_t>(1))
-                                      : step(column->data()->GetValues<uint64_t>(1));
+    if (column->type()->byte_width() == 4) {
+      step(column->data()->GetValues<uint32_t>(1));
+    } else {
+      step(column->data()->GetValues<uint64_t>(1));
+    }
     if (column->null_count() == 0) continue;
     for (int64_t row = 0; row < column->length(); ++row) {
       if (column->IsNull(row)) cells[row] = cells_;

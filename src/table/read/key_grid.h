@@ -6,7 +6,8 @@
 
 namespace meltrun::table {
 
-// Numbers the keys whose columns are integers within bounds, as the cells of a box. It starts with no cell.
+// Numbers integer keys densely, so that they can index an array. Each key column is one axis of a grid, and each key
+// within the columns' bounds is a cell. A default-constructed grid has no cells.
 class KeyGrid {
  public:
   struct Bounds {
@@ -14,11 +15,11 @@ class KeyGrid {
     int64_t highest = 0;
   };
 
-  // With bounds for each column. It has no cell if it would have more than `cells_max`.
+  // Makes a grid from each column's inclusive bounds. Returns a grid with no cells if it would have over `cells_max`.
   static KeyGrid Over(std::vector<Bounds> columns, int64_t cells_max);
 
   uint32_t cells() const { return cells_; }
-  // Each row's cell, or cells() for one that has a null or lies outside. The columns are of 32 or 64 bits.
+  // Returns each row's cell, or cells() for a row that has a null or is out of bounds. Columns are 32 or 64 bits wide.
   std::vector<uint32_t> CellsOf(const arrow::ArrayVector& columns) const;
 
  private:

@@ -157,9 +157,7 @@ class DeleteIndex {
 }  // namespace
 
 std::set<std::string> FileTask::PositionDeleteIdentities() const {
-  std::set<std::string> identities;
-  for (const FilePtr& deletes : position_deletes) identities.insert(deletes->identity());
-  return identities;
+  return {std::from_range, position_deletes | std::views::transform(&DataFile::identity)};
 }
 
 double FileTask::DeadShare() const {

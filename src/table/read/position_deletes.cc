@@ -78,7 +78,7 @@ PositionDeletes::ByTarget PositionDeletes::ReadPositions(const Source& source) c
   return bitmaps;
 }
 
-Sieve SieveOfPositions(std::function<const Bitmap&()> dead) {
+DeleteFilter PositionDeleteFilter(std::function<const Bitmap&()> dead) {
   return {Type::Struct({}),
           [dead = std::move(dead)](const arrow::RecordBatch&, int64_t first, std::span<uint8_t> live) {
             const Bitmap& positions = dead();

@@ -10,21 +10,22 @@
 
 namespace meltrun::table {
 
-// Turns vectors and position-delete files into one bitmap for each data file. Every file is read once, as a stream,
-// and what it holds for a data file is kept only until that is asked for.
+// Turns deletion vectors and position-delete files into one bitmap for each data file. Every delete file is read once,
+// as a stream, and a data file's positions are held only until they are taken.
 class PositionDeletes {
  public:
   explicit PositionDeletes(const Table& table) : table_(table) {}
 
-  // Every task must be registered before the first is asked for.
+  // Every task must be registered before the first call to TakeDead.
   void Register(const FileTask& task);
-  // Once for each task. Threads may call it together.
+  // Returns the deleted positions of the task's file. Call it once for each task. Safe for concurrent use.
   iceberg::Bitmap TakeDead(const FileTask& task);
 
  private:
+  // Deleted positions, by the path of their data file.
   using ByTarget = std::map<std::string, iceberg::Bitmap, std::less<>>;
 
-  // A file of positions, or a Puffin file with the vectors in it that are needed.
+  // A position-delete file, or a Puffin file with those of its vectors that are needed.
   struct Source {
     std::map<std::string, iceberg::FilePtr> entry_by_target;
     std::set<std::string> listed_twice;  // A faulty writer may commit one data file twice.
@@ -38,7 +39,8 @@ class PositionDeletes {
   std::map<std::string, Source> sources_;
 };
 
-// Takes out the rows at the positions that `dead` gives. It is not asked before there are rows to sift.
-Sieve SieveOfPositions(std::function<const iceberg::Bitmap&()> dead);
+// Returns a filter that removes the rows at the positions that `dead` returns. `dead` is not called until there are
+// rows to filter.
+DeleteFilter PositionDeleteFilter(std::function<const iceberg::Bitmap&()> dead);
 
 }  // namespace meltrun::table

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "base/units.h"
 
 namespace meltrun::table {
@@ -97,8 +96,8 @@ FileStream Scan::Open(const Split& split) {
   FileReader::Request request{options_.columns, options_.filter,       {}, split.starts, options_.compact,
                               &counts_,         source.task.candidates};
   if (!opened.dead.isEmpty())
-    request.sieves.push_back(SieveOfPositions([&]() -> const Bitmap& { return opened.dead; }));
-  for (EqualitySet* set : source.equality_sets) request.sieves.push_back(set->SieveFor(source.task.file));
+    request.delete_filters.push_back(PositionDeleteFilter([&]() -> const Bitmap& { return opened.dead; }));
+  for (EqualitySet* set : source.equality_sets) request.delete_filters.push_back(set->FilterFor(source.task.file));
 
   return [&source, stream = opened.reader.Read(std::move(request))]() mutable -> std::optional<FileRows> {
     if (!stream) return std::nullopt;

@@ -12,29 +12,31 @@
 
 namespace meltrun::table {
 
-// Merge on read: the rows of some data files that match a filter, less those that their deletes name.
-// Queries, rewrites and the key index all read through it.
+// Merge on read: streams the rows of some data files that match a filter and are not deleted. Queries, rewrites and the
+// key index all read through it.
 class Scan {
  public:
   struct Options {
-    iceberg::Type columns;
+    iceberg::Type columns;  // The columns to return, matched by field id.
     Filter filter;
-    bool compact = false;  // As Projection::KeepCompact.
+    bool compact = false;  // Allows dictionaries and narrow decimals; see Projection::KeepCompact.
     SplitOrder order = SplitOrder::kAsGiven;
-    bool decodes_ahead = false;  // For a lone cursor: the pool's threads start on the splits that it will come to.
-    int64_t enough_ahead = INT64_MAX;  // In bytes, for a slow reader that has no use for its share of the memory.
-    // Where the tasks are registered already, if other scans share these deletes.
+    // For a scan with one cursor: the pool's threads start decoding the splits that come next.
+    bool decodes_ahead = false;
+    // Limits the bytes read ahead, for a slow consumer that would not benefit from the full memory budget.
+    int64_t enough_ahead = INT64_MAX;
+    // If set, equality deletes shared with other scans. The tasks must already be registered with it.
     const EqualityDeletes* shared_deletes = nullptr;
   };
 
-  // One thread's way through a scan. It takes the next split that no cursor has taken, so a lone one reads in order.
+  // One thread's reader of a scan. It takes the next split that no cursor has taken, so a single cursor reads in order.
   class Cursor {
    public:
     explicit Cursor(Scan& scan) : scan_(scan) {}
 
-    // Nothing once every split is taken and its own are read.
+    // Returns nullopt once this cursor has finished its split and no split is left to take.
     std::optional<FileRows> Next();
-    // The split that the last rows came from.
+    // The indexes of the split and of the task that the last rows came from.
     size_t split() const { return split_; }
     size_t task() const { return scan_.splits_[split_].task; }
 
@@ -52,11 +54,12 @@ class Scan {
   size_t split_count() const { return splits_.size(); }
   size_t splits_taken() const { return next_split_; }
   const RowCounts& counts() const { return counts_; }
-  // Those that apply to some task.
+  // The number of distinct delete files that apply to the tasks.
   int64_t delete_file_count() const { return delete_file_count_; }
   int64_t spilled_delete_sets() const { return equality_deletes_.spilled_sets(); }
 
  private:
+  // A task's open file and deleted positions, which its splits share.
   struct Opened {
     FileReader reader;
     iceberg::Bitmap dead;
@@ -84,7 +87,8 @@ class Scan {
   std::mutex mutex_;
   std::atomic<size_t> next_split_;
   int64_t bytes_ahead_ = 0;
-  std::deque<Ahead<FileStream>> ahead_;  // From the next split on. Last, since its work uses the rest.
+  // Splits being read ahead, from `next_split_` on. Declared last, since their work uses the other members.
+  std::deque<Ahead<FileStream>> ahead_;
 };
 
 }  // namespace meltrun::table

@@ -7,21 +7,22 @@
 
 namespace meltrun::table {
 
-// What one thread reads in one go: the row groups of a task's file that start within an extent.
+// The unit of work of a scan's thread: the row groups of one file that start within a byte range.
 struct Split {
-  size_t task = 0;
+  size_t task = 0;  // An index into the scan's tasks.
   Extent starts;
   int64_t bytes = 0;
-  int64_t cost = 0;  // An estimate of the work, with its deletes, in bytes of data that take as long.
+  int64_t cost = 0;  // The estimated work, deletes included, as the bytes of plain data that take as long to read.
 };
 
 enum class SplitOrder {
   kAsGiven,
-  // Threads take the next split when they are free, so this deals the longest to the least loaded.
+  // Threads take the next split when they are free, so starting with the costliest balances their load.
   kLongestFirst,
 };
 
-// In either order, tasks that share a partition's delete files stay together, so that those are held only briefly.
+// Cuts the tasks' files into splits. In either order, tasks that share a partition's delete files stay together, so
+// that those deletes are held in memory only briefly.
 std::vector<Split> PlanSplits(const iceberg::TableMetadata& table, const std::vector<FileTask>& tasks,
                               SplitOrder order);
 

@@ -12,7 +12,7 @@ namespace {
 
 class ParquetFile final : public StoredFile {
  public:
-  ParquetFile(const storage::Tail& tail, FetchExtents fetch, const iceberg::DataFile& file)
+  ParquetFile(const storage::FileTail& tail, FetchExtents fetch, const iceberg::DataFile& file)
       : reader_(tail.bytes, tail.file_size, std::move(fetch)) {
     if (reader_.footer().rows() < file.record_count) {
       throw Error(fmt::format("the file has {}, and its manifest says {}", Counted(reader_.footer().rows(), "row"),
@@ -30,7 +30,7 @@ class ParquetFile final : public StoredFile {
 
 class AvroCursor final : public RowCursor {
  public:
-  AvroCursor(std::optional<avro::Reader> reader, int64_t rows_required)
+  AvroCursor(std::optional<avro::ContainerReader> reader, int64_t rows_required)
       : reader_(std::move(reader)), rows_required_(rows_required) {}
 
   std::optional<RowRange> Next() override {
@@ -46,7 +46,7 @@ class AvroCursor final : public RowCursor {
   }
 
  private:
-  std::optional<avro::Reader> reader_;
+  std::optional<avro::ContainerReader> reader_;
   int64_t rows_required_;
   BatchPtr batch_;
   RowRange rows_;
@@ -58,7 +58,7 @@ class AvroFile final : public StoredFile {
   static constexpr int64_t kPieceBytes = 4 * kMiB;
 
   // A file that is cut between two blocks looks whole, so one that is shorter than recorded must have its rows.
-  AvroFile(const storage::Tail& tail, FetchExtents fetch, const iceberg::DataFile& file)
+  AvroFile(const storage::FileTail& tail, FetchExtents fetch, const iceberg::DataFile& file)
       : fetch_(std::move(fetch)),
         size_(tail.file_size),
         start_(tail.bytes->size() == size_ ? tail.bytes : PieceAt(0)()),
@@ -69,7 +69,7 @@ class AvroFile final : public StoredFile {
   std::optional<int> LeafAt(std::span<const int>) const override { return std::nullopt; }
 
   std::unique_ptr<RowCursor> Read(Request request) const override {
-    std::optional<avro::Reader> reader;
+    std::optional<avro::ContainerReader> reader;
     if (request.starts.offset == 0) reader.emplace(NewReader()).Select(request.columns);
     return std::make_unique<AvroCursor>(std::move(reader), rows_required_);
   }
@@ -77,8 +77,8 @@ class AvroFile final : public StoredFile {
  private:
   LazyBytes PieceAt(int64_t offset) const { return fetch_({{offset, std::min(kPieceBytes, size_ - offset)}})[0]; }
 
-  avro::Reader NewReader() const {
-    return avro::Reader(start_, [this, offset = start_->size(), next = LazyBytes()]() mutable -> BufferPtr {
+  avro::ContainerReader NewReader() const {
+    return avro::ContainerReader(start_, [this, offset = start_->size(), next = LazyBytes()]() mutable -> BufferPtr {
       if (offset == size_) return nullptr;
       BufferPtr piece = next ? next() : PieceAt(offset)();
       offset += piece->size();
@@ -105,7 +105,7 @@ std::unique_ptr<StoredFile> StoredFile::Open(storage::ObjectStore& store, const 
   }
   // One request brings the true size, Parquet's footer, and all of a small file.
   const int64_t small_bytes = is_avro ? AvroFile::kPieceBytes : store.RequestPool(file.path) ? kMiB : 256 * kKiB;
-  const storage::Tail tail = store.ReadTail(file.path, file.size_bytes <= small_bytes ? small_bytes : 64 * kKiB);
+  const storage::FileTail tail = store.ReadTail(file.path, file.size_bytes <= small_bytes ? small_bytes : 64 * kKiB);
   const FetchExtents fetch = std::bind_front(storage::FetchRanges, std::ref(store), file.path);
   return At(file.path, [&]() -> std::unique_ptr<StoredFile> {
     if (is_avro) return std::make_unique<AvroFile>(tail, fetch, file);

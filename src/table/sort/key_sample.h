@@ -9,10 +9,11 @@
 
 namespace meltrun::table {
 
-// The keys of a batch in each field of an order alone.
+// Returns the batch's sort keys for each field of `order` separately. `row` is the batch's type.
 std::vector<SortKeys> KeysOfEachField(const arrow::RecordBatch& batch, const iceberg::Type& row, const RowOrder& order);
 
-// About so many of the rows of `inputs`, or fewer if they would take more than `bytes_max`.
+// Samples the sort keys of about `rows` rows of `inputs`, or of fewer if they would take more than `bytes_max`. The
+// same inputs give the same sample. `on_step` is called often, and may throw to cancel.
 KeySample SampleKeys(const Table& table, const std::vector<FileTask>& inputs, const RowOrder& order, int64_t rows,
                      int64_t bytes_max, const std::function<void()>& on_step);
 

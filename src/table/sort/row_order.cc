@@ -49,11 +49,11 @@ Json RowOrder::ToJson() const { return {{"z", is_z}, {"fields", iceberg::ToJson(
 
 RowOrder RowOrder::FromJson(const Json& json) { return {SortOrderFromJson(json.at("fields")), json.at("z")}; }
 
-std::string MarkOf(const RowOrder& order, Standing standing) {
+std::string SortedFileSuffix(const RowOrder& order, SortState state) {
   std::string text = order.is_z ? "z" : "";
   for (const auto& [source_id, transform, descending, nulls_first] : order.fields)
     text += fmt::format("({},{},{:d},{:d})", source_id, transform.ToString(), descending, nulls_first);
-  return fmt::format("-{}{:08x}", standing == Standing::kSettled ? 's' : 'p', Crc32(text));
+  return fmt::format("-{}{:08x}", state == SortState::kSettled ? 's' : 'p', Crc32(text));
 }
 
 bool IsSettled(const DataFile& file) {

@@ -89,15 +89,15 @@ struct KeyDraft {
   std::vector<char*> ends;
 };
 
-struct Entry {
+struct SortEntry {
   uint64_t head;
   int32_t row;
 };
 
 // The keys agree in their first `depth` bytes. It sorts by the eight from where they differ, as a number, and then
 // each tie by the rest.
-void SortFrom(size_t depth, std::span<Entry> entries, const arrow::BinaryArray& keys, int levels_left) {
-  const auto rest = [&](const Entry& entry) {
+void SortFrom(size_t depth, std::span<SortEntry> entries, const arrow::BinaryArray& keys, int levels_left) {
+  const auto rest = [&](const SortEntry& entry) {
     const std::string_view key = keys.GetView(entry.row);
     return key.substr(std::min(depth, key.size()));
   };
@@ -111,9 +111,9 @@ void SortFrom(size_t depth, std::span<Entry> entries, const arrow::BinaryArray& 
     if (!own.starts_with(common)) common = {common.begin(), std::ranges::mismatch(common, own).in1};
   }
   depth += common.size();
-  for (Entry& entry : entries) entry.head = HeadOf(rest(entry));
-  if (!std::ranges::is_sorted(entries, {}, &Entry::head)) std::ranges::sort(entries, {}, &Entry::head);
-  for (const auto tie : entries | std::views::chunk_by([](Entry a, Entry b) { return a.head == b.head; })) {
+  for (SortEntry& entry : entries) entry.head = HeadOf(rest(entry));
+  if (!std::ranges::is_sorted(entries, {}, &SortEntry::head)) std::ranges::sort(entries, {}, &SortEntry::head);
+  for (const auto tie : entries | std::views::chunk_by([](SortEntry a, SortEntry b) { return a.head == b.head; })) {
     if (tie.size() > 1) SortFrom(depth + sizeof(uint64_t), tie, keys, levels_left - 1);
   }
 }
@@ -150,10 +150,10 @@ SortKeys SortKeysOf(std::span<const uint64_t> words, uint64_t first_number) {
 uint64_t NumberIn(std::string_view key) { return LoadBig<uint64_t>(key.substr(key.size() - sizeof(uint64_t))); }
 
 std::vector<int32_t> InOrder(const arrow::BinaryArray& keys) {
-  std::vector<Entry> entries(keys.length());
-  for (int32_t row = 0; Entry& entry : entries) entry.row = row++;
+  std::vector<SortEntry> entries(keys.length());
+  for (int32_t row = 0; SortEntry& entry : entries) entry.row = row++;
   SortFrom(0, entries, keys, /*levels_left=*/32);
-  return {std::from_range, entries | std::views::transform(&Entry::row)};
+  return {std::from_range, entries | std::views::transform(&SortEntry::row)};
 }
 
 }  // namespace meltrun::table

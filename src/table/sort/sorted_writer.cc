@@ -64,12 +64,12 @@ SortedWriter::SortedWriter(const Table& table, const std::vector<FileTask>& inpu
       curve_.emplace(SampleKeys(table, inputs, sorting_.order, 32'768, sample_bytes, on_step), fields, files_).cells();
 }
 
-// In their order: the nulls, the NaNs and the other values of the parted field.
+// Counts the nulls, the NaNs and the other values of `null_split_field` as cells, in their sort order.
 void SortedWriter::CountPlainCells(const arrow::RecordBatch& batch) {
   rows_by_cell_.resize(5);
   int64_t& others = rows_by_cell_[2] += batch.num_rows();
-  if (!sorting_.parted_field) return;
-  const SortField& field = sorting_.order.fields.at(*sorting_.parted_field);
+  if (!sorting_.null_split_field) return;
+  const SortField& field = sorting_.order.fields.at(*sorting_.null_split_field);
   const ArrayPtr column = ColumnAt(batch, PathOf(row_, field.source_id));
   const int64_t nans = CountNans(*column);
   rows_by_cell_[field.nulls_first ? 0 : 4] += column->null_count();
@@ -92,14 +92,14 @@ void SortedWriter::Write(const BatchPtr& batch) {
   sorter_.Add(batch, SortKeysOf(positions, first));
 }
 
-std::vector<DataFile> SortedWriter::Finish(Places::Recorder& places) {
+std::vector<DataFile> SortedWriter::Finish(RowPermutation::Recorder& places) {
   if (rows_ == 0) return {};
   const RowOrder& order = sorting_.order;
   DataFile prototype{.partition = partition_};
   if (!order.is_z) prototype.sort_order_id = FindSortOrder(table_.metadata(), order.fields);
   // In another order the rows may take far more than they did, which only the first file shows.
   FileWriter writer(table_.environment(), table_.metadata(),
-                    {row_, prototype, 4 * file_bytes_, MarkOf(order, sorting_.standing), order.SourceIds()});
+                    {row_, prototype, 4 * file_bytes_, SortedFileSuffix(order, sorting_.state), order.SourceIds()});
   FileCutter cutter(rows_by_cell_, rows_, order.is_z);
   int64_t rows_left = cutter.RowsOfNextFile(1 + (rows_ - 1) / files_);
   int64_t rows_written = 0;

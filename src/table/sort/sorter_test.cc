@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "table/sort/places.h"
+#include "table/sort/row_permutation.h"
 #include "table/sort/z_curve.h"
 #include "testing/warehouse.h"
 
@@ -74,13 +74,13 @@ TEST(Sorter, AgreesWithAStableSortInAnyMemory) {
   }
 }
 
-TEST(Places, AreFoundAcrossBucketsOnDisk) {
+TEST(RowPermutation, PlacesAreFoundAcrossBucketsOnDisk) {
   test::Warehouse warehouse;
   warehouse.environment.memory_bytes = kMiB;
   warehouse.environment.spill = std::make_shared<Spill>(0, warehouse.folder.path);
   constexpr uint64_t kRows = 600'011;  // A prime, so that any step visits all.
   for (const int64_t said : {300'000, 2'000'000}) {
-    Places::Recorder recorder(warehouse.environment, said);
+    RowPermutation::Recorder recorder(warehouse.environment, said);
     for (uint64_t place = 0; place < kRows; ++place) recorder.Next(place * 7919 % kRows);
     const std::vector<uint64_t> rows = {0, 4095, 4096, 262'143, 262'144, kRows - 1};
     for (const auto [row, place] : std::views::zip(rows, std::move(recorder).Finish().Of(rows)))

@@ -5,17 +5,16 @@
 #include <numeric>
 
 #include "base/bytes.h"
+#include "table/keys.h"
 
 namespace meltrun::table {
 namespace {
 
 constexpr size_t kQuantiles = 4096;  // Few enough to be searched in the processor's cache.
 
-// As lower_bound, but without branches for the processor to guess.
+// Like std::lower_bound, but without branches.
 size_t CountBelow(std::span<const uint64_t> sorted, uint64_t value) {
-  size_t first = 0;
-  for (size_t count = sorted.size(); count > 1; count -= count / 2)
-    first += static_cast<size_t>(sorted[first + count / 2 - 1] < value) * (count / 2);
+  const size_t first = CountBefore(sorted.size(), [&](size_t index) { return sorted[index] < value; });
   return first + (sorted[first] < value ? 1 : 0);
 }
 

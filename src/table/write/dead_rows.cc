@@ -37,9 +37,9 @@ void PutVectors(storage::ObjectStore& store, const std::string& location, std::s
   store.Put(location, file);
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::kDenied) throw;
-  throw Error(error.what(), error.hint() +
-                                "\nSome table buckets take no Puffin files. There, use --deletes equality, or a table "
-                                "with --format-version 2.");
+  throw error.As(ErrorKind::kFailed)
+      .With(Remedy::Advice("Some table buckets take no Puffin files. There, use --deletes equality, or a table with "
+                           "--format-version 2."));
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ void DeadRows::Load(std::span<const FileTask* const> tasks) {
     dead_[task->file->path] = {task->PositionDeleteIdentities(), stored.TakeDead(*task)};
 }
 
-void DeadRows::Add(const std::vector<More>& more, Change& change) {
+void DeadRows::Add(const std::vector<NewDeletes>& more, Change& change) {
   std::vector<const FileTask*> touched;
   for (const auto& [task, positions] : more) {
     Dead& dead = dead_.at(task->file->path);

@@ -60,7 +60,7 @@ class ParquetEncoder final : public FileEncoder {
 // Avro keeps no statistics, so they are taken here for the manifest.
 class AvroEncoder final : public FileEncoder {
  public:
-  AvroEncoder(Type row, const avro::WriteOptions& options, FileFormat::Sink sink)
+  AvroEncoder(Type row, const avro::ContainerOptions& options, FileFormat::Sink sink)
       : row_(std::move(row)), writer_(*ToArrow(row_), options, std::move(sink)) {}
 
   void Write(const BatchPtr& batch) override {
@@ -81,7 +81,7 @@ class AvroEncoder final : public FileEncoder {
   Type row_;
   std::vector<FieldPath> paths_ = PrimitivePaths(row_);
   FileMetrics::ById metrics_;
-  avro::Writer writer_;
+  avro::ContainerWriter writer_;
 };
 
 // The `write.` properties by the rest of their names. For delete files, those under `write.delete.` come first.
@@ -109,7 +109,7 @@ class WriteProperties {
   bool for_deletes_;
 };
 
-// Names that are not those of suitable columns are passed over, as a column may have been dropped or be yet to come.
+// Names that are not those of suitable columns are skipped, as a column may have been dropped or be yet to come.
 std::map<std::string, parquet::WriteOptions::BloomFilter> BloomFiltersOf(const TableMetadata& table) {
   std::map<std::string, parquet::WriteOptions::BloomFilter> filters;
   const int64_t bytes_max = IntegerProperty(table.properties, "write.parquet.bloom-filter-max-bytes", kMiB, 1);
@@ -147,8 +147,8 @@ FileFormat FileFormat::Of(const TableMetadata& table, Content content, int64_t b
   const WriteProperties properties(table, content);
   const std::string name = absl::AsciiStrToUpper(properties.Text("format.default", "parquet"));
   if (name == "AVRO") {
-    const avro::WriteOptions options{avro::CodecNamed(properties.Text("avro.compression-codec", "gzip")),
-                                     properties.Level("avro")};
+    const avro::ContainerOptions options{avro::CodecNamed(properties.Text("avro.compression-codec", "gzip")),
+                                         properties.Level("avro")};
     return {name, std::min(buffer_bytes_max, 8 * kMiB), Opener<AvroEncoder>(options)};
   }
   if (name != "PARQUET") {

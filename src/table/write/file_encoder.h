@@ -10,28 +10,32 @@
 
 namespace meltrun::table {
 
-// Turns rows into the bytes of one file.
+// Encodes rows as the bytes of one Parquet or Avro file.
 class FileEncoder {
  public:
   virtual ~FileEncoder() = default;
 
   virtual void Write(const BatchPtr& batch) = 0;
-  // Sets the file's split offsets, and the metrics of its primitive fields with their bounds whole.
+  // Finishes the file, and sets in `file` the split offsets and the metrics of primitive fields. Bounds are not
+  // truncated.
   virtual void Close(iceberg::DataFile& file) = 0;
 };
 
-// How a table's `write.*` properties want one kind of file written.
+// How data files or delete files are encoded, according to a table's `write.*` properties.
 struct FileFormat {
+  // Receives the encoded bytes, in order.
   using Sink = std::function<void(std::string_view)>;
 
-  // Throws if a property has a value that cannot be honoured. An encoder holds up to `buffer_bytes_max` of rows.
+  // Throws if a property has an unsupported value. An encoder buffers up to `buffer_bytes_max` of rows, and may encode
+  // columns in parallel on `pool`.
   static FileFormat Of(const iceberg::TableMetadata& table, iceberg::Content content, int64_t buffer_bytes_max,
                        ThreadPool* pool = nullptr);
 
-  std::string name;  // As in DataFile::format.
-  int64_t buffer_bytes = 0;
+  std::string name;          // As in DataFile::format.
+  int64_t buffer_bytes = 0;  // How much an encoder buffers.
+  // Makes the encoder for one file.
   std::function<std::unique_ptr<FileEncoder>(const iceberg::Type& row, Sink sink)> open;
-  bool takes_compact = false;  // As Projection::KeepCompact.
+  bool takes_compact = false;  // Accepts dictionaries and narrow decimals; see Projection::KeepCompact.
 };
 
 }  // namespace meltrun::table

@@ -10,7 +10,8 @@
 
 namespace meltrun::table {
 
-// Stable. It counts by the highest bits in which the keys differ, which is several times faster than comparing.
+// Stably sorts `items` by the Key that `key_of` returns. It is a radix sort on the highest bits in which the keys
+// differ, which is several times faster than a comparison sort.
 template <class Item, class KeyOf>
 void SortByKey(std::span<Item> items, KeyOf key_of) {
   constexpr size_t kCountedMin = 64;

@@ -9,75 +9,83 @@
 
 namespace meltrun::table {
 
-// Changes to rows, in order. Columns go by name.
+// A sequence of inserts, updates and deletes for one table. Columns are matched to the table's by name.
 struct ChangeBatch {
   static constexpr int32_t kNone = -1;
 
-  // Removes the row with an old key, puts a new row in place of any with its key, or both.
+  // One change: deletes the row that has an old key, upserts a new row, or does both.
   struct Step {
-    int32_t old_key = kNone;
-    int32_t row = kNone;
+    int32_t old_key = kNone;  // An index into `old_keys`.
+    int32_t row = kNone;      // An index into `rows`.
   };
 
-  // A row that leaves a column as it was. Its own value there means nothing.
+  // Marks a row that keeps its old value in some column. What `rows` holds in that column is ignored.
   struct Unchanged {
-    int32_t row;
-    bool needs_old_row;  // Otherwise the value is null without one.
-    int64_t offset = 0;  // Of its record in `stream`.
+    int32_t row;         // An index into `rows`.
+    bool needs_old_row;  // If there is no old row: true throws LostValue, and false makes the value null.
+    int64_t offset = 0;  // The offset of the row's record in `stream`.
     // A static error that says why the old row is needed. Null if the column holds a placeholder for a large value.
     const Error* reason = nullptr;
   };
 
-  bool truncates = false;  // Before the steps.
+  bool truncates = false;  // Removes all of the table's rows before the steps are applied.
   BatchPtr rows;
-  // To a table without a key every row is appended. There this is null, or whole rows: one copy of each is removed.
+  // The keys that the steps delete. In a table without a key, all `rows` are appended, and this is either null or whole
+  // rows, of which one copy each is deleted.
   BatchPtr old_keys;
-  std::vector<Step> steps;                                  // Empty for such a table.
-  std::map<std::string, std::vector<Unchanged>> unchanged;  // By column.
-  std::string stream;
-  std::vector<int32_t> new_rows;  // Some whose keys are known to have had no row.
+  std::vector<Step> steps;                                  // In order. Empty for a table without a key.
+  std::map<std::string, std::vector<Unchanged>> unchanged;  // By column name.
+  std::string stream;                                       // The name of the source stream that the changes came from.
+  std::vector<int32_t> new_rows;  // Indexes of some `rows` whose keys are known to have had no row before.
+  // For each row, a hash of its position in the source. Empty unless rows are sampled by position.
+  std::vector<uint64_t> position_hashes;
 };
 
-// The net effect of some changes.
+// The net effect of a sequence of changes: for each key, only its last version.
 struct FoldedChanges {
-  // Where a key's last value of some column is. With neither place it is null.
+  // Where to find a key's final value in one column. If both indexes are kNone, the value is null.
   struct Origin {
-    int32_t row = ChangeBatch::kNone;
-    int32_t stored_key = ChangeBatch::kNone;  // In the table's row with this one of `keys`.
-    // The first change that needs it to exist, if one does.
+    int32_t row = ChangeBatch::kNone;         // An index into `rows`.
+    int32_t stored_key = ChangeBatch::kNone;  // An index into `keys`: the value is in that key's stored row.
+    // The first change that requires the value to exist, and its batch. Null if no change does.
     const ChangeBatch* batch = nullptr;
     const ChangeBatch::Unchanged* change = nullptr;
   };
 
-  Batches rows;
-  std::vector<int32_t> surviving_rows;  // Ascending.
+  Batches rows;                         // All new rows, including those that later changes replaced.
+  std::vector<int32_t> surviving_rows;  // Ascending indexes of the `rows` to write.
 
-  std::vector<Key> keys;                  // Every key that was touched, sorted.
-  std::vector<int32_t> row_of_key;        // Its last version among `rows`, or kNone if it ended deleted.
-  BatchPtr key_values;                    // The key columns, with repeats. Or whole rows to remove.
-  std::vector<int32_t> value_of_key;      // A row of `key_values` that has it.
-  std::vector<int32_t> replacing_values;  // Those of `value_of_key` whose keys the table may have a row of.
-  std::map<std::string, std::vector<Origin>> origins;  // For each key, of the columns that some row left unchanged.
+  std::vector<Key> keys;                  // Every key that was changed, sorted.
+  std::vector<int32_t> row_of_key;        // For each key, its last version in `rows`, or kNone if it ends deleted.
+  BatchPtr key_values;                    // The key columns, with repeats. Without a key, the whole rows to delete.
+  std::vector<int32_t> value_of_key;      // For each key, a row of `key_values` that has it.
+  std::vector<int32_t> replacing_values;  // The subset of `value_of_key` for which the table may have an old row.
+  // For each column that some row left unchanged, by name: the origin of each key's value.
+  std::map<std::string, std::vector<Origin>> origins;
 };
 
-// The changes that wait for a commit. They hold keys and no positions, so that no other commit can outdate them.
+// The changes that wait for a commit. They refer to rows by key and not by position, so no other commit can invalidate
+// them.
 class PendingChanges {
  public:
   void Add(ChangeBatch batch);
-  // Converts the rows to another type now, so that a value which would be lost throws here. Then nothing changes.
+  // Converts the rows to another type now. Throws, changing nothing, if a value would be lost.
   void Convert(const iceberg::Type& row);
   // Removes a column's values from the rows.
   void DropColumn(const std::string& name);
-  // `key` is a struct of some of `row`'s columns, or of none.
+  // Returns the net effect of the changes, with rows of type `row`. `key` is a struct of the key columns, and is empty
+  // for a table without a key. The result points into this object.
   FoldedChanges Fold(const iceberg::Type& row, const iceberg::Type& key) const;
 
   bool empty() const { return batches_.empty(); }
+  // An estimate of the memory that the changes take, including what committing them will need.
   int64_t bytes() const { return bytes_; }
   const std::vector<ChangeBatch>& batches() const { return batches_; }
 
  private:
   std::vector<BatchPtr> Projected(BatchPtr ChangeBatch::* part, const iceberg::Type& type) const;
 
+  // Follows each key through the steps to find where its final value of `column` comes from.
   std::vector<FoldedChanges::Origin> Trace(const std::string& column, const FoldedChanges& folded,
                                            std::span<const int32_t> key_of_value) const;
 

@@ -2,10 +2,8 @@
 
 #include <arrow/array/concatenate.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/error.h"
 #include "iceberg/evolution.h"
@@ -42,13 +40,6 @@ void AddRewrite(const Table& table, const std::vector<FileTask>& inputs, const R
   for (const DataFile& output : change.added) change.transient.insert(output.path);
   change.rewrites_sequence_number = table.current_snapshot()->sequence_number;
   DropUnusedDeletes(table, change);
-}
-
-// A replaced column has a new field id, and a key that is kept in a property goes by those.
-void RenumberKeyProperty(const TableMetadata& before, TableMetadata& after) {
-  if (!after.properties.contains(kKeyProperty)) return;
-  const Type key = KeyNamed(after, KeyColumns(before));
-  after.properties[kKeyProperty] = fmt::to_string(fmt::join(key.fields | std::views::transform(&Field::id), ","));
 }
 
 const Field& TopLevelColumn(const TableMetadata& table, const std::string& name) {
@@ -90,7 +81,9 @@ void RetypeColumns(Table& table, const Type& known, const Type& wanted, const An
     const bool writes_defaults = with_defaults.schema().row != change.metadata.schema().row;
     if (replaced.empty() && !writes_defaults) return std::nullopt;
     Widened(table.metadata(), known);
-    RenumberKeyProperty(table.metadata(), change.metadata);
+    // A replaced column has a new field id, and the key property lists field ids.
+    if (change.metadata.properties.contains(kKeyProperty))
+      SetKeyProperty(change.metadata, KeyColumns(table.metadata()));
     if (annotate) annotate(change.metadata.properties);
     AddRewrite(table, writes_defaults ? CurrentTasks(table) : FilesWithValuesOf(table, replaced), {with_defaults},
                change);

@@ -4,30 +4,33 @@
 
 #include "table/table.h"
 
-// Changes of schema that Iceberg cannot make in metadata alone. Each rewrites files, and commits with them.
+// Schema changes that Iceberg cannot make in metadata alone. Each rewrites data files, and commits the new schema
+// together with them.
 namespace meltrun::table {
 
-// Edits the properties of the version that a commit builds on, so that other writers' edits are kept.
+// Edits a table's properties as part of a commit. It is applied to the version that each attempt builds on, so other
+// writers' edits are kept.
 using Annotate = std::function<void(Properties&)>;
 
-// Changes column types in ways that Iceberg has no promotion for, in one commit: each such column is replaced by a new
-// one of its name, and the files that hold values of it are rewritten. It also adds the columns whose initial default
-// the table's metadata cannot hold, by writing the default into every row. Throws, changing nothing, if a value would
-// be lost.
+// Changes the table's row type to `wanted` where Iceberg has no promotion for that, in one commit. Each such column is
+// replaced by a new one of the same name, and the files that have values in it are rewritten. A new column whose
+// initial default the metadata cannot hold is added by writing the default into every row. Throws, changing nothing, if
+// a value would be lost.
 //
-// `known` is the row type that the caller last saw, and `annotate` takes effect in the same commit.
+// `known` is the row type that the caller last saw. `annotate` takes effect in the same commit.
 void RetypeColumns(Table& table, const iceberg::Type& known, const iceberg::Type& wanted, const Annotate& annotate);
 
-// `row` without the initial defaults that `table` cannot hold: those of nested columns, and all before format
-// version 3.
+// Returns `row` without the initial defaults that the table's metadata cannot hold: those of nested columns, and all
+// defaults before format version 3.
 iceberg::Type WithStorableDefaults(iceberg::Type row, const Table& table);
 
-// Gives the column `kept` the values of the column `dropped` wherever it is null, and drops that one.
-// Where both have a value, that of `kept` stays, unless it `prefers_dropped`.
+// Fills the nulls of the column `kept` from the column `dropped`, and drops the latter, in one commit. Where both have
+// a value, that of `kept` wins unless `prefers_dropped` is set.
 void MergeTwoColumns(Table& table, const std::string& dropped, const std::string& kept, bool prefers_dropped,
                      const Annotate& annotate);
 
-// The table's metadata with its schema widened to hold `row`. Throws if another writer has made that impossible.
+// Returns `table` with columns added and promoted to hold `row`. Throws ErrorKind::kOvertaken if another writer has
+// changed a column to an incompatible type.
 iceberg::TableMetadata Widened(iceberg::TableMetadata table, const iceberg::Type& row);
 
 }  // namespace meltrun::table

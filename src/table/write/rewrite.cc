@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "iceberg/arrow_types.h"
 #include "table/read/scan.h"
-#include "table/sort/dealer.h"
+#include "table/sort/shuffle_writer.h"
 #include "table/write/file_writer.h"
 #include "table/write/partitioned.h"
 
@@ -32,7 +32,7 @@ void AddLive(const FileRows& rows, Bitmap& live) {
   live.addMany(positions.size(), positions.data());
 }
 
-std::vector<Rewrite::Origin> ReadAll(Scan& scan, size_t inputs, const Reading& reading,
+std::vector<Rewrite::Origin> ReadAll(Scan& scan, size_t inputs, const InputOptions& reading,
                                      const std::function<void(const FileRows&)>& consume) {
   std::vector<Rewrite::Origin> origins(inputs);
   Scan::Cursor cursor(scan);
@@ -54,7 +54,8 @@ std::vector<Rewrite::Origin> ReadAll(Scan& scan, size_t inputs, const Reading& r
 // Rows of an older spec may scatter over any number of partitions, so they are regrouped a memory's worth at a time.
 class Regrouper {
  public:
-  Regrouper(const Environment& environment, const RewriteTarget& target, const Type& row, Places::Recorder& places)
+  Regrouper(const Environment& environment, const RewriteTarget& target, const Type& row,
+            RowPermutation::Recorder& places)
       : environment_(environment), target_(target), row_(row), places_(places) {}
 
   void Write(const BatchPtr& batch) {
@@ -85,7 +86,7 @@ class Regrouper {
   const Environment& environment_;
   const RewriteTarget& target_;
   const Type& row_;
-  Places::Recorder& places_;
+  RowPermutation::Recorder& places_;
   std::vector<DataFile> outputs_;
   uint64_t rows_flushed_ = 0;
   std::vector<BatchPtr> gathered_;
@@ -95,7 +96,7 @@ class Regrouper {
 }  // namespace
 
 std::vector<Rewrite::Origin> FindLiveRows(const Table& table, const std::vector<FileTask>& inputs,
-                                          const Reading& reading) {
+                                          const InputOptions& reading) {
   Scan scan(table, inputs, {.columns = Type::Struct({}), .shared_deletes = reading.shared_deletes});
   std::vector<Rewrite::Origin> live = ReadAll(scan, inputs.size(), reading, [](const FileRows&) {});
 
@@ -130,7 +131,7 @@ std::vector<Bitmap> Rewrite::PositionsAt(const Bitmap& chosen) const {
 }
 
 Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, const RewriteTarget& target,
-                     const Reading& reading) {
+                     const InputOptions& reading) {
   const Type from = WithLineage(table.metadata());
   const Type to = WithLineage(target.metadata);
   Projection convert(from, to, Projection::Match::kByName);
@@ -144,7 +145,7 @@ Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, co
       {.columns = from, .compact = compact, .enough_ahead = kBytesAhead, .shared_deletes = reading.shared_deletes});
   int64_t rows_max = 0;
   for (const FileTask& input : inputs) rows_max += input.file->record_count;
-  Places::Recorder places(table.environment(), rows_max);
+  RowPermutation::Recorder places(table.environment(), rows_max);
   Rewrite rewrite;
   const auto fill = [&](auto& writer) -> auto& {
     rewrite.origins = ReadAll(scan, inputs.size(), reading, [&](const FileRows& rows) {
@@ -156,8 +157,8 @@ Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, co
   if (!keeps_partition) {
     Regrouper writer(table.environment(), target, to, places);
     rewrite.outputs = fill(writer).Finish();
-  } else if (target.sorting && target.deals) {
-    Dealer writer(table, partition, to, *target.sorting, [&] { reading.on_rows(0); });
+  } else if (target.sorting && target.shuffles) {
+    ShuffleWriter writer(table, partition, to, *target.sorting, [&] { reading.on_rows(0); });
     rewrite.outputs = fill(writer).Finish(places, rewrite.parts);
   } else if (target.sorting) {
     SortedWriter writer(table, inputs, to, *target.sorting, target.file_bytes, [&] { reading.on_rows(0); });

@@ -1,60 +1,65 @@
 #pragma once
 
 #include <functional>
-#include <span>
 #include <vector>
 
 #include "table/commit/change.h"
 #include "table/read/equality_deletes.h"
 #include "table/sort/sorted_writer.h"
 
-// Reading some data files to their end, to copy their live rows or only to learn which those are. Neither commits.
+// Reads whole data files, to copy their live rows to new files or only to find which rows are live. Nothing here
+// commits.
 namespace meltrun::table {
 
-struct Reading {
-  const EqualityDeletes* shared_deletes = nullptr;  // As in Scan::Options.
-  // Hears of the rows read, and as often of none while sorting. It may throw.
+// How a rewrite reads its input files.
+struct InputOptions {
+  const EqualityDeletes* shared_deletes = nullptr;  // See Scan::Options.
+  // Called often, with the number of rows read since the last call, which is 0 while sorting. May throw to cancel.
   std::function<void(int64_t)> on_rows = [](int64_t) {};
 };
 
-// New files, and where in them each old row went.
+// The result of a rewrite: the new files, and where each old row went. A row's "place" is its index in the
+// concatenation of all outputs.
 struct Rewrite {
+  // Which rows were copied from one input file.
   struct Origin {
-    iceberg::Bitmap copied;
-    int64_t rows_before = 0;  // Those of other inputs that were read earlier.
+    iceberg::Bitmap copied;   // Their positions in the input.
+    int64_t rows_before = 0;  // The number of rows copied from other inputs before them.
   };
 
   std::vector<iceberg::DataFile> outputs;
   std::vector<Origin> origins;  // One for each input.
-  Places places;
-  std::vector<size_t> parts;  // If it has dealt the rows: that of each output.
+  RowPermutation places;        // From the order in which rows were read to the order in which they were written.
+  std::vector<size_t> parts;    // After a shuffle, the part of the divided sort that each output belongs to.
 
-  // The places of those rows of an input that were copied. A place counts through all outputs.
+  // Returns the places of the rows at `positions` in an input, ignoring rows that were not copied.
   iceberg::Bitmap PlacesOf(size_t input, const iceberg::Bitmap& positions) const;
-  // For each output, the positions at these places.
+  // Converts the `chosen` places to positions in each output.
   std::vector<iceberg::Bitmap> PositionsAt(const iceberg::Bitmap& chosen) const;
 };
 
-// For each input, its live rows, as if they were copied. It reads only the keys that equality deletes need.
+// Returns the live rows of each input, in Origin::copied, without copying them. Reads only the key columns that
+// equality deletes need.
 std::vector<Rewrite::Origin> FindLiveRows(const Table& table, const std::vector<FileTask>& inputs,
-                                          const Reading& reading);
+                                          const InputOptions& reading);
 
+// What a rewrite writes.
 struct RewriteTarget {
   const iceberg::TableMetadata& metadata;  // Its current schema's columns are filled by name.
-  int64_t file_bytes = 0;                  // With 0, the table's target.
-  bool takes_current_spec = true;          // Otherwise rows stay in their partition, of whichever spec.
-  std::optional<Sorting> sorting;          // Only for rows that stay in their partition, and with `file_bytes`.
-  bool deals = false;                      // Only into the parts of the sorting's division.
-  // If set, it changes each batch while that still has the columns of the old schema.
+  int64_t file_bytes = 0;                  // 0 means the table's target file size.
+  bool takes_current_spec = true;          // If false, rows stay in their partition even if its spec is old.
+  std::optional<Sorting> sorting;          // Ignored if rows change their partition spec. Needs `file_bytes`.
+  bool shuffles = false;                   // Only splits the rows into the parts of `sorting->division`.
+  // If set, transforms each batch before it is converted to the new schema.
   std::function<BatchPtr(const BatchPtr&)> edit;
 };
 
-// Copies the live rows of `inputs`, which share a partition, with their lineage.
+// Copies the live rows of `inputs`, which must share a partition, to new files. Row lineage is preserved.
 Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, const RewriteTarget& target,
-                     const Reading& reading = {});
+                     const InputOptions& reading = {});
 
-// Makes `change` also remove the delete files that apply to no data file after it. `is_absorbed` tells of those that
-// still apply to a file, but hold nothing that its other deletes do not.
+// Makes `change` also remove the delete files that will apply to no data file once it commits. `is_absorbed` returns
+// true if `deletes` no longer matters to `file`, because the file's other deletes cover the same rows.
 void DropUnusedDeletes(
     const Table& table, Change& change,
     const std::function<bool(const iceberg::DataFile& file, const iceberg::DataFile& deletes)>& is_absorbed = {});

@@ -102,7 +102,7 @@ bool RowDeleter::DeleteOneEach(std::vector<Key> keys) {
 }
 
 void RowDeleter::Finish(Change& change) {
-  std::vector<DeadRows::More> more;
+  std::vector<DeadRows::NewDeletes> more;
   std::vector<const FileTask*> misplaced;
   for (auto&& [task, dead] : std::views::zip(tasks_, newly_dead_)) {
     Count(Counter::kRowsReplaced, static_cast<int64_t>(dead.cardinality()));

@@ -4,37 +4,39 @@
 #include <vector>
 
 #include "table/claims.h"
+#include "table/key_index/key_index.h"
 #include "table/write/dead_rows.h"
-#include "table/write/filling.h"
-#include "table/write/key_index.h"
+#include "table/write/fill_in.h"
 
 namespace meltrun::table {
 
-// Finds rows by key, to read them or to delete them as positions. It works on one attempt at a commit, from Begin to
-// Finish, and each call sees what those before it did.
+// Finds a table's rows through the key index, to read them or to delete them by position. Each commit attempt calls
+// Begin, then any other methods, then Finish. Each call sees the effects of the earlier ones in the attempt.
 class RowDeleter {
  public:
   RowDeleter(const Table& table, iceberg::Type key) : table_(table), index_(table, std::move(key)), dead_(table) {}
 
   KeyIndex& index() { return index_; }
 
-  // `live` are the data files that the commit builds on.
+  // `live` are the data files of the snapshot that the commit builds on.
   void Begin(std::vector<FileTask> live);
-  // One that the commit adds.
+  // Makes the rows of a data file that this commit adds visible to later calls.
   void Include(const iceberg::DataFile& file);
 
-  // Deletes every row that has one of the sorted `keys`. Returns for each key the id of its row, or kInheritedRowId.
+  // Deletes every row that has one of the sorted `keys`. Returns each key's old row id, or kInheritedRowId if it has
+  // none.
   std::vector<int64_t> Delete(std::span<const Key> keys);
-  // Deletes one row for each of `keys`, which may repeat. False if there are too few.
+  // Deletes one row for each of `keys`, which may repeat. Returns false if some key has too few rows.
   bool DeleteOneEach(std::vector<Key> keys);
-  // The rows that the sorted `keys` have. Of a key's copies it is the newest.
+  // Reads the live rows that have the sorted `keys`. If a key has several rows, `row_of_key` names the newest.
   StoredRows Read(std::span<const Key> keys, const iceberg::Type& columns);
 
-  // Adds the deletes to `change`, which has the included files.
+  // Writes the position deletes and adds them to `change`, which must already add the included files. An included file
+  // with no row left is taken out of `change` and deleted.
   void Finish(Change& change);
 
  private:
-  // Those that no position delete has removed, in the order of tasks and positions.
+  // Returns the matches that no position delete has removed, ordered by task and position.
   std::vector<KeyIndex::Match> Find(std::span<const Key> keys);
 
   const Table& table_;
@@ -42,7 +44,7 @@ class RowDeleter {
   DeadRows dead_;
   Claim claim_{table_, Claim::Kind::kKeyIndex};
   std::vector<FileTask> tasks_;
-  std::vector<iceberg::Bitmap> newly_dead_;  // For each task.
+  std::vector<iceberg::Bitmap> newly_dead_;  // For each task, the positions deleted in this attempt.
 };
 
 }  // namespace meltrun::table

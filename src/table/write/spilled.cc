@@ -10,14 +10,6 @@ Spill::Piece KeepValues(Spill& spill, const std::vector<T>& values) {
   return spill.Keep(arrow::Buffer::FromString(std::string(BytesOf<T>(values))));
 }
 
-template <class T>
-void ReadValues(const Spill::Piece& piece, std::vector<T>& values) {
-  const BufferPtr bytes = piece.Read();
-  static_assert(std::is_trivially_copyable_v<T>);
-  values.resize(bytes->size() / sizeof(T));
-  if (!values.empty()) std::memcpy(values.data(), bytes->data(), bytes->size());
-}
-
 }  // namespace
 
 SpilledChanges::SpilledChanges(Spill& spill, const PendingChanges& changes) {
@@ -35,8 +27,9 @@ PendingChanges SpilledChanges::Read() const {
     ChangeBatch batch = part.rest;
     batch.rows = part.rows.Read();
     if (part.old_keys) batch.old_keys = part.old_keys->Read();
-    ReadValues(part.steps, batch.steps);
-    for (const auto& [column, rows] : part.unchanged) ReadValues(rows, batch.unchanged[column]);
+    batch.steps = LoadAll<ChangeBatch::Step>(std::string_view(*part.steps.Read()));
+    for (const auto& [column, rows] : part.unchanged)
+      batch.unchanged[column] = LoadAll<ChangeBatch::Unchanged>(std::string_view(*rows.Read()));
     changes.Add(std::move(batch));
   }
   for (const std::string& name : dropped_columns_) changes.DropColumn(name);

@@ -8,6 +8,7 @@
 
 namespace meltrun::table {
 
+// A record batch that has been moved to a Spill, and can be read back any number of times.
 class SpilledBatch {
  public:
   SpilledBatch(Spill& spill, const arrow::RecordBatch& batch)
@@ -19,16 +20,18 @@ class SpilledBatch {
   Spill::Piece piece_;
 };
 
-// Pending changes that have been put out of memory.
+// PendingChanges that have been moved to a Spill, to free memory until the commit.
 class SpilledChanges {
  public:
   SpilledChanges(Spill& spill, const PendingChanges& changes);
   PendingChanges Read() const;
+  // Makes Read leave out this column.
   void DropColumn(const std::string& name) { dropped_columns_.push_back(name); }
 
  private:
+  // One ChangeBatch.
   struct Part {
-    ChangeBatch rest;
+    ChangeBatch rest;  // The small members, which stay in memory.
     SpilledBatch rows;
     std::optional<SpilledBatch> old_keys;
     Spill::Piece steps;

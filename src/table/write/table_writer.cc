@@ -1,10 +1,8 @@
 #include "table/write/table_writer.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/error.h"
 #include "base/random.h"
@@ -27,7 +25,7 @@ Json LayoutOf(const TableMetadata& table) {
 // The deletes go under a spec without fields, which makes them reach a row in whichever partition it was.
 void AddEqualityDeletes(const Environment& environment, const Type& key, const FoldedChanges& folded, Change& change) {
   if (folded.replacing_values.empty()) return;
-  DataFile prototype{.content = Content::kEqualityDeletes, .partition = {EnsureUnpartitionedSpec(change.metadata)}};
+  DataFile prototype{.content = Content::kEqualityDeletes, .partition = {AddSpec(change.metadata, {})}};
   for (const Field& field : key.fields) prototype.equality_ids.push_back(field.id);
   FileWriter writer(environment, change.metadata, {key, prototype});
   writer.Write(TakeRows(folded.key_values, folded.replacing_values));
@@ -138,8 +136,6 @@ TableMetadata TableWriter::Draft() const {
   return table;
 }
 
-Type TableWriter::KeyOf(const TableMetadata& table) const { return KeyNamed(table, key_); }
-
 void TableWriter::Add(ChangeBatch batch) {
   Invariant(!load_);
   if (batch.truncates) spilled_.clear();
@@ -156,7 +152,7 @@ void TableWriter::Replace(const BatchStream& rows) {
   Invariant(!has_pending());
   CreateIfCatalogMust();
   staged_ms_ = table_.environment().clock.NowMs();
-  load_ = std::make_unique<Load>(table_.environment(), NextMetadata(), rows);
+  load_ = std::make_unique<BulkLoad>(table_.environment(), NextMetadata(), rows);
   truncates_ = true;
 }
 
@@ -223,10 +219,7 @@ TableMetadata TableWriter::NextMetadata() const {
     table = Widened(std::move(table), row_);
   }
   if (annotate_) annotate_(table.properties);
-  if (!key_.empty() && table.schema().identifier_ids.empty()) {
-    const Type key = KeyOf(table);
-    table.properties[kKeyProperty] = fmt::to_string(fmt::join(key.fields | std::views::transform(&Field::id), ","));
-  }
+  if (!key_.empty() && table.schema().identifier_ids.empty()) SetKeyProperty(table, key_);
   return table;
 }
 
@@ -246,7 +239,7 @@ Change TableWriter::Prepare() {
     return change;
   }
   is_deleting_ = false;
-  spilled_.empty() ? Stage(pending_, staged_, change) : StageSpilled(change);
+  StageAll(change);
   if (is_deleting_) DeleterFor(change).Finish(change);
   return change;
 }
@@ -254,7 +247,8 @@ Change TableWriter::Prepare() {
 void TableWriter::Stage(const PendingChanges& changes, Staged& staged, Change& change) {
   if (const Json layout = LayoutOf(change.metadata); layout != staged.layout) {
     staged.layout = layout;
-    staged.given = std::make_shared<FoldedChanges>(changes.Fold(change.metadata.schema().row, KeyOf(change.metadata)));
+    staged.given =
+        std::make_shared<FoldedChanges>(changes.Fold(change.metadata.schema().row, KeyNamed(change.metadata, key_)));
     staged.folded.reset();
   }
   // The rows that they are completed from may have changed since the last attempt.
@@ -268,8 +262,9 @@ void TableWriter::Stage(const PendingChanges& changes, Staged& staged, Change& c
   for (const WrittenFile& one : staged.files) change.added.push_back(one.file);
 }
 
-// In rounds that each fit in memory. Each finds the rows of those before it as it finds the table's.
-void TableWriter::StageSpilled(Change& change) {
+// Spilled changes are staged in rounds that each fit in memory. A round finds earlier rounds' rows like the table's.
+void TableWriter::StageAll(Change& change) {
+  if (spilled_.empty()) return Stage(pending_, staged_, change);
   RowDeleter& deleter = DeleterFor(change);
   for (const SpilledChanges& spilled : spilled_) {
     const PendingChanges changes = spilled.Read();
@@ -287,16 +282,16 @@ void TableWriter::StageSpilled(Change& change) {
 }
 
 TableWriter::FoldedPtr TableWriter::Complete(const FoldedPtr& given, const Change& change) {
-  Filling filling{change.metadata.schema().row, KeyOf(change.metadata)};
-  for (const Field& field : filling.row.fields) {
-    if (options_.is_partial && row_.Child(field.name) == nullptr) filling.foreign.push_back(field.name);
+  FillContext context{change.metadata.schema().row, KeyNamed(change.metadata, key_)};
+  for (const Field& field : context.row.fields) {
+    if (options_.is_partial && row_.Child(field.name) == nullptr) context.foreign.push_back(field.name);
   }
-  if (given->keys.empty() || (given->origins.empty() && filling.foreign.empty())) return given;
-  filling.read = [&](std::span<const Key> keys, const Type& columns) -> StoredRows {
+  if (given->keys.empty() || (given->origins.empty() && context.foreign.empty())) return given;
+  context.read = [&](std::span<const Key> keys, const Type& columns) -> StoredRows {
     if (has_old_rows()) return DeleterFor(change).Read(keys, columns);
     return {Concatenate(ToArrow(columns), {}), std::vector(keys.size(), ChangeBatch::kNone)};
   };
-  return std::make_shared<FoldedChanges>(Filled(*given, filling));
+  return std::make_shared<FoldedChanges>(FillIn(*given, context));
 }
 
 // Returns the row id that each key had, or none if no key had one.
@@ -304,7 +299,7 @@ std::vector<int64_t> TableWriter::DeleteOldRows(const FoldedChanges& folded, Cha
   if (folded.keys.empty() || !has_old_rows()) return {};
   // Equality deletes do not reach the rows of their own commit.
   if (options_.deletes == DeleteMode::kEquality && spilled_.empty()) {
-    AddEqualityDeletes(table_.environment(), KeyOf(change.metadata), folded, change);
+    AddEqualityDeletes(table_.environment(), KeyNamed(change.metadata, key_), folded, change);
     return {};
   }
   std::vector<int64_t> row_ids = DeleterFor(change).Delete(folded.keys);
@@ -344,7 +339,7 @@ void TableWriter::Index(const Staged& staged, const TableMetadata& table) {
 }
 
 RowDeleter& TableWriter::Deleter(const TableMetadata& table) {
-  const Type key = key_.empty() ? table.schema().row : KeyOf(table);
+  const Type key = key_.empty() ? table.schema().row : KeyNamed(table, key_);
   return deleter_ && deleter_->index().key() == key ? *deleter_ : deleter_.emplace(table_, key);
 }
 

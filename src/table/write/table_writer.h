@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "table/commit/change.h"
+#include "table/write/bulk_load.h"
 #include "table/write/key_columns.h"
-#include "table/write/load.h"
 #include "table/write/partitioned.h"
 #include "table/write/pending.h"
 #include "table/write/retype.h"
@@ -16,9 +16,10 @@
 
 namespace meltrun::table {
 
+// How a writer deletes old rows: by position, through the key index, or with equality-delete files.
 enum class DeleteMode { kPosition, kEquality };
 
-// Marks the tables that meltrun creates. Their snapshots expire sooner than Iceberg's, unless a property says when.
+// Marks the tables that meltrun creates. By default, their snapshots expire sooner than Iceberg's default.
 inline constexpr const char* kShortHistoryProperty = "meltrun.short-history";
 
 // How to create the table if it is absent.
@@ -28,17 +29,19 @@ struct NewTable {
   Properties properties;
 };
 
-// Gathers changes to rows, and commits them with the source positions they came from.
+// Buffers inserts, updates and deletes for one table, and commits them together with the source positions that they
+// came from.
 class TableWriter {
  public:
   struct Options {
     DeleteMode deletes = DeleteMode::kPosition;
     NewTable new_table;
     Properties summary;        // Added to every snapshot.
-    bool is_partial = false;   // Whether the columns that its rows lack belong to other writers, and are left alone.
-    bool owns_schema = false;  // Whether the table is to have just the rows' columns and key. See ConformSchema.
+    bool is_partial = false;   // Columns that the rows lack belong to other writers, and are left alone.
+    bool owns_schema = false;  // The table gets exactly the rows' columns and key. See ConformSchema.
   };
 
+  // One writer's share of CommitTogether: the source positions that its commit advances.
   struct Move {
     TableWriter* writer;
     std::vector<Advance> advances;
@@ -46,58 +49,65 @@ class TableWriter {
 
   TableWriter(Table& table, Options options);
 
-  // Sets the type of the rows to come, their key columns (with none they are appended) and table properties that must
-  // commit with them. The key may change only while nothing is pending.
-  // New and wider columns wait for the next commit; any other change of type rewrites the table now, and so does a new
-  // column whose initial default the table cannot hold.
-  // Throws, changing nothing, if a value would be lost.
+  // Sets the type of the rows to come, their key columns (with none, rows are appended), and an edit of the table's
+  // properties that commits with them. The key may change only while nothing is pending.
+  //
+  // New and promoted columns wait for the next commit. Any other change of type rewrites the table now, and so does a
+  // new column whose initial default the table cannot hold. Throws, changing nothing, if a value would be lost.
   void Reshape(const iceberg::Type& row, const std::vector<std::string>& key, Annotate annotate);
-  // Discards a column's values, pending and stored, with the next commit. If the next Reshape has a column of that
-  // name, it is a new one. `is_done` tells from the table's properties whether another writer has replaced it already.
+  // Drops a column, with its pending and stored values, in the next commit. If the next Reshape has a column of that
+  // name, it is a new column. `is_done` tells from the table's properties whether another writer has already replaced
+  // the column, in which case the table's column is kept.
   void DropColumn(const std::string& name, std::function<bool(const Properties&)> is_done);
   void Add(ChangeBatch batch);
-  // Makes the next commit remove the rows that the table has. Nothing may be pending.
+  // Makes the next commit remove all of the table's rows. Nothing may be pending.
   void Truncate();
-  // Writes `rows` now, as all that the table will have after the next commit. Nothing may be added before that.
+  // Writes `rows` now; the next commit replaces the table's contents with them. Nothing may be pending, and nothing may
+  // be added until that commit.
   void Replace(const BatchStream& rows);
-  // Puts what is pending out of memory, and creates the table if need be. The commit then deletes by position, whatever
-  // the mode.
+  // Moves the pending changes out of memory, and creates the table if it is absent. The next commit then deletes by
+  // position, whatever Options::deletes says.
   void Spill();
   bool has_pending() const { return !pending_.empty() || !spilled_.empty() || load_ || truncates_; }
-  // In memory.
+  // The memory that pending changes take. Spilled changes do not count.
   int64_t pending_bytes() const { return pending_.bytes(); }
 
-  // Creates the table if need be. After a failure other than LostValue, the writer must not be used again.
+  // Commits the pending changes with `advances`, creating the table if it is absent. After any exception other than
+  // LostValue, the writer must not be used again.
   void Commit(const std::vector<Advance>& advances) { CommitTogether({{this, advances}}); }
-  // As table::Commit does for several tables.
+  // Commits several writers' changes, atomically if the catalog supports that, and otherwise table by table.
   static void CommitTogether(const std::vector<Move>& moves);
 
  private:
   using FoldedPtr = std::shared_ptr<const FoldedChanges>;
 
-  // The pending changes as data files, which later attempts use again while the table's layout stays the same.
+  // The pending changes written as data files. Later attempts reuse the files if their contents would be the same.
   struct Staged {
-    Json layout;
-    FoldedPtr given;
-    FoldedPtr folded;                             // Completed from the table's rows.
-    std::optional<std::vector<int64_t>> row_ids;  // Of the keys, as the files have them.
+    Json layout;       // The format version, data folder, schema and spec that the files were written for.
+    FoldedPtr given;   // The folded changes as the source gave them.
+    FoldedPtr folded;  // The same, completed from the table's stored rows.
+    std::optional<std::vector<int64_t>> row_ids;  // The row id written for each key. Empty if all inherit theirs.
     std::vector<WrittenFile> files;
   };
 
+  // The metadata for creating the table.
   iceberg::TableMetadata Draft() const;
+  // The table's metadata with this writer's schema and property changes applied.
   iceberg::TableMetadata NextMetadata() const;
-  iceberg::Type KeyOf(const iceberg::TableMetadata& table) const;
   void CreateEmpty();
   void CreateIfCatalogMust();
   void ApplyDrops(iceberg::TableMetadata& table) const;
   void CommitDrops();
+  // Makes one attempt's change for the table's current version.
   Change Prepare();
   void Stage(const PendingChanges& changes, Staged& staged, Change& change);
-  void StageSpilled(Change& change);
+  void StageAll(Change& change);
   FoldedPtr Complete(const FoldedPtr& given, const Change& change);
   std::vector<int64_t> DeleteOldRows(const FoldedChanges& folded, Change& change);
   void WriteRows(const iceberg::TableMetadata& table, Staged& staged) const;
+  // Adds the staged files to the key index.
   void Index(const Staged& staged, const iceberg::TableMetadata& table);
+  // Returns the deleter, which is made anew if the key has changed. DeleterFor also calls Begin, once in each attempt.
   RowDeleter& Deleter(const iceberg::TableMetadata& table);
   RowDeleter& DeleterFor(const Change& change);
   bool has_old_rows() const { return !spilled_.empty() || (table_.current_snapshot() != nullptr && !truncates_); }
@@ -110,13 +120,13 @@ class TableWriter {
   std::optional<RowDeleter> deleter_;
 
   bool truncates_ = false;
-  std::map<std::string, std::function<bool(const Properties&)>> drops_;  // By column.
-  std::unique_ptr<Load> load_;
-  std::deque<SpilledChanges> spilled_;  // They come before `pending_`.
+  std::map<std::string, std::function<bool(const Properties&)>> drops_;  // The `is_done` of each pending DropColumn.
+  std::unique_ptr<BulkLoad> load_;                                       // The files of a pending Replace.
+  std::deque<SpilledChanges> spilled_;                                   // These changes are older than `pending_`.
   PendingChanges pending_;
   Staged staged_;
   int64_t staged_ms_ = 0;
-  bool is_deleting_ = false;  // Whether the deleter has begun this attempt.
+  bool is_deleting_ = false;  // Whether RowDeleter::Begin has been called in this attempt.
 };
 
 }  // namespace meltrun::table

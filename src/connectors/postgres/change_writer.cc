@@ -1,0 +1,79 @@
+#include "connectors/postgres/change_writer.h"
+
+namespace meltrun::ingest::postgres {
+namespace {
+
+iceberg::Type Identifying(const iceberg::Type& row, const std::vector<std::string>& key) {
+  iceberg::Type columns = iceberg::Type::Struct({});
+  for (const std::string& name : key) columns.fields.push_back(*row.Child(name));
+  return key.empty() ? row : columns;
+}
+
+void AppendCell(ValueWriter& values, const Cell& cell) {
+  if (cell.kind == Cell::kValue) return values.AppendText(cell.text);
+  values.AppendNull();
+}
+
+}  // namespace
+
+ChangeWriter::ChangeWriter(const iceberg::Type& row, const std::vector<std::string>& key, ColumnStates& states)
+    : has_key_(!key.empty()), rows_(row, &states), old_keys_(Identifying(row, key), &states) {}
+
+void ChangeWriter::SetRelation(const Relation& relation) {
+  const auto cell_of = [&](const iceberg::Field& field) -> size_t {
+    const auto found = std::ranges::find(relation.columns, field.name, &Relation::Column::name);
+    return found == relation.columns.end() ? kAbsent : found - relation.columns.begin();
+  };
+  cell_of_column_.assign_range(rows_.row().fields | std::views::transform(cell_of));
+  cell_of_key_column_.assign_range(old_keys_.row().fields | std::views::transform(cell_of));
+}
+
+void ChangeWriter::Add(const RowChange& change) {
+  Invariant(!cell_of_column_.empty());
+  if (!has_key_ && !change.is_insert && change.before.empty()) throw Error("a change does not say which row it is to");
+  table::ChangeBatch::Step step;
+  if (!change.before.empty()) step.old_key = AddOld(change.before);
+  if (!change.after.empty()) step.row = AddNew(change);
+  if (has_key_) batch_.steps.push_back(step);
+  if (has_key_ && change.is_insert) batch_.new_rows.push_back(step.row);
+  bytes_ += static_cast<int64_t>(change.bytes);
+}
+
+int32_t ChangeWriter::AddOld(const std::vector<Cell>& before) {
+  for (size_t column = 0; const size_t place : cell_of_key_column_) {
+    const Cell cell = place == kAbsent ? Cell{Cell::kNull} : before.at(place);
+    if (cell.kind == Cell::kUnchanged || (cell.kind == Cell::kNull && has_key_))
+      throw Error("a change lacks part of its row's key");
+    AppendCell(old_keys_[column++], cell);
+  }
+  return old_keys_.size() - 1;
+}
+
+int32_t ChangeWriter::AddNew(const RowChange& change) {
+  const int32_t row = rows_.size();
+  for (size_t column = 0; column < cell_of_column_.size(); ++column) {
+    const size_t place = cell_of_column_[column];
+    Cell cell = place == kAbsent ? Cell{Cell::kNull} : change.after.at(place);
+    if (cell.kind == Cell::kUnchanged && !change.before.empty() && change.before.at(place).kind == Cell::kValue)
+      cell = change.before[place];
+    AppendCell(rows_[column], cell);
+    if (cell.kind != Cell::kUnchanged) continue;
+    if (std::ranges::contains(cell_of_key_column_, place)) throw Error("a change lacks part of its row's key");
+    batch_.unchanged[rows_.row().fields[column].name].push_back({row, /*needs_old_row=*/true});
+  }
+  return row;
+}
+
+bool ChangeWriter::LeavesUnchanged(std::string_view column) const {
+  if (batch_.unchanged.empty()) return false;
+  return batch_.unchanged.contains(rows_.row().fields[PathNamed(rows_.row(), column).indexes[0]].name);
+}
+
+table::ChangeBatch ChangeWriter::Finish() {
+  bytes_ = 0;
+  batch_.rows = rows_.Finish();
+  if (has_key_ || old_keys_.size() > 0) batch_.old_keys = old_keys_.Finish();
+  return std::exchange(batch_, {});
+}
+
+}  // namespace meltrun::ingest::postgres

@@ -1,0 +1,132 @@
+#include "connectors/postgres/database.h"
+
+#include "base/meter.h"
+
+namespace meltrun::ingest::postgres {
+namespace {
+
+// Settings that an older server lacks are skipped. The argument says whether they end with the transaction.
+constexpr const char* kSettings = R"(
+SELECT pg_catalog.set_config(name, value, {})
+FROM pg_catalog.pg_settings JOIN (VALUES
+  ('search_path', ''), ('client_encoding', 'UTF8'), ('DateStyle', 'ISO'), ('TimeZone', 'UTC'),
+  ('IntervalStyle', 'postgres'), ('extra_float_digits', '3'), ('bytea_output', 'hex'), ('row_security', 'off'),
+  ('standard_conforming_strings', 'on'), ('default_transaction_isolation', 'read committed'), ('jit', 'off'),
+  ('synchronize_seqscans', 'off'), ('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
+  ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0')) wanted (name, value) USING (name))";
+
+net::PostgresConnection OpenSource(const std::string& url, Database::Kind kind) try {
+  return net::PostgresConnection({url, {{"replication", kind == Database::Kind::kPlain ? "" : "database"}}, "source"});
+} catch (const Error& error) {
+  const std::string_view reason = error.what();
+  if (reason.contains("max_wal_senders"))
+    throw error.As(ErrorKind::kOutage)
+        .With(Remedy::Advice("Allow more: ALTER SYSTEM SET max_wal_senders = 20; and restart the server."));
+  const bool is_busy = reason.contains("too many") || reason.contains("connection slots") ||
+                       reason.contains("the database system is") || reason.contains("Connection refused") ||
+                       reason.contains("closed the connection");
+  if (is_busy || !net::PostgresAnswers(url))
+    throw error.As(ErrorKind::kOutage).With(Remedy::Advice("Check the address, and that the server is up."));
+  if (kind == Database::Kind::kPlain)
+    throw error.As(ErrorKind::kFailed).With(Remedy::Advice("Check the user, the password and the database's name."));
+  throw error.As(ErrorKind::kFailed);
+}
+
+}  // namespace
+
+Database::Database(const std::string& url, Kind kind) : connection_(OpenSource(url, kind)) {
+  if (version() < 13) throw Error(fmt::format("the source is PostgreSQL {}, and meltrun needs 13 or later", version()));
+  // Only a real replication session knows this command, and no pooler shares one among clients.
+  if (kind == Kind::kReplication) Execute("IDENTIFY_SYSTEM");
+  const Values row = Execute("SELECT pg_catalog.pg_backend_pid(), pg_catalog.current_database(), current_user").at(0);
+  is_pooled_ = kind == Kind::kPlain && row[0] != std::to_string(connection_.backend_pid());
+  name_ = row[1].value_or("");
+  user_ = row[2].value_or("");
+  if (!is_pooled_) Execute(fmt::format(kSettings, false));
+}
+
+std::vector<Database::Values> Database::Execute(const std::string& statement, const Values& parameters) {
+  Count(Counter::kDatabaseRequests);
+  if (!is_pooled_ || !connection_.is_idle()) return connection_.Execute(statement, parameters).rows;
+  BeginTransaction("ISOLATION LEVEL READ COMMITTED");
+  try {
+    std::vector<Values> rows = connection_.Execute(statement, parameters).rows;
+    connection_.Execute("COMMIT");
+    return rows;
+  } catch (const net::PostgresError&) {
+    if (connection_.is_open()) connection_.Execute("ROLLBACK");
+    throw;
+  }
+}
+
+void Database::BeginTransaction(std::string_view mode) {
+  connection_.Execute(fmt::format("BEGIN {};{}", mode, is_pooled_ ? fmt::format(kSettings, true) : ""));
+}
+
+void Database::Freeze() {
+  if (!connection_.is_idle()) connection_.Execute("ROLLBACK");
+  BeginTransaction("READ ONLY ISOLATION LEVEL REPEATABLE READ");
+}
+
+Json Database::QueryJson(const std::string& query, const Values& parameters) {
+  const std::vector<Values> rows = Execute(query, parameters);
+  return rows.empty() ? Json() : ParseJson(rows[0][0].value_or("null"));
+}
+
+void Database::RequireLogicalLog() {
+  const std::string level = QueryJson("SELECT to_json(current_setting('wal_level'))");
+  if (level == "logical") return;
+  throw Error(fmt::format("the source's wal_level is {}, so its log does not say which rows change", level),
+              "Run ALTER SYSTEM SET wal_level = logical; and restart the server.");
+}
+
+void Database::RequireNotAwaited() {
+  const Json names = QueryJson(R"(SELECT to_json(names) FROM current_setting('synchronous_standby_names') names
+      WHERE regexp_split_to_array(lower(names), '[\s",()]+')
+        && ARRAY['*', nullif(lower(current_setting('application_name')), '')])");
+  if (names.is_null()) return;
+  throw Error(
+      fmt::format("synchronous_standby_names is {}, so the source's commits could wait for meltrun's", names.dump()),
+      "Name only the real standbys: ALTER SYSTEM SET synchronous_standby_names = 'NAME'; SELECT pg_reload_conf();",
+      ErrorKind::kOutage);
+}
+
+WalPosition Database::Now() {
+  const Json now = QueryJson(R"(SELECT json_build_array(pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
+      CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END))");
+  return {ParseLsn(now[1]), now[0]};
+}
+
+WalPosition Database::Settled(Clock& clock) {
+  const int64_t deadline_ms = clock.NowMs() + 600;  // Three times the usual wal_writer_delay.
+  const Lsn written = ParseLsn(
+      QueryJson("SELECT to_json(CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_insert_lsn() END)"));
+  while (Now().lsn < written && clock.NowMs() < deadline_ms) clock.Sleep(Millis(20));
+  return Now();
+}
+
+bool Database::IsEmpty(Oid table) { return QueryJson(fmt::format("SELECT pg_relation_size({})", table)) == 0; }
+
+std::optional<Slot> Database::FindSlot(const std::string& slot) {
+  const Json found =
+      QueryJson(R"(SELECT json_build_array(coalesce(plugin = 'pgoutput' AND database = current_database(), false),
+      active, coalesce(wal_status = 'lost' OR (to_json(s)->>'conflicting')::bool, false), coalesce(confirmed_flush_lsn, '0/0'),
+      coalesce(restart_lsn, '0/0')) FROM pg_replication_slots s WHERE slot_name = $1)",
+                {slot});
+  if (found.is_null()) return std::nullopt;
+  return Slot{found[0], found[1], found[2], ParseLsn(found[3]), ParseLsn(found[4])};
+}
+
+std::optional<Slot> Database::AwaitIdleSlot(const std::string& slot, Clock& clock, Millis patience) {
+  for (const int64_t deadline_ms = clock.NowMs() + patience.count(); clock.NowMs() < deadline_ms;
+       clock.Sleep(Millis(50))) {
+    const std::optional<Slot> found = FindSlot(slot);
+    if (!found || !found->is_active) return found;
+  }
+  throw Error(fmt::format("another process is reading the slot {}", slot),
+              "Stop that one first. A second mirror of the database needs a --slot of its own.", ErrorKind::kOutage);
+}
+
+void Database::DropSlot(const std::string& slot) { Execute("SELECT pg_drop_replication_slot($1)", {slot}); }
+
+}  // namespace meltrun::ingest::postgres

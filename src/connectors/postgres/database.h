@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "connectors/postgres/position.h"
+#include "connectors/postgres/table_definition.h"
+#include "net/postgres.h"
+
+namespace meltrun::ingest::postgres {
+
+// The state of a replication slot, from pg_replication_slots.
+struct Slot {
+  bool is_ours = false;    // Whether it decodes this database with pgoutput.
+  bool is_active = false;  // Whether some process is reading it.
+  bool is_lost = false;    // Whether the server has invalidated it, as by removing WAL that it needs.
+  Lsn confirmed = 0;       // confirmed_flush_lsn: transactions before this are not sent again.
+  Lsn retained_from = 0;   // restart_lsn: the server keeps the WAL from here on.
+};
+
+// A session with the source PostgreSQL database, configured to print values in the forms that ValueWriter parses.
+//
+// A connection pooler may give the server's session to another client after any transaction. So behind a pooler, the
+// settings are applied within each transaction, and end with it.
+class Database {
+ public:
+  using Values = net::PostgresConnection::Values;
+  enum class Kind { kPlain, kReplication };
+
+  // Connects. A failure is ErrorKind::kOutage if the server is unreachable or busy, and not if it refuses the login.
+  Database(const std::string& url, Kind kind = Kind::kPlain);
+
+  net::PostgresConnection& connection() { return connection_; }
+  // The server's major version.
+  int version() const { return connection_.server_version() / 10'000; }
+  const std::string& name() const { return name_; }
+  const std::string& user() const { return user_; }
+  bool is_pooled() const { return is_pooled_; }
+
+  // Runs a statement, and returns its rows as text.
+  std::vector<Values> Execute(const std::string& statement, const Values& parameters = {});
+  // Runs a query, and parses the first column of its first row as JSON. Returns null if there is no row.
+  Json QueryJson(const std::string& query, const Values& parameters = {});
+
+  // Rolls back any open transaction, and begins a read-only one with a snapshot of the database.
+  void Freeze();
+
+  // Throws unless wal_level is logical.
+  void RequireLogicalLog();
+  // Throws if the server could take this session for a synchronous standby, and so make its own commits wait for it.
+  void RequireNotAwaited();
+  // Returns how far the server has flushed its WAL, or on a standby, replayed it.
+  WalPosition Now();
+  // Like Now, but first waits briefly until all commits so far are flushed, which takes a while with synchronous_commit
+  // off.
+  WalPosition Settled(Clock& clock);
+  // Whether the table's file has a size of zero.
+  bool IsEmpty(Oid table);
+
+  std::optional<Slot> FindSlot(const std::string& slot);
+  // Like FindSlot, but waits while the slot is active, since the server may not have noticed yet that its last reader
+  // has gone. Throws ErrorKind::kOutage if the slot is still active after `patience`.
+  std::optional<Slot> AwaitIdleSlot(const std::string& slot, Clock& clock, Millis patience);
+  void DropSlot(const std::string& slot);
+
+ private:
+  void BeginTransaction(std::string_view mode);
+
+  net::PostgresConnection connection_;
+  bool is_pooled_ = false;
+  std::string name_;
+  std::string user_;
+};
+
+}  // namespace meltrun::ingest::postgres

@@ -1,0 +1,20 @@
+#include "connectors/postgres/notes.h"
+
+namespace meltrun::ingest::postgres {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(MirrorNotes, numbers_as_text, key_ends, omits_children, restricted,
+                                                filter)
+
+std::optional<MirrorNotes> MirrorNotes::In(const Properties& properties) {
+  if (!properties.contains(kDefinitionProperty)) return std::nullopt;
+  return At(kDefinitionProperty,
+            [&] { return OptionalMember<MirrorNotes>(VersionedProperty(properties, kDefinitionProperty), "mirror"); });
+}
+
+void MirrorNotes::Store(Properties& properties) const {
+  Json json = ParseJson(properties.at(kDefinitionProperty));
+  json["mirror"] = *this;
+  properties[kDefinitionProperty] = json.dump();
+}
+
+}  // namespace meltrun::ingest::postgres

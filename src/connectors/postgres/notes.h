@@ -1,0 +1,27 @@
+#pragma once
+
+#include <set>
+
+#include "connectors/postgres/table_definition.h"
+
+namespace meltrun::ingest::postgres {
+
+// For each source table that a route leaves out by name, in whole or in part, the schema and the name that it had then.
+// They keep a renamed table from being mirrored by mistake.
+using RestrictedTables = std::map<Oid, std::pair<std::string, std::string>>;
+
+// What a mirror stores about itself, in the same table property as the TableDefinition of its source.
+struct MirrorNotes {
+  std::set<std::string> numbers_as_text;  // `numeric` columns that stay strings until a resnapshot.
+  std::map<std::string, int> key_ends;    // ColumnState::ends, for the key's columns that have any.
+  bool omits_children = false;            // See TableMapping.
+  RestrictedTables restricted;            // For the whole pipeline. Only a few of its tables store them.
+  std::string filter;                     // A hash of what has chosen the mirror's rows. Empty if it has all of them.
+
+  // Reads them from a table's properties. Nothing if the table is no mirror, or a release without notes wrote it last.
+  static std::optional<MirrorNotes> In(const Properties& properties);
+  // Adds them to the property that TableDefinition::Store has written.
+  void Store(Properties& properties) const;
+};
+
+}  // namespace meltrun::ingest::postgres

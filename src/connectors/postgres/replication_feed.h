@@ -1,0 +1,72 @@
+#pragma once
+
+#include "connectors/postgres/mirror_session.h"
+
+namespace meltrun::ingest::postgres {
+
+// The feed of a mirror. It gives the transactions of a replication slot to the tables, and allows a commit only between
+// two transactions, and of all changed tables together. When a table must be copied again, it aborts, and the next
+// attempt makes the copy.
+class ReplicationFeed final : public Feed {
+ public:
+  // Connects to the source.
+  ReplicationFeed(Mirror& mirror, FeedContext& context)
+      : mirror_(mirror), context_(context), session_(mirror, context) {}
+
+  void Start() override;
+  State state() const override;
+  bool Read(const Deadlines& deadlines) override;
+  void Stop() override { is_stopping_ = true; }
+  void Review() override;
+  bool IsBehind(Destination& destination) override;
+  std::optional<Cut> CutFor(const std::vector<Destination*>& due) override;
+  void Acknowledge() override;
+  bool Close() override;
+  bool Recover(const Error& error) override;
+  bool has_transactions() const override { return true; }
+
+ private:
+  bool is_at_end() const { return plan_.end && reached_.lsn >= *plan_.end && !is_paused_; }
+  void Take(const std::monostate&) {}
+  void Take(const Begin& begin);
+  void Take(const End& end);
+  void Take(const Keepalive& keepalive);
+  void Take(const Relation& relation);
+  void Take(const RowChange& change);
+  void Take(const Truncation& truncation);
+  template <class Visit>
+  void ForEachTableOf(Oid oid, Visit visit);
+  MaybeRecopy Apply(MirroredTable& table, const RowChange& change, Oid leaf);
+  void NoteRecopy(const MirroredTable& table, const MaybeRecopy& recopy);
+  void AdvanceTo(Lsn lsn);
+  void NoteSurvey(const WalPosition& surveyed);
+  void FlushTables();
+
+  Mirror& mirror_;
+  FeedContext& context_;
+  MirrorSession session_;
+  MirrorSession::Plan plan_;
+  std::map<const Destination*, MirroredTable*> by_destination_;
+  std::multimap<Oid, MirroredTable*> by_oid_;
+  std::multimap<Lsn, MirroredTable*> ahead_;  // The tables whose starts the stream has yet to reach, by those starts.
+
+  std::map<Oid, Relation> relations_;
+  std::optional<Oid> last_described_;  // The table or partition that the next change is in, if it was described.
+  std::set<const MirroredTable*> have_relation_;  // The tables that know their latest relation.
+  std::set<const MirroredTable*> distrusted_;     // The tables that need a copy, and get no more changes.
+  int64_t unflushed_bytes_ = 0;
+
+  std::optional<Begin> transaction_;
+  bool is_mid_transaction_ =
+      false;  // False while nothing of `transaction_` has been given and a commit may come first.
+  LastTransaction last_;
+  WalPosition reached_;
+  Lsn held_until_ = 0;            // No commit is allowed before the stream has come this far.
+  bool is_stream_spent_ = false;  // Whether the stream must not be read any further.
+  bool is_review_wanted_ = false;
+  bool is_paused_ = false;  // Whether the stream has come to Plan::pause.
+  bool is_stopping_ = false;
+  bool is_aborted_ = false;
+};
+
+}  // namespace meltrun::ingest::postgres

@@ -1,0 +1,277 @@
+#include "connectors/postgres/survey.h"
+
+#include <fmt/ranges.h>
+
+#include <deque>
+
+#include "base/text.h"
+#include "iceberg/predicate.h"
+
+namespace meltrun::ingest::postgres {
+namespace {
+
+// Why the log does not have all the changes to the rows that a SELECT from the table gives, if it does not.
+std::optional<Error> ObjectionToStorage(const InspectedTable& table, const Scope& scope, bool omits_children) {
+  const std::string name = table.definition.ToString();
+  if (table.has_unlogged_partitions)
+    return Error(fmt::format("{} has an unlogged or foreign partition, whose changes are not in the log", name),
+                 "Run ALTER TABLE ... SET LOGGED; for that partition, or detach it.");
+  if (table.is_distributed)
+    return Error(
+        fmt::format("{} is distributed by Citus, so its changes are logged for its shards and not for it", name),
+        fmt::format("To make it an ordinary table, run SELECT undistribute_table('{}');", table.definition.Quoted()));
+  if (!table.unlogged_storage.empty())
+    return Error(fmt::format("{} is stored by the access method {}, whose changes cannot be read from the log", name,
+                             table.unlogged_storage),
+                 "Store it, and each of its partitions, as a heap.");
+  if (table.has_children && !omits_children)
+    return Error(fmt::format("other tables inherit from {}, and their rows would be missing from its mirror", name),
+                 fmt::format("Those tables can be mirrored one by one. To mirror just the rows of its own, use "
+                             "--include '{}'.",
+                             scope.IncludeWith("ONLY " + name)));
+  return std::nullopt;
+}
+
+// Why engines could not tell the columns of `row` from each other or from their own, if they could not. A mirror that
+// has such columns already, among `had`, goes on.
+std::optional<Error> ObjectionToNames(const std::string& table, const iceberg::Type& row, const iceberg::Type& had) {
+  constexpr std::array<std::string_view, 7> kMetadataColumns = {
+      "_file", "_pos", "_deleted", "_spec_id", "_partition", "_row_id", "_last_updated_sequence_number"};
+  constexpr const char* kRemedy = "Rename that column in the source, or leave it out by naming the others in --select.";
+  for (const iceberg::Field& field : row.fields) {
+    const auto is_alike = [&](const iceberg::Field& other) { return absl::EqualsIgnoreCase(other.name, field.name); };
+    if (std::ranges::count_if(row.fields, is_alike) > 1)
+      return Error(fmt::format("{} has several columns called {}, but for their case", table, field.name),
+                   "Rename one of them.");
+    const bool is_new = had.Child(field.name) == nullptr;
+    if (is_new && std::ranges::contains(kMetadataColumns, field.name))
+      return Error(fmt::format("{} has a column {}, and Iceberg reserves that name", table, field.name), kRemedy);
+    // Iceberg calls a list's items NAME.element, and Parquet calls them NAME.list.element.
+    for (const char* step : {".element", ".list.element"}) {
+      std::string path = field.name;
+      for (const iceberg::Type* type = &field.type; type->id == iceberg::TypeId::kList; type = &type->fields[0].type) {
+        path += step;
+        if (row.Child(path) != nullptr && (is_new || had.Child(path) == nullptr))
+          return Error(fmt::format("{} has a column {}, and the items of its array {} have that name too", table, path,
+                                   field.name),
+                       kRemedy);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// Many of PostgreSQL's types are mirrored as strings, and a condition would compare those otherwise than PostgreSQL
+// does. Throws if `condition` does so. Its field ids are indexes into `row`.
+void RequireComparableAsText(const iceberg::Predicate& condition, const iceberg::Type& row, const TableMapping& mapping,
+                             const Scope& scope) {
+  using enum iceberg::Predicate::Op;
+  for (const iceberg::Predicate& operand : condition.operands) RequireComparableAsText(operand, row, mapping, scope);
+  if (condition.values.empty()) return;
+  const iceberg::Field& field = row.fields.at(condition.field_id);
+  if (field.type.id != iceberg::TypeId::kString || scope.declared.Child(field.name) != nullptr) return;
+  const TableDefinition::Column& column = *mapping.definition.ColumnNamed(field.name);
+  const auto is_padded = [](const iceberg::Literal& value) { return std::get<std::string>(value).ends_with(' '); };
+  const bool is_text = column.type == kText || column.type == kVarchar ||
+                       (column.type == kBpchar && std::ranges::none_of(condition.values, is_padded));
+  const bool equates_labels = !column.label_stamps.empty() && (condition.op == kIn || condition.op == kNotIn);
+  if (column.dimensions == 0 && (is_text || equates_labels)) return;
+  throw Error(
+      fmt::format("--where would compare column {} as text, which PostgreSQL does not", field.name),
+      {Remedy::SetOption("compare the mirror's text all the same", "--schema", QuotedName(field.name) + " string")});
+}
+
+// Why the route's --where or --sample cannot be applied to the table, if it cannot.
+std::optional<Error> ObjectionToFilters(const Scope& scope, const TableMapping& mapping) try {
+  const RowSchema input = mapping.InputFor(scope.transforms);
+  const TransformChain trial(scope.transforms, input);
+  if (scope.transforms.where.empty()) return std::nullopt;
+  std::deque<iceberg::Field> columns;
+  const auto find = [&](const std::string& name) {
+    return iceberg::FieldPath{&columns.emplace_back(PathNamed(input.row, name).indexes[0])};
+  };
+  RequireComparableAsText(iceberg::ParsePredicate(scope.transforms.where, find), input.row, mapping, scope);
+  return std::nullopt;
+} catch (const Error& error) {
+  return error.At(mapping.definition.ToString());
+}
+
+}  // namespace
+
+std::optional<Error> Surveyor::ObjectionTo(const InspectedTable& table, const TableMapping& mapping) const {
+  const TableDefinition& definition = table.definition;
+  const iceberg::Type had = past_.columns_of(scopes_[mapping.route].TargetOf(ListingOf(definition)));
+  if (auto leak = LeakBy(mapping, had)) return leak;
+  const std::string user = QuotedName(database_.user());
+  if (!table.is_readable) {
+    return Error(fmt::format("{} may not read {}", database_.user(), definition.ToString()),
+                 fmt::format("Run GRANT USAGE ON SCHEMA {0} TO {2}; GRANT SELECT ON {1} TO {2};",
+                             QuotedName(definition.schema), definition.Quoted(), user));
+  }
+  if (table.hides_rows)
+    return Error(fmt::format("row security hides rows of {} from {}", definition.ToString(), database_.user()),
+                 fmt::format("Run ALTER ROLE {} BYPASSRLS;", user));
+  if (auto objection = ObjectionToStorage(table, scopes_[mapping.route], mapping.omits_children)) return objection;
+  if (mapping.row.fields.empty()) return Error(fmt::format("{} has no column to mirror", definition.ToString()));
+  for (const std::string& name : definition.key) {
+    if (definition.ColumnNamed(name) == nullptr)
+      return Error(fmt::format("the key of {} has the generated column {}, which the source does not publish",
+                               definition.ToString(), name));
+  }
+  if (auto objection = ObjectionToNames(definition.ToString(), mapping.row, had)) return objection;
+  if (auto objection = ObjectionToFilters(scopes_[mapping.route], mapping)) return objection;
+  return publication_.ObjectionTo(table);
+}
+
+// An error if the mapping would store what the routes have kept out so far. `had` has its mirror's present columns.
+std::optional<Error> Surveyor::LeakBy(const TableMapping& mapping, const iceberg::Type& had) const {
+  const TableDefinition& definition = mapping.definition;
+  const std::vector<std::string>& selected = scopes_[mapping.route].transforms.select;
+  for (const std::string& name : definition.key) {
+    if (selected.empty() || had.fields.empty() || had.Child(name) != nullptr ||
+        FindNamed(selected, name) != selected.end())
+      continue;
+    return Error(
+        fmt::format("the key of {} now has the column {}, which --select leaves out", definition.ToString(), name),
+        "A mirror needs its key, so add the column to --select.");
+  }
+  std::vector parts(std::from_range, definition.partitions | std::views::transform(&TableDefinition::Partition::oid));
+  parts.push_back(definition.oid);
+  std::set<std::pair<std::string, std::string>> checked;
+  for (const Oid part : parts) {
+    const std::optional<ListedTable> earlier = RestrictedName(part);
+    if (!earlier || !checked.emplace(earlier->schema, earlier->name).second) continue;
+    if (auto leak = LeakByRenaming(scopes_, mapping, *earlier, had)) return leak;
+  }
+  return std::nullopt;
+}
+
+// The name that the table had when it was last seen to be restricted, if the routes still restrict that name.
+std::optional<ListedTable> Surveyor::RestrictedName(Oid table) const {
+  const auto found = past_.restricted.find(table);
+  if (found == past_.restricted.end()) return std::nullopt;
+  const ListedTable earlier{table, found->second.first, found->second.second};
+  return IsRestricted(scopes_, earlier) ? std::optional(earlier) : std::nullopt;
+}
+
+// A table keeps its restricted name through any renames, until it is `accepted` under a new one. A partition has the
+// name of its table, which it so keeps when it is detached.
+void Surveyor::NoteRestricted(const std::vector<ListedTable>& listed, const std::set<Oid>& accepted) {
+  RestrictedTables restricted;
+  for (const ListedTable& table : listed) {
+    const auto note = [&](Oid part) {
+      const std::optional<ListedTable> earlier = accepted.contains(table.oid) ? std::nullopt : RestrictedName(part);
+      const ListedTable& name = earlier ? *earlier : table;
+      if (IsRestricted(scopes_, name)) restricted[part] = {name.schema, name.name};
+    };
+    note(table.oid);
+    std::ranges::for_each(table.partitions, note);
+  }
+  past_.restricted = std::move(restricted);
+}
+
+std::map<Oid, std::vector<size_t>> Surveyor::RoutesOf(const std::vector<ListedTable>& listed) const {
+  std::map<Oid, std::vector<size_t>> routes;
+  for (const ListedTable& table : listed) {
+    for (size_t route = 0; route < scopes_.size(); ++route) {
+      if (!scopes_[route].Takes(table)) continue;
+      if (!table.is_unlogged) {
+        routes[table.oid].push_back(route);
+        continue;
+      }
+      const std::string message = fmt::format("{}.{} is unlogged, and so is not mirrored", table.schema, table.name);
+      if (scopes_[route].Names(table))
+        throw Error(message, fmt::format("Run ALTER TABLE {} SET LOGGED; or take it out of --include.",
+                                         QuotedTable(table.schema, table.name)));
+      notify_(message);
+    }
+  }
+  return routes;
+}
+
+void Surveyor::NoteLimits(const InspectedTable& table) const {
+  const std::string name = table.definition.ToString();
+  if (!table.definition.sends_changes)
+    notify_(fmt::format("{} has no replica identity, so its rows may only be inserted. If they ever change: {}", name,
+                        HowToIdentifyRows(table)));
+  if (!table.left_out.empty())
+    notify_(fmt::format("the source does not publish these generated columns of {}: {}", name,
+                        fmt::join(table.left_out, ", ")));
+}
+
+Surveyor::TableMappings Surveyor::Survey(const std::function<bool(const catalog::TableName&)>& may_wait,
+                                         std::string_view suspected) {
+  const std::vector<ListedTable> listed = ListTables(database_);
+  std::map<Oid, std::vector<size_t>> routes_of = RoutesOf(listed);
+  const std::vector<InspectedTable> tables =
+      Inspect(database_, std::vector(std::from_range, routes_of | std::views::keys), publication_.names(),
+              publication_.has_generated_columns());
+
+  TableMappings mappings;
+  std::vector<const InspectedTable*> published;
+  std::set<Oid> accepted;
+  std::optional<Error> failure;
+  for (const InspectedTable& table : tables) {
+    const TableDefinition& definition = table.definition;
+    const auto names_it = [&](const Scope& scope) { return scope.Names(ListingOf(definition)); };
+    const auto can_wait = [&](size_t route) { return may_wait(scopes_[route].TargetOf(ListingOf(definition))); };
+    if (!publication_.is_managed() && definition.membership == 0 && std::ranges::none_of(scopes_, names_it)) continue;
+    if (table.is_locked && std::ranges::all_of(routes_of[definition.oid], can_wait)) continue;
+    std::optional<Error> objection;
+    accepted.insert(definition.oid);
+    for (const size_t route : routes_of[definition.oid]) {
+      const TableMapping mapping = scopes_[route].Map(route, definition);
+      const catalog::TableName name = scopes_[route].TargetOf(ListingOf(definition));
+      objection = ObjectionTo(table, mapping);
+      if (!objection && !mappings.try_emplace(name, mapping).second) {
+        throw Error::Usage(fmt::format("{} and {} would both go to {}", mappings.at(name).definition.ToString(),
+                                       definition.ToString(), name.ToString()),
+                           R"(Use a --table like "{schema}.{table}", or leave one out with --exclude.)");
+      }
+      if (!objection) continue;
+      accepted.erase(definition.oid);
+      if (may_wait(name)) {
+        notify_(
+            fmt::format("{} is not mirrored yet: {}. {}", definition.ToString(), objection->what(), objection->hint()));
+      } else if (!failure) {
+        const std::string advice =
+            fmt::format("To go on without the table, add --exclude '{}'.", definition.ToString());
+        failure = objection->With(Remedy::Advice(advice)).As(ErrorKind::kFailed);
+      }
+    }
+    // One that has lost a grant stays, so that it need not be copied again. One that has lost its identity must not.
+    if (!objection || (definition.membership != 0 && definition.sends_changes)) published.push_back(&table);
+    if (!objection && (past_.is_new || definition.membership == 0)) NoteLimits(table);
+  }
+  if (failure && failure->what() != suspected) return Survey(may_wait, failure->what());
+  if (const std::optional<Error> typo = failure ? std::nullopt : UnusedName(listed, mappings)) {
+    if (past_.is_new) throw Error(*typo);
+    notify_(typo->what());
+  }
+  past_.is_new = false;
+  NoteRestricted(listed, accepted);
+  if (failure) std::erase_if(published, [](const InspectedTable* table) { return table->definition.membership == 0; });
+  const bool has_changed = publication_.SetTables(published);
+  if (failure) throw Error(*failure);
+  return has_changed ? Survey(may_wait) : mappings;
+}
+
+std::optional<Error> Surveyor::UnusedName(const std::vector<ListedTable>& listed, const TableMappings& mappings) const {
+  for (size_t route = 0; route < scopes_.size(); ++route) {
+    const Scope& scope = scopes_[route];
+    if (auto unknown = UnknownTableIn(scope, listed, database_.name())) return unknown;
+    std::vector<std::string> columns;
+    for (const TableMapping& mapping : mappings | std::views::values) {
+      if (mapping.route == route)
+        columns.append_range(mapping.definition.columns | std::views::transform(&TableDefinition::Column::name));
+    }
+    for (const std::string& name :
+         std::array{scope.transforms.select, scope.declared.ChildNames()} | std::views::join) {
+      if (FindNamed(columns, name) == columns.end())
+        return Error(fmt::format("none of the tables has a column {}", name), SuggestAmong(name, columns, "columns"));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace meltrun::ingest::postgres

@@ -1,0 +1,120 @@
+#include "pipeline/destination.h"
+
+#include <ranges>
+
+namespace meltrun::ingest {
+
+Destination::Destination(size_t route_index, const Route& route, std::unique_ptr<table::Table> table,
+                         table::Annotate annotate)
+    : route_index_(route_index), route_(route), table_(std::move(table)), annotate_(std::move(annotate)) {
+  if (route.overwrites && table_->exists()) writer_.Truncate();
+}
+
+table::Table& Destination::table() {
+  AwaitCommit();
+  return *table_;
+}
+
+PositionTracker& Destination::positions() {
+  AwaitCommit();
+  return positions_;
+}
+
+void Destination::SetSchema(TransformChain transforms, table::Annotate annotate) {
+  FlushHeldRows();
+  const RowSchema& output = transforms.output();
+  writer_.Reshape(output.row, output.key, [this, annotate = std::move(annotate)](Properties& properties) {
+    if (annotate) annotate(properties);
+    if (annotate_) annotate_(properties);
+  });
+  transforms_ = std::move(transforms);
+}
+
+void Destination::DropColumn(const std::string& name, std::function<bool(const Properties&)> is_done) {
+  FlushHeldRows();
+  writer_.DropColumn(name, std::move(is_done));
+}
+
+int64_t Destination::Add(table::ChangeBatch changes) {
+  const int64_t filtered = transforms_.Apply(changes);
+  const bool removes_rows = transforms_.output().key.empty() ? changes.old_keys != nullptr : !changes.steps.empty();
+  if (changes.truncates || changes.rows->num_rows() > 0 || removes_rows) writer_.Add(std::move(changes));
+  return filtered;
+}
+
+int64_t Destination::Replace(const table::BatchStream& rows) {
+  int64_t filtered = 0;
+  writer_.Replace([&]() -> BatchPtr {
+    for (table::ChangeBatch changes; (changes.rows = rows());) {
+      filtered += transforms_.Apply(changes);
+      if (changes.rows->num_rows() > 0) return changes.rows;
+    }
+    return nullptr;
+  });
+  return filtered;
+}
+
+void Destination::FlushHeldRows() {
+  if (BatchPtr rows = transforms_.TakeHeldRows()) writer_.Add({.rows = std::move(rows)});
+}
+
+void Destination::Spill() {
+  FlushHeldRows();
+  writer_.Spill();
+}
+
+// An overwrite also removes the positions in every stream that this run has not read.
+std::vector<table::Advance> Destination::Advances() const {
+  if (!route_.overwrites) return positions_.Advances();
+  const table::Positions& pending = positions_.pending();
+  table::Positions stored = PositionsUnlessLost(*table_).value_or(table::Positions());
+  for (const std::string& key : pending | std::views::keys) stored.try_emplace(key);
+  std::vector<table::Advance> advances;
+  for (const auto& [key, from] : stored)
+    advances.push_back({key, from, pending.contains(key) ? pending.at(key) : Json()});
+  return advances;
+}
+
+bool Destination::BeginCommit(ThreadPool* threads) {
+  if ((positions_.pending().empty() && !has_changes()) || !can_commit()) return false;
+  FlushHeldRows();
+  commit_.emplace(threads, [this, advances = Advances()]() -> std::exception_ptr {
+    try {
+      writer_.Commit(advances);
+      return nullptr;
+    } catch (...) {
+      return std::current_exception();
+    }
+  });
+  return true;
+}
+
+// A failure is kept for FinishCommit, since a feed that waits here would blame it on a record or on the source.
+void Destination::AwaitCommit() {
+  if (!commit_) return;
+  commit_failure_ = commit_->Get();
+  commit_.reset();
+  if (!commit_failure_) NoteCommitted();
+}
+
+void Destination::FinishCommit() {
+  AwaitCommit();
+  if (commit_failure_) std::rethrow_exception(std::exchange(commit_failure_, nullptr));
+}
+
+void Destination::CommitTogether(const std::vector<Destination*>& destinations) {
+  std::vector<table::TableWriter::Move> moves;
+  for (Destination* destination : destinations) {
+    destination->FlushHeldRows();
+    moves.push_back({&destination->writer_, destination->Advances()});
+  }
+  table::TableWriter::CommitTogether(moves);
+  for (Destination* destination : destinations) destination->NoteCommitted();
+}
+
+void Destination::NoteCommitted() {
+  positions_.NoteCommitted();
+  is_marked_changed_ = false;
+}
+
+}  // namespace meltrun::ingest

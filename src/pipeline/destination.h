@@ -1,0 +1,83 @@
+#pragma once
+
+#include <optional>
+
+#include "base/ahead.h"
+#include "pipeline/position_tracker.h"
+#include "pipeline/route.h"
+
+namespace meltrun::ingest {
+
+// One table that a pipeline writes, with its transforms and the changes and positions that wait for its next commit.
+// Feeds add to it, and the driver commits it.
+class Destination {
+ public:
+  // `route` is the pipeline's route number `route_index`, and must outlive this. `table` need not exist yet. `annotate`
+  // edits the table's properties in every commit.
+  Destination(size_t route_index, const Route& route, std::unique_ptr<table::Table> table, table::Annotate annotate);
+
+  size_t route_index() const { return route_index_; }
+  const Route& route() const { return route_; }
+  const catalog::TableName& name() const { return name_; }
+  // These two wait for a commit that is under way.
+  table::Table& table();
+  PositionTracker& positions();
+  // The same as positions().Stored(key), but it does not wait, and so may be from before a commit that is under way.
+  const Json& StoredPosition(const std::string& key) const { return positions_.Stored(key); }
+
+  // Describes the changes that follow. `annotate`, which may be null, edits the table's properties in their commits.
+  // Throws, and changes nothing, if the table cannot take the rows that come out of `transforms`.
+  void SetSchema(TransformChain transforms, table::Annotate annotate);
+  // The columns of the rows after their transforms. There are none before SetSchema.
+  const iceberg::Type& row() const { return transforms_.output().row; }
+  // See TableWriter::DropColumn.
+  void DropColumn(const std::string& name, std::function<bool(const Properties&)> is_done);
+
+  // Transforms `changes` and keeps them for the next commit. Returns how many rows were filtered out.
+  int64_t Add(table::ChangeBatch changes);
+  // Transforms and writes `rows` now, as all that the table will hold after its next commit. Nothing may be added
+  // before that commit, which must advance a position so that no other writer can repeat it. Returns how many rows were
+  // filtered out.
+  int64_t Replace(const table::BatchStream& rows);
+  // Asks for a commit even if no rows are added, as when only the columns or the properties have changed.
+  void MarkChanged() { is_marked_changed_ = true; }
+
+  // Whether anything but positions waits for a commit.
+  bool has_changes() const { return is_marked_changed_ || writer_.has_pending() || pending_bytes() > 0; }
+  // The memory that the waiting changes take.
+  int64_t pending_bytes() const { return writer_.pending_bytes() + transforms_.held_bytes(); }
+  // False while the table neither exists nor has columns to be created with.
+  bool can_commit() const { return table_->exists() || !row().fields.empty(); }
+  // Moves the waiting changes from memory to disk.
+  void Spill();
+
+  // Starts a commit on `threads`. If that is null, whoever waits for the commit makes it. Returns false if there is
+  // nothing to commit. Nothing may be added until FinishCommit.
+  bool BeginCommit(ThreadPool* threads);
+  // Waits for the commit, and throws if it has failed. After a table::LostValue the changes still wait, and more may be
+  // added.
+  void FinishCommit();
+  // Commits several tables in one transaction of the catalog, or in this order if the catalog has no transactions.
+  static void CommitTogether(const std::vector<Destination*>& destinations);
+
+ private:
+  std::vector<table::Advance> Advances() const;
+  void FlushHeldRows();
+  void AwaitCommit();
+  void NoteCommitted();
+
+  const size_t route_index_;
+  const Route& route_;
+  const std::unique_ptr<table::Table> table_;
+  const catalog::TableName name_ = table_->name();
+  const table::Annotate annotate_;
+  PositionTracker positions_{*table_, /*starts_over=*/route_.overwrites};
+  table::TableWriter writer_{*table_, route_.write};
+  TransformChain transforms_;
+  bool is_marked_changed_ = false;
+
+  std::exception_ptr commit_failure_;
+  std::optional<Ahead<std::exception_ptr>> commit_;  // Declared last, since the commit uses the other members.
+};
+
+}  // namespace meltrun::ingest

@@ -1,0 +1,74 @@
+#include "pipeline/state.h"
+
+#include "base/redaction.h"
+
+namespace meltrun::ingest {
+namespace {
+
+constexpr std::string_view kStatePrefix = "meltrun.pipeline.";
+
+std::string StateProperty(const std::string& name) { return std::string(kStatePrefix) + name; }
+
+PipelineState ReadState(const Properties& properties, const std::string& property) {
+  const Json json = VersionedProperty(properties, property);
+  PipelineState state{.is_service = json.value("service", false),
+                      .routes = json.value("routes", std::vector<std::string>()),
+                      .filters = json.value("filters", std::set<std::string>()),
+                      .schema_ids = PropertiesIn(json, "schema-ids"),
+                      .revision = json.value("revision", int64_t{0}),
+                      .is_paused = json.value("paused", false),
+                      .sample_rate = OptionalMember<double>(json, "sample-rate"),
+                      .needs_copy = json.value("resnapshot", false),
+                      .last_error = OptionalMember<std::string>(json, "error"),
+                      .last_error_ms = json.value("error-ms", int64_t{0}),
+                      .has_failed = json.value("failed", false)};
+  // An error without this mark was stored whole. It leaves the table with the next commit.
+  if (state.last_error && !json.value("redacted", false)) state.last_error = WithoutValues(*state.last_error);
+  // The source's address is stored under the name of its kind, and is the only other object.
+  for (const auto& [name, value] : json.items()) {
+    if (value.is_object() && name != "schema-ids") std::tie(state.source_kind, state.source) = std::tie(name, value);
+  }
+  state.is_mirror = !state.source_kind.empty() && properties.contains("meltrun." + state.source_kind);
+  return state;
+}
+
+}  // namespace
+
+std::map<std::string, PipelineState> PipelineState::AllIn(const Properties& properties) {
+  std::map<std::string, PipelineState> states;
+  for (const auto& [property, text] : properties) {
+    if (property.starts_with(kStatePrefix))
+      states[property.substr(kStatePrefix.size())] = ReadState(properties, property);
+  }
+  return states;
+}
+
+std::optional<PipelineState> PipelineState::In(const table::Table& table, const std::string& name) {
+  if (!table.exists() || !table.metadata().properties.contains(StateProperty(name))) return std::nullopt;
+  return ReadState(table.metadata().properties, StateProperty(name));
+}
+
+void PipelineState::Edit(Properties& properties, const std::string& name,
+                         const std::function<void(PipelineState&)>& edit) {
+  const std::string property = StateProperty(name);
+  PipelineState state = properties.contains(property) ? ReadState(properties, property) : PipelineState();
+  edit(state);
+  Json json = {
+      {"version", 1}, {"service", state.is_service}, {"revision", state.revision}, {"paused", state.is_paused}};
+  if (!state.source_kind.empty()) json[state.source_kind] = state.source;
+  if (state.needs_copy) json["resnapshot"] = true;
+  if (!state.routes.empty()) json["routes"] = state.routes;
+  if (!state.filters.empty()) json["filters"] = state.filters;
+  if (!state.schema_ids.empty()) json["schema-ids"] = state.schema_ids;
+  if (state.sample_rate) json["sample-rate"] = *state.sample_rate;
+  if (state.last_error)
+    json.update({{"error", *state.last_error},
+                 {"redacted", true},
+                 {"error-ms", state.last_error_ms},
+                 {"failed", state.has_failed}});
+  properties[property] = json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+void PipelineState::Remove(Properties& properties, const std::string& name) { properties.erase(StateProperty(name)); }
+
+}  // namespace meltrun::ingest

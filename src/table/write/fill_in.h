@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "base/error.h"
+#include "table/write/pending.h"
+
+// Completes changed rows with values from the table's stored rows. That is needed where a change leaves a column
+// unchanged, and where a writer has only some of the table's columns.
+namespace meltrun::table {
+
+// The table's stored rows for some keys.
+struct StoredRows {
+  BatchPtr rows;
+  std::vector<int32_t> row_of_key;  // For each key, an index into `rows`, or ChangeBatch::kNone.
+};
+
+// What FillIn needs to know about the table.
+struct FillContext {
+  iceberg::Type row;  // The table's row type.
+  iceberg::Type key;  // A struct of the key columns.
+  // Columns that belong to other writers. No change touches them, and a deleted row stays as long as one has a value.
+  std::vector<std::string> foreign;
+  // Reads some columns of the stored rows that have these sorted keys.
+  std::function<StoredRows(std::span<const Key> keys, const iceberg::Type& columns)> read;
+};
+
+// Thrown when a change leaves a value unchanged, or deletes a row, that neither the table nor an earlier change has.
+// `stream` and `offset` identify the change's record, so that the records before it can still be committed.
+struct LostValue : Error {
+  LostValue(const Error& error, std::string in_stream, int64_t at_offset)
+      : Error(error), stream(std::move(in_stream)), offset(at_offset) {}
+
+  std::string stream;
+  int64_t offset;
+};
+
+// Returns the same changes with complete rows. Throws LostValue if an unchanged value cannot be found.
+FoldedChanges FillIn(const FoldedChanges& folded, const FillContext& context);
+
+}  // namespace meltrun::table

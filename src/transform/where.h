@@ -1,0 +1,26 @@
+#pragma once
+
+#include "iceberg/predicate.h"
+#include "transform/row_filter.h"
+
+namespace meltrun::ingest {
+
+// The stage of --where: keeps the rows for which a condition is true.
+class WhereFilter final : public RowFilter {
+ public:
+  // Throws a usage error if the condition does not suit the columns.
+  WhereFilter(const std::string& condition, const RowSchema& input);
+
+  // The columns that a condition names, with dots for members of structs. Throws a usage error if it cannot be parsed.
+  static std::vector<std::string> ColumnsIn(const std::string& condition);
+
+ private:
+  void Choose(const arrow::RecordBatch& rows, std::span<const uint64_t>, std::span<uint8_t> kept) const override {
+    predicate_.Evaluate(row_, rows, kept);
+  }
+
+  iceberg::Type row_;  // With field ids, which the predicate refers to.
+  iceberg::Predicate predicate_;
+};
+
+}  // namespace meltrun::ingest
