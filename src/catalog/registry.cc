@@ -64,7 +64,7 @@ struct CatalogKind {
 };
 
 const CatalogKind& KindOf(const CatalogOptions& options) {
-  static const CatalogKind kKinds[] = {
+  static const std::vector<CatalogKind> kKinds = {
       {.schemes = {"sqlite"}, .open = OpenSqliteCatalog, .is_shareable = false},
       {.schemes = {"postgresql", "postgres"}, .open = OpenPostgresCatalog},
       {.schemes = {"https", "http"}, .open = OpenRestCatalog, .warehouse_is_location = false},

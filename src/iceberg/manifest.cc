@@ -213,8 +213,7 @@ Manifest Describe(const std::vector<ManifestEntry>& entries, const Snapshot& sna
     Manifest::Count& count = status == EntryStatus::kAdded      ? manifest.added
                              : status == EntryStatus::kExisting ? manifest.existing
                                                                 : manifest.deleted;
-    ++*count.files;
-    *count.rows += file->record_count;
+    count = {count.files.value_or(0) + 1, count.rows.value_or(0) + file->record_count};
     if (status == EntryStatus::kDeleted) continue;
     manifest.min_sequence_number = std::min(manifest.min_sequence_number, file->sequence_number);
   }

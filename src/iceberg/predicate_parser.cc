@@ -106,7 +106,7 @@ class Parser {
       return {op, id, {*std::move(value)}};
     if (const std::optional<Literal> below = type.id == TypeId::kDecimal ? RoundedDown(type, text) : std::nullopt) {
       // The constant lies between two values that the column can hold, so it equals neither.
-      const Predicate greater{Op::kGreater, id, {*below}};
+      Predicate greater{Op::kGreater, id, {*below}};
       if (op == Op::kGreater || op == Op::kGreaterOrEqual) return greater;
       if (op == Op::kLess || op == Op::kLessOrEqual) return greater.Negated();
       return Predicate::Join(op == Op::kIn ? Op::kAnd : Op::kOr, {greater, greater.Negated()});

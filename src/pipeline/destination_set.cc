@@ -5,8 +5,8 @@
 namespace meltrun::ingest {
 
 DestinationSet::DestinationSet(const table::Environment& environment, std::string pipeline, std::vector<Route> routes,
-                               const table::Annotate& annotate)
-    : environment_(environment), pipeline_(std::move(pipeline)), annotate_(annotate) {
+                               table::Annotate annotate)
+    : environment_(environment), pipeline_(std::move(pipeline)), annotate_(std::move(annotate)) {
   LoadedTables tables;
   for (Route& route : routes) {
     if (route.table.is_fixed()) tables.emplace_back(routes_.size(), Load(route.table.For("")));

@@ -14,7 +14,7 @@ class DestinationSet {
   // Opens the tables that the routes name in full, and those that the pipeline has written under a name with
   // placeholders. `annotate` edits their properties in every commit.
   DestinationSet(const table::Environment& environment, std::string pipeline, std::vector<Route> routes,
-                 const table::Annotate& annotate = nullptr);
+                 table::Annotate annotate = nullptr);
 
   const std::string& pipeline() const { return pipeline_; }
   // The route of that number, with the sample rate that a command has set.

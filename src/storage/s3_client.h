@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -11,7 +12,7 @@
 namespace meltrun::storage {
 
 // Hadoop's s3a:// and s3n:// name the same objects as s3://.
-inline constexpr std::string_view kS3Schemes[] = {"s3", "s3a", "s3n"};
+inline constexpr std::array<std::string_view, 3> kS3Schemes = {"s3", "s3a", "s3n"};
 
 // The bucket and key that an S3 location names.
 struct S3Object {

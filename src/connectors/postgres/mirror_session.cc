@@ -36,7 +36,7 @@ std::optional<MirrorSession::Plan> MirrorSession::Start() {
 
   const auto last_commit = [](const MirroredTable& table) { return table.last().commit_lsn; };
   const Lsn from = std::ranges::min(tables_ | std::views::transform(last_commit));
-  stream_.emplace(*replication_, address_.slot, publication_.names(), from);
+  stream_ = std::make_unique<ReplicationStream>(*replication_, address_.slot, publication_.names(), from);
   // Only now that this process holds the slot can no other move it.
   slot = database_.FindSlot(address_.slot);
   RequireServed(slot);

@@ -67,7 +67,7 @@ class MirrorSession {
   Surveyor surveyor_ = mirror_.NewSurveyor(destinations_, database_, publication_, history_.system_id());
   std::deque<MirroredTable> tables_;
   std::map<const MirroredTable*, std::string> uncopied_;  // The tables that need a copy, with the reasons.
-  std::optional<ReplicationStream> stream_;
+  std::unique_ptr<ReplicationStream> stream_;
   bool has_retired_ = false;
   bool has_made_slot_ = false;
   bool is_new_ = false;  // Whether both the pipeline and its slot are new.

@@ -9,7 +9,9 @@ namespace meltrun::ingest::postgres {
 // Returns the element type within all levels of lists. `Type` may be const.
 template <class Type>
 Type& ItemTypeOf(Type& type) {
-  return type.id == iceberg::TypeId::kList ? ItemTypeOf(type.fields[0].type) : type;
+  Type* item = &type;
+  while (item->id == iceberg::TypeId::kList) item = &item->fields[0].type;
+  return *item;
 }
 
 // Gives the scaled columns the scales that they have in `stored_row`, the existing Iceberg table's row type. The

@@ -169,7 +169,7 @@ void ReplicationFeed::Take(const Begin& begin) {
   AdvanceTo(begin.commit_lsn);
   transaction_ = begin;
   is_paused_ = plan_.pause && begin.commit_lsn >= *plan_.pause;
-  is_mid_transaction_ = !is_paused_ && !(plan_.copied && begin.commit_lsn >= *plan_.copied);
+  is_mid_transaction_ = !is_paused_ && (!plan_.copied || begin.commit_lsn < *plan_.copied);
 }
 
 void ReplicationFeed::Take(const End& end) {
@@ -215,7 +215,7 @@ MaybeRecopy ReplicationFeed::Apply(MirroredTable& table, const RowChange& change
   const bool is_new_relation = have_relation_.insert(&table).second;
   const auto is_unknown_partition = [&] { return leaf != change.table && !table.HasPartition(leaf); };
   if (is_unknown_partition() || (is_new_relation && !table.Knows(relations_.at(change.table)))) Review();
-  if (is_aborted_) return std::nullopt;
+  if (is_aborted_ || !transaction_) return std::nullopt;
   if (is_unknown_partition()) return NeedsRecopy{"a partition came and went"};
   if (MaybeRecopy recopy = is_new_relation ? table.SetRelation(relations_.at(change.table)) : std::nullopt)
     return recopy;

@@ -107,7 +107,7 @@ DecodeOptions DecodeOptionsIn(const Arguments& arguments, const TransformOptions
 // The owner of a route's columns has to stay the same from run to run, and to differ between streams even if they are
 // given no names.
 std::string OwnerOf(const PipelineArguments& given, const RecordRoute& route, const std::string& source_name) {
-  const std::string name = given.routes[route.index].Text("--name");
+  std::string name = given.routes[route.index].Text("--name");
   if (given.routes.size() > 1 && name != given.own.Text("--name")) return name;
   std::string owner = name.empty() ? source_name : name;
   for (const std::string& topic : route.topics) owner += " " + topic;
