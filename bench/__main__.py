@@ -1,5 +1,5 @@
 """./dev bench [NAME] [--quick] [--json] [--warehouses N] [--rate N] [--duration SECONDS]
-[--workload NAME]... [--contender NAME]...
+[--workload NAME]... [--contender NAME]... [--part NAME]...
 """
 
 import argparse
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench import cost, ingest, kafka, keys, layout, optimize, read, soak
 from bench.ch import benchmark as ch
+from bench.live import benchmark as live
 from bench.race import benchmark as race
 from bench.race.workloads import CONTENDERS, WORKLOADS
 from bench.scale_out import benchmark as scale_out
@@ -24,9 +25,14 @@ BENCHMARKS = {
     "scale-out": scale_out,
     "soak": soak,
     "ch": ch,
+    "live": live,
     "peers": race,  # Last, as it makes this process large, and a child's peak memory starts from that.
 }
-OPTIONS = {"ch": {"warehouses", "rate", "duration"}, "peers": {"rate", "duration", "workload", "contender"}}
+OPTIONS = {
+    "ch": {"warehouses", "rate", "duration"},
+    "live": {"part"},
+    "peers": {"rate", "duration", "workload", "contender"},
+}
 
 
 def main() -> None:
@@ -34,12 +40,13 @@ def main() -> None:
     parser.add_argument("name", nargs="?", choices=BENCHMARKS, help="default: all")
     parser.add_argument("--quick", action="store_true", help="a smaller workload, run once")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
-    group = parser.add_argument_group("options of ch and peers")
+    group = parser.add_argument_group("options of ch, live and peers")
     group.add_argument("--rate", type=int, metavar="N", help="row changes a second (default: 1350 and 25000)")
-    group.add_argument("--duration", type=int, metavar="SECONDS", help="of the load (default: 1800 and 35)")
+    group.add_argument("--duration", type=int, metavar="SECONDS", help="of the load (default: 1800, and 35 or 600)")
     group.add_argument("--warehouses", type=int, metavar="N", help="of ch: TPC-C's scale (default: 2)")
     group.add_argument("--workload", action="append", choices=WORKLOADS, help="of peers; may be repeated")
     group.add_argument("--contender", action="append", choices=CONTENDERS, help="of peers; may be repeated")
+    group.add_argument("--part", action="append", choices=live.PARTS, help="of live; may be repeated")
     arguments = parser.parse_args()
     given = vars(arguments).items()
     options = {name: value for name, value in given if value is not None and name in set().union(*OPTIONS.values())}

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.request import urlopen
 
 import brokers
-from bench.measure import BINARIES, TIMEOUT_S, measure, say
+from bench.measure import BINARIES, TIMEOUT_S, cpu_seconds_of, measure, say
 from bench.report import Figures, grid, judge, verdict
 
 Command = list[str | Path]
@@ -62,10 +62,6 @@ def busy(folder: Path, kafka: Any, count: int, rounds: int) -> Figures:
     }
 
 
-def cpu_seconds(pid: int) -> float:
-    return time.clock_gettime(~pid << 3 | 2)  # The id that Linux gives the CPU clock of a process.
-
-
 def idle(folder: Path, source: str, seconds: int) -> Figures:
     """It starts on a table that it has filled before. It is ready once its API says that the pipeline runs."""
     folder.mkdir()
@@ -83,9 +79,9 @@ def idle(folder: Path, source: str, seconds: int) -> Figures:
             if not pipeline["is_running"] or pipeline["lag"]:
                 raise AssertionError(f"the pipeline is not idle: {pipeline}")
             pid = int(Path(f"/proc/{watchdog.pid}/task/{watchdog.pid}/children").read_text())
-            before = cpu_seconds(pid)
+            before = cpu_seconds_of(pid)
             time.sleep(seconds)
-            used = cpu_seconds(pid) - before
+            used = cpu_seconds_of(pid) - before
             (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
         finally:
             watchdog.terminate()

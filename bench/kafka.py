@@ -14,7 +14,7 @@ from typing import Any
 
 import brokers
 from bench.events import COLUMNS, events
-from bench.measure import BINARIES, TIMEOUT_S, Cost, measure, median, say
+from bench.measure import BINARIES, TIMEOUT_S, Cost, measure, median, percentiles, say
 from bench.report import Figures, grid, judge, verdict
 from bench.topics import ENVELOPE, PARTITIONS
 
@@ -128,10 +128,8 @@ def live(folder: Path, kafka: Any, seconds: int) -> Figures:
             process.kill()
     if len(delays) != count:
         raise AssertionError(f"only {len(delays)} of {count} events became visible")
-    delays.sort()
-    shares = {"p50": 0.5, "p99": 0.99, "most": 1}
     return {
-        "delay_seconds": {name: delays[int(share * (count - 1))] for name, share in shares.items()},
+        "delay_seconds": percentiles(delays),
         "requests_per_gib": {"meltrun": per_gib(reports[0]), "defaults": per_gib(reports[1])},
     }
 

@@ -49,6 +49,16 @@ def median(costs: list[Cost]) -> Cost:
     return Cost(middle.cpu_seconds, middle.seconds, max(cost.peak_mib for cost in costs))
 
 
+def percentiles(values: list[float]) -> dict[str, float]:
+    ordered, shares = sorted(values), {"p50": 0.5, "p99": 0.99, "most": 1}
+    return {name: ordered[int(share * (len(ordered) - 1))] for name, share in shares.items()}
+
+
+def cpu_seconds_of(process_id: int) -> float:
+    """By the clock that clock_getcpuclockid would name. /proc counts only hundredths of a second."""
+    return time.clock_gettime(~process_id << 3 | 2)
+
+
 def family(roots: list[int]) -> Iterator[Path]:
     """The folders in /proc of these processes and their descendants."""
     for root in roots:

@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from bench.ch.database import Database
 from bench.ch.warehouse import TEMPLATE, Warehouse, read_metadata
-from bench.measure import TIMEOUT_S
+from bench.measure import TIMEOUT_S, percentiles
 from bench.report import Figures
 
 POLL_S = 0.1
@@ -70,13 +70,10 @@ def catch_up(database: Database, mirrors: list[Mirror]) -> None:
         time.sleep(POLL_S)
 
 
-def percentiles(moments: list[float], ends: list[int], positions: list[int]) -> Figures:
+def delays(moments: list[float], ends: list[int], positions: list[int]) -> Figures:
     """Of the time from each moment until the mirror had what the log held then."""
     reached = [bisect.bisect_left(positions, end, now) for now, end in enumerate(ends)]
-    delays = sorted(moments[then] - moments[now] for now, then in enumerate(reached))
-    return {
-        name: delays[int(share * (len(delays) - 1))] for name, share in {"p50": 0.5, "p99": 0.99, "most": 1}.items()
-    }
+    return percentiles([moments[then] - moments[now] for now, then in enumerate(reached)])
 
 
 @contextmanager
@@ -108,4 +105,4 @@ def freshness(database: Database, mirrors: list[Mirror]) -> Iterator[Figures]:
             stop.set()
     watching.result()
     for mirror, seen in positions.items():
-        figures[mirror.warehouse.name] = percentiles(moments, ends[:count], seen)
+        figures[mirror.warehouse.name] = delays(moments, ends[:count], seen)

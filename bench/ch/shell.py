@@ -5,15 +5,14 @@ import os
 import pty
 import subprocess
 import threading
-import time
 import tty
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from bench.measure import TIMEOUT_S
+from bench.measure import TIMEOUT_S, cpu_seconds_of
 from bench.peers import Rows
 
 
@@ -22,23 +21,28 @@ class Shell:
     process_id: int
     keyboard: IO[str]
     screen: IO[str]
+    notices: list[str] = field(default_factory=list)
 
     def cpu_seconds(self) -> float:
-        """By the clock that clock_getcpuclockid would name. /proc counts only hundredths of a second."""
-        return time.clock_gettime(~self.process_id << 3 | 2)
+        return cpu_seconds_of(self.process_id)
 
     def ask(self, query: str) -> tuple[float, Rows]:
         start, rows = self.cpu_seconds(), []
         print(*query.split(), "; SELECT true AS answered;", file=self.keyboard, flush=True)
         while (line := self.screen.readline()) != '{"answered":true}\n':
-            if not line.startswith("{"):
+            if line.startswith("{"):
+                rows.append(list(json.loads(line).values()))
+            elif line.startswith("notice: "):
+                self.notices.append(line.strip())
+            else:
                 raise RuntimeError(f"meltrun sql said {line!r} to {query}")
-            rows.append(list(json.loads(line).values()))
         return self.cpu_seconds() - start, rows
 
 
 @contextmanager
-def open_shell(*command: str | Path) -> Iterator[Shell]:
+def open_shell(
+    *command: str | Path, environment: Mapping[str, str] = os.environ, timeout_s: float = TIMEOUT_S
+) -> Iterator[Shell]:
     """Only from a terminal does it take one statement at a time. It is given no place to save its history."""
     ours, theirs = pty.openpty()
     tty.setraw(theirs)
@@ -50,11 +54,11 @@ def open_shell(*command: str | Path) -> Iterator[Shell]:
             stdin=terminal,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=os.environ | {"XDG_STATE_HOME": os.devnull, "EDITRC": str(Path(__file__).with_suffix(".editrc"))},
+            env={**environment, "XDG_STATE_HOME": os.devnull, "EDITRC": str(Path(__file__).with_suffix(".editrc"))},
             text=True,
         ) as process,
     ):
-        watchdog = threading.Timer(TIMEOUT_S, process.kill)
+        watchdog = threading.Timer(timeout_s, process.kill)
         watchdog.start()
         try:
             assert process.stdout

@@ -37,8 +37,9 @@ class Warehouse:
 
     @contextmanager
     def shell(self) -> Iterator[Shell]:
+        """It reads only what has been committed."""
         with open_shell(*self.command) as shell:
-            shell.ask("USE ch")
+            shell.ask("USE ch; SET live = false")
             yield shell
 
     def locations(self) -> dict[str, str]:

@@ -15,7 +15,7 @@ import clusters
 import servers
 from bench.measure import BINARIES, LASTING_COMPILERS, TIMEOUT_S
 from bench.race.track import FORMAT_VERSION, TABLE_PROPERTIES, Track
-from bench.race.workloads import NAMESPACE
+from bench.race.workloads import DEFAULTS, NAMESPACE
 from bench.report import Figures
 
 HERE = Path(__file__).parent
@@ -69,15 +69,19 @@ def meltrun_command(track: Track, *arguments: str) -> list[str]:
     return ["env", "-i", *variables, str(BINARIES / "meltrun"), "--catalog-name", track.name, *arguments]
 
 
-def meltrun(track: Track) -> AbstractContextManager[Writer]:
+def meltrun_with(track: Track, *settings: str) -> AbstractContextManager[Writer]:
     workload = track.workload
     table = "{table}" if workload.table_count > 1 else workload.tables[0]
-    properties = TABLE_PROPERTIES | {"self-optimizing.enabled": "false"}
-    options = [f"--table={NAMESPACE}.{table}", "--follow", f"--freshness={workload.interval_s}s"]
+    options = [f"--table={NAMESPACE}.{table}", "--follow", *settings]
     options += ["--key=id" if workload.upsert else "--write-mode=append", f"--format-version={FORMAT_VERSION}"]
-    options += [f"--property={name}={value}" for name, value in properties.items()]
+    options += [f"--property={name}={value}" for name, value in TABLE_PROPERTIES.items()]
     command = meltrun_command(track, "ingest", track.kafka.url(track.name), *options)
     return one_process(track, command, {"options": options})
+
+
+def meltrun(track: Track) -> AbstractContextManager[Writer]:
+    """It commits as often as the peers, and like them does not optimize meanwhile."""
+    return meltrun_with(track, f"--freshness={track.workload.interval_s}s", "--property=self-optimizing.enabled=false")
 
 
 def flink_statements(track: Track) -> list[str]:
@@ -225,6 +229,7 @@ def connect(track: Track) -> AbstractContextManager[Writer]:
 
 STARTERS: dict[str, Callable[[Track], AbstractContextManager[Writer]]] = {
     "meltrun": meltrun,
+    DEFAULTS: meltrun_with,
     "flink": flink,
     "spark": spark,
     "connect": connect,

@@ -1,23 +1,41 @@
 """One contender on one workload: writing, and then querying and optimizing what it wrote."""
 
 import json
+import os
+import signal
+import threading
 import time
-import tomllib
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench.measure import BINARIES, cpu_seconds_below, jit_seconds_below, measure, say, take_peak_mib_below
+from bench.dollars import dollars
+from bench.measure import (
+    BINARIES,
+    TIMEOUT_S,
+    cpu_seconds_below,
+    jit_seconds_below,
+    measure,
+    percentiles,
+    say,
+    take_peak_mib_below,
+)
 from bench.race.contenders import STARTERS, Writer, meltrun_command
+from bench.race.live_reader import LiveReader
 from bench.race.referee import Referee
 from bench.race.stream import Stream
 from bench.race.track import Track
 from bench.race.watcher import Watcher
-from bench.race.workloads import NAMESPACE
+from bench.race.workloads import DEFAULT_FRESHNESS_S, DEFAULTS, NAMESPACE, OURS
+from bench.reader import open_reader
 from bench.report import Figures
 from bench.tables import AGGREGATE, require_same
+from harness import eventually
 
 SAMPLE = 10  # Of many tables, which are all alike, only so many are queried and optimized.
 
@@ -33,6 +51,16 @@ def counters(writer: Writer, watcher: Watcher) -> Figures:
     }
 
 
+def require_running(contender: str, track: Track, writer: Writer) -> None:
+    if not writer.is_running():
+        logs = "\n".join(log.read_text()[-8000:] for log in track.folder.rglob("log"))
+        raise AssertionError(f"{contender} has stopped:\n{logs}")
+
+
+def delay_percentiles(delays: Any) -> Figures:
+    return {f"p{rank}": float(np.percentile(delays, rank)) for rank in (50, 99)}
+
+
 def write(contender: str, track: Track, stream: Stream) -> Figures:
     load, warm_up, measured = track.workload.phases
     producer, rate = track.kafka.producer, track.workload.rate
@@ -42,11 +70,7 @@ def write(contender: str, track: Track, stream: Stream) -> Figures:
         closing(Watcher(track, stream)) as watcher,
         ThreadPoolExecutor(1) as pool,
     ):
-
-        def check() -> None:
-            if not writer.is_running():
-                logs = "\n".join(log.read_text()[-8000:] for log in track.folder.rglob("log"))
-                raise AssertionError(f"{contender} has stopped:\n{logs}")
+        check = partial(require_running, contender, track, writer)
 
         def delays_of(events: range) -> Any:
             sent = pool.submit(stream.produce, producer, track.name, events, rate)
@@ -66,11 +90,71 @@ def write(contender: str, track: Track, stream: Stream) -> Figures:
             "loading_mib": loading_mib,
             "store_requests": dict(track.store_requests() - requests),
             "broker_requests": dict(track.broker_requests(log_bytes)),
-            "delay_seconds": {f"p{rank}": float(np.percentile(delays, rank)) for rank in (50, 99)},
+            "delay_seconds": delay_percentiles(delays),
             "records": len(measured),
             "bytes": stream.bytes_in(measured),
             "settings": writer.settings,
         }
+
+
+def write_with_defaults(track: Track, stream: Stream) -> Figures:
+    """As `write`, but commits are minutes apart, so a live reader tells what has arrived. Its usage is kept apart.
+
+    The measured time is a whole number of freshness periods. The rows that wait for a commit at its start are charged,
+    and those that wait at its end are not.
+    """
+    workload = track.workload
+    load, warm_up, measured = workload.phases
+    produce, stop = partial(stream.produce, track.kafka.producer, track.name), threading.Event()
+    produce(load, 1e9)
+    command: list[str | Path] = [BINARIES / "meltrun", "--catalog-name", track.name]
+    with (
+        STARTERS[DEFAULTS](track) as writer,
+        closing(Watcher(track, stream)) as watcher,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        check = partial(require_running, DEFAULTS, track, writer)
+        eventually(lambda: watcher.table_count == workload.table_count or not writer.is_running())
+        check()
+        # The timer of commits has just started. Begin well after it, so that none falls near the end.
+        measure_at = time.monotonic() + min(workload.measured_s, DEFAULT_FRESHNESS_S) / 10
+        with open_reader(command, track.environment, workload.measured_s + TIMEOUT_S) as reader:
+            live = LiveReader(reader.shell, workload, stream)
+            live.wait_for(load, check)
+            say("  loaded; warming up")
+            produce(warm_up, workload.rate)
+            live.wait_for(warm_up, check)
+            time.sleep(max(0, measure_at - time.monotonic()))
+            watcher.catch_up()
+            say("  measuring")
+            requests, log_bytes, start = track.store_requests(), track.broker_log_bytes(), counters(writer, watcher)
+            loading_mib = take_peak_mib_below(writer.processes)
+            with reader.metered() as reading:
+                querying = pool.submit(live.query_until, stop)
+                try:
+                    sent = produce(measured, workload.rate)
+                finally:
+                    stop.set()
+                querying.result()
+                live.wait_for(measured, check)
+        watcher.catch_up()
+        figures = {
+            **{name: value - start[name] for name, value in counters(writer, watcher).items()},
+            "seconds": reading["seconds"],
+            "peak_mib": take_peak_mib_below(writer.processes),
+            "loading_mib": loading_mib,
+            "store_requests": dict(track.store_requests() - requests - Counter(reading["store_requests"])),
+            "broker_requests": dict(track.broker_requests(log_bytes)),
+            "delay_seconds": percentiles(live.staleness(np.concatenate([np.full(measured.start, sent[0]), sent]))),
+            "records": len(measured),
+            "bytes": stream.bytes_in(measured),
+            "settings": writer.settings,
+            "reader": reading,
+        }
+        os.kill(writer.processes[0], signal.SIGTERM)  # It commits the rest, which the referee needs.
+        eventually(lambda: not writer.is_running())
+        time.sleep(1)  # For the watcher to find that commit.
+        return figures | {"commit_delay_seconds": delay_percentiles(watcher.wait_for(measured, check) - sent)}
 
 
 def query(track: Track, referee: Referee) -> Figures:
@@ -83,7 +167,7 @@ def query(track: Track, referee: Referee) -> Figures:
     referee.sql(aggregate(f"{track.name}."))  # To warm up.
     with referee.charged() as theirs:
         expected = referee.sql(aggregate(f"{track.name}."))
-    ours, output = measure(*meltrun_command(track, "sql", aggregate(""), "--format", "jsonl"))
+    ours, output = measure(*meltrun_command(track, "sql", aggregate(""), "--committed", "--format", "jsonl"))
     require_same([[*json.loads(line).values()] for line in output.splitlines()], expected)
     return {"spark": theirs, "meltrun": {"cpu_seconds": ours.cpu_seconds, "seconds": ours.seconds}}
 
@@ -91,10 +175,10 @@ def query(track: Track, referee: Referee) -> Figures:
 def optimize(contender: str, track: Track, referee: Referee) -> Figures:
     """One full pass over all tables."""
     tables = track.workload.tables[:SAMPLE]
-    if contender != "meltrun":
+    if contender not in OURS:
         referee.warm_up_rewriting(track, tables[0])
     before = track.store_requests()
-    if contender == "meltrun":
+    if contender in OURS:
         # A service would not write the ledger once for each table.
         commands = [
             meltrun_command(track, "optimize", f"{NAMESPACE}.{t}", "--mode=full", "--ledger=off") for t in tables
@@ -110,23 +194,11 @@ def optimize(contender: str, track: Track, referee: Referee) -> Figures:
     return {name: value * scale for name, value in cost.items()} | {"store_requests": requests}
 
 
-def prices() -> Figures:
-    return tomllib.loads(measure(BINARIES / "meltrun", "cost", "--show-prices")[1])
-
-
-def dollars(cost: Figures, memory_mib: float, price: Figures) -> float:
-    """Deleting is free, and all that is not a PUT or a LIST costs as much as a GET."""
-    by_kind = {"put_requests": price["put_thousand"], "list_requests": price["list_thousand"], "delete_requests": 0}
-    requests = sum(count * by_kind.get(kind, price["get_thousand"]) for kind, count in cost["store_requests"].items())
-    compute = cost["cpu_seconds"] * price["cpu_hour"] + cost["seconds"] * memory_mib / 1024 * price["memory_gib_hour"]
-    return float(compute / 3600 + requests / 1000)
-
-
 def run(contender: str, track: Track, stream: Stream, referee: Referee, price: Figures) -> Figures:
     referee.attach(track)
-    if contender != "meltrun":
+    if contender not in OURS:
         referee.create_tables(track)
-    writing = write(contender, track, stream)
+    writing = write_with_defaults(track, stream) if contender == DEFAULTS else write(contender, track, stream)
     track.kafka.delete_topic(track.name)
     say("  checking, querying and optimizing")
     referee.check(track, stream.digest)

@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from bench.race.workloads import CONTENDERS
+from bench.race.workloads import CONTENDERS, DEFAULTS
 
 TITLES = {
     "records/CPU s": "Records per CPU second",
@@ -17,8 +17,9 @@ TITLES = {
     "Spark query s": "Spark's query of the result, s",
     "$/billion": "Dollars per billion changes",
 }
-LOGARITHMIC = {"records/CPU s", "store/GiB", "$/billion"}
-WIDTH = 0.2
+LOGARITHMIC = {"records/CPU s", "store/GiB", "p99 s", "$/billion"}
+WIDTH = 0.17
+LABELS = {DEFAULTS: "meltrun's defaults (live readers; others wait up to 5 min)"}
 
 
 def main(results: str, path: str) -> None:
@@ -29,12 +30,12 @@ def main(results: str, path: str) -> None:
     for panel, (name, title) in zip(panels, TITLES.items(), strict=True):
         for number, contender in enumerate(CONTENDERS):
             bars = {
-                place + (number - 1) * WIDTH: workload["heats"][contender]["summary"][name]
+                place + (number - 2) * WIDTH: workload["heats"][contender]["summary"][name]
                 for place, workload in enumerate(workloads.values())
                 if contender in workload["heats"]
             }
             if bars:
-                panel.bar([*bars], [*bars.values()], WIDTH, label=contender, color=f"C{number}")
+                panel.bar([*bars], [*bars.values()], WIDTH, label=LABELS.get(contender, contender), color=f"C{number}")
         if name in LOGARITHMIC:
             panel.set_yscale("log")
         panel.set(
@@ -43,7 +44,7 @@ def main(results: str, path: str) -> None:
             xticklabels=workloads,
         )
         panel.spines[["top", "right"]].set_visible(False)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
 
 

@@ -1,11 +1,13 @@
 """A workload's messages, which are Debezium's events as in bench/events.py, and the rows that they must leave."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 import duckdb
 import numpy as np
 import pyarrow.compute
+import pyarrow.ipc
 
 from bench.events import COUNTRIES, START_US, STATUSES, WORDS
 from bench.measure import TIMEOUT_S
@@ -13,6 +15,7 @@ from bench.race.workloads import PARTITIONS, Workload
 
 CLOCK = "updated_at"  # The column that tells which event a row is from.
 TICK_S = 0.01
+BATCH_EVENTS = 5000
 SCATTER = 2_654_435_761  # A prime, so that the hot keys are not neighbours.
 
 
@@ -85,38 +88,58 @@ def envelope(workload: Workload) -> str:
 
 
 class Stream:
-    """A lane is the events of one table in one partition, which every contender must take in order."""
+    """A lane is the events of one table in one partition, which every contender must take in order.
 
-    def __init__(self, workload: Workload) -> None:
+    Ten minutes of messages are 10 GB, so they wait compressed in the file at `path`.
+    """
+
+    def __init__(self, workload: Workload, path: Path) -> None:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
             database.execute("SET enable_progress_bar = false")
             database.execute(f"CREATE TABLE changes AS {changes(workload)}")
             key = "to_json({id: id})" if workload.upsert else "NULL"
             parts = f"{key}::VARCHAR AS key, {envelope(workload)}::VARCHAR AS value, part"
-            self.messages = database.sql(f"SELECT {parts} FROM changes").to_arrow_table()
+            batches = database.sql(f"SELECT {parts} FROM changes").to_arrow_reader(BATCH_EVENTS)
+            lengths = []
+            compressed = pyarrow.ipc.IpcWriteOptions(compression="zstd")
+            with pyarrow.ipc.new_file(path, batches.schema, options=compressed) as file:
+                for batch in batches:
+                    file.write_batch(batch)
+                    lengths.append(pyarrow.compute.binary_length(batch["value"]).to_numpy())
+            self.lengths = np.concatenate(lengths)
             lanes = database.sql(f"SELECT table_number * {PARTITIONS} + part AS lane FROM changes")
             self.lanes: Any = lanes.fetchnumpy()["lane"]
             digest = f"count(*), sum(('0x' || md5({row_text(workload)})[:8])::BIGINT)"
             last = "SELECT max(number) FROM changes GROUP BY id"
             self.digest = [*database.sql(f"SELECT {digest} FROM changes WHERE number IN ({last})").fetchall()[0]]
+        order = np.argsort(self.lanes, kind="stable")
+        self.events_of = np.split(order, np.cumsum(np.bincount(self.lanes))[:-1])
+        self.file = pyarrow.ipc.open_file(path)
+        self.batch_number, self.batch = 0, self.file.get_batch(0)
 
     def bytes_in(self, events: range) -> int:
-        lengths = pyarrow.compute.binary_length(self.messages["value"].slice(events.start, len(events)))
-        return int(lengths.to_numpy().sum())
+        return int(self.lengths[events.start : events.stop].sum())
+
+    def messages(self, first: int, count: int) -> Any:
+        """Returns fewer than `count` at the end of one of the file's batches."""
+        number, offset = divmod(first, BATCH_EVENTS)
+        if number != self.batch_number:
+            self.batch_number, self.batch = number, self.file.get_batch(number)
+        return self.batch.slice(offset, count)
 
     def produce(self, producer: Any, topic: str, events: range, rate: float) -> Any:
         """Gives the time at which each was sent."""
         sent, start, done = np.empty(len(events)), time.monotonic(), 0
         while done < len(events):
-            due = int(min(len(events), done + 10_000, (time.monotonic() - start) * rate))
-            sent[done:due] = time.monotonic()
-            batch = self.messages.slice(events.start + done, due - done)
+            due = int(min(len(events), (time.monotonic() - start) * rate))
+            batch = self.messages(events.start + done, due - done)
+            sent[done : done + len(batch)] = time.monotonic()
             for key, value, partition in zip(*batch.to_pydict().values(), strict=True):
                 producer.produce(topic, value, key, partition)
             while len(producer) > 50_000:
                 producer.poll(TICK_S)
             producer.poll(0)
-            done = due
+            done += len(batch)
             if done > (time.monotonic() - start - TICK_S) * rate:
                 time.sleep(TICK_S)
         if producer.flush(TIMEOUT_S) != 0:

@@ -27,9 +27,9 @@ class Watcher:
     """A commit need not hold an event that a later one replaced, but it holds the last that it took of each lane."""
 
     def __init__(self, track: Track, stream: Stream) -> None:
-        self.track, self.lanes = track, stream.lanes
-        order = np.argsort(self.lanes, kind="stable")
-        self.events_of = np.split(order, np.cumsum(np.bincount(self.lanes))[:-1])
+        self.track, self.lanes, self.events_of = track, stream.lanes, stream.events_of
+        self.taken_of = [0] * len(self.events_of)  # How many of each lane's events are visible.
+        self.table_count = 0
         self.visible = np.full(len(self.lanes), np.inf)
         self.commits = 0
         self.snapshots: set[str] = set()
@@ -49,6 +49,7 @@ class Watcher:
             connection.autocommit = True
             while not self.stopped.wait(POLL_S):
                 cursor.execute(query, (self.track.name, NAMESPACE))
+                self.table_count = cursor.rowcount
                 for location in {location for (location,) in cursor} - known:
                     known.add(location)
                     self.versions.put((time.monotonic(), location))
@@ -73,12 +74,19 @@ class Watcher:
                 numbers = event_numbers(file.read([CLOCK])[CLOCK].to_numpy())
                 lanes = self.lanes[numbers]
                 for lane in np.unique(lanes):
-                    taken = self.events_of[lane][self.events_of[lane] <= numbers[lanes == lane].max()]
-                    self.visible[taken] = np.minimum(self.visible[taken], moment)
+                    end = int(np.searchsorted(self.events_of[lane], numbers[lanes == lane].max(), side="right"))
+                    self.visible[self.events_of[lane][self.taken_of[lane] : end]] = moment
+                    self.taken_of[lane] = max(self.taken_of[lane], end)
+
+    def catch_up(self) -> None:
+        """Takes the commits that have been found so far."""
+        while not self.versions.empty():
+            self.take(*self.versions.get())
 
     def wait_for(self, events: range, check: Callable[[], None]) -> Any:
         """Gives the time at which each became visible. `check` raises if there is no point in waiting."""
-        own, deadline = self.visible[events.start : events.stop], time.monotonic() + TIMEOUT_S
+        own = self.visible[events.start : events.stop]
+        deadline = time.monotonic() + self.track.workload.measured_s + TIMEOUT_S
         while np.isinf(own).any():
             if time.monotonic() > deadline:
                 raise AssertionError(f"{np.isinf(own).sum():,} of {len(events):,} events did not become visible")

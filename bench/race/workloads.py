@@ -4,7 +4,11 @@ from dataclasses import dataclass, replace
 
 from bench.events import COLUMNS
 
-CONTENDERS = ("meltrun", "flink", "spark", "connect")
+# "meltrun" commits as often as the peers. DEFAULTS is meltrun with no --freshness, and is read live.
+DEFAULTS = "meltrun-defaults"
+DEFAULT_FRESHNESS_S = 300
+OURS = ("meltrun", DEFAULTS)
+CONTENDERS = (*OURS, "flink", "spark", "connect")
 PARTITIONS = 4
 NAMESPACE = "bench"
 FILLER_TYPES = ("BIGINT", "VARCHAR", "DOUBLE")
@@ -18,6 +22,7 @@ class Workload:
     rate: int = 25_000
     interval_s: int = 10
     # Both end midway between two commits, so that a small difference in timing gives nobody one commit more.
+    # In ten minutes, one commit more matters little.
     warm_up_s: int = 15
     measured_s: int = 35
     upsert: bool = True
@@ -25,6 +30,8 @@ class Workload:
     string_keys: bool = False
     width: int = len(COLUMNS)
     table_count: int = 1
+    # How many times lower than the cheapest peer's the bill of DEFAULTS must be. Without it, DEFAULTS does not run.
+    saving_target: int | None = None
 
     @property
     def columns(self) -> dict[str, str]:
@@ -47,7 +54,8 @@ class Workload:
 
     @property
     def contenders(self) -> list[str]:
-        return [name for name in CONTENDERS if name != "connect" or not self.upsert]
+        takes_part = {"connect": not self.upsert, DEFAULTS: self.saving_target is not None}
+        return [name for name in CONTENDERS if takes_part.get(name, True)]
 
     def sized(self, quick: bool, rate: int | None, duration: int | None) -> "Workload":
         """`rate` is that of the usual workloads. The slower ones keep their share of it."""
@@ -57,15 +65,17 @@ class Workload:
             own = replace(own, interval_s=2, warm_up_s=3, measured_s=5)
         if rate:
             own = replace(own, rate=max(1, rate * self.rate // Workload.rate))
+        if duration and duration % DEFAULT_FRESHNESS_S != 0:  # DEFAULTS would not be charged its share of commits.
+            own = replace(own, saving_target=None)
         return replace(own, measured_s=duration or own.measured_s)
 
 
 WORKLOADS = {
     "append": Workload(upsert=False),
-    "uniform": Workload(),
+    "uniform": Workload(measured_s=600, saving_target=5),
     "skewed": Workload(skewed=True),
     "wide": Workload(keys=200_000, rate=5_000, width=100),
     "strings": Workload(string_keys=True),
     # Two rounds are 400 commits, which is warm-up enough, and each round takes Spark over a minute.
-    "tables": Workload(keys=200_000, rate=5_000, table_count=200, warm_up_s=2),
+    "tables": Workload(keys=200_000, rate=5_000, table_count=200, warm_up_s=2, measured_s=600, saving_target=20),
 }

@@ -24,7 +24,7 @@ def fill(meltrun: Any, table: str, rows_of_task: int) -> None:
     rows = f"SELECT *, id // {rows_of_task} AS part FROM ({orders(TASKS[table] * rows_of_task)})"
     ask("duckdb", [f"COPY ({rows}) TO '{meltrun.folder}/rows.parquet'"])
     options = ["--partition-by=part", f"--commit-rows={rows_of_task // 10}", "--property=self-optimizing.enabled=false"]
-    meltrun.run("ingest", "rows.parquet", "--table", table, *options, *CODEC)
+    meltrun.run("ingest", "rows.parquet", "--table", table, "--freshness", "10s", *options, *CODEC)
 
 
 def digest_of(meltrun: Any, table: str) -> Any:

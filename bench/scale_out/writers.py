@@ -17,7 +17,8 @@ def race(folder: Path, store: Any, postgres: Any, writers: int, commits: int, up
     folder.mkdir()
     meltrun = Meltrun(folder)
     meltrun.use(postgres.new_database(), store, MELTRUN_WAREHOUSE=f"s3://{store.new_bucket()}")
-    options = ["--table", TABLE, "--commit-rows", COMMIT_ROWS, *(["--key", "id"] if upserts else [])]
+    options = ["--table", TABLE, "--commit-rows", COMMIT_ROWS, "--freshness", "10s"]
+    options += ["--key", "id"] if upserts else []
     meltrun.ingest([{"id": -1, "n": 0}], *options[2:])
     rows = commits // writers * COMMIT_ROWS
     keys = rows // 2 if upserts else rows
