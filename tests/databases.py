@@ -67,7 +67,7 @@ class Database:
 
     def mirrored(self, table):
         """None while there is no such table."""
-        result = self.meltrun.run("scan", f"shop.{table}", "--json", status=None)
+        result = self.meltrun.run("scan", f"shop.{table}", "--committed", "--json", status=None)
         assert result.returncode == 0 or "no table" in result.stderr, result.stderr
         return unordered(json.loads(result.stdout)) if result.returncode == 0 else None
 

@@ -166,11 +166,12 @@ class Meltrun:
         return self.json("ingest", self.write(records, f"{table}.jsonl", "a"), "--table", table, *options)
 
     def rows(self, *options, table=TABLE):
-        return unordered(self.json("scan", table, *options))
+        """The committed ones. See tails.py for the others."""
+        return unordered(self.json("scan", table, "--committed", *options))
 
     def numbers(self, table=TABLE):
-        """The column n, sorted. Empty while there is no such table."""
-        result = self.run("scan", table, "--columns", "n", "--json", status=None)
+        """The column n of the committed rows, sorted. Empty while there is no such table."""
+        result = self.run("scan", table, "--committed", "--columns", "n", "--json", status=None)
         assert result.returncode == 0 or "no table" in result.stderr, result.stderr
         return sorted(row["n"] for row in json.loads(result.stdout or "[]"))
 

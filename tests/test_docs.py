@@ -73,6 +73,12 @@ def test_postgres_examples(meltrun, database):
     database.check("orders", "items")
 
 
+def test_example_of_a_live_read(meltrun):
+    output = run(meltrun, blocks("bash", "live.md"))
+    assert re.findall(r"count_star\(\)\D+(\d+)", output) == ["2", "1"]
+    assert meltrun.rows(table="web.visits") == [{"id": 1}, {"id": 2}]
+
+
 def test_examples(meltrun):
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
     output = run(meltrun, examples("sh", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))))

@@ -1,6 +1,9 @@
 #include "base/machine.h"
 
+#include <arpa/inet.h>
+#include <ifaddrs.h>
 #include <malloc.h>
+#include <net/if.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -31,6 +34,26 @@ int64_t AvailableMemoryBytes() {
     if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
   }
   return bytes;
+}
+
+std::string MachineAddress() {
+  ifaddrs* list = nullptr;
+  getifaddrs(&list);
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(list, freeifaddrs);
+  for (const ifaddrs* one = list; one != nullptr; one = one->ifa_next) {
+    if (one->ifa_addr == nullptr || one->ifa_addr->sa_family != AF_INET ||
+        (one->ifa_flags & (IFF_LOOPBACK | IFF_RUNNING)) != IFF_RUNNING)
+      continue;
+    std::array<char, INET_ADDRSTRLEN> text{};
+    return inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(one->ifa_addr)->sin_addr, text.data(), text.size());
+  }
+  return "127.0.0.1";
+}
+
+std::string HostName() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
 }
 
 std::string FirstVariable(std::initializer_list<const char*> names) {

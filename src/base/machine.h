@@ -11,6 +11,10 @@ namespace meltrun {
 int AvailableCores();
 int64_t AvailableMemoryBytes();
 
+std::string HostName();
+// The first IPv4 address of this machine that is not a loopback one, or else 127.0.0.1.
+std::string MachineAddress();
+
 // Returns the value of the first of these environment variables that is set and not empty, or "" if none is.
 std::string FirstVariable(std::initializer_list<const char*> names);
 

@@ -51,4 +51,11 @@ class ThreadPool {
   std::vector<std::jthread> threads_;
 };
 
+// ThreadPool::ForEach for work that mostly waits for a server, such as loading or committing many tables. It has
+// threads of its own, and many more than there are cores.
+inline void ForEachWaiting(size_t count, const std::function<void(size_t)>& work) {
+  constexpr int kWaitingThreads = 48;
+  ThreadPool(kWaitingThreads).ForEach(count, work);
+}
+
 }  // namespace meltrun

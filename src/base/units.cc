@@ -65,6 +65,13 @@ std::string FormatBytes(int64_t bytes) {
   return fmt::format("{:.1f} {}", size, kUnits[unit]);
 }
 
+std::string FormatDuration(Millis duration) {
+  const int64_t ms = duration.count();
+  if (ms >= 7'200'000 || (ms > 0 && ms % 3'600'000 == 0)) return fmt::format("{}h", ms / 3'600'000);
+  if (ms >= 600'000 || (ms >= 60'000 && ms % 60'000 == 0)) return fmt::format("{}m", ms / 60'000);
+  return ms >= 10'000 || ms % 1000 == 0 ? fmt::format("{}s", ms / 1000) : fmt::format("{}ms", ms);
+}
+
 std::string FormatCount(int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
 std::string Counted(int64_t count, std::string_view noun) {

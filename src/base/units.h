@@ -18,6 +18,7 @@ int64_t ParseBytes(std::string_view text);
 Millis ParseDuration(std::string_view text);
 
 std::string FormatBytes(int64_t bytes);                     // 1.5 MiB
+std::string FormatDuration(Millis duration);                // 90s or 5m: rounded down, as users can type it
 std::string FormatCount(int64_t count);                     // 1,500
 std::string Counted(int64_t count, std::string_view noun);  // 1 file, 1,500 files
 

@@ -24,7 +24,7 @@ TableName TableName::Parse(std::string_view text) {
 
 std::vector<TableName> Catalog::AllTables() {
   std::vector<TableName> names = ListTables(std::nullopt);
-  std::erase(names, LedgerName());
+  std::erase_if(names, IsInternal);
   return names;
 }
 

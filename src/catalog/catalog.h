@@ -24,6 +24,10 @@ struct TableName {
 
 // The name of the ledger, the table in which meltrun records what its work costs.
 inline TableName LedgerName() { return {"meltrun", "ledger"}; }
+// The name of the table in which pipelines keep what concerns no one table of theirs.
+inline TableName PipelinesTableName() { return {"meltrun", "pipelines"}; }
+// Whether the table is one of those two, which listings leave out.
+inline bool IsInternal(const TableName& name) { return name == LedgerName() || name == PipelinesTableName(); }
 
 // A table as one metadata file describes it.
 struct TableVersion {
@@ -62,7 +66,7 @@ class Catalog {
 
   // The sorted tables of the namespace `space`, without those of nested namespaces. Without `space`, all tables.
   virtual std::vector<TableName> ListTables(const std::optional<std::string>& space) = 0;
-  // All tables but the ledger.
+  // All tables but meltrun's internal ones.
   std::vector<TableName> AllTables();
   // Like AllTables, but it skips each namespace that this user may not list, and passes the error to `on_denied`.
   virtual std::vector<TableName> VisibleTables(const std::function<void(const Error&)>& /*on_denied*/) {

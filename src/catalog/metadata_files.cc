@@ -64,8 +64,7 @@ Catalog::Loader LoaderOfCopies(const std::vector<TableName>& names,
   };
   const auto copies = std::make_shared<std::map<TableName, Copy>>();
   for (const TableName& name : names) copies->try_emplace(name);
-  constexpr int kReadsAtOnce = 8;
-  ThreadPool(kReadsAtOnce).ForEach(names.size(), [&](size_t i) {
+  ForEachWaiting(names.size(), [&](size_t i) {
     try {
       const MetadataFile file = read(names[i]);
       Copy& copy = copies->at(names[i]) = {file.location, Compress(Codec::kZstd, std::string_view(*file.bytes), 1)};

@@ -86,7 +86,7 @@ std::vector<TableName> RestCatalog::ListTables(const std::optional<std::string>&
 
 std::vector<TableName> RestCatalog::VisibleTables(const OnDenied& on_denied) {
   std::vector<TableName> names = TablesIn(AllNamespaces(on_denied), on_denied);
-  std::erase(names, LedgerName());
+  std::erase_if(names, IsInternal);
   return names;
 }
 
@@ -191,12 +191,12 @@ CommitResult RestCatalog::Commit(std::vector<TableUpdate> updates) {
 }
 
 CommitResult RestCatalog::Reloaded(const std::vector<TableUpdate>& updates) {
-  CommitResult result{Outcome::kCommitted};
-  for (const TableUpdate& update : updates) {
-    const std::optional<TableVersion> now = Load(update.name, update.base);
-    if (!now) throw Error(fmt::format("table {} was dropped while in use", update.name.ToString()));
-    result.versions.push_back(*now);
-  }
+  CommitResult result{Outcome::kCommitted, std::vector<TableVersion>(updates.size())};
+  ForEachWaiting(updates.size(), [&](size_t i) {
+    const std::optional<TableVersion> now = Load(updates[i].name, updates[i].base);
+    if (!now) throw Error(fmt::format("table {} was dropped while in use", updates[i].name.ToString()));
+    result.versions[i] = *now;
+  });
   return result;
 }
 

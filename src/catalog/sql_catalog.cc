@@ -170,8 +170,8 @@ bool SqlCatalog::TransactOrThrow(const std::function<bool()>& work) {
 }
 
 CommitResult SqlCatalog::Commit(std::vector<TableUpdate> updates) {
-  std::vector<TableVersion> versions;
-  for (const TableUpdate& update : updates) versions.push_back(WriteVersion(store_, update));
+  std::vector<TableVersion> versions(updates.size());
+  ForEachWaiting(updates.size(), [&](size_t i) { versions[i] = WriteVersion(store_, updates[i]); });
   // By name, so that two transactions cannot each wait for the other.
   std::vector order(std::from_range, std::views::iota(size_t{0}, updates.size()));
   std::ranges::sort(order, {}, [&](size_t i) { return updates[i].name; });
@@ -184,10 +184,10 @@ CommitResult SqlCatalog::Commit(std::vector<TableUpdate> updates) {
   const auto is_in_use = [&](const std::string& location) {
     return !SelectTables("1", "AND metadata_location = $2", {location}).empty();
   };
-  for (size_t i = 0; i < updates.size(); ++i) {
+  ForEachWaiting(updates.size(), [&](size_t i) {
     if (result.outcome == Outcome::kCommitted) TidyAfterCommit(store_, updates[i], versions[i], is_in_use);
     if (result.outcome == Outcome::kConflict) store_.Delete(versions[i].metadata_location);
-  }
+  });
   return result;
 }
 

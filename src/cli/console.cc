@@ -9,8 +9,11 @@
 
 #include "base/subprocess.h"
 #include "base/text.h"
+#include "cli/live_options.h"
 #include "cli/row_output.h"
 #include "cli/terminal.h"
+#include "live/directory.h"
+#include "live/live_reader.h"
 #include "sql/engine.h"
 
 namespace meltrun::cli {
@@ -59,8 +62,11 @@ Json TabulateResult(const sql::ResultSet& result, int64_t rows_max) {
 
 service::Api::Answer AskConsole(const Session& session, const ConsoleLimits& limits, const std::stop_token& stop,
                                 const std::string& query) {
-  Json request = {
-      {"query", query}, {"time_ms", limits.time.count()}, {"memory_bytes", limits.memory_bytes}, {"rows", limits.rows}};
+  Json request = {{"query", query},
+                  {"time_ms", limits.time.count()},
+                  {"memory_bytes", limits.memory_bytes},
+                  {"rows", limits.rows},
+                  {"token", ReaderTokenIn(session.settings())}};
   for (const Option& option : Session::Options())
     request["settings"][option.name] = session.settings().All(option.name);
   const Stopwatch stopwatch;
@@ -94,8 +100,12 @@ void BeConsole() {
     settings["--memory"] = {std::to_string(limits.memory_bytes)};
     const Config none;
     const Session session(Arguments(settings), none);
-    sql::Engine(session.environment(), /*is_confined=*/true)
+    std::vector<std::string> notices;
+    live::Directory writers(session.environment(), request.at("token"));
+    live::LiveReader reader(session.environment(), writers, [&](const std::string& text) { notices.push_back(text); });
+    sql::Engine(session.environment(), reader, {}, /*is_confined=*/true)
         .Run(request.at("query"), [&](const sql::ResultSet& result) { answer = TabulateResult(result, limits.rows); });
+    answer["notices"] = notices;
   } catch (const Error& error) {
     // DuckDB would advise settings that the console refuses.
     if (std::string_view(error.what()).starts_with("Out of Memory")) return;

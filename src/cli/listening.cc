@@ -1,9 +1,13 @@
 #include "cli/listening.h"
 
+#include <absl/strings/strip.h>
 #include <re2/re2.h>
 
+#include "base/machine.h"
+#include "cli/live_options.h"
 #include "cli/prices.h"
 #include "service/http/dashboard.h"
+#include "service/http/tail_route.h"
 #include "service/rest/rest_server.h"
 
 namespace meltrun::cli {
@@ -40,6 +44,30 @@ service::WebServer::Options ServerOptionsIn(const Arguments& settings) {
   return options;
 }
 
+std::string ParseAdvertisedUrl(const std::string& text) {
+  if (RE2::FullMatch(text, R"(https?://[^/@?#\s]+(/[^?#\s]*)?)")) return std::string(absl::StripSuffix(text, "/"));
+  throw Error::Usage(fmt::format("\"{}\" is not a server's URL", net::Redacted(text)),
+                     "Write it like https://lake.example.com:8181.");
+}
+
+// Where readers on other machines find the server. One that listens on all addresses goes by the machine's address, or
+// with TLS by its first allowed name.
+live::TailServer::Site SiteOf(const service::WebServer& server, const service::WebServer::Options& options,
+                              const Arguments& settings) {
+  live::TailServer::Site site{.url = server.url(), .token = ReaderTokenIn(settings)};
+  const std::string& host = options.server.host;
+  if (const auto given = settings.Parsed("--advertise", ParseAdvertisedUrl)) {
+    site.url = *given;
+  } else if (service::IsLoopback(host)) {
+    site.machine = HostName();
+  } else if (host == "0.0.0.0" || host == "::") {
+    const bool needs_name = !options.server.certificate_file.empty() && !options.guard.hosts.empty();
+    const size_t start = site.url.find("//") + 2;
+    site.url.replace(start, site.url.rfind(':') - start, needs_name ? options.guard.hosts[0] : MachineAddress());
+  }
+  return site;
+}
+
 ConsoleLimits ConsoleLimitsIn(const Arguments& settings) {
   const ConsoleLimits usual;
   return {std::max(Millis(1), settings.Parsed("--console-timeout", ParseDuration).value_or(usual.time)),
@@ -57,6 +85,7 @@ std::vector<Option> ListeningOptionList() {
       Option{"--tls-certificate", "PATH", "A PEM file, to serve https"}.TakingPath(),
       Option{"--tls-key", "PATH", "The PEM file of its key"}.TakingPath(),
       {"--allow-host", "NAMES", "Names that the server is reached by, besides localhost", Option::kRepeated},
+      {"--advertise", "URL", "Where other machines reach the server for uncommitted rows (default: as it listens)"},
       {"--console-timeout", "DURATION", "For a query from the dashboard (default: 30s)"},
       {"--console-memory", "SIZE", "For such a query (default: 512MiB)"},
       {"--console-rows", "N", "The most rows that it returns (default: 1000)"},
@@ -70,7 +99,8 @@ Listener::Listener(const Session& session, service::Bookkeeper& bookkeeper, serv
     : api_({session.environment(), session.warehouse(), PricesOf(session), bookkeeper, service.maintenance(),
             service.pipeline_watch(),
             std::bind_front(AskConsole, std::cref(session), ConsoleLimitsIn(session.settings()), ending_.get_token()),
-            service.log()}) {
+            service.log()}),
+      writers_(session.environment(), ReaderTokenIn(session.settings())) {
   const service::Logger& log = service.log();
   const Arguments& settings = session.settings();
   if (settings.Text("--listen") == "off") return;
@@ -79,9 +109,11 @@ Listener::Listener(const Session& session, service::Bookkeeper& bookkeeper, serv
   routes.append_range(service::DashboardRoutes());
   routes.append_range(service::CatalogRoutes(
       session.environment(), storage::CanonicalLocation(session.warehouse()),
-      Overlaid(settings.Pairs("--catalog-property"), settings.Pairs("--storage-property")), log.info));
+      Overlaid(settings.Pairs("--catalog-property"), settings.Pairs("--storage-property")), &writers_, log.info));
+  routes.push_back(service::TailRoute(*service.tail_server()));
   try {
     log.info("the dashboard and the REST catalog are at " + server_.emplace(options, std::move(routes)).url());
+    service.tail_server()->Advertise(SiteOf(*server_, options, settings));
   } catch (const Error& error) {
     if (AsksToListen(session) || error.kind() != ErrorKind::kOvertaken) throw;
     log.info(fmt::format("{}, so there is no dashboard. {}", error.what(), error.hint()));

@@ -12,7 +12,8 @@ std::vector<Option> ListeningOptionList();
 // Whether the user has given --listen an address. The process then keeps serving even if it has nothing else to do.
 bool AsksToListen(const Session& session);
 
-// Serves the dashboard, the API and the REST catalog, from its construction to its destruction.
+// Serves the dashboard, the API, the REST catalog and uncommitted rows, from its construction to its destruction. The
+// service must have been started.
 class Listener {
  public:
   // Serves nothing with --listen off. If the default port is taken, it logs that and serves nothing.
@@ -22,6 +23,7 @@ class Listener {
  private:
   std::stop_source ending_;  // Ends the dashboard's running queries.
   service::Api api_;
+  live::Directory writers_;
   std::optional<service::WebServer> server_;
 };
 

@@ -86,6 +86,32 @@ void NoteUnusedOptions(const Route& route, const iceberg::TableMetadata& table, 
   }
 }
 
+std::optional<Millis> PromiseIn(const Arguments& arguments, const std::string& name, Millis usual) {
+  if (arguments.Text(name) == "off") return std::nullopt;
+  return arguments.Parsed(name, ParseDuration).value_or(usual);
+}
+
+double ParseBudget(const std::string& text) {
+  if (double usd = 0; absl::SimpleAtod(text, &usd) && usd > 0 && usd < 1e12) return usd;
+  throw Error::Usage(fmt::format("\"{}\" is not a budget", text),
+                     "Write US dollars a month as a plain number, like 20.");
+}
+
+// Commits cost money on an object store. A source that cannot replay would lose whatever waits, so it keeps the short
+// default, and no budget lengthens that.
+void ChooseFreshness(const Session& session, const Arguments& own, PipelineDefinition& pipeline) {
+  const bool can_wait = pipeline.connector->can_restart();
+  Millis& freshness = pipeline.options.freshness;
+  const std::optional<Millis> longest = own.Parsed("--freshness-max", ParseDuration);
+  if (!own.Has("--freshness") && can_wait && session.local_warehouse().empty())
+    freshness = std::min<Millis>(std::chrono::minutes(5), longest.value_or(Millis::max()));
+  if (longest && *longest < freshness)
+    throw Error::Usage(
+        fmt::format("{} is shorter than the freshness, {}", own.LabelOf("--freshness-max"), FormatDuration(freshness)),
+        "It limits how far a budget may lengthen the freshness.");
+  pipeline.freshness_max = can_wait ? longest.value_or(std::chrono::hours(1)) : freshness;
+}
+
 }  // namespace
 
 std::vector<Option> PipelineOptionList() {
@@ -104,8 +130,17 @@ std::vector<Option> PipelineOptionList() {
       Option{"--owner", "NAME", "A label for its cost, like a team's name"}.PipelineWide(),
       {"--schema", "COLUMNS", "Types for some columns, like \"id long, price decimal(10,2), at timestamp millis\""},
       {"--deletes", "KIND", "position (default: fast to read) or equality (needs no key index)"},
-      Option{"--freshness", "DURATION", "Commit a record at the latest after this long"}
+      Option{"--freshness", "DURATION", "The longest wait for a commit (default: 5m on an object store, else 10s)"}
+          .PipelineWide(),
+      Option{"--live", "DURATION", "How far behind the source meltrun's own readers may be, or off"}
+          .WithDefault("1s")
+          .PipelineWide(),
+      Option{"--commit-on-read", "DURATION", "The same for engines that use meltrun's REST catalog, or off"}
           .WithDefault("10s")
+          .PipelineWide(),
+      Option{"--budget", "DOLLARS", "For a month; commits become less frequent to stay within it"}.PipelineWide(),
+      Option{"--freshness-max", "DURATION", "The longest wait that a budget may choose"}
+          .WithDefault("1h")
           .PipelineWide(),
       Option{"--commit-rows", "N", "Commit after this many records"}.PipelineWide(),
       {"--where", "CONDITION", "Take only rows like \"country <> 'XX'\""},
@@ -139,6 +174,10 @@ PipelineDefinition DefinePipeline(const Session& session, const PipelineArgument
                               .notify = PrintNotice};
   PipelineOptions& options = pipeline.options;
   options.freshness = own.Parsed("--freshness", ParseDuration).value_or(options.freshness);
+  options.promises = {PromiseIn(own, "--live", std::chrono::seconds(1)),
+                      PromiseIn(own, "--commit-on-read", std::chrono::seconds(10))};
+  if (!follows) options.promises = {};
+  pipeline.budget_usd = own.Parsed("--budget", ParseBudget);
   options.commit_rows = own.Positive("--commit-rows", options.commit_rows);
   for (const Arguments& arguments : given.routes) pipeline.routes.push_back(RouteIn(arguments, pipeline.name));
   pipeline.on_open = [given](const Route& route, const table::Table& table) {
@@ -149,6 +188,7 @@ PipelineDefinition DefinePipeline(const Session& session, const PipelineArgument
   };
   pipeline.connector = ConfigureConnector({session.environment().clock, session.warehouse(), session.local_warehouse()},
                                           given, pipeline);
+  ChooseFreshness(session, own, pipeline);
   return pipeline;
 }
 

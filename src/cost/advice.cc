@@ -4,6 +4,8 @@
 
 #include <ranges>
 
+#include "cost/commit_cost.h"
+
 namespace meltrun::cost {
 namespace {
 
@@ -13,14 +15,6 @@ double Ratio(int64_t part, int64_t whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
 }
 std::string Percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
-
-// Rounded, in a form that users can type.
-std::string FormatDuration(Millis duration) {
-  const int64_t ms = duration.count();
-  if (ms >= 2 * kHourMs) return fmt::format("{}h", ms / kHourMs);
-  if (ms >= 600'000 || (ms >= 60'000 && ms % 60'000 == 0)) return fmt::format("{}m", ms / 60'000);
-  return ms >= 10'000 || ms % 1000 == 0 ? fmt::format("{}s", ms / 1000) : fmt::format("{}ms", ms);
-}
 
 // Of the table that it commits to most.
 int64_t CommitRounds(const Item& pipeline) {
@@ -32,7 +26,8 @@ int64_t CommitRounds(const Item& pipeline) {
 double LoadOf(const Item& pipeline) { return Ratio(pipeline.usage[kCpuNs] / 1'000'000, pipeline.running_ms); }
 
 bool IsIdle(const Item& pipeline) {
-  constexpr int64_t kRareMs = 5 * 60'000;
+  // Five minutes are the default, with which readers still get each row at once.
+  constexpr int64_t kRareMs = 15 * 60'000;
   const int64_t freshness_ms = pipeline.settings.freshness_ms;
   const bool is_rare = freshness_ms >= kRareMs || 10 * CommitRounds(pipeline) * freshness_ms <= pipeline.running_ms;
   const int64_t watched_ms_min = std::clamp<int64_t>(100 * freshness_ms, 10'000, kHourMs);
@@ -85,7 +80,8 @@ class Advisor {
     Give({"producer-batching", name,
           fmt::format("The brokers sent {} for {} of records. In large, compressed batches those would take {}.",
                       FormatBytes(usage[kBrokerBytes]), FormatBytes(usage[kRecordBytes]), FormatBytes(packed_bytes)),
-          "compression.type", "In the producers, set compression.type=zstd, linger.ms=250 and batch.size=1048576."},
+          "compression.type", "In the producers, set compression.type=zstd, linger.ms=250 and batch.size=1048576.", "",
+          "zstd"},
          item, share, {kBrokerBytes, kCrossZoneBytes});
   }
 
@@ -95,9 +91,10 @@ class Advisor {
     if (!item.settings.follows || freshness_ms >= 60'000 || rounds < 10) return;
     const int64_t period_ms = item.running_ms / rounds;
     const int64_t commit_bytes = item.usage[kFileBytesAdded] / item.usage[kCommits];
-    // The wait starts with the first record after a commit, so the period grows by just as much as the wait does.
-    const int64_t advised_ms = 6 * freshness_ms;
-    const double share = 1 - Ratio(period_ms, period_ms + advised_ms - freshness_ms);
+    const Millis from(freshness_ms);
+    const Millis to = 6 * from;
+    const CommitCost relative{.usd_per_round = 1, .gap = Millis(period_ms) - from};
+    const double share = 1 - relative.PerMonth(to) / relative.PerMonth(from);
     const bool is_by_time = Ratio(period_ms, freshness_ms) >= 0.8;
     if (commit_bytes >= 4 * kMiB || !is_by_time || share < 0.5) return;
     Give({"freshness", name,
@@ -105,8 +102,10 @@ class Advisor {
                       Ratio(period_ms, 1000), FormatBytes(commit_bytes),
                       Ratio(item.usage[kPutRequests], item.usage[kCommits])),
           "freshness",
-          fmt::format("Raise freshness from {} to {}, if readers can wait that long.",
-                      FormatDuration(Millis(freshness_ms)), FormatDuration(Millis(advised_ms)))},
+          fmt::format("Raise freshness from {} to {}, if other engines can wait that long. meltrun's own readers do "
+                      "not wait for commits.",
+                      FormatDuration(from), FormatDuration(to)),
+          FormatDuration(from), FormatDuration(to)},
          item, share, {kPutRequests, kGetRequests, kStatePutRequests, kStateGetRequests});
   }
 
@@ -217,7 +216,8 @@ class Advisor {
                              FormatBytes(bytes), FormatCount(rewritten), Counted(rows, "row")),
                  "deletes",
                  "Use deletes = \"equality\", which needs no index, and delete the folder keys in the cache folder. If "
-                 "keys never repeat, write_mode = \"append\" is cheaper still."},
+                 "keys never repeat, write_mode = \"append\" is cheaper still.",
+                 "position", "equality"},
                 {.key_index_bytes = bytes}, Ratio(bytes, bytes + item.footprint.in_store()));
   }
 

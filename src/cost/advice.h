@@ -11,6 +11,9 @@ struct Advice {
   std::string evidence;  // What was measured, in words.
   std::string setting;   // The name of the setting to change.
   std::string change;    // What to do, in words.
+  // The setting's present value and the one to give it, as users type them. Both are empty if no one value is advised.
+  std::string from;
+  std::string to;
   // The fields below say what the change would have saved in the measured period.
   std::string unit;  // The unit of `saved`: the name of a counter, or "stored_bytes".
   int64_t saved = 0;

@@ -53,6 +53,8 @@ Json ToJson(const Advice& advice) {
           {"subject", advice.subject},
           {"evidence", advice.evidence},
           {"setting", advice.setting},
+          {"from", advice.from.empty() ? Json() : Json(advice.from)},
+          {"to", advice.to.empty() ? Json() : Json(advice.to)},
           {"change", advice.change},
           {"saving",
            {{"amount", advice.saved},

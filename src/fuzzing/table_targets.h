@@ -10,6 +10,7 @@
 #include "iceberg/sort_order.h"
 #include "parquet/reader.h"
 #include "parquet/writer.h"
+#include "table/live/tail_page.h"
 #include "testing/support.h"
 
 namespace meltrun::fuzzing {
@@ -89,6 +90,23 @@ inline Target PuffinTarget() {
             const uint64_t count = read.cardinality();
             read |= iceberg::Bitmap{0, 3, 70'001, 200'600};
             Invariant(read.cardinality() >= count && iceberg::DecodeVector(iceberg::EncodeVector(read)) == read);
+          }};
+}
+
+// Decodes a page of uncommitted changes, and folds them as a reader would.
+inline Target TailPageTarget() {
+  const iceberg::Type row = test::RowOf("id long, name string, tags list<string>");
+  table::Tail tail{.advances = {{"source", 1, 2}}, .id = 1, .schema = {row, {"id"}}};
+  tail.changes.Add({.rows = test::BatchOf(row, R"([[1, "a", ["x"]], [2, null, null]])"),
+                    .old_keys = test::BatchOf(test::RowOf("id long"), "[[3]]"),
+                    .steps = {{.row = 0}, {.old_key = 0, .row = 1}},
+                    .unchanged = {{"name", {{.row = 1, .needs_old_row = false}}}},
+                    .new_rows = {0}});
+  tail.replaced = std::make_shared<const table::ReplacedRows>(table::ReplacedRows{7, {{"file", iceberg::Bitmap{4}}}});
+  return {"tail-page", {table::TailPage::Of(tail, 0, kMiB).Encode()}, [row](std::string_view bytes) {
+            const auto page = table::TailPage::Decode(arrow::Buffer::FromString(std::string(bytes)));
+            page.tail.changes.Fold(
+                row, page.tail.schema.key.empty() ? iceberg::Type::Struct({}) : Select(row, {row.fields[0].id}));
           }};
 }
 

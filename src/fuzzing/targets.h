@@ -6,10 +6,10 @@
 namespace meltrun::fuzzing {
 
 inline std::vector<Target> AllTargets() {
-  return {AvroTarget(),      ManifestTarget(),     PuffinTarget(),           ParquetTarget(),
-          MetadataTarget(),  PredicateTarget(),    DeclarationTarget(),      EventsTarget(),
-          CsvTarget(),       AvroMessagesTarget(), ProtobufMessagesTarget(), PgoutputTarget(),
-          BinaryCopyTarget()};
+  return {AvroTarget(),       ManifestTarget(),     PuffinTarget(),           ParquetTarget(),
+          MetadataTarget(),   PredicateTarget(),    DeclarationTarget(),      EventsTarget(),
+          CsvTarget(),        AvroMessagesTarget(), ProtobufMessagesTarget(), PgoutputTarget(),
+          BinaryCopyTarget(), TailPageTarget()};
 }
 
 }  // namespace meltrun::fuzzing

@@ -74,9 +74,11 @@ HttpResponse HttpClient::Send(const HttpRequest& request) {
   set(CURLOPT_PROTOCOLS_STR, "http,https");
   set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
   set(CURLOPT_HTTPHEADER, headers.get());
-  set(CURLOPT_USERAGENT, "meltrun");
+  set(CURLOPT_USERAGENT, kUserAgent);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_CONNECTTIMEOUT, 10L);
+  set(CURLOPT_TIMEOUT_MS, long{request.timeout.count()});
+  if (!request.socket_path.empty()) set(CURLOPT_UNIX_SOCKET_PATH, request.socket_path.c_str());
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
   set(CURLOPT_LOW_SPEED_TIME, 60L);
   set(CURLOPT_BUFFERSIZE, long{256 * kKiB});
@@ -103,6 +105,8 @@ HttpResponse HttpClient::Send(const HttpRequest& request) {
   const CURLcode code = curl_easy_perform(handle.get());
   long status = 0;
   long bytes_sent = 0;
+  long reason = 0;
+  curl_easy_getinfo(handle.get(), CURLINFO_OS_ERRNO, &reason);
   curl_easy_getinfo(handle.get(), CURLINFO_RESPONSE_CODE, &status);
   curl_easy_getinfo(handle.get(), CURLINFO_REQUEST_SIZE, &bytes_sent);
   if (code == CURLE_OK) {
@@ -112,6 +116,7 @@ HttpResponse HttpClient::Send(const HttpRequest& request) {
                                        CURLE_SSL_CACERT_BADFILE};
     response = {.failure = failure[0] != '\0' ? failure.data() : curl_easy_strerror(code),
                 .reached_server = bytes_sent > 0 || code == CURLE_SEND_ERROR,
+                .is_refused = code == CURLE_COULDNT_CONNECT && (reason == ECONNREFUSED || reason == ENOENT),
                 .is_permanent = std::ranges::contains(kPermanent, code)};
   }
   curl_easy_reset(handle.get());
@@ -153,6 +158,10 @@ std::string QueryText(const Properties& query) {
   std::string text;
   for (const auto& [name, value] : query) text += (text.empty() ? "" : "&") + Escaped(name) + "=" + Escaped(value);
   return text;
+}
+
+std::string Authority(const std::string& host, int port) {
+  return fmt::format("{}:{}", host.contains(':') ? "[" + host + "]" : host, port);
 }
 
 std::string Redacted(std::string_view url) {

@@ -14,6 +14,8 @@
 
 namespace meltrun::net {
 
+inline constexpr const char* kUserAgent = "meltrun";
+
 // What is needed to sign a request with AWS Signature Version 4.
 struct Signing {
   std::string service;
@@ -30,6 +32,8 @@ struct HttpRequest {
   std::string_view body;
   std::optional<Signing> signing;
   std::string trusted_file;  // A file of CA certificates to use instead of the system's.
+  std::string socket_path;   // If set, the request goes to this Unix socket and not to the URL's host.
+  Millis timeout{};          // If not zero, the longest that the whole exchange may take.
 };
 
 // The server's response to a request, or the reason why there was none.
@@ -39,6 +43,7 @@ struct HttpResponse {
   std::string body;
   std::string failure;         // Why no response arrived, if `status` is 0.
   bool reached_server = true;  // False if the request is known not to have been sent.
+  bool is_refused = false;     // Whether the machine was reached, and nothing listens at the address.
   bool is_permanent = false;   // No retry can help, as with a malformed URL or an untrusted certificate.
 
   bool ok() const { return status / 100 == 2; }
@@ -81,6 +86,8 @@ std::string Escaped(std::string_view text, std::string_view kept = "");
 std::string Unescaped(std::string_view text);
 // Returns `query` as a percent-encoded query string, like "a=1&b=2".
 std::string QueryText(const Properties& query);
+// Returns "host:port", with an IPv6 address in brackets.
+std::string Authority(const std::string& host, int port);
 // Returns `url` without its user, password and query, which may hold secrets. Use it for URLs in messages.
 std::string Redacted(std::string_view url);
 

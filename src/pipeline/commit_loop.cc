@@ -5,6 +5,9 @@
 #include "base/machine.h"
 #include "base/meter.h"
 #include "base/units.h"
+#include "pipeline/commit_schedule.h"
+#include "pipeline/cut_committer.h"
+#include "pipeline/reader_link.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -15,7 +18,6 @@ constexpr int64_t kPatienceMs = 200;
 constexpr int64_t kStopGraceMs = 2'000;
 // How long a pipeline that has caught up with its source waits for the change that makes a lost value needless.
 constexpr int64_t kLostValueWaitMs = 30'000;
-constexpr int64_t kNever = INT64_MAX;
 
 class CommitLoop {
  public:
@@ -27,13 +29,14 @@ class CommitLoop {
     ScheduleCommits();
     for (Feed::State state = feed_.state(); state != kAborted; state = feed_.state()) {
       if (state == kEnded || state == kNeedsCommit) {
-        if (Commit(/*includes_quiet=*/true) && state == kEnded) break;
+        if (Commit(nullptr, /*includes_quiet=*/true) && state == kEnded) break;
         continue;
       }
       if (state == kMidTransaction && NowMs() >= give_up_ms_) break;
       Read(/*may_commit=*/state == kConsistent);
       if (feed_.state() == kMidTransaction) SpillIfFull();
       if (feed_.state() == kConsistent) DoWhatIsDue();
+      if (feed_.state() == kConsistent) readers_.Serve(commit_for_readers_);
       if (options_.stop.stop_requested()) Stop();
       context_.ShowProgress();
     }
@@ -50,15 +53,18 @@ class CommitLoop {
   int64_t NowMs() const { return environment_.clock.NowMs(); }
 
   Feed::Deadlines ReadDeadlines(bool may_commit) const {
+    const int64_t due_ms = schedule_.next_due_ms();
     // Records that wait in the source would start no timer, and count towards no --commit-rows.
     const bool may_hold = context_.pending.records > 0 && options_.commit_rows == INT64_MAX;
-    return {Millis(may_commit ? std::clamp<int64_t>(commit_due_ms_ - NowMs(), 0, kPatienceMs) : kPatienceMs),
-            may_hold ? commit_due_ms_ - freshness_ms_ / 10 : 0};
+    return {Millis(may_commit ? std::clamp<int64_t>(due_ms - NowMs(), 0, kPatienceMs) : kPatienceMs),
+            may_hold ? due_ms - freshness_ms_ / 10 : 0};
   }
 
   void Read(bool may_commit) {
-    if (feed_.Read(ReadDeadlines(may_commit))) {
-      commit_due_ms_ = std::min(commit_due_ms_, NowMs() + freshness_ms_ - late_ms_);
+    const bool has_changes = feed_.Read(readers_.Adjust(ReadDeadlines(may_commit)));
+    readers_.NoteRead(has_changes);
+    if (has_changes) {
+      schedule_.NoteChange(NowMs() - late_ms_);
     } else {
       late_ms_ = 0;
     }
@@ -75,23 +81,39 @@ class CommitLoop {
       commands_due_ms_ = now_ms + CommandInterval(options_.freshness).count();
       if (destinations_.HasNewCommands()) Stop();
     }
-    if (IsCommitDue()) {
-      CommitOrPostpone();
+    if (now_ms >= schedule_.all_due_ms()) {
+      CommitOrPostpone(nullptr, schedule_.AreQuietDue(now_ms));
+    } else if (IsCountedOut()) {
+      CommitOrPostpone(nullptr, schedule_.AreQuietDue(now_ms));
+    } else if (context_.pending.records > 0 && IsFull()) {
+      CommitOrPostpone(context_.follows ? LargeTables() : nullptr, schedule_.AreQuietDue(now_ms));
+    } else if (feed_.is_at_risk() && now_ms >= risk_due_ms_) {
+      risk_due_ms_ = now_ms + options_.review_interval().count();
+      CommitOrPostpone(nullptr, /*includes_quiet=*/true);
+    } else if (now_ms >= schedule_.read_due_ms()) {
+      schedule_.NoteReadCommitted();
+      CommitOrPostpone(std::bind_front(&ReaderLink::IsRead, &readers_));
     } else if (now_ms >= review_due_ms_) {
       feed_.Review();
       ScheduleCommits();
     }
   }
 
-  bool IsCommitDue() const {
-    if (NowMs() >= commit_due_ms_) return true;
+  // Whether --commit-rows asks for a commit.
+  bool IsCountedOut() const {
     const int64_t records = context_.pending.records;
     if (records == 0) return false;
     // A feed without transactions ends its batches at the multiples of --commit-rows, however many commits came
     // between.
     const int64_t counted = records + (feed_.has_transactions() ? 0 : committed_records_ % options_.commit_rows);
-    const bool is_counted_out = postponed_ ? records >= postponed_->retry_at_records : counted >= options_.commit_rows;
-    return is_counted_out || IsFull();
+    return postponed_ ? records >= postponed_->retry_at_records : counted >= options_.commit_rows;
+  }
+
+  // The tables with at least half of the average waiting bytes. Committing those frees at least half of the memory, and
+  // spares the slow tables beside a busy one.
+  TableChoice LargeTables() const {
+    const int64_t least = destinations_.pending_bytes() / (2 * std::max<int64_t>(1, std::ssize(destinations_.all())));
+    return [least](const Destination& table) { return table.pending_bytes() >= least; };
   }
 
   // A feed with transactions commits a little early, so that its next transaction is less likely to spill.
@@ -102,125 +124,69 @@ class CommitLoop {
   void SpillIfFull() {
     if (destinations_.pending_bytes() < PendingBytesMax(environment_)) return;
     (*std::ranges::max_element(destinations_.all(), {}, &Destination::pending_bytes))->Spill();
-    commit_due_ms_ = 0;
-  }
-
-  // A quiet table has no changes, and commits only to store its position. The more tables there are, the less often.
-  int64_t QuietDueMs(Destination& destination) {
-    const int64_t interval_ms = freshness_ms_ * (6 + std::ssize(destinations_.all()) / 10);
-    return quiet_due_ms_.try_emplace(&destination, NowMs() + interval_ms).first->second;
+    schedule_.SetDue(0);
   }
 
   // Sets the timers for what the feed has started or found without a Read.
   void ScheduleCommits() {
-    review_due_ms_ = NowMs() + std::clamp<int64_t>(freshness_ms_, 1'000, 10'000);
+    review_due_ms_ = NowMs() + std::max<int64_t>(options_.review_interval().count(), 1'000);
     for (const auto& destination : destinations_.all()) {
       if (destination->has_changes()) {
-        commit_due_ms_ = std::min(commit_due_ms_, NowMs() + freshness_ms_);
+        schedule_.NoteChange(NowMs());
       } else if (feed_.IsBehind(*destination)) {
-        commit_due_ms_ = std::min(commit_due_ms_, QuietDueMs(*destination));
+        schedule_.NoteQuiet(NowMs());
       }
     }
   }
 
   // A source that repeats its changes may update a row that the table has deleted, and leave a value unchanged that is
   // then nowhere. The delete is repeated too, so the commit waits for it.
-  void CommitOrPostpone() try { Commit(/*includes_quiet=*/false); } catch (const table::LostValue&) {
+  bool CommitOrPostpone(const TableChoice& choice, bool includes_quiet = false) try {
+    return Commit(choice, includes_quiet);
+  } catch (const table::LostValue&) {
     const int64_t since_ms = postponed_ ? postponed_->since_ms : NowMs();
     const bool has_waited = !feed_.has_backlog() && NowMs() - since_ms >= kLostValueWaitMs;
     if (!feed_.repeats_changes() || IsFull() || has_waited) throw;
     postponed_ = {since_ms, 2 * context_.pending.records};
-    commit_due_ms_ = NowMs() + std::clamp<int64_t>(freshness_ms_, 1'000, kLostValueWaitMs);
+    schedule_.SetDue(NowMs() + std::max<int64_t>(options_.review_interval().count(), 1'000));
+    return false;
   }
 
-  // Returns false if the feed turns out not to allow a commit now.
-  bool Commit(bool includes_quiet) {
+  // Commits the tables with changes that `choice` chooses. If that is null, or the source has transactions, it commits
+  // all of them. Returns false if the feed turns out not to allow a commit now.
+  bool Commit(const TableChoice& choice, bool includes_quiet) {
     const int64_t start_ms = NowMs();
     feed_.Review();
     const Feed::State state = feed_.state();
     if (state == Feed::State::kMidTransaction || state == Feed::State::kAborted) return false;
+    const bool takes_all = !choice || feed_.has_transactions() || state != Feed::State::kConsistent;
     std::vector<Destination*> due;
     for (const auto& one : destinations_.all()) {
-      if (one->has_changes() || (feed_.IsBehind(*one) && (includes_quiet || start_ms >= QuietDueMs(*one))))
+      if (one->has_changes() ? takes_all || choice(*one) : includes_quiet && feed_.IsBehind(*one))
         due.push_back(one.get());
     }
     const std::optional<Cut> cut = feed_.CutFor(due);
     if (!cut) return false;
 
     const int64_t bytes = destinations_.pending_bytes();
-    commit_due_ms_ = kNever;
-    for (Destination* destination : Prepare(cut->side_tables)) CommitTogether({destination});
-    for (const Cut::Round& round : cut->rounds) {
-      const bool reads_ahead = !includes_quiet && &round == &cut->rounds.back() && feed_.has_backlog();
-      const std::vector<Destination*> tables = Prepare(round);
-      if (!cut->is_atomic) {
-        CommitEach(tables, reads_ahead);
-      } else if (!tables.empty()) {
-        CommitTogether(tables);
-        ++context_.committed.commits;
-      }
+    const auto read_ahead = [&] { feed_.ReadAhead(ReadDeadlines(/*may_commit=*/false)); };
+    readers_.BeforeCommit(*cut);
+    if (takes_all) schedule_.NoteAllCommitted();
+    committer_.Commit(*cut,
+                      state == Feed::State::kConsistent && feed_.has_backlog() ? read_ahead : std::function<void()>());
+    if (std::ranges::none_of(destinations_.all(), &Destination::has_changes)) {
+      schedule_.NoteAllCommitted();
+      schedule_.NoteRound(feed_.has_transactions());
+      postponed_.reset();
     }
-    postponed_.reset();
+    if (includes_quiet) schedule_.NoteQuietCommitted();
+    readers_.AfterCommit(*cut);
     CountCommitted();
     feed_.Acknowledge();
     ScheduleCommits();
     if (state != Feed::State::kEnded) ShrinkHeap(bytes);
     late_ms_ = std::min(NowMs() - start_ms, freshness_ms_ / 2);
     return true;
-  }
-
-  // Gives the tables of a round their positions.
-  std::vector<Destination*> Prepare(const Cut::Round& round) {
-    std::vector<Destination*> tables;
-    for (const auto& [destination, positions] : round) {
-      for (const auto& [key, position] : positions) destination->positions().Advance(key, position);
-      quiet_due_ms_.erase(destination);
-      tables.push_back(destination);
-    }
-    return tables;
-  }
-
-  void CommitTogether(const std::vector<Destination*>& tables) const {
-    Destination::CommitTogether(tables);
-    for (Destination* destination : tables) Announce(*destination);
-  }
-
-  void CommitEach(const std::vector<Destination*>& tables, bool reads_ahead) {
-    const int helpers = CommittersFor(tables) - (reads_ahead ? 0 : 1);
-    if (helpers > (committers_ ? committers_->size() : 0)) committers_ = std::make_unique<ThreadPool>(helpers);
-    std::vector<Destination*> begun;
-    for (Destination* destination : tables) {
-      if (destination->BeginCommit(helpers > 0 ? committers_.get() : nullptr)) begun.push_back(destination);
-    }
-    if (reads_ahead) feed_.ReadAhead(ReadDeadlines(/*may_commit=*/false));
-    std::exception_ptr lost_value;
-    for (Destination* destination : begun) {
-      try {
-        destination->FinishCommit();
-        ++context_.committed.commits;
-        Announce(*destination);
-      } catch (const table::LostValue&) {
-        if (!lost_value) lost_value = std::current_exception();
-      }
-    }
-    if (lost_value) std::rethrow_exception(lost_value);
-  }
-
-  // A commit to a remote store mostly waits, so more of those than there are cores run at a time.
-  int CommittersFor(const std::vector<Destination*>& tables) const {
-    constexpr int kRemoteCommitters = 8;
-    const bool is_remote = std::ranges::any_of(tables, [&](Destination* destination) {
-      const table::Table& table = destination->table();
-      const std::string place =
-          table.exists() ? table.metadata_location() : environment_.catalog.NewTableLocation(table.name());
-      return place.empty() || environment_.store.RequestPool(place) != nullptr;  // Only a server chooses the place.
-    });
-    return std::min(static_cast<int>(tables.size()),
-                    std::max(environment_.pool.size(), is_remote ? kRemoteCommitters : 0));
-  }
-
-  void Announce(Destination& destination) const {
-    if (options_.on_commit) options_.on_commit(destination.table());
   }
 
   void CountCommitted() {
@@ -248,18 +214,22 @@ class CommitLoop {
   const PipelineOptions& options_ = context_.options;
   const int64_t freshness_ms_ = options_.freshness.count();
 
-  int64_t commit_due_ms_ = kNever;
-  std::map<const Destination*, int64_t> quiet_due_ms_;
+  CommitSchedule schedule_{options_};
+  CutCommitter committer_{context_};
+  ReaderLink readers_{feed_, context_};
+  const ReaderLink::Commit commit_for_readers_ = [this](const TableChoice& choice) {
+    return !postponed_ && CommitOrPostpone(choice, /*includes_quiet=*/!choice);
+  };
+
   int64_t review_due_ms_ = 0;
   int64_t commands_due_ms_ = 0;
-  int64_t give_up_ms_ = kNever;
+  int64_t risk_due_ms_ = 0;  // A source that stays at risk causes a commit only so often.
+  int64_t give_up_ms_ = CommitSchedule::kNever;
   // How long the next changes may have waited for the last commit. Slow commits still leave half the time for reading.
   int64_t late_ms_ = 0;
   std::optional<Postponed> postponed_;
   int64_t committed_records_ = 0;
   int64_t largest_commit_bytes_ = 0;
-  // Not the shared pool, where a commit that waits for a store would hold up other pipelines.
-  std::unique_ptr<ThreadPool> committers_;
 };
 
 }  // namespace

@@ -4,8 +4,9 @@
 
 namespace meltrun::ingest {
 
-// Runs one attempt of a pipeline: reads `feed` until it ends, and commits its tables whenever freshness, --commit-rows
-// or memory calls for that. Returns true if the source was read to its end, and false if the pipeline is to restart.
+// Runs one attempt of a pipeline: reads `feed` until it ends, and commits its tables whenever freshness, --commit-rows,
+// memory or a reader calls for that. Returns true if the source was read to its end, and false if the pipeline is to
+// restart.
 bool RunFeed(Feed& feed, FeedContext& context);
 
 // How often a pipeline looks whether a command has changed its state.

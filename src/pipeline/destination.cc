@@ -2,11 +2,17 @@
 
 #include <ranges>
 
+#include "base/random.h"
+
 namespace meltrun::ingest {
 
-Destination::Destination(size_t route_index, const Route& route, std::unique_ptr<table::Table> table,
+Destination::Destination(Common& common, size_t route_index, const Route& route, std::unique_ptr<table::Table> table,
                          table::Annotate annotate)
-    : route_index_(route_index), route_(route), table_(std::move(table)), annotate_(std::move(annotate)) {
+    : common_(common),
+      route_index_(route_index),
+      route_(route),
+      table_(std::move(table)),
+      annotate_(std::move(annotate)) {
   if (route.overwrites && table_->exists()) writer_.Truncate();
 }
 
@@ -28,6 +34,7 @@ void Destination::SetSchema(TransformChain transforms, table::Annotate annotate)
     if (annotate_) annotate_(properties);
   });
   transforms_ = std::move(transforms);
+  CountPendingBytes();
 }
 
 void Destination::DropColumn(const std::string& name, std::function<bool(const Properties&)> is_done) {
@@ -39,6 +46,7 @@ int64_t Destination::Add(table::ChangeBatch changes) {
   const int64_t filtered = transforms_.Apply(changes);
   const bool removes_rows = transforms_.output().key.empty() ? changes.old_keys != nullptr : !changes.steps.empty();
   if (changes.truncates || changes.rows->num_rows() > 0 || removes_rows) writer_.Add(std::move(changes));
+  CountPendingBytes();
   return filtered;
 }
 
@@ -55,12 +63,41 @@ int64_t Destination::Replace(const table::BatchStream& rows) {
 }
 
 void Destination::FlushHeldRows() {
-  if (BatchPtr rows = transforms_.TakeHeldRows()) writer_.Add({.rows = std::move(rows)});
+  if (BatchPtr rows = transforms_.HeldRows()) writer_.Add({.rows = std::move(rows)});
+  transforms_.ForgetHeldRows();
+}
+
+void Destination::CountPendingBytes() {
+  common_.pending_bytes += pending_bytes() - counted_bytes_;
+  counted_bytes_ = pending_bytes();
+}
+
+std::optional<table::Tail> Destination::MakeTail(table::Positions more) {
+  if (!writer_.has_tail()) return std::nullopt;
+  table::Tail tail;
+  if (has_changes()) {
+    tail = writer_.MakeTail();
+    tail.advances = positions_.Advances(std::move(more));
+    std::erase_if(tail.advances, [](const table::Advance& advance) { return IsVoucherKey(advance.source); });
+  }
+  // Held rows are still changing, so a reader cannot build on those of an earlier tail.
+  if (BatchPtr rows = transforms_.HeldRows()) {
+    tail.changes.Add({.rows = std::move(rows)});
+    tail.id = RandomPositiveInt64();
+  }
+  tail.table_uuid = table_->metadata().uuid;
+  if (const iceberg::Snapshot* snapshot = table_->current_snapshot()) tail.sequence_number = snapshot->sequence_number;
+  return tail;
+}
+
+bool Destination::IsQuiet() const {
+  return !has_changes() && !route_.overwrites && positions_.CanStoreAsQuiet() && !writer_.ChangesMetadata();
 }
 
 void Destination::Spill() {
   FlushHeldRows();
   writer_.Spill();
+  CountPendingBytes();
 }
 
 // An overwrite also removes the positions in every stream that this run has not read.
@@ -115,6 +152,8 @@ void Destination::CommitTogether(const std::vector<Destination*>& destinations) 
 void Destination::NoteCommitted() {
   positions_.NoteCommitted();
   is_marked_changed_ = false;
+  is_announced_ = true;
+  CountPendingBytes();
 }
 
 }  // namespace meltrun::ingest

@@ -12,9 +12,16 @@ namespace meltrun::ingest {
 // Feeds add to it, and the driver commits it.
 class Destination {
  public:
-  // `route` is the pipeline's route number `route_index`, and must outlive this. `table` need not exist yet. `annotate`
-  // edits the table's properties in every commit.
-  Destination(size_t route_index, const Route& route, std::unique_ptr<table::Table> table, table::Annotate annotate);
+  // What all destinations of a pipeline have in common.
+  struct Common {
+    PipelinesTable pipelines;
+    int64_t pending_bytes = 0;  // The sum of theirs.
+  };
+
+  // `route` is the pipeline's route number `route_index`. It and `common` must outlive this. `table` need not exist
+  // yet. `annotate` edits the table's properties in every commit.
+  Destination(Common& common, size_t route_index, const Route& route, std::unique_ptr<table::Table> table,
+              table::Annotate annotate);
 
   size_t route_index() const { return route_index_; }
   const Route& route() const { return route_; }
@@ -51,6 +58,18 @@ class Destination {
   // Moves the waiting changes from memory to disk.
   void Spill();
 
+  // Whether the table stores the pipeline's state, from which readers learn whom to ask for its tail.
+  bool is_announced() const { return is_announced_; }
+  void MarkAnnounced() { is_announced_ = true; }
+  // What a commit with the positions `more` would do now, for readers. The table must exist. Returns nothing if some of
+  // the waiting changes are no longer in memory.
+  std::optional<table::Tail> MakeTail(table::Positions more);
+  // See TableWriter::FindReplacedRows.
+  void FindReplacedRows() { writer_.FindReplacedRows(); }
+
+  // Whether only positions wait, and they can be stored as quiet ranges in place of a commit.
+  bool IsQuiet() const;
+
   // Starts a commit on `threads`. If that is null, whoever waits for the commit makes it. Returns false if there is
   // nothing to commit. Nothing may be added until FinishCommit.
   bool BeginCommit(ThreadPool* threads);
@@ -62,19 +81,23 @@ class Destination {
 
  private:
   std::vector<table::Advance> Advances() const;
+  void CountPendingBytes();
   void FlushHeldRows();
   void AwaitCommit();
   void NoteCommitted();
 
+  Common& common_;
   const size_t route_index_;
   const Route& route_;
   const std::unique_ptr<table::Table> table_;
   const catalog::TableName name_ = table_->name();
   const table::Annotate annotate_;
-  PositionTracker positions_{*table_, /*starts_over=*/route_.overwrites};
+  PositionTracker positions_{*table_, common_.pipelines, /*starts_over=*/route_.overwrites};
   table::TableWriter writer_{*table_, route_.write};
   TransformChain transforms_;
   bool is_marked_changed_ = false;
+  bool is_announced_ = false;
+  int64_t counted_bytes_ = 0;  // This destination's share of Common::pending_bytes.
 
   std::exception_ptr commit_failure_;
   std::optional<Ahead<std::exception_ptr>> commit_;  // Declared last, since the commit uses the other members.

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "table/commit/commit.h"
+
 namespace meltrun::ingest {
 
 DestinationSet::DestinationSet(const table::Environment& environment, std::string pipeline, std::vector<Route> routes,
@@ -38,8 +40,9 @@ Destination& DestinationSet::Add(size_t route, std::unique_ptr<table::Table> tab
   RouteTables& tables = routes_.at(route);
   const std::optional<PipelineState> state = PipelineState::In(*table, pipeline_);
   MergeState(*table);
-  Destination& added =
-      *destinations_.emplace_back(std::make_unique<Destination>(route, tables.route, std::move(table), annotate_));
+  Destination& added = *destinations_.emplace_back(
+      std::make_unique<Destination>(common_, route, tables.route, std::move(table), annotate_));
+  if (state) added.MarkAnnounced();
   if (state && tables.watched == nullptr)
     std::tie(tables.watched, tables.revision) = std::pair(&added, state->revision);
   tables.by_name[added.name()] = &added;
@@ -57,35 +60,44 @@ Destination& DestinationSet::Open(size_t route, const catalog::TableName& name) 
 Destination& DestinationSet::OpenSideTable(const Destination& main, const catalog::TableName& name) {
   const table::TableWriter::Options& write = main.route().write;
   side_routes_.push_back({.write = {.new_table = {write.new_table.format_version}, .summary = write.summary}});
-  return side_tables_.emplace_back(main.route_index(), side_routes_.back(), Load(name), nullptr);
+  return side_tables_.emplace_back(common_, main.route_index(), side_routes_.back(), Load(name), nullptr);
 }
 
 // Another pipeline's table may match the route's name too, and must be left alone. For such a table, this is null.
-std::unique_ptr<table::Table> DestinationSet::LoadIfOwn(const catalog::TableName& name, const Route& route) try {
+std::unique_ptr<table::Table> DestinationSet::LoadIfOwn(const catalog::TableName& name, const Route& route) const {
   std::unique_ptr<table::Table> table = Load(name);
   const auto is_voucher_of_route = [&](const std::string& key) { return key.ends_with(route.VoucherKey("")); };
   if (PipelineState::In(*table, pipeline_) ||
       std::ranges::any_of(StoredPositions(*table) | std::views::keys, is_voucher_of_route))
     return table;
   return nullptr;
-} catch (const Error& error) {
-  if (error.kind() == ErrorKind::kOutage || error.kind() == ErrorKind::kInternal) throw;
-  unreadable_.emplace(name, error.At(name.ToString()).As(ErrorKind::kUnsafe));
-  return nullptr;
 }
 
 // Finds the pipeline's tables that a route names with placeholders, and that are not open yet.
 DestinationSet::LoadedTables DestinationSet::Discover() {
+  if (std::ranges::all_of(routes_, [](const RouteTables& one) { return one.route.table.is_fixed(); })) return {};
   LoadedTables found;
-  if (std::ranges::all_of(routes_, [](const RouteTables& one) { return one.route.table.is_fixed(); })) return found;
+  std::vector<catalog::TableName> names;
   for (const catalog::TableName& name : environment_.catalog.AllTables()) {
     for (const auto& [index, one] : std::views::enumerate(routes_)) {
       const TableTemplate& wanted = one.route.table;
       if (wanted.is_fixed() || one.by_name.contains(name) || unreadable_.contains(name) || !wanted.Matches(name))
         continue;
-      if (auto table = LoadIfOwn(name, one.route)) found.emplace_back(index, std::move(table));
+      found.emplace_back(index, nullptr);
+      names.push_back(name);
     }
   }
+  std::mutex mutex;
+  ForEachWaiting(found.size(), [&](size_t i) {
+    try {
+      found[i].second = LoadIfOwn(names[i], routes_[found[i].first].route);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kOutage || error.kind() == ErrorKind::kInternal) throw;
+      const std::scoped_lock lock(mutex);
+      unreadable_.emplace(names[i], error.At(names[i].ToString()).As(ErrorKind::kUnsafe));
+    }
+  });
+  std::erase_if(found, [](const auto& one) { return one.second == nullptr; });
   return found;
 }
 
@@ -94,16 +106,39 @@ void DestinationSet::Refresh() {
     destination.table().Refresh();
     destination.positions().Refresh(destination.table());
   };
-  for (const auto& destination : destinations_) refresh(*destination);
+  common_.pipelines.Refresh();
+  for (const auto& destination : destinations_) destination->table();  // Waits for its commit.
+  ForEachWaiting(destinations_.size(), [&](size_t i) { refresh(*destinations_[i]); });
   std::ranges::for_each(side_tables_, refresh);
   for (auto& [route, table] : Discover()) Add(route, std::move(table));
 }
 
-int64_t DestinationSet::pending_bytes() const {
-  int64_t bytes = 0;
-  for (const auto& destination : destinations_) bytes += destination->pending_bytes();
-  for (const Destination& destination : side_tables_) bytes += destination.pending_bytes();
-  return bytes;
+Destination* DestinationSet::Find(const catalog::TableName& name) const {
+  for (const RouteTables& tables : routes_) {
+    if (const auto found = tables.by_name.find(name); found != tables.by_name.end()) return found->second;
+  }
+  return nullptr;
+}
+
+bool DestinationSet::StoreAsQuiet(const std::vector<Destination*>& quiet) {
+  if (!can_store_as_quiet_) return false;
+  // A range would be true even of a table that has been moved, but the pipeline must learn of that, as from a commit.
+  std::vector<PipelinesTable::QuietUpdate> updates(quiet.size());
+  ForEachWaiting(quiet.size(), [&](size_t i) {
+    table::Table& table = quiet[i]->table();
+    table.Refresh();
+    RequireUnmoved(table, quiet[i]->positions().Advances());
+    updates[i] = quiet[i]->positions().QuietUpdateFor(table);
+  });
+  try {
+    common_.pipelines.StoreQuietRanges(pipeline_, updates);
+  } catch (const Error& error) {
+    if (!IsPermanent(error)) throw;
+    can_store_as_quiet_ = false;
+    return false;
+  }
+  for (Destination* destination : quiet) destination->positions().NoteStoredAsQuiet();
+  return true;
 }
 
 bool DestinationSet::HasNewCommands() {

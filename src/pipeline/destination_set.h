@@ -29,8 +29,13 @@ class DestinationSet {
   Destination& OpenSideTable(const Destination& main, const catalog::TableName& name);
   // Loads every open table again, and opens those that other processes of this pipeline have created since.
   void Refresh();
+  // The open table of that name, or null.
+  Destination* Find(const catalog::TableName& name) const;
   // The memory that the waiting changes of all tables take.
-  int64_t pending_bytes() const;
+  int64_t pending_bytes() const { return common_.pending_bytes; }
+  // Stores the pending positions of these tables, each of which IsQuiet, in one commit to the PipelinesTable. Returns
+  // false if this user cannot write that table.
+  bool StoreAsQuiet(const std::vector<Destination*>& quiet);
 
   // The state with the highest revision among the tables, but paused if any says so. None for a new pipeline.
   const std::optional<PipelineState>& state() const { return state_; }
@@ -48,7 +53,7 @@ class DestinationSet {
   using LoadedTables = std::vector<std::pair<size_t, std::unique_ptr<table::Table>>>;
 
   std::unique_ptr<table::Table> Load(const catalog::TableName& name) const;
-  std::unique_ptr<table::Table> LoadIfOwn(const catalog::TableName& name, const Route& route);
+  std::unique_ptr<table::Table> LoadIfOwn(const catalog::TableName& name, const Route& route) const;
   LoadedTables Discover();
   void MergeState(const table::Table& table);
   Destination& Add(size_t route, std::unique_ptr<table::Table> table);
@@ -56,6 +61,8 @@ class DestinationSet {
   const table::Environment& environment_;
   const std::string pipeline_;
   const table::Annotate annotate_;
+  Destination::Common common_{PipelinesTable(environment_)};
+  bool can_store_as_quiet_ = true;
   std::deque<RouteTables> routes_;
   std::deque<Route> side_routes_;
   std::vector<std::unique_ptr<Destination>> destinations_;

@@ -17,6 +17,7 @@ Driver::Driver(const table::Environment& environment, PipelineDefinition definit
   definition_.options.on_commit = [this, tell = definition_.options.on_commit](const table::Table& table) {
     is_registered_ |= PipelineState::In(table, definition_.name).has_value();
     snapshots_[table.name()] = table.current_snapshot() ? std::optional(table.current_snapshot()->id) : std::nullopt;
+    if (definition_.options.readers) definition_.options.readers->NoteTable(table);
     if (tell) tell(table);
   };
 }
@@ -25,6 +26,7 @@ void Driver::Describe(PipelineState& state, bool is_failure) const {
   // A mirror's address outlasts a failure, which may come of a run with a wrong one.
   if (!is_failure || !state.is_mirror) state.source_kind.clear();
   state.is_service = definition_.is_service;
+  state.is_live = definition_.options.readers && definition_.options.promises.live;
   state.has_failed = false;
   state.routes.clear();
   state.filters.clear();
@@ -49,6 +51,7 @@ void Driver::Run() {
   constexpr Millis kPauseMin(200);
   constexpr Millis kPauseMax(30'000);
   const std::stop_token& stop = definition_.options.stop;
+  const absl::Cleanup tell_readers = [&] { SetStopped(true); };
   for (Millis pause = kPauseMin; !stop.stop_requested();) {
     const int64_t commits = report_.commits;
     try {
@@ -62,6 +65,10 @@ void Driver::Run() {
       environment_.clock.Wait(stop, pause);
     }
   }
+}
+
+void Driver::SetStopped(bool is_stopped) const {
+  if (definition_.options.readers) definition_.options.readers->SetStopped(is_stopped);
 }
 
 bool Driver::IsWorthRestarting(const Error& error) {
@@ -94,6 +101,7 @@ bool Driver::RunAttempt() {
     definition_.options.on_commit(destination->table());
   }
   has_opened_ = true;
+  SetStopped(state && state->is_paused);
   if (state && state->is_paused) {
     definition_.notify(
         fmt::format("pipeline {0} is paused; to go on: meltrun pipeline resume '{0}'", definition_.name));

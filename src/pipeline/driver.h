@@ -15,6 +15,8 @@ struct PipelineDefinition {
   bool follows = false;     // Whether it waits for more changes at the source's present end.
   bool is_service = false;  // Whether it runs under `run` or with --follow, so that a rollback must pause it.
   PipelineOptions options;
+  std::optional<double> budget_usd;  // For a month.
+  Millis freshness_max{};            // The budget may lengthen the freshness up to this.
 
   std::function<void(const std::string&)> notify = [](const std::string&) {};
   // Is told of a failure that the pipeline is about to restart after.
@@ -56,6 +58,7 @@ class Driver {
   void Describe(PipelineState& state, bool is_failure) const;
   std::unique_ptr<DestinationSet> OpenDestinations();
   bool RunAttempt();
+  void SetStopped(bool is_stopped) const;
   bool HasHadCommands(const DestinationSet& destinations) const;
   bool AwaitCommands(DestinationSet& destinations, const std::stop_token& stop) const;
   bool IsWorthRestarting(const Error& error);

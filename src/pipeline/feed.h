@@ -4,6 +4,7 @@
 #include <stop_token>
 
 #include "pipeline/destination_set.h"
+#include "pipeline/tail_publisher.h"
 
 namespace meltrun::ingest {
 
@@ -17,14 +18,37 @@ struct Report {
   int64_t rejected = 0;            // Bad records that went to a table of rejects.
 };
 
+// The longest that changes wait for their commit, in the tables that somebody reads and in the others.
+struct Pace {
+  Millis of_read;
+  Millis of_unread;  // It is never shorter.
+
+  bool operator==(const Pace&) const = default;
+};
+
+// Chooses a pace that is slower than --freshness, as a budget may require. The pipeline's own thread calls it.
+class Pacer {
+ public:
+  virtual ~Pacer() = default;
+  virtual Pace pace() const = 0;
+  // Is called after each commit that leaves no changes waiting. `commits_together` says whether the tables always do.
+  virtual void NoteRound(bool commits_together) = 0;
+};
+
 // When a pipeline commits and stops, and whom it tells.
 struct PipelineOptions {
   Millis freshness = std::chrono::seconds(10);  // The longest that a change waits for its commit.
   int64_t commit_rows = INT64_MAX;              // A commit also follows this many records.
+  Promises promises;
+  std::shared_ptr<TailPublisher> readers;  // Null if no reader can reach the pipeline.
+  std::shared_ptr<Pacer> pacer;            // Null to keep to `freshness`.
   std::function<void(int64_t records_read, int64_t commits)> on_progress;
   std::function<void(const table::Table&)> on_commit;
   std::stop_token stop;         // Makes the pipeline commit what it has read, and end.
   bool takes_commands = false;  // Whether the pipeline restarts after a command such as `pipeline pause`.
+
+  // How often to look for what the source does not announce, such as a new schema or a new topic.
+  Millis review_interval() const { return std::min<Millis>(freshness, std::chrono::seconds(10)); }
 };
 
 // What the driver lends to a feed for one attempt.
@@ -53,6 +77,15 @@ struct Cut {
   Round side_tables;          // Tables of rejected records. They commit first, and do not count in the report.
   std::vector<Round> rounds;  // A round begins once the one before it has committed.
   bool is_atomic = false;     // Whether the tables of a round commit in one transaction, or each by itself.
+
+  // The positions that the rounds give to one table.
+  table::Positions PositionsOf(const Destination& destination) const {
+    table::Positions all;
+    for (const Table& table : rounds | std::views::join) {
+      if (table.destination == &destination) all.insert_range(table.positions);
+    }
+    return all;
+  }
 };
 
 // Reads a source during one attempt of a pipeline, and gives its changes to destinations. A feed has no timers and
@@ -91,10 +124,22 @@ class Feed {
     return !destination.positions().pending().empty() && destination.can_commit();
   }
   // The cut at which the tables in `due` can commit now. The feed may add other tables. If it finds that they must not
-  // commit after all, it returns nothing and changes its state.
+  // commit after all, it returns nothing and changes its state. The driver also asks for cuts that it only
+  // shows to readers, and then does not acknowledge them.
   virtual std::optional<Cut> CutFor(const std::vector<Destination*>& due);
   // Says that the last cut has been committed, so the source may forget what every table has.
   virtual void Acknowledge() {}
+
+  // Whether the source may soon lose changes that have been read, so that they should be committed early.
+  virtual bool is_at_risk() const { return false; }
+
+  // Asks the source where it ends now, and returns a test of whether the feed has given all changes up to there. If
+  // that is null, a Read that finds nothing counts as having reached the end.
+  virtual std::function<bool()> MarkEnd() { return nullptr; }
+  // The part of the source that this process reads, from 0 to 1. Other processes may read the rest.
+  virtual double share_of_source() const { return 1; }
+  // Is asked after a Read that gave changes: the time up to which the feed has given all changes, if it can tell.
+  virtual std::optional<int64_t> source_time_ms() const { return std::nullopt; }
 
   // Whether more changes are known to be waiting. If so, ReadAhead is called while the last round of a cut commits. It
   // may read and decode, but must give nothing to a destination.

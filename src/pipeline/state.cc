@@ -12,6 +12,7 @@ std::string StateProperty(const std::string& name) { return std::string(kStatePr
 PipelineState ReadState(const Properties& properties, const std::string& property) {
   const Json json = VersionedProperty(properties, property);
   PipelineState state{.is_service = json.value("service", false),
+                      .is_live = json.value("live", false),
                       .routes = json.value("routes", std::vector<std::string>()),
                       .filters = json.value("filters", std::set<std::string>()),
                       .schema_ids = PropertiesIn(json, "schema-ids"),
@@ -56,6 +57,7 @@ void PipelineState::Edit(Properties& properties, const std::string& name,
   Json json = {
       {"version", 1}, {"service", state.is_service}, {"revision", state.revision}, {"paused", state.is_paused}};
   if (!state.source_kind.empty()) json[state.source_kind] = state.source;
+  if (state.is_live) json["live"] = true;
   if (state.needs_copy) json["resnapshot"] = true;
   if (!state.routes.empty()) json["routes"] = state.routes;
   if (!state.filters.empty()) json["filters"] = state.filters;
@@ -70,5 +72,12 @@ void PipelineState::Edit(Properties& properties, const std::string& name,
 }
 
 void PipelineState::Remove(Properties& properties, const std::string& name) { properties.erase(StateProperty(name)); }
+
+std::optional<int64_t> LastCommitMs(const table::Table& table, const std::string& pipeline) {
+  for (const iceberg::Snapshot* snapshot : table.metadata().Ancestry()) {
+    if (TextProperty(snapshot->summary, "meltrun.pipeline") == pipeline) return snapshot->timestamp_ms;
+  }
+  return std::nullopt;
+}
 
 }  // namespace meltrun::ingest

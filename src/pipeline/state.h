@@ -22,6 +22,7 @@ struct PipelineState {
   // the property "meltrun." + source_kind, which is how this is known.
   bool is_mirror = false;
   bool is_service = false;  // Whether the pipeline last ran under `run` or with --follow.
+  bool is_live = false;     // Whether it then offered its uncommitted rows to readers.
 
   std::vector<std::string> routes;  // For each route, what its voucher keys end in. See Route::VoucherKey.
   std::set<std::string> filters;    // Hashes of the conditions that the routes choose records by.
@@ -46,5 +47,8 @@ struct PipelineState {
   static void Edit(Properties& properties, const std::string& name, const std::function<void(PipelineState&)>& edit);
   static void Remove(Properties& properties, const std::string& name);
 };
+
+// When the pipeline made the last of its commits that the table still has. Nothing if there is none.
+std::optional<int64_t> LastCommitMs(const table::Table& table, const std::string& pipeline);
 
 }  // namespace meltrun::ingest

@@ -1,5 +1,6 @@
 #include "pipeline/stored_pipeline.h"
 
+#include "pipeline/pipelines_table.h"
 #include "table/commit/commit.h"
 
 namespace meltrun::ingest {
@@ -11,15 +12,17 @@ table::Positions PositionsToChange(const table::Table& table, table::Change& cha
 }
 
 std::map<std::string, StoredPipeline> StoredPipeline::FindAll(const table::Environment& environment) {
-  std::vector<std::shared_ptr<table::Table>> tables;
-  for (const catalog::TableName& name : environment.catalog.AllTables()) {
+  const std::vector<catalog::TableName> names = environment.catalog.AllTables();
+  std::vector<std::shared_ptr<table::Table>> tables(names.size());
+  ForEachWaiting(names.size(), [&](size_t i) {
     try {
-      tables.push_back(std::make_shared<table::Table>(environment, name));
+      tables[i] = std::make_shared<table::Table>(environment, names[i]);
     } catch (const Error& error) {
       // No pipeline can be writing a table that does not load.
       if (error.kind() == ErrorKind::kOutage) throw;
     }
-  }
+  });
+  std::erase(tables, nullptr);
   return In(tables);
 }
 
@@ -79,7 +82,10 @@ void StoredPipeline::SetPaused(bool is_paused) {
 // Lost positions count as none, since commands are the way on from them.
 std::multimap<std::string, Json> StoredPipeline::AllPositions() const {
   std::multimap<std::string, Json> all;
-  for (const auto& table : tables_) all.merge(PositionsUnlessLost(*table).value_or(table::Positions()));
+  if (tables_.empty()) return all;
+  const PipelinesTable pipelines(tables_[0]->environment());
+  for (const auto& table : tables_)
+    all.merge(pipelines.Extended(*table, PositionsUnlessLost(*table).value_or(table::Positions())));
   return all;
 }
 
@@ -100,6 +106,7 @@ void StoredPipeline::Drop(const IsForgotten& is_forgotten) {
       if (is_forgotten && is_forgotten(key, position, others)) change.advances.push_back({key, position, Json()});
     }
   });
+  if (!tables_.empty()) PipelinesTable(tables_[0]->environment()).Forget(name_);
 }
 
 std::vector<std::string> PauseServices(table::Change& rollback) {

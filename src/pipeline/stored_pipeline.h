@@ -29,7 +29,7 @@ class StoredPipeline {
   const std::vector<std::shared_ptr<table::Table>>& tables() const { return tables_; }
   // The tables' states as one: paused or failed if any says so, and with the latest error.
   const PipelineState& state() const { return state_; }
-  // The positions of all its tables. A key comes once for each table that has it.
+  // The positions that its tables go on from. A key comes once for each table that has it.
   std::multimap<std::string, Json> AllPositions() const;
 
   // Commits to each table. This raises the state's revision, so a running pipeline restarts.

@@ -11,6 +11,7 @@ namespace {
 
 constexpr Millis kReadingInterval = std::chrono::seconds(2);
 constexpr size_t kReadingsKept = 300;
+constexpr const char* kLedgerWork = "ledger";  // The name of the account for writing the ledger.
 
 // Memory cannot be measured for each account, so it is divided among them by their CPU time.
 void ShareMemory(int64_t kib_seconds, std::map<Account, Usage>& used) {
@@ -120,6 +121,38 @@ std::map<Account, Usage> Bookkeeper::Totals() const {
   return totals_;
 }
 
+Budget::Spending Bookkeeper::SpendingOf(const std::string& pipeline, const cost::Prices& prices) {
+  Read();
+  const std::scoped_lock lock(mutex_);
+  const auto pipelines = static_cast<double>(std::max<size_t>(1, labels_.size()));
+  std::set<std::string> tables;
+  for (const Account& account : totals_ | std::views::keys) {
+    if (account.kind == Account::kPipeline && account.name == pipeline && !account.table.empty())
+      tables.insert(account.table);
+  }
+  Budget::Spending spending;
+  for (const auto& [account, usage] : totals_) {
+    const double usd = prices.Of(usage).total();
+    const bool is_own = account.kind == Account::kPipeline && account.name == pipeline;
+    if (account.kind == Account::kOverhead && account.name == kLedgerWork) {
+      // The ledger is written often at first, which says little about a month.
+      const int64_t elapsed_ms = std::max(read_ms_ - started_ms_, 4 * cost::kWritePauseMsMax);
+      spending.steady_per_month += usd / pipelines * cost::kMonthMs / static_cast<double>(elapsed_ms);
+    } else if (account.kind == Account::kOverhead) {
+      spending.other += usd / pipelines;
+    } else if ((is_own || account.kind == Account::kOptimizer) && tables.contains(account.table)) {
+      const size_t dot = account.table.rfind('.');
+      spending.of_table[{account.table.substr(0, dot), account.table.substr(dot + 1)}] += usd;
+    } else if (is_own) {
+      spending.other += usd;
+    }
+  }
+  for (const auto& [table, footprint] : footprints_) {
+    if (tables.contains(table)) spending.steady_per_month += prices.PerMonth(footprint);
+  }
+  return spending;
+}
+
 std::deque<Bookkeeper::Reading> Bookkeeper::Readings() const {
   const std::scoped_lock lock(mutex_);
   return readings_;
@@ -148,23 +181,31 @@ std::map<std::string, table::Footprint> Bookkeeper::Footprints() const {
   for (const cost::LedgerEntry& entry : Unwritten()) {
     if (entry.usage[Counter::kCommits] > 0) changed.insert(entry.account.table);
   }
-  changed.erase(catalog::LedgerName().ToString());
+  for (const catalog::TableName& name : {catalog::LedgerName(), catalog::PipelinesTableName()})
+    changed.erase(name.ToString());
+  const std::vector names(std::from_range, changed);
+  std::mutex mutex;
   std::map<std::string, table::Footprint> footprints;
-  for (const std::string& name : changed) {
+  ForEachWaiting(names.size(), [&](size_t i) {
     try {
-      footprints[name] = table::Footprint::Of({environment_, catalog::TableName::Parse(name)});
+      const auto footprint = table::Footprint::Of({environment_, catalog::TableName::Parse(names[i])});
+      const std::scoped_lock lock(mutex);
+      footprints[names[i]] = footprint;
     } catch (const Error& error) {
       // Otherwise it has been dropped or damaged, and its last footprint stands.
       if (error.kind() == ErrorKind::kOutage) throw;
     }
-  }
+  });
   return footprints;
 }
 
 void Bookkeeper::Forget(const std::vector<cost::LedgerEntry>& written) {
   const std::scoped_lock lock(mutex_);
   for (const cost::LedgerEntry& entry : written) {
-    if (entry.account.kind == cost::kStorage) continue;
+    if (entry.account.kind == cost::kStorage) {
+      footprints_[entry.account.table] = entry.footprint;
+      continue;
+    }
     unwritten_[entry.account] = unwritten_[entry.account] - entry.usage;
     if (entry.running_ms > 0) labels_.at(entry.account.name).running_ms -= entry.running_ms;
     written_ms_ = entry.end_ms;
@@ -187,7 +228,7 @@ void Bookkeeper::Write() {
       for (const auto& [name, footprint] : footprints)
         entries.push_back(
             {entries[0].start_ms, entries[0].end_ms, {cost::kStorage, "", name}, {}, {}, 0, {}, footprint});
-      const Charging charging({Account::kOverhead, "ledger"});
+      const Charging charging({Account::kOverhead, kLedgerWork});
       table::Table ledger(environment_, catalog::LedgerName(), cost::AppendToLedger(environment_, entries));
       may_have_landed = true;
       Tidy(ledger);

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "cost/ledger.h"
-#include "pipeline/driver.h"
+#include "service/budget.h"
 
 namespace meltrun::service {
 
@@ -46,6 +46,8 @@ class Bookkeeper {
 
   // The usage of each account since the process started, with all queries as one account.
   std::map<Account, Usage> Totals() const;
+  // What a pipeline has cost up to this moment, with the upkeep of its tables and an equal share of the overhead.
+  Budget::Spending SpendingOf(const std::string& pipeline, const cost::Prices& prices);
   // The readings of the last ten minutes, oldest first.
   std::deque<Reading> Readings() const;
   // The ledger's entries of the last 30 days, and this process's that are not written yet.
@@ -77,9 +79,11 @@ class Bookkeeper {
   std::map<std::string, Label> labels_;
   std::map<Account, Usage> unwritten_;
   std::map<Account, Usage> totals_;
+  std::map<std::string, table::Footprint> footprints_;  // As last written to the ledger, by table.
   std::deque<Reading> readings_;
   int64_t read_ms_;
   int64_t written_ms_;
+  const int64_t started_ms_ = read_ms_;
 
   std::mutex ledger_mutex_;  // Is locked before `mutex_`.
   std::optional<catalog::TableVersion> stored_version_;

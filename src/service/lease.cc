@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "base/random.h"
 #include "table/commit/commit.h"
 
@@ -14,9 +15,7 @@ constexpr const char* kLeaseProperty = "meltrun.lease";
 
 // Two containers may have the same host name and process id, so a random part is added.
 std::string Lease::NewHolder() {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  return fmt::format("process {} on {} ({})", getpid(), host.data(), RandomUuid().substr(0, 8));
+  return fmt::format("process {} on {} ({})", getpid(), HostName(), RandomUuid().substr(0, 8));
 }
 
 std::optional<std::string> Lease::RivalIn(const iceberg::TableMetadata& table) const {

@@ -106,6 +106,11 @@ void Maintenance::Notify(const catalog::TableName& name, const catalog::TableVer
   worker->second->has_new_version.notify_one();
 }
 
+void Maintenance::SetSpacing(const catalog::TableName& name, Millis spacing) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto worker = workers_.find(name); worker != workers_.end()) worker->second->maintainer.SetSpacing(spacing);
+}
+
 void Maintenance::Stop() {
   discoverer_ = {};
   for (auto& [name, worker] : workers_) worker->thread.request_stop();

@@ -44,6 +44,8 @@ class Maintenance {
   void Start();
   // Reports a commit, which would otherwise be found by polling. Any thread may call this.
   void Notify(const catalog::TableName& name, const catalog::TableVersion& version);
+  // See TableMaintainer::SetSpacing. It does nothing if the table is not being maintained.
+  void SetSpacing(const catalog::TableName& name, Millis spacing);
   // Ends the background threads, and abandons the work that is not committed yet.
   void Stop();
   // Does all the work that is due, and returns when it is done. The background threads must not be running.

@@ -19,13 +19,36 @@ Maintenance::Options WithFixedTables(Maintenance::Options options,
 }  // namespace
 
 Service::Service(const table::Environment& environment, std::vector<ingest::PipelineDefinition> pipelines,
-                 Maintenance::Options options, Logger log)
-    : pipelines_(std::move(pipelines)),
+                 Maintenance::Options options, cost::Prices prices, Logger log)
+    : prices_(std::move(prices)),
+      pipelines_(WithPublishers(std::move(pipelines), environment.clock)),
       log_(std::move(log)),
       pipeline_environment_(
           environment.WithShare(environment.pool, DivideBudget(environment, pipelines_.size(), options.groups))),
       maintenance_(environment, WithFixedTables(std::move(options), pipelines_), log_),
       pipeline_watch_(pipelines_, environment.clock) {}
+
+// Gives each pipeline that follows its source a TailPublisher, and a Budget if it has one.
+std::vector<ingest::PipelineDefinition> Service::WithPublishers(std::vector<ingest::PipelineDefinition> pipelines,
+                                                                Clock& clock) {
+  for (ingest::PipelineDefinition& pipeline : pipelines) {
+    if (!pipeline.follows) continue;
+    pipeline.options.readers = std::make_shared<ingest::TailPublisher>(clock, pipeline.options.promises);
+    if (!pipeline.budget_usd) continue;
+    Budget::Hooks hooks{
+        .spending = [this, name = pipeline.name] { return bookkeeper_->SpendingOf(name, prices_); },
+        .space_upkeep = [this](const catalog::TableName& table, Millis time) { maintenance_.SetSpacing(table, time); },
+        .notify = [this](const std::string& message) { log_.info(message); }};
+    pipeline.options.pacer = std::make_shared<Budget>(pipeline, clock, std::move(hooks));
+  }
+  return pipelines;
+}
+
+void Service::Start(Bookkeeper& bookkeeper) {
+  bookkeeper_ = &bookkeeper;
+  tail_server_ = std::make_unique<live::TailServer>(pipeline_environment_, pipelines_, log_.info);
+  maintenance_.Start();
+}
 
 std::unique_ptr<ingest::Driver> Service::NewDriver(ingest::PipelineDefinition pipeline, const std::stop_token& stop) {
   pipeline.options.stop = stop;
@@ -68,6 +91,7 @@ std::vector<Service::PipelineResult> Service::RunPipelines(Bookkeeper& bookkeepe
 }
 
 void Service::Finish(const std::stop_token& stop) {
+  tail_server_.reset();
   maintenance_.Stop();
   if (!stop.stop_requested()) maintenance_.CatchUp(stop);
 }

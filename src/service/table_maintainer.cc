@@ -24,7 +24,7 @@ Millis TableMaintainer::RunDueWork(const std::stop_token& stop, const std::optio
   ChargeThreadTo(MeterOf(group_->AccountOf(name_)));
   Attempt(optimizing_, stop, [&] { Optimize(stop, is_last); });
   if (report_.rival) return Millis::max();
-  Attempt(cleaning_, stop, [&] { Clean(stop); });
+  Attempt(cleaning_, stop, [&] { Clean(stop, is_last); });
   if (!stop.stop_requested()) RecordFailure();
   version_ = table_->version();
   const Millis until_planning =
@@ -81,7 +81,7 @@ void TableMaintainer::Optimize(const std::stop_token& stop, bool is_last) {
   if (!policy_.enabled || (table_->metadata_location() == idle_version_ && started_ms < idle_until_ms_)) return;
   const History history = History::Of(table_->metadata());
   if (!history.entries.empty() && !is_last) {
-    optimizing_.due_ms = history.entries.back().time_ms + policy_.plan_interval.count();
+    optimizing_.due_ms = history.entries.back().time_ms + std::max(policy_.plan_interval, spacing_.load()).count();
     if (started_ms < optimizing_.due_ms) return;
   }
   const std::optional<optimize::PassReport> finished = PassUnderLease(stop);
@@ -151,15 +151,17 @@ bool TableMaintainer::IsLeftToRival() {
   return rival.has_value();
 }
 
-void TableMaintainer::Clean(const std::stop_token& stop) {
+void TableMaintainer::Clean(const std::stop_token& stop, bool is_last) {
   const auto policy = optimize::CleaningPolicy::Of(table_->metadata().properties);
   const bool seeks_orphans = policy.deletes_orphans && NowMs() >= orphans_due_ms_;
   optimize::CleaningReport report;
-  group_->Run(name_.ToString(), policy_.quota, stop, {[&](const auto&) {
-                report = cleaner_.Clean(*table_, policy,
-                                        {.expires = policy.expires_in_background, .deletes_orphans = seeks_orphans});
-              }});
-  cleaning_.due_ms = NowMs() + policy.Interval().count();
+  group_->Run(
+      name_.ToString(), policy_.quota, stop, {[&](const auto&) {
+        report = cleaner_.Clean(
+            *table_, policy,
+            {.expires = policy.expires_in_background, .deletes_orphans = seeks_orphans, .is_patient = !is_last});
+      }});
+  cleaning_.due_ms = NowMs() + std::max(policy.Interval(), spacing_.load()).count();
   if (seeks_orphans) orphans_due_ms_ = NowMs() + std::min<Millis>(policy.orphan_age / 3, 24h).count();
   report_.snapshots_expired += std::ssize(report.snapshots_expired);
   report_.files_deleted += std::ssize(report.files_deleted) + std::ssize(report.orphans_deleted);

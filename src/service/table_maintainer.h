@@ -43,6 +43,9 @@ class TableMaintainer {
   Millis RunDueWork(const std::stop_token& stop, const std::optional<catalog::TableVersion>& known = {},
                     bool is_last = false);
 
+  // Puts off background work until `spacing` after the last, as a budget may ask. Any thread may call this.
+  void SetSpacing(Millis spacing) { spacing_ = spacing; }
+
   Report report() const;
   void ReleaseLease() { lease_.Release(); }
 
@@ -63,7 +66,7 @@ class TableMaintainer {
   std::optional<optimize::PassReport> PassUnderLease(const std::stop_token& stop);
   // Whether another process holds the lease. It updates the report, and logs a new holder.
   bool IsLeftToRival();
-  void Clean(const std::stop_token& stop);
+  void Clean(const std::stop_token& stop, bool is_last);
   void RecordFailure();
   void Say(const std::string& message) const { log_.info(name_.ToString() + ": " + message); }
   int64_t NowMs() const { return environment_.clock.NowMs(); }
@@ -83,6 +86,7 @@ class TableMaintainer {
   std::set<std::string> notices_;              // The cleaner's notices that have been logged already.
   std::optional<std::string> recorded_error_;  // The error last stored in the table: "" for none, unset if unknown.
 
+  std::atomic<Millis> spacing_{};
   RecurringJob loading_{.doublings_max = 5};
   RecurringJob optimizing_;
   RecurringJob cleaning_;

@@ -30,6 +30,18 @@ class Model {
     return fmt::format("{}={}:{}", id, value, note);
   }
 
+  // The columns that RowAt needs, of a table's row.
+  static iceberg::Type ColumnsIn(const iceberg::Type& row) {
+    return iceberg::Type::Struct({*row.Child("id"), *row.Child("value"), *row.Child("note")});
+  }
+  // The value of a long column, or -1 for null.
+  static int64_t LongAt(const arrow::RecordBatch& rows, int column, int64_t row) {
+    return rows.column(column)->IsNull(row) ? -1 : As<arrow::Int64Array>(*rows.column(column)).Value(row);
+  }
+  static std::string RowAt(const arrow::RecordBatch& rows, int64_t row) {
+    return RowOf(LongAt(rows, 0, row), LongAt(rows, 1, row), As<arrow::StringArray>(*rows.column(2)).GetView(row));
+  }
+
   virtual ~Model() = default;
 
   // The first table gets the most changes.

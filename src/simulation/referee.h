@@ -13,6 +13,7 @@ inline constexpr const char* kForeignKey = "engine-name";
 //  - Each snapshot holds exactly the model's rows at the position that it stores, and no position goes back.
 //  - A snapshot that moves no position keeps the row lineage.
 //  - No file that a snapshot needs is gone, and a restart would resume from the right position.
+//  - A table has had no change in a range that is stored as quiet for it.
 //  - The tables of a mirror commit whole transactions together, if the catalog can do that.
 //  - With a SQL catalog, no commit undoes a command.
 // It remembers what it has seen of each snapshot, even after that has expired.
@@ -27,6 +28,7 @@ class Referee {
       try {
         const std::vector<std::string> deleted = world_.store.TakeDeleted();
         for (table::Table& table : tables_) Check(table, deleted);
+        CheckQuietRanges();
         CheckCommittedTogether(std::exchange(advanced_, {}));
       } catch (const std::exception& error) {
         world_.Require(false, [&] { return fmt::format("a table cannot be read: {}", error.what()); });
@@ -39,6 +41,14 @@ class Referee {
     const iceberg::Snapshot* snapshot = tables_.at(table).current_snapshot();
     return snapshot ? seen_.at(snapshot->id).offsets : Model::Offsets();
   }
+  // The same, moved to the end of the table's quiet ranges.
+  Model::Offsets ResumedOffsetsOf(size_t number) const {
+    const table::Table& table = tables_.at(number);
+    const std::optional<table::Positions> stored = PositionsUnlessLost(table);
+    return stored ? OffsetsIn(pipelines_.Extended(table, *stored)) : OffsetsOf(number);
+  }
+  // How often a table has been found at an earlier snapshot than before.
+  int64_t rollbacks() const { return rollbacks_; }
   const std::set<std::string>& FilesOf(int64_t snapshot_id) const { return seen_.at(snapshot_id).files; }
 
   // Whether a rollback and an expiry have erased some table's positions, so that a pipeline is right to refuse to run.
@@ -99,6 +109,23 @@ class Referee {
     return model_.RowsAt(name, one) == model_.RowsAt(name, other);
   }
 
+  void CheckQuietRanges() {
+    if (world_.has_ended()) return;
+    pipelines_.Refresh();
+    for (const auto& [number, table] : std::views::enumerate(tables_)) {
+      if (pipelines_.QuietRangesOf(table).empty()) continue;
+      const Model::Offsets stored = OffsetsOf(number);
+      const Model::Offsets resumed = ResumedOffsetsOf(number);
+      if (resumed == stored) continue;
+      ++world_.tally["a quiet range counts"];
+      world_.Require(HasSameRows(table.name(), stored, resumed), [&] {
+        return fmt::format("{} counts as quiet from {} to {}", table.name().ToString(), stored, resumed);
+      });
+      for (auto&& [furthest, offset] : std::views::zip(furthest_[table.name()], resumed))
+        furthest = std::max(furthest, offset);
+    }
+  }
+
   // The tables that one commit has advanced must be at one transaction, and the rest must lack no change before it.
   void CheckCommittedTogether(const std::set<Model::Offsets>& advanced) {
     if (advanced.empty() || !model_.is_mirrored() || !world_.has_transactions()) return;
@@ -153,6 +180,10 @@ class Referee {
       }
     }
     if (has_moved) CheckCommands(table);
+    if (const iceberg::Snapshot* earlier = before ? before->metadata->current_snapshot() : nullptr) {
+      const iceberg::Snapshot* now = table.current_snapshot();
+      rollbacks_ += now == nullptr || now->sequence_number < earlier->sequence_number ? 1 : 0;
+    }
     if (has_moved && table.current_snapshot()) CheckWhereItWouldResume(table);
   }
 
@@ -181,17 +212,14 @@ class Referee {
   }
 
   static void Read(const table::Table& table, const iceberg::Snapshot& snapshot, Seen& seen) {
-    iceberg::Type row = iceberg::Type::Struct({});
-    for (const char* name : {"id", "value", "note"}) row.fields.push_back(*table.metadata().schema().row.Child(name));
+    iceberg::Type row = Model::ColumnsIn(table.metadata().schema().row);
     row.fields.insert(row.fields.end(), {iceberg::RowIdField(), iceberg::LastUpdatedField()});
     table::Scan(table, PairWithDeletes(table, ListFiles(table, &snapshot)), {row})
         .ForEach([&](const table::FileRows& rows) {
           const BatchPtr live = rows.LiveRows();
           for (int64_t i = 0; i < live->num_rows(); ++i) {
-            const auto at = [&](int column) {
-              return live->column(column)->IsNull(i) ? -1 : As<arrow::Int64Array>(*live->column(column)).Value(i);
-            };
-            seen.rows.insert(Model::RowOf(at(0), at(1), As<arrow::StringArray>(*live->column(2)).GetView(i)));
+            const auto at = [&](int column) { return Model::LongAt(*live, column, i); };
+            seen.rows.insert(Model::RowAt(*live, i));
             seen.lineage.insert(fmt::format("{}:{}@{}", at(0), at(3), at(4)));
           }
         });
@@ -230,6 +258,8 @@ class Referee {
   std::map<catalog::TableName, std::optional<ingest::PipelineState>> states_;
   std::set<catalog::TableName> lost_;
   int64_t losses_ = 0;
+  int64_t rollbacks_ = 0;
+  ingest::PipelinesTable pipelines_{world_.environment};
 };
 
 }  // namespace meltrun::simulation

@@ -15,7 +15,7 @@ class RestEndpoint {
 
   // Serves the SQL catalog of `environment`. Without `has_transactions`, clients find the route for those missing.
   RestEndpoint(const table::Environment& environment, const std::string& warehouse, bool has_transactions)
-      : routes_(service::CatalogRoutes(environment, warehouse, {}, [](const std::string&) {})) {
+      : routes_(service::CatalogRoutes(environment, warehouse, {}, nullptr, [](const std::string&) {})) {
     if (!has_transactions)
       std::erase_if(routes_, [](const auto& route) { return route.path.contains("transactions"); });
   }

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <absl/cleanup/cleanup.h>
+
 #include "optimize/clean/cleaner.h"
 #include "optimize/optimizer.h"
+#include "simulation/live_reads.h"
 #include "simulation/mirror.h"
-#include "simulation/referee.h"
 #include "simulation/topic.h"
 
 namespace meltrun::simulation {
@@ -21,8 +23,8 @@ class Scenario {
   }
 
   // Runs the pipeline with a Driver, from the stored positions to the source's end. If `stop` is given, it follows the
-  // source until then instead, and the source keeps growing.
-  void Ingest(Process& process, const std::optional<std::stop_token>& stop = std::nullopt) {
+  // source until then instead, and the source keeps growing. With `is_live`, it then answers readers.
+  void Ingest(Process& process, const std::optional<std::stop_token>& stop = std::nullopt, bool is_live = false) {
     ingest::PipelineDefinition pipeline{.name = kPipeline, .follows = stop.has_value(), .is_service = stop.has_value()};
     pipeline.options = {.freshness = Millis(dice.Among({200, 1000, 10'000})),
                         .commit_rows = stop && dice.Below(3) == 0 ? INT64_MAX : 3 + dice.Below(8),
@@ -46,6 +48,15 @@ class Scenario {
       has_failed = false;
     };
     model->Connect(pipeline, NewRoutes(), std::move(hooks));
+    std::string writer_id;
+    const absl::Cleanup leave = [&] { writers.erase(writer_id); };
+    if (stop && is_live) {
+      const auto clock = std::make_shared<Link>(world, "publisher", process.link.NowMs() - world.clock.NowMs());
+      pipeline.options.promises.live = kLive;
+      pipeline.options.readers = std::make_shared<ingest::TailPublisher>(*clock, pipeline.options.promises);
+      const auto responder = std::make_shared<live::Responder>(pipeline);
+      writers[writer_id = responder->id()] = {clock, responder, &process.link};
+    }
     ingest::Driver(process.environment, std::move(pipeline)).Run();
     world.Require(!stop || stop->stop_requested() || is_dropped, [] { return "a pipeline has ended unasked"; });
   }
@@ -81,12 +92,11 @@ class Scenario {
   void RequireProgress() try {
     world.next_fault = [](bool) { return Fault::kNone; };
     while (!world.late_commits.empty()) world.LandLateCommit();
-    if (referee.has_lost_positions()) {
-      world.Count("a stop after a rollback");
-      return;
-    }
     Process process(world, "the last process");
     if (auto pipeline = FindPipeline(process); pipeline && pipeline->state().is_paused) pipeline->SetPaused(false);
+    // That commit too may have pushed out the last metadata file that showed a table's history.
+    if (referee.has_lost_positions()) return world.Count("a stop after a rollback");
+    if (checks_live_reads) RequireLiveRows();
     Ingest(process);
     RequireAllRows();
     OnTables(process, [&](table::Table& table) {
@@ -110,8 +120,42 @@ class Scenario {
   test::Dice& dice = world.dice;
   const std::unique_ptr<Model> model;
   Referee referee{world, *model};
+  RunningWriters writers;
+  bool checks_live_reads = false;  // Whether RequireProgress has a reader too.
 
  private:
+  static constexpr Millis kLive = std::chrono::seconds(1);
+
+  // A sync must give a reader all that the source had, and so must the passing of --live.
+  void RequireLiveRows() {
+    const std::stop_source stop;
+    const auto checked = [&](const std::function<void()>& work) {
+      try {
+        work();
+      } catch (const std::exception& error) {
+        world.Require(false, [&] { return fmt::format("without faults: {}", error.what()); });
+      }
+      stop.request_stop();
+    };
+    const auto write = [&] {
+      Process process(world, "the last writer");
+      Ingest(process, stop.get_token(), /*is_live=*/true);
+    };
+    const auto read = [&] {
+      LiveReads reads(world, *model, referee, writers);
+      world.scheduler.Rest(400);
+      Produce(3);
+      reads.ReadAndCheck({.syncs = true}, model->end());
+      Produce(3);
+      const Model::Offsets end = model->end();
+      world.scheduler.Rest(400);
+      world.clock.Sleep(kLive);
+      reads.ReadAndCheck({}, end);
+    };
+    is_source_still_ = true;
+    world.scheduler.Run({[&] { checked(write); }, [&] { checked(read); }});
+  }
+
   std::unique_ptr<Model> NewModel(SourceKind source) {
     if (source == SourceKind::kTopic) return std::make_unique<TopicModel>(dice);
     return std::make_unique<MirrorModel>(world);
@@ -137,7 +181,7 @@ class Scenario {
   SourceHooks HooksFor(Process& process, bool follows) {
     const auto fetch = [this, &process, follows] {
       process.link.Call("fetch", [](bool) {});
-      if (follows && dice.Below(model->is_mirrored() ? 12 : 5) == 0) Produce(1);
+      if (follows && !is_source_still_ && dice.Below(model->is_mirrored() ? 12 : 5) == 0) Produce(1);
     };
     return {.before_fetch = fetch,
             .await_more = [&process](Millis patience) { process.link.Wait({}, patience); },
@@ -148,7 +192,7 @@ class Scenario {
     const Model::Offsets end = model->end();
     for (const auto& [number, name] : std::views::enumerate(model->tables())) {
       // A table of a topic may have no position in a partition, if another vouches that it had nothing for that table.
-      const Model::Offsets offsets = referee.OffsetsOf(number);
+      const Model::Offsets offsets = referee.ResumedOffsetsOf(number);
       const auto is_done = [&](size_t stream) {
         return offsets.at(stream) == end.at(stream) || (offsets.at(stream) == 0 && !model->is_mirrored());
       };
@@ -157,6 +201,7 @@ class Scenario {
     }
   }
 
+  bool is_source_still_ = false;  // Whether the source has stopped growing by itself.
   const table::NewTable first_table_{.format_version = dice.Among({2, 3, 3}),
                                      .partition_by = dice.Among({"", "", "truncate(15, value)", "bucket(2, id)"}),
                                      .properties = {{"write.metadata.previous-versions-max", dice.Among({"1", "100"})},

@@ -6,7 +6,8 @@
 namespace meltrun::simulation {
 namespace {
 
-// Two writers of one source, an operator, an optimizer, a cleaner and another engine, all at once and under faults.
+// Two writers of one source, a reader, an operator, an optimizer, a cleaner and another engine, all at once and under
+// faults.
 class Simulation : public Scenario {
  public:
   // Each ten consecutive seeds have every pair of a source and a kind of catalog.
@@ -31,9 +32,11 @@ class Simulation : public Scenario {
     maybe([this] { InBackground("optimizer", std::bind_front(&Simulation::OptimizeSomehow, this)); });
     maybe([this] { InBackground("cleaner", std::bind_front(&Simulation::CleanSomehow, this)); });
     maybe([this] { InBackground("other engine", std::bind_front(&Simulation::Meddle, this)); });
+    maybe([this] { Read(); });
     maybe([this] { Operate(); });
     maybe([this] { Delay(); });
     world.scheduler.Run(actors);
+    checks_live_reads = dice.Below(2) == 0;
     RequireProgress();
   }
 
@@ -55,7 +58,8 @@ class Simulation : public Scenario {
       const int64_t losses = referee.losses();
       const bool follows = dice.Below(3) != 0;
       try {
-        Ingest(process, follows ? std::optional(process.link.StopAfter(20 + dice.Below(200))) : std::nullopt);
+        Ingest(process, follows ? std::optional(process.link.StopAfter(20 + dice.Below(200))) : std::nullopt,
+               /*is_live=*/dice.Below(4) != 0);
       } catch (const std::exception& failure) {
         const auto* error = dynamic_cast<const Error*>(&failure);
         const bool is_fenced = error != nullptr && error->kind() == ErrorKind::kOvertaken;
@@ -74,9 +78,13 @@ class Simulation : public Scenario {
   }
 
   // Runs `work` in a new process. It may fail, as other actors take its files and snapshots away, but not on a bug.
-  void Try(const std::string& name, const std::function<void(Process&)>& work) try {
+  void Try(const std::string& name, const std::function<void(Process&)>& work) {
     Process process(world, name, dice.Below(2));
-    work(process);
+    AllowFaults(name, [&] { work(process); });
+  }
+
+  void AllowFaults(const std::string& name, const std::function<void()>& work) try {
+    work();
   } catch (const std::exception& error) {
     const std::string message = error.what();
     world.Note(fmt::format("{} fails: {}", name, message));
@@ -97,6 +105,16 @@ class Simulation : public Scenario {
         table::Table table(process.environment, chosen, process.catalog->Load(chosen, std::nullopt));
         if (table.current_snapshot() != nullptr) work(table);
       });
+    } while (goes_on());
+  }
+
+  // Reads live until the writers have finished. A reader stays until it crashes, so that its tails grow by increments.
+  void Read() {
+    std::optional<LiveReads> reads;
+    do {
+      world.scheduler.Rest(dice.Below(25));
+      if (!reads || reads->has_crashed()) reads.emplace(world, *model, referee, writers);
+      AllowFaults("reader", [&] { reads->ReadAndCheck({}); });
     } while (goes_on());
   }
 
@@ -195,7 +213,12 @@ TEST(Simulated, EveryCommitKeepsThePromisesAndAllEndsWell) {
                            "a recopy for a command",
                            "a recopy for the feed",
                            "a recopy after a rollback",
-                           "a spilled transaction"})
+                           "a spilled transaction",
+                           "a quiet range counts",
+                           "a mirror's tail is read",
+                           "a topic's tail is read",
+                           "a live read loses a race",
+                           "a reader is told of a stale table"})
     EXPECT_GT(tally[what], 0) << what;
 }
 

@@ -1,8 +1,11 @@
 #include "sql/confinement.h"
 
+#include <absl/strings/match.h>
+
 #include <array>
 #include <duckdb/optimizer/optimizer_extension.hpp>
 #include <duckdb/parser/statement/explain_statement.hpp>
+#include <duckdb/parser/statement/set_statement.hpp>
 #include <duckdb/planner/operator/logical_get.hpp>
 
 #include "base/error.h"
@@ -39,8 +42,14 @@ void Confine(duckdb::DBConfig& config) {
 void RequireQuery(const duckdb::SQLStatement& statement) {
   if (statement.type == duckdb::StatementType::EXPLAIN_STATEMENT)
     return RequireQuery(*statement.Cast<duckdb::ExplainStatement>().stmt);
+  if (statement.type == duckdb::StatementType::SET_STATEMENT) {
+    const auto& set = statement.Cast<duckdb::SetStatement>();
+    const bool is_mode = absl::EqualsIgnoreCase(set.name, "live") || absl::EqualsIgnoreCase(set.name, "sync");
+    if (is_mode && set.scope != duckdb::SetScope::VARIABLE) return;
+  }
   if (statement.type != duckdb::StatementType::SELECT_STATEMENT)
-    throw Error("the console only runs queries", "It takes SELECT, FROM, DESCRIBE, SUMMARIZE, SHOW and EXPLAIN.");
+    throw Error("the console only runs queries",
+                "It takes SELECT, FROM, DESCRIBE, SUMMARIZE, SHOW, EXPLAIN, SET live and SET sync.");
 }
 
 }  // namespace meltrun::sql

@@ -78,7 +78,8 @@ LogicalType Portable(const LogicalType& type) {
       std::string(absl::StripPrefix(absl::StripPrefix(message, "Invalid Error: "), "IO Error: ")),
       wants_write
           ? "SQL here only reads the catalog's tables. Load files with meltrun ingest, and save results with --format."
-          : "");
+          : "",
+      error.Type() == duckdb::ExceptionType::CATALOG ? ErrorKind::kNotFound : ErrorKind::kFailed);
 }
 
 const duckdb::ShowRef* AsShow(const duckdb::SQLStatement& statement) {
@@ -167,7 +168,8 @@ std::filesystem::path PrivateFolderIn(const std::filesystem::path& shared) {
   return folder;
 }
 
-std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment, bool is_confined) {
+std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment, table::TableReader& reader,
+                                     table::ReadMode mode, bool is_confined) {
   duckdb::DBConfig config;
   config.SetOptionByName("threads", environment.pool.size());
   // The rest is for the scan's own buffers and deletes.
@@ -176,11 +178,23 @@ std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment, bool
   config.SetOptionByName("autoinstall_known_extensions", false);
   config.SetOptionByName("autoload_known_extensions", false);
   if (is_confined) Confine(config);
-  RegisterLakeCatalog(config, environment);
+  config.AddExtensionOption("live", "Whether to read rows that are not committed yet", LogicalType::BOOLEAN,
+                            duckdb::Value::BOOLEAN(mode.is_live));
+  config.AddExtensionOption("sync", "Whether to wait until pipelines have all that their sources have",
+                            LogicalType::BOOLEAN, duckdb::Value::BOOLEAN(mode.syncs));
+  RegisterLakeCatalog(config, environment, reader);
   RegisterScanPlanning(config, environment.pool.size());
   auto database = std::make_unique<duckdb::DuckDB>(nullptr, &config);
   RegisterSketchFunctions(*database->instance);
   return database;
+}
+
+table::ReadMode ModeOf(const duckdb::ClientContext& context) {
+  const auto is_set = [&](const char* name) {
+    duckdb::Value value;
+    return context.TryGetCurrentSetting(name, value) && !value.IsNull() && value.GetValue<bool>();
+  };
+  return {is_set("live"), is_set("sync")};
 }
 
 }  // namespace
@@ -196,8 +210,11 @@ struct Engine::Database {
   duckdb::Connection connection{*instance};
 };
 
-Engine::Engine(const table::Environment& environment, bool is_confined)
-    : catalog_(environment.catalog), database_(std::make_unique<Database>(Open(environment, is_confined))) {
+Engine::Engine(const table::Environment& environment, table::TableReader& reader, table::ReadMode mode,
+               bool is_confined)
+    : catalog_(environment.catalog),
+      reader_(reader),
+      database_(std::make_unique<Database>(Open(environment, reader, mode, is_confined))) {
   // Times are shown in UTC, so they are cut into days in UTC too, whatever the machine's zone.
   Run(fmt::format("ATTACH '' AS {0} (TYPE {0}, READ_ONLY); USE {0}; DETACH memory; SET TimeZone = 'UTC';"
                   "SET enable_external_access = false",
@@ -222,8 +239,11 @@ void Engine::Run(const std::string& statements, const std::function<void(const R
         consume(*tables);
         continue;
       }
-      const auto pending =
-          connection.PendingQuery(std::move(statement), duckdb::QueryResultOutputType::ALLOW_STREAMING);
+      duckdb::unique_ptr<duckdb::PendingQueryResult> pending;
+      reader_.Bind(ModeOf(*connection.context), [&] {
+        pending = connection.PendingQuery(statement->Copy(), duckdb::QueryResultOutputType::ALLOW_STREAMING);
+        if (pending->HasError()) Fail(pending->GetErrorObject());
+      });
       while (on_progress && !pending->HasError()) {
         const duckdb::PendingExecutionResult state = pending->ExecuteTask();
         if (duckdb::PendingQueryResult::IsResultReady(state)) break;

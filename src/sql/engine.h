@@ -5,7 +5,7 @@
 #include <string>
 
 #include "iceberg/type.h"
-#include "table/table.h"
+#include "table/live/table_reader.h"
 
 namespace meltrun::sql {
 
@@ -21,11 +21,13 @@ struct ResultSet {
 // Whether `text` ends with a semicolon that is outside any quotes. Trailing comments are ignored.
 bool EndsStatement(const std::string& text);
 
-// Runs SQL on the catalog's tables with an embedded, read-only DuckDB. A query sees each table at one snapshot.
+// Runs SQL on the catalog's tables with an embedded, read-only DuckDB. A query sees all tables at one moment.
 class Engine {
  public:
-  // With `is_confined`, the engine accepts only queries and never spills to disk, which suits untrusted users.
-  explicit Engine(const table::Environment& environment, bool is_confined = false);
+  // Tables come from `reader`, as `mode` says until `SET live` or `SET sync` changes that. With `is_confined`, the
+  // engine accepts only queries and those two settings, and never spills to disk, which suits untrusted users.
+  Engine(const table::Environment& environment, table::TableReader& reader, table::ReadMode mode = {},
+         bool is_confined = false);
   ~Engine();
 
   // Runs `statements` in order, and calls `consume` for each one that returns rows. A result is valid only during that
@@ -41,6 +43,7 @@ class Engine {
  private:
   struct Database;
   catalog::Catalog& catalog_;
+  table::TableReader& reader_;
   std::unique_ptr<Database> database_;
   bool is_confined_ = false;
 };

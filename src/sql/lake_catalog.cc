@@ -29,15 +29,15 @@ using duckdb::optional_ptr;
 
 class LakeTable final : public duckdb::TableCatalogEntry {
  public:
-  LakeTable(duckdb::SchemaCatalogEntry& parent, duckdb::CreateTableInfo& info,
-            std::shared_ptr<const table::Table> table, iceberg::TableView view)
+  LakeTable(duckdb::SchemaCatalogEntry& parent, duckdb::CreateTableInfo& info, table::LiveTable table,
+            iceberg::TableView view)
       : TableCatalogEntry(parent.catalog, parent, info), table_(std::move(table)), view_(view) {}
 
   using TableCatalogEntry::GetScanFunction;
   duckdb::TableFunction GetScanFunction(ClientContext&, duckdb::unique_ptr<duckdb::FunctionData>& bound) override {
     return BindTableScan(table_, view_, *this, bound);
   }
-  duckdb::virtual_column_map_t GetVirtualColumns() const override { return VirtualColumns(table_->metadata()); }
+  duckdb::virtual_column_map_t GetVirtualColumns() const override { return VirtualColumns(table_.table->metadata()); }
   duckdb::vector<duckdb::column_t> GetRowIdColumns() const override { return {}; }
   duckdb::unique_ptr<duckdb::BaseStatistics> GetStatistics(ClientContext&, duckdb::column_t) override {
     return nullptr;
@@ -45,7 +45,7 @@ class LakeTable final : public duckdb::TableCatalogEntry {
   duckdb::TableStorageInfo GetStorageInfo(ClientContext&) override { return {}; }
 
  private:
-  std::shared_ptr<const table::Table> table_;
+  table::LiveTable table_;
   iceberg::TableView view_;
 };
 
@@ -62,42 +62,25 @@ iceberg::TableView ViewAt(const iceberg::TableMetadata& table, const duckdb::Bou
                                    : ViewOfRef(table, value.ToString());
 }
 
-// The versions that the last statements read. Parsing a thousand snapshots can take longer than a query.
-class RecentVersions {
- public:
-  std::shared_ptr<const table::Table> Load(const table::Environment& environment, const catalog::Catalog::Loader& load,
-                                           const TableName& name) {
-    constexpr size_t kTablesMax = 16;
-    const std::scoped_lock lock(mutex_);
-    if (versions_.size() == kTablesMax && !versions_.contains(name)) versions_.clear();
-    std::optional<catalog::TableVersion>& version = versions_[name];
-    version = load(name, version);
-    if (!version) throw table::NoSuchTable(environment.catalog, name);
-    return std::make_shared<const table::Table>(environment, name, version);
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<TableName, std::optional<catalog::TableVersion>> versions_;
-};
-
 class LakeSchema final : public ReadOnlySchema {
  public:
   LakeSchema(duckdb::Catalog& parent, duckdb::CreateSchemaInfo& info, const table::Environment& environment,
-             RecentVersions& recent, Once<catalog::Catalog::Loader>& pinned_loader)
-      : ReadOnlySchema(parent, info), environment_(environment), recent_(recent), pinned_loader_(pinned_loader) {}
+             table::TableReader& reader, Once<bool>& pinned)
+      : ReadOnlySchema(parent, info), environment_(environment), reader_(reader), pinned_(pinned) {}
 
   using ReadOnlySchema::Scan;
   void Scan(ClientContext& context, duckdb::CatalogType kind,
             const std::function<void(CatalogEntry&)>& visit) override {
     if (kind != duckdb::CatalogType::TABLE_ENTRY) return;
-    for (const std::string& table : TableNames()) visit(Load(context, table, nullptr));
+    for (const std::string& table : TableNames()) visit(Load(context, table, nullptr, /*is_read=*/false));
   }
 
   Entry LookupEntry(Transaction transaction, const duckdb::EntryLookupInfo& lookup) override {
     if (lookup.GetCatalogType() != duckdb::CatalogType::TABLE_ENTRY) return nullptr;
     const auto table = FindNamed(TableNames(), lookup.GetEntryName());
-    return table == TableNames().end() ? nullptr : &Load(transaction.GetContext(), *table, lookup.GetAtClause().get());
+    return table == TableNames().end()
+               ? nullptr
+               : &Load(transaction.GetContext(), *table, lookup.GetAtClause().get(), /*is_read=*/true);
   }
 
   // DuckDB's own way to suggest a name would load every table.
@@ -119,15 +102,20 @@ class LakeSchema final : public ReadOnlySchema {
   }
 
  private:
-  LakeTable& Load(ClientContext& context, const std::string& table_name, const duckdb::BoundAtClause* at) {
+  // A table that is only listed, and not read, needs no uncommitted rows.
+  LakeTable& Load(ClientContext& context, const std::string& table_name, const duckdb::BoundAtClause* at,
+                  bool is_read) {
     const std::scoped_lock lock(mutex_);
     return *WithHints([&] {
-      std::shared_ptr<const table::Table>& table = tables_[table_name];
-      // After BEGIN, any number of commits may come before a statement reads its table.
-      const auto pin = [&] { return environment_.catalog.Pin(/*lasts=*/!context.transaction.IsAutoCommit()); };
-      if (!table) table = recent_.Load(environment_, pinned_loader_.Get(pin), {name, table_name});
-      const iceberg::TableView view = ViewAt(table->metadata(), at);
-      std::unique_ptr<LakeTable>& entry = entries_[{view.snapshot, view.schema}];
+      pinned_.Get([&] {
+        // After BEGIN, any number of commits may come before a statement reads its table.
+        reader_.Pin(/*lasts=*/!context.transaction.IsAutoCommit());
+        return true;
+      });
+      const table::LiveTable table =
+          is_read && at == nullptr ? reader_.Load({name, table_name}) : reader_.LoadCommitted({name, table_name});
+      const iceberg::TableView view = ViewAt(table.table->metadata(), at);
+      std::unique_ptr<LakeTable>& entry = entries_[{view.snapshot, view.schema, table.overlay.get()}];
       if (entry) return entry.get();
       duckdb::CreateTableInfo info(*this, table_name);
       for (size_t i = 0; const duckdb::LogicalType& sql_type : SqlTypes(context, view.schema->row)) {
@@ -139,19 +127,20 @@ class LakeSchema final : public ReadOnlySchema {
   }
 
   const table::Environment& environment_;
-  RecentVersions& recent_;
-  Once<catalog::Catalog::Loader>& pinned_loader_;
+  table::TableReader& reader_;
+  Once<bool>& pinned_;
   Once<std::vector<std::string>> table_names_;
   std::mutex mutex_;  // A query's threads look tables up too.
-  std::map<std::string, std::shared_ptr<const table::Table>> tables_;
-  std::map<std::pair<const iceberg::Snapshot*, const iceberg::Schema*>, std::unique_ptr<LakeTable>> entries_;
+  std::map<std::tuple<const iceberg::Snapshot*, const iceberg::Schema*, const table::TailOverlay*>,
+           std::unique_ptr<LakeTable>>
+      entries_;
 };
 
 // It owns what has been looked up, so its tables stay as they were at one moment for as long as it lasts.
 struct LakeTransaction final : duckdb::Transaction {
   using Transaction::Transaction;
   std::mutex mutex;
-  Once<catalog::Catalog::Loader> pinned_loader;
+  Once<bool> pinned;  // Set when the reader has chosen the moment.
   std::map<std::string, std::unique_ptr<LakeSchema>> schemas;
   Once<std::vector<std::string>> namespaces;
 };
@@ -181,8 +170,8 @@ class LakeTransactions final : public duckdb::TransactionManager {
 
 class LakeCatalog final : public ReadOnlyCatalog {
  public:
-  LakeCatalog(duckdb::AttachedDatabase& database, const table::Environment& environment)
-      : ReadOnlyCatalog(database), environment_(environment) {}
+  LakeCatalog(duckdb::AttachedDatabase& database, const table::Environment& environment, table::TableReader& reader)
+      : ReadOnlyCatalog(database), environment_(environment), reader_(reader) {}
 
   using ReadOnlyCatalog::LookupSchema;
   bool SupportsTimeTravel() const override { return true; }
@@ -217,7 +206,7 @@ class LakeCatalog final : public ReadOnlyCatalog {
     std::unique_ptr<LakeSchema>& schema = transaction.schemas[name];
     duckdb::CreateSchemaInfo info;
     info.schema = name;
-    if (!schema) schema = std::make_unique<LakeSchema>(*this, info, environment_, recent_, transaction.pinned_loader);
+    if (!schema) schema = std::make_unique<LakeSchema>(*this, info, environment_, reader_, transaction.pinned);
     return *schema;
   }
 
@@ -231,23 +220,25 @@ class LakeCatalog final : public ReadOnlyCatalog {
   }
 
   const table::Environment& environment_;
-  RecentVersions recent_;
+  table::TableReader& reader_;
 };
 
 struct LakeInfo final : duckdb::StorageExtensionInfo {
-  explicit LakeInfo(const table::Environment& given) : environment(given) {}
+  LakeInfo(const table::Environment& given, table::TableReader& tables) : environment(given), reader(tables) {}
   const table::Environment& environment;
+  table::TableReader& reader;
 };
 
 }  // namespace
 
-void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment) {
+void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment, table::TableReader& reader) {
   using Info = optional_ptr<duckdb::StorageExtensionInfo>;
   auto extension = duckdb::make_shared_ptr<duckdb::StorageExtension>();
-  extension->storage_info = duckdb::make_shared_ptr<LakeInfo>(environment);
+  extension->storage_info = duckdb::make_shared_ptr<LakeInfo>(environment, reader);
   extension->attach = [](Info info, ClientContext&, duckdb::AttachedDatabase& database, const std::string&,
                          duckdb::AttachInfo&, duckdb::AttachOptions&) -> duckdb::unique_ptr<duckdb::Catalog> {
-    return duckdb::make_uniq<LakeCatalog>(database, dynamic_cast<LakeInfo&>(*info).environment);
+    const auto& lake = dynamic_cast<LakeInfo&>(*info);
+    return duckdb::make_uniq<LakeCatalog>(database, lake.environment, lake.reader);
   };
   extension->create_transaction_manager = [](Info, duckdb::AttachedDatabase& database,
                                              duckdb::Catalog&) -> duckdb::unique_ptr<duckdb::TransactionManager> {

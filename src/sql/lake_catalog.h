@@ -1,6 +1,6 @@
 #pragma once
 
-#include "table/table.h"
+#include "table/live/table_reader.h"
 
 namespace duckdb {
 struct DBConfig;
@@ -12,6 +12,6 @@ namespace meltrun::sql {
 inline constexpr const char* kLakeCatalogName = "meltrun_catalog";
 
 // Lets DuckDB attach the environment's catalog, as a database of the type kLakeCatalogName. Namespaces are its schemas.
-void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment);
+void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment, table::TableReader& reader);
 
 }  // namespace meltrun::sql

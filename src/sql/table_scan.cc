@@ -29,15 +29,15 @@ constexpr duckdb::column_t kLastUpdatedColumn = kRowIdColumn + 1;
 
 // What DuckDB keeps of a scan between planning and execution.
 struct BindData final : duckdb::TableFunctionData {
-  BindData(std::shared_ptr<const table::Table> given, iceberg::TableView chosen, duckdb::TableCatalogEntry& owner)
-      : table(std::move(given)), view(chosen), entry(owner) {}
+  BindData(table::LiveTable given, iceberg::TableView chosen, duckdb::TableCatalogEntry& owner)
+      : live(std::move(given)), view(chosen), entry(owner) {}
 
-  unique_ptr<FunctionData> Copy() const override { return duckdb::make_uniq<BindData>(table, view, entry); }
+  unique_ptr<FunctionData> Copy() const override { return duckdb::make_uniq<BindData>(live, view, entry); }
   bool Equals(const FunctionData& other) const override { return &entry == &other.Cast<BindData>().entry; }
   // The table belongs to one transaction, so a prepared statement has to look it up again.
   bool SupportStatementCache() const override { return false; }
 
-  std::shared_ptr<const table::Table> table;
+  table::LiveTable live;
   iceberg::TableView view;
   duckdb::TableCatalogEntry& entry;
   table::SplitOrder order = table::SplitOrder::kAsGiven;
@@ -47,7 +47,7 @@ struct BindData final : duckdb::TableFunctionData {
 // The state that all threads of one scan share: its plan, from which they take splits in order.
 struct GlobalScan final : duckdb::GlobalTableFunctionState {
   GlobalScan(ClientContext& context, const duckdb::TableFunctionInitInput& input)
-      : table(input.bind_data->Cast<BindData>().table) {
+      : live(input.bind_data->Cast<BindData>().live) {
     const auto& bound = input.bind_data->Cast<BindData>();
     const iceberg::Type& row = bound.view.schema->row;
     iceberg::Type columns = iceberg::Type::Struct({});
@@ -79,9 +79,9 @@ struct GlobalScan final : duckdb::GlobalTableFunctionState {
       condition = conditions->children.size() == 1 ? std::move(conditions->children[0]) : std::move(conditions);
 
     const auto filter = iceberg::Predicate::Join(iceberg::Predicate::Op::kAnd, std::move(predicates));
-    plan = table::ScanPlan::Of(*table, bound.view.snapshot, filter, row);
+    plan = live.Plan(bound.view, filter);
     scan = std::make_unique<table::Scan>(
-        *table, plan.tasks,
+        *live.table, plan.tasks,
         table::Scan::Options{columns, table::Filter::On(row, filter), /*compact=*/true, bound.order});
   }
 
@@ -91,7 +91,7 @@ struct GlobalScan final : duckdb::GlobalTableFunctionState {
 
   idx_t MaxThreads() const override { return std::max<idx_t>(1, scan->split_count()); }
 
-  std::shared_ptr<const table::Table> table;
+  table::LiveTable live;
   duckdb::vector<duckdb::LogicalType> types;  // Of the columns that the scan gives.
   std::map<idx_t, idx_t> output_of_column;    // The others are only for the condition.
   unique_ptr<duckdb::Expression> condition;   // What the scan's own filter cannot decide.
@@ -140,9 +140,11 @@ class LocalScan final : public duckdb::LocalTableFunctionState {
   duckdb::ExpressionExecutor executor_;
 };
 
-unique_ptr<duckdb::NodeStatistics> EstimateRows(ClientContext&, const duckdb::FunctionData* bound) {
-  const std::optional<int64_t> rows = GuessRows(bound->Cast<BindData>().view.snapshot);
-  return rows ? duckdb::make_uniq<duckdb::NodeStatistics>(*rows) : nullptr;
+unique_ptr<duckdb::NodeStatistics> EstimateRows(ClientContext&, const duckdb::FunctionData* data) {
+  const auto& bound = data->Cast<BindData>();
+  const std::optional<int64_t> rows = GuessRows(bound.view.snapshot);
+  const int64_t uncommitted = bound.live.overlay ? bound.live.overlay->row_count() : 0;
+  return rows ? duckdb::make_uniq<duckdb::NodeStatistics>(*rows + uncommitted) : nullptr;
 }
 
 // Without it, DuckDB takes every column for unique, and joins large tables on one that has a handful of values.
@@ -152,7 +154,8 @@ unique_ptr<duckdb::BaseStatistics> EstimateValues(ClientContext&, const duckdb::
   const auto& bound = data->Cast<BindData>();
   const std::vector<iceberg::Field>& fields = bound.view.schema->row.fields;
   if (!bound.is_joined || column >= fields.size()) return nullptr;
-  const auto count = WithHints([&] { return GuessDistinctValues(*bound.table, bound.view.snapshot, fields[column]); });
+  const auto count =
+      WithHints([&] { return GuessDistinctValues(*bound.live.table, bound.view.snapshot, fields[column]); });
   if (!count) return nullptr;
   auto statistics =
       duckdb::BaseStatistics::CreateUnknown(bound.entry.GetColumn(duckdb::LogicalIndex(column)).Type()).ToUnique();
@@ -164,8 +167,9 @@ duckdb::InsertionOrderPreservingMap<std::string> DescribeRun(duckdb::TableFuncti
   const auto& global = input.global_state->Cast<GlobalScan>();
   duckdb::InsertionOrderPreservingMap<std::string> facts;
   const table::ScanPlan& plan = global.plan;
-  facts["Data files"] = FormatCount(std::ssize(plan.tasks)) + " of " + FormatCount(plan.data_files_total);
-  facts["Files pruned"] = FormatCount(plan.data_files_total - std::ssize(plan.tasks));
+  facts["Data files"] = FormatCount(plan.data_files_read()) + " of " + FormatCount(plan.data_files_total);
+  facts["Files pruned"] = FormatCount(plan.data_files_total - plan.data_files_read());
+  if (global.live.overlay) facts["Uncommitted rows"] = FormatCount(global.live.overlay->row_count());
   if (!plan.indexes.empty()) {
     facts["Index"] = fmt::to_string(fmt::join(plan.indexes, ", "));
     facts["Pruned by index"] = FormatCount(plan.files_pruned_by_index);
@@ -208,8 +212,8 @@ void ReplaceOpaque(iceberg::Type& type) {
 
 }  // namespace
 
-duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, iceberg::TableView view,
-                                    duckdb::TableCatalogEntry& entry, unique_ptr<duckdb::FunctionData>& bound) {
+duckdb::TableFunction BindTableScan(table::LiveTable table, iceberg::TableView view, duckdb::TableCatalogEntry& entry,
+                                    unique_ptr<duckdb::FunctionData>& bound) {
   bound = duckdb::make_uniq<BindData>(std::move(table), view, entry);
   duckdb::TableFunction scan(kScanName, {},
                              [](ClientContext&, duckdb::TableFunctionInput& input, duckdb::DataChunk& output) {
@@ -237,7 +241,7 @@ duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, i
   };
   scan.to_string = [](duckdb::TableFunctionToStringInput& input) {
     duckdb::InsertionOrderPreservingMap<std::string> facts;
-    facts["Table"] = input.bind_data->Cast<BindData>().table->name().ToString();
+    facts["Table"] = input.bind_data->Cast<BindData>().live.table->name().ToString();
     return facts;
   };
   scan.dynamic_to_string = DescribeRun;

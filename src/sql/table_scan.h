@@ -3,8 +3,7 @@
 #include <duckdb.hpp>
 
 #include "base/error.h"
-#include "iceberg/time_travel.h"
-#include "table/table.h"
+#include "table/live/table_reader.h"
 
 // meltrun's merge-on-read scan as a DuckDB table function.
 namespace meltrun::sql {
@@ -13,8 +12,8 @@ namespace meltrun::sql {
 inline constexpr const char* kScanName = "meltrun_scan";
 
 // Returns the table function that scans `table` at `view`, and sets `bound` to its bind data.
-duckdb::TableFunction BindTableScan(std::shared_ptr<const table::Table> table, iceberg::TableView view,
-                                    duckdb::TableCatalogEntry& entry, duckdb::unique_ptr<duckdb::FunctionData>& bound);
+duckdb::TableFunction BindTableScan(table::LiveTable table, iceberg::TableView view, duckdb::TableCatalogEntry& entry,
+                                    duckdb::unique_ptr<duckdb::FunctionData>& bound);
 
 // Registers optimizer hooks. One turns on distinct-value estimates in queries with three or more scans. The other makes
 // a scan hand out its longest splits first where the order of rows does not matter.

@@ -30,6 +30,11 @@ const iceberg::TableMetadata& Table::metadata() const {
   return *version_->metadata;
 }
 
+bool Table::IsRemote() const {
+  const std::string place = exists() ? metadata_location() : environment_.catalog.NewTableLocation(name_);
+  return place.empty() || environment_.store.RequestPool(place) != nullptr;  // Only a server chooses the place.
+}
+
 bool Table::Refresh() {
   auto current = environment_.catalog.Load(name_, version_);
   if (version_ && (!current || current->metadata->uuid != metadata().uuid)) {

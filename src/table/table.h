@@ -43,7 +43,8 @@ struct Environment {
 
   // A copy that uses another store, and shares the threads and the memory budget.
   Environment WithStore(storage::ObjectStore& other) const {
-    return {other, catalog, clock, pool, memory_bytes, cache_folder, spill_folder, relocation, delete_memory, spill};
+    return {other,        catalog,    clock,         pool,  memory_bytes, cache_folder,
+            spill_folder, relocation, delete_memory, spill, key_indexes};
   }
   // A copy with its own threads and memory budget.
   Environment WithShare(ThreadPool& threads, int64_t bytes) const {
@@ -74,6 +75,8 @@ class Table {
   std::string metadata_location() const { return version_ ? version_->metadata_location : ""; }
   const iceberg::TableMetadata& metadata() const;  // The table must exist.
   const iceberg::Snapshot* current_snapshot() const { return exists() ? metadata().current_snapshot() : nullptr; }
+  // Whether the table's files are, or will be, in an object store.
+  bool IsRemote() const;
 
   // Moves to the catalog's current version. Returns whether the version changed. Throws if the table was dropped.
   bool Refresh();

@@ -92,7 +92,12 @@ class Warehouse {
       if (table_.exists()) writer_.Spill();
     }
 
-   private:
+    // Its tail, with the positions of the rows that it replaces if `finds_replaced`.
+    table::Tail MakeTail(bool finds_replaced) {
+      if (finds_replaced) writer_.FindReplacedRows();
+      return writer_.MakeTail();
+    }
+
     void Add(const Changes& changes) {
       Json rows = Json::array();
       Json keys = Json::array();
@@ -111,6 +116,7 @@ class Warehouse {
       writer_.Add(std::move(batch));
     }
 
+   private:
     iceberg::Type row_ = RowOf("id long, value long");
     table::Table table_;
     table::TableWriter writer_;
@@ -129,8 +135,14 @@ class Warehouse {
     const table::Table table = Load();
     const iceberg::Type& row = table.metadata().schema().row;
     const iceberg::Predicate filter = where.empty() ? iceberg::Predicate() : ParsePredicate(where, row);
-    Found found{.plan = table::ScanPlan::Of(
-                    table, id ? table.metadata().snapshots.at(*id).get() : table.current_snapshot(), filter, row)};
+    return RunPlan(table,
+                   table::ScanPlan::Of(table, id ? table.metadata().snapshots.at(*id).get() : table.current_snapshot(),
+                                       filter, row),
+                   filter);
+  }
+  static Found RunPlan(const table::Table& table, table::ScanPlan plan, const iceberg::Predicate& filter) {
+    const iceberg::Type& row = table.metadata().schema().row;
+    Found found{.plan = std::move(plan)};
     table::Scan scan(table, found.plan.tasks, {row, table::Filter::On(row, filter)});
     std::multiset<std::pair<int64_t, int64_t>> rows;
     scan.ForEach([&](const auto& scanned) {

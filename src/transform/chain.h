@@ -32,9 +32,12 @@ class TransformChain {
 
   const RowSchema& output() const { return output_; }
 
-  // These three work as those of TransformStage do, over all stages.
+  // These four work as those of TransformStage do, over all stages.
   int64_t Apply(table::ChangeBatch& changes);
-  BatchPtr TakeHeldRows() { return stages_.empty() ? nullptr : stages_.back()->TakeHeldRows(); }
+  BatchPtr HeldRows() const { return stages_.empty() ? nullptr : stages_.back()->HeldRows(); }
+  void ForgetHeldRows() {
+    if (!stages_.empty()) stages_.back()->ForgetHeldRows();
+  }
   int64_t held_bytes() const { return stages_.empty() ? 0 : stages_.back()->held_bytes(); }
 
  private:

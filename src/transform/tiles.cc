@@ -193,22 +193,26 @@ void Tiles::Accumulate(Column& column, const arrow::Array& values, std::span<con
   });
 }
 
-BatchPtr Tiles::TakeHeldRows() {
+BatchPtr Tiles::HeldRows() const {
   if (groups_.empty()) return nullptr;
   const BatchPtr groups = Concatenate(groups_[0]->schema(), groups_);
   arrow::ArrayVector arrays = groups->columns();
-  for (Column& column : columns_) {
+  for (const Column& column : columns_) {
     const iceberg::Field& field = row_.fields[arrays.size()];
     const auto builder = Unwrap(arrow::MakeBuilder(ToArrow(field)->type()));
-    for (size_t tile = 0; const Hll& sketch : std::exchange(column.sketches, {}))
-      column.values[tile++] = sketch.ToBytes();
-    for (const Literal& value : std::exchange(column.values, {})) AppendLiteral(field.type, value, *builder);
+    for (size_t tile = 0; tile < column.values.size(); ++tile)
+      AppendLiteral(field.type, column.sketches.empty() ? column.values[tile] : column.sketches[tile].ToBytes(),
+                    *builder);
     arrays.push_back(Unwrap(builder->Finish()));
   }
+  return arrow::RecordBatch::Make(ToArrow(row_), groups->num_rows(), std::move(arrays));
+}
+
+void Tiles::ForgetHeldRows() {
+  for (Column& column : columns_) column = {column.aggregate, column.input};
   groups_.clear();
   tile_of_key_ = {};
   bytes_ = 0;
-  return arrow::RecordBatch::Make(ToArrow(row_), groups->num_rows(), std::move(arrays));
 }
 
 }  // namespace meltrun::ingest

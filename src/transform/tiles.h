@@ -47,7 +47,8 @@ class Tiles final : public TransformStage {
 
   // Moves the rows of `changes` into the tiles.
   int64_t Apply(table::ChangeBatch& changes) override;
-  BatchPtr TakeHeldRows() override;
+  BatchPtr HeldRows() const override;
+  void ForgetHeldRows() override;
   int64_t held_bytes() const override { return bytes_; }
 
  private:

@@ -25,8 +25,9 @@ class TransformStage {
 
   // Rewrites `changes` in place. Returns how many rows the stage has filtered out.
   virtual int64_t Apply(table::ChangeBatch& changes) = 0;
-  // A stage that aggregates holds its output until a commit. This returns those rows and forgets them, or is null.
-  virtual BatchPtr TakeHeldRows() { return nullptr; }
+  // A stage that aggregates holds its output until a commit. This returns those rows so far, or null.
+  virtual BatchPtr HeldRows() const { return nullptr; }
+  virtual void ForgetHeldRows() {}
   virtual int64_t held_bytes() const { return 0; }
 };
 

@@ -164,6 +164,7 @@ export interface Answer {
   columns: { name: string; type: string }[];
   rows: (string | null)[][];
   is_truncated: boolean;
+  notices: string[];
   seconds: number;
   usd: number;
   usage: Usage;

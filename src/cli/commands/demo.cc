@@ -4,6 +4,8 @@
 #include "base/meter.h"
 #include "base/units.h"
 #include "cli/listening.h"
+#include "cli/live_demo.h"
+#include "cli/live_options.h"
 #include "cli/live_shop.h"
 #include "cli/optimizing.h"
 #include "cli/row_output.h"
@@ -13,6 +15,8 @@
 #include "cli/terminal.h"
 #include "connectors/records/record_feed.h"
 #include "decode/schemas.h"
+#include "live/directory.h"
+#include "live/live_reader.h"
 #include "pipeline/commit_loop.h"
 #include "sql/engine.h"
 
@@ -34,8 +38,9 @@ void RequireNoTableOfTheirs(const Session& session, const char* name) {
 
 class Demo {
  public:
-  Demo(const Session& session, int64_t events)
+  Demo(Session& session, service::Bookkeeper& bookkeeper, int64_t events)
       : session_(session),
+        bookkeeper_(bookkeeper),
         name_(catalog::TableName::Parse(kTable)),
         table_(session.environment(), name_, session.environment().catalog.Load(name_, std::nullopt)),
         events_(events),
@@ -49,9 +54,14 @@ class Demo {
     Step("optimize", "3. Optimize it",
          [&] { return OptimizeWithProgress(table_, {.mode = optimize::Mode::kFull}).work.Describe(); });
     Step("query_after", "4. Query it again", [&] { return Query(); });
+    Step("live", fmt::format("5. Read rows of {} before they are committed", LiveDemo::kTable),
+         [&] { return ReadLive(); });
     if (session_.wants_json())
-      return PrintJson(
-          {{"table", kTable}, {"events", events_}, {"steps", steps_}, {"peak_memory_bytes", PeakMemoryBytes()}});
+      return PrintJson({{"table", kTable},
+                        {"events", events_},
+                        {"steps", steps_},
+                        {"live", live_},
+                        {"peak_memory_bytes", PeakMemoryBytes()}});
     const std::string command = fmt::format("{} --warehouse {}", program_invocation_name, session_.warehouse());
     Print(
         fmt::format("Peak memory was {0}. The table is plain Iceberg, and yours to try:\n"
@@ -128,12 +138,33 @@ class Demo {
     return "the same as the shop's own books";
   }
 
-  const Session& session_;
+  std::string ReadLive() {
+    const LiveDemo demo = LiveDemo::Run(session_, bookkeeper_, engine_, kDemoMark);
+    const double eager_usd = demo.cost.PerMonth(std::chrono::seconds(1));
+    const double lazy_usd = demo.cost.PerMonth(LiveDemo::kFreshness);
+    live_ = {{"rows", demo.rows},
+             {"slowest_seconds", demo.slowest_seconds},
+             {"commits", demo.commits},
+             {"usd_per_month", lazy_usd},
+             {"usd_per_month_by_commits", eager_usd}};
+    return fmt::format(
+        "a query had each of {} within {:.2f} s, after {}\n"
+        "   on S3, a commit every {} costs ${:.2f} a month, and one every second would cost ${:.2f}",
+        Counted(demo.rows, "row"), demo.slowest_seconds, Counted(demo.commits, "commit"),
+        FormatDuration(LiveDemo::kFreshness), lazy_usd, eager_usd);
+  }
+
+  Session& session_;
+  service::Bookkeeper& bookkeeper_;
   catalog::TableName name_;
   table::Table table_;
   int64_t events_;
   std::shared_ptr<ShopSource> shop_;
-  sql::Engine engine_{session_.environment()};
+  live::Directory writers_{session_.environment(), ReaderTokenIn(session_.settings())};
+  // The demo's pipeline takes a moment to start, which is not worth a notice.
+  live::LiveReader reader_{session_.environment(), writers_, [](const std::string&) {}};
+  sql::Engine engine_{session_.environment(), reader_};
+  Json live_;
   Json steps_;
 };
 
@@ -142,8 +173,9 @@ void RunDemo(Session& session, const Arguments& arguments) {
   const int64_t events = std::max<int64_t>(100, arguments.Positive("--events", serves ? 5'000 : 2'000'000));
   RequireNoTableOfTheirs(session, kTable);
   if (!serves) {
-    const service::Bookkeeper bookkeeper = session.KeepBooks({Account::kPipeline, "demo"});
-    return Demo(session, events).Run();
+    RequireNoTableOfTheirs(session, LiveDemo::kTable);
+    service::Bookkeeper bookkeeper = session.KeepBooks({Account::kPipeline, "demo"});
+    return Demo(session, bookkeeper, events).Run();
   }
   RequireNoTableOfTheirs(session, LiveShop::kClicksTable);
   const LiveShop shop(session.environment().spill_folder, events, kDemoMark);
@@ -155,7 +187,7 @@ void RunDemo(Session& session, const Arguments& arguments) {
 Command DemoCommand() {
   return {
       .name = "demo",
-      .summary = "Stream a generated shop's changes into demo.orders, query, optimize and query again.",
+      .summary = "Stream a generated shop's changes into demo.orders, query, optimize, and read rows live.",
       .examples = "  meltrun demo\n  meltrun demo --serve",
       .options = {{"--events", "N", "How many changes to generate (default: 2000000, or 5000 before it serves)"},
                   {"--serve", "", "Keep the shop open, and show it on the dashboard until stopped"}},

@@ -2,6 +2,7 @@
 #include "base/meter.h"
 #include "base/units.h"
 #include "cli/pipeline_options.h"
+#include "cli/prices.h"
 #include "cli/serving.h"
 #include "cli/terminal.h"
 
@@ -38,6 +39,7 @@ void PrintReport(Session& session, const std::string& name, const ingest::Driver
 
 void RunIngest(Session& session, const Arguments& arguments) {
   const bool follows = arguments.Flag("--follow");
+  if (!follows && arguments.Has("--budget")) throw Error::Usage("--budget needs --follow", "A budget is for a month.");
   ingest::PipelineDefinition pipeline = DefinePipeline(session, {arguments, {arguments}}, follows);
   const std::string name = pipeline.routes[0].table.text();
   service::Bookkeeper bookkeeper = session.KeepBooks({Account::kPipeline, pipeline.name});
@@ -47,7 +49,8 @@ void RunIngest(Session& session, const Arguments& arguments) {
   if (follows) {
     service.emplace(session.environment(), std::vector{pipeline},
                     service::Maintenance::Options{.adopts_written_tables = true, .lease = session.default_lease()},
-                    TerminalLogger(session.environment().clock, Remedy::Style::kFlags));
+                    PricesOf(session), TerminalLogger(session.environment().clock, Remedy::Style::kFlags));
+    pipeline = service->pipelines()[0];
   }
 
   const Stopwatch stopwatch;
@@ -63,7 +66,7 @@ void RunIngest(Session& session, const Arguments& arguments) {
   if (follows) {
     const std::stop_token stop = StopOnSignal();
     driver = service->NewDriver(std::move(pipeline), stop);
-    service->maintenance().Start();
+    service->Start(bookkeeper);
     driver->Run();
     service->Finish(stop);
   } else {
@@ -87,6 +90,7 @@ Command IngestCommand() {
           "  meltrun ingest kafka://localhost:9092/shop.public.orders --table shop.orders --follow\n"
           "  meltrun ingest kafka://localhost:9092 --topic-pattern 'shop\\..*' --table \"shop.{table}\" --follow",
       .options = PipelineOptionList(),
+      .settings = {PricesOption()},
       .run = RunIngest,
   };
 }

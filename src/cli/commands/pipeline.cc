@@ -50,7 +50,7 @@ void Tell(const Session& session, const StoredPipeline& pipeline, const std::str
 
 Json StatusOf(Session& session, const StoredPipeline& pipeline, const Arguments& arguments) {
   const auto connector = ConnectorFor(pipeline.name(), pipeline.state(), session, arguments);
-  Json status = service::StatusOf(pipeline, *connector);
+  Json status = service::StatusOf(pipeline, connector->address());
   try {
     connector->AddLag(pipeline, status);
   } catch (const Error& error) {

@@ -4,6 +4,7 @@
 #include "cli/listening.h"
 #include "cli/optimizing.h"
 #include "cli/pipeline_options.h"
+#include "cli/prices.h"
 #include "cli/serving.h"
 #include "cli/terminal.h"
 
@@ -79,7 +80,8 @@ service::Service ServiceIn(Session& session, const Config& config, bool may_foll
   const service::Logger log = TerminalLogger(session.environment().clock, Remedy::Style::kToml);
   std::vector<PipelineDefinition> pipelines = PipelinesIn(session, config, may_follow);
   const bool has_other_work = !pipelines.empty() || (may_follow && AsksToListen(session));
-  return {session.environment(), std::move(pipelines), MaintenanceOptionsIn(session, config, log, has_other_work), log};
+  return {session.environment(), std::move(pipelines), MaintenanceOptionsIn(session, config, log, has_other_work),
+          PricesOf(session), log};
 }
 
 Json EntryFor(const PipelineDefinition& pipeline) {
@@ -113,8 +115,8 @@ class ServiceCommand {
     Maintenance& maintenance = service_.maintenance();
     std::optional<Listener> listener;
     if (!once) {
+      service_.Start(bookkeeper);
       listener.emplace(session_, bookkeeper, service_);
-      maintenance.Start();
       service_.log().info(fmt::format("running {}, and keeping {} optimized",
                                       Counted(std::ssize(service_.pipelines()), "pipeline"),
                                       Counted(std::ssize(maintenance.Tables()), "table")));

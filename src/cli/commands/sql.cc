@@ -2,10 +2,13 @@
 
 #include <iostream>
 
+#include "cli/live_options.h"
 #include "cli/row_output.h"
 #include "cli/session.h"
 #include "cli/shell.h"
 #include "cli/terminal.h"
+#include "live/directory.h"
+#include "live/live_reader.h"
 #include "sql/engine.h"
 #include "storage/cached_store.h"
 
@@ -38,7 +41,9 @@ void RunSql(Session& session, const Arguments& arguments) {
   const table::Environment environment = session.environment().WithStore(store);
   const service::Bookkeeper bookkeeper =
       session.KeepBooks(service::Bookkeeper::AccountOf(arguments.Text("QUERY", "(shell)")));
-  sql::Engine engine(environment);
+  live::Directory writers(environment, ReaderTokenIn(session.settings()));
+  live::LiveReader reader(environment, writers, PrintNotice);
+  sql::Engine engine(environment, reader, ReadModeIn(arguments));
   const auto execute = [&](const std::string& text) { Execute(engine, text, format, environment.pool); };
   if (arguments.Has("QUERY")) return execute(arguments.Text("QUERY"));
   if (isatty(STDIN_FILENO) == 1) return RunShell(execute, [&] { engine.Interrupt(); });
@@ -54,8 +59,9 @@ Command SqlCommand() {
       .examples =
           "  meltrun sql \"select status, count(*) from shop.orders group by 1\"\n"
           "  meltrun sql \"from shop.orders where total > 100\" --format parquet > large.parquet",
-      .options = {{"QUERY", "", "One or more statements (default: a shell, or those on standard input)"},
-                  FormatOption()},
+      .options = WithReadModeOptions(
+          {{"QUERY", "", "One or more statements (default: a shell, or those on standard input)"}, FormatOption()}),
+      .settings = ReaderTokenOptions(),
       .run = RunSql,
   };
 }

@@ -4,8 +4,8 @@
 #include "cli/session.h"
 #include "cli/terminal.h"
 #include "optimize/history.h"
+#include "pipeline/pipelines_table.h"
 #include "service/reports/table_report.h"
-#include "table/commit/positions.h"
 #include "table/read/plan.h"
 
 namespace meltrun::cli {
@@ -60,7 +60,7 @@ void Show(Session& session, const Arguments& arguments) {
   const Json columns = service::ColumnsOf(table.metadata());
   table::Positions positions;
   try {
-    positions = table::StoredPositions(table);
+    positions = ingest::PipelinesTable(table.environment()).Extended(table, table::StoredPositions(table));
   } catch (const table::LostPositions& lost) {
     PrintNotice(lost.Explanation());
   }

@@ -1,7 +1,9 @@
 #include "base/text.h"
+#include "cli/live_options.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
 #include "connectors/registry.h"
+#include "live/directory.h"
 #include "table/write/table_writer.h"
 
 namespace meltrun::cli {
@@ -124,6 +126,9 @@ class Verification {
     Clock& clock = session_.environment().clock;
     const int64_t deadline_ms =
         clock.NowMs() + arguments_.Parsed("--wait", ParseDuration).value_or(std::chrono::minutes(2)).count();
+    // A pipeline that is not asked may wait minutes for its next commit.
+    live::Directory writers(session_.environment(), ReaderTokenIn(session_.settings()));
+    DemandOfAll(writers, live::Request::Want::kSyncAndCommit, table_, Millis(deadline_ms - clock.NowMs()));
     for (table::Table later(session_.environment(), table_.name()); clock.NowMs() < deadline_ms; later.Refresh()) {
       if (!is_behind(later)) {
         table_.Refresh();
@@ -187,6 +192,7 @@ Command VerifyCommand() {
                       {"--against", "URL", "A PostgreSQL database to compare its rows with"},
                       {"--source-table", "NAME", "The table there (default: the one it mirrors, or is named like)"},
                       {"--wait", "DURATION", "For a running pipeline to bring rows that differ (default: 2m)"}},
+          .settings = ReaderTokenOptions(),
           .run = RunVerify};
 }
 

@@ -89,7 +89,10 @@ std::shared_ptr<Connector> ConfigureFiles(const ConnectorSetup& setup, const Pip
                          "For dumped Kafka records, add --with-keys. To choose rows by their values, use --where.");
   }
   FileSource::Options options = FileSourceOptionsIn(setup, given.own, paths, routes);
-  options.list_interval = std::max(pipeline.options.freshness / 2, Millis(100));
+  // Listing costs money, so a short --live does not hasten it.
+  const Millis for_readers =
+      std::max<Millis>(pipeline.options.promises.live.value_or(Millis::max()) / 2, std::chrono::seconds(5));
+  options.list_interval = std::clamp(pipeline.options.freshness / 2, Millis(100), for_readers);
   return std::make_shared<FileConnector>(routes, std::move(options));
 }
 

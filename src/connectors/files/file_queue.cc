@@ -134,6 +134,12 @@ void FileQueue::Poll(int64_t now_ms) {
   for (Root& root : roots_) AddMovedAway(root, now_ms);
 }
 
+void FileQueue::SweepNext() {
+  for (const Root& root : roots_) {
+    if (root.watcher) root.watcher->SweepNext();
+  }
+}
+
 void FileQueue::PutFirst(const std::vector<SourceFile>& files) {
   std::erase_if(files_, [&](const SourceFile& queued) {
     return queued.stream.empty() && std::ranges::contains(files, queued.location, &SourceFile::location);

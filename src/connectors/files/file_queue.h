@@ -46,6 +46,8 @@ class FileQueue {
 
   // Queues the files that have changed since the last call.
   void Poll(int64_t now_ms);
+  // See FileWatcher::SweepNext.
+  void SweepNext();
   // Puts `files` at the front of the queue, in the given order.
   void PutFirst(const std::vector<SourceFile>& files);
   // Removes the first file. `stream` is the stream that it holds, or empty if it has none yet. Unless `is_done`, the

@@ -183,6 +183,7 @@ void FileSource::StartMoved(SourceFile& file, KnownFile& known) {
                     file.path, known.location));
   }
   known.was_rotated = IsRotatedName(file.location, known.location);
+  is_at_risk_ |= uncommitted_.contains(known.stream);
   known_.Move(known, file.location, environment_.clock.NowMs());
   // Another table may have read further than the position by which the file was recognised.
   if (StartKnown(file, known, /*has_moved=*/true) != PositionMatch::kAll && RefusesEdits()) throw WouldDoubleRows(file);
@@ -237,6 +238,7 @@ FileSource::Step FileSource::StartReplaced(SourceFile& file, KnownFile& earlier,
     return Step::kRead;
   }
 
+  is_at_risk_ |= uncommitted_.contains(earlier.stream);
   options_.notify(fmt::format("{} is not as it was when last read, so it is read from the start", file.path));
   if (earlier.has_unfinished_row) {
     options_.notify(fmt::format("what {} held before ended in a line without a newline, which was not read{}",
@@ -266,6 +268,7 @@ std::shared_ptr<const Block> FileSource::ReadBlock(SourceFile& file, Millis pati
                                     environment_.clock.NowMs());
   known.ahead = current_.reader->Unreached();
   known.progress.reset();
+  if (options_.follows && file.handle && !file.is_pipe) uncommitted_[current_.stream] = {file.path, file.stamp};
   return block;
 }
 
@@ -306,12 +309,14 @@ std::shared_ptr<const Block> FileSource::Next(Millis patience) {
     is_rescanning_ = true;
     queue_->Poll(environment_.clock.NowMs());
     may_forget_ = true;
+    ++polls_;
   }
   if (files.empty()) return nullptr;
   std::shared_ptr<const Block> block;
   try {
     if (!current_.reader && Start(files.front()) == Step::kQueueChanged) return nullptr;
     block = ReadBlock(files.front(), patience);
+    if (!block && files.front().is_pipe) ++empty_pipe_reads_;
     if (current_.reader && !current_.reader->ended()) return block;
   } catch (const Error& error) {
     const SourceFile& file = files.front();
@@ -322,6 +327,34 @@ std::shared_ptr<const Block> FileSource::Next(Millis patience) {
   }
   FinishFile();
   return block;
+}
+
+void FileSource::Review() {
+  is_at_risk_ = is_at_risk_ || std::ranges::any_of(uncommitted_ | std::views::values, [](const FoundFile& read) {
+                  try {
+                    const FileStamp now = FileStamp::Of(File(read.path, O_PATH));
+                    return now.identity != read.stamp.identity || now.size < read.stamp.size;
+                  } catch (const Error&) {
+                    return true;
+                  }
+                });
+}
+
+void FileSource::Acknowledge(const table::Positions& least, bool /*is_drained*/) {
+  std::erase_if(uncommitted_, [&](const auto& entry) {
+    const KnownFile* known = known_.Find(entry.first);
+    return known == nullptr ||
+           (least.contains(entry.first) && least.at(entry.first).at("offset") >= known->position.at("offset"));
+  });
+  is_at_risk_ = false;
+}
+
+// A pipe has no end to ask for, and has been read to it once it is empty.
+std::function<bool()> FileSource::MarkEnd() {
+  queue_->SweepNext();
+  return [this, polls = polls_, empty_pipe_reads = empty_pipe_reads_] {
+    return (polls_ > polls && queue_->files().empty()) || empty_pipe_reads_ > empty_pipe_reads;
+  };
 }
 
 bool FileSource::CanReplay(storage::ObjectStore& store, const std::string& stream, const Json& position) {

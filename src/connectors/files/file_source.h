@@ -27,6 +27,10 @@ class FileSource final : public Source {
   std::shared_ptr<const Block> Next(Millis patience) override;
   bool ended() const override { return queue_->files().empty() && !queue_->is_watching() && !may_forget_; }
   double share_read() const override;
+  void Review() override;
+  bool is_at_risk() const override { return is_at_risk_; }
+  std::function<bool()> MarkEnd() override;
+  void Acknowledge(const table::Positions& least, bool is_drained) override;
 
   // Whether the file that holds `stream` still has all the data up to `position`, so that it could be read again.
   static bool CanReplay(storage::ObjectStore& store, const std::string& stream, const Json& position);
@@ -86,6 +90,12 @@ class FileSource final : public Source {
   // Whether ForgetFiles is due. It waits for an empty queue, since by then every file that has only moved has been
   // found.
   bool may_forget_ = true;
+
+  // While following: the local files that have been read since all tables last committed them, by their streams.
+  std::map<std::string, FoundFile> uncommitted_;
+  bool is_at_risk_ = false;  // Whether one of those has been rotated, emptied or deleted.
+  int64_t polls_ = 0;
+  int64_t empty_pipe_reads_ = 0;
 
   int64_t bytes_total_ = 0;
   int64_t bytes_finished_ = 0;

@@ -53,6 +53,8 @@ class LocalWatcher final : public FileWatcher {
     return std::exchange(found_, {});
   }
 
+  void SweepNext() override { next_sweep_ = {}; }
+
  private:
   std::set<fs::path> TakeChangedPaths() {
     std::set<fs::path> paths;
@@ -134,6 +136,11 @@ class RemoteWatcher final : public FileWatcher {
       if (std::ranges::none_of(names, IsHidden)) found.push_back({location, {size_bytes, 0, modified_ns, modified_ns}});
     }
     return found;
+  }
+
+  void SweepNext() override {
+    next_poll_ = {};
+    greatest_location_.clear();
   }
 
  private:

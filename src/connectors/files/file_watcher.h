@@ -42,6 +42,8 @@ class FileWatcher {
 
   // Returns all files on the first call, and after that the files that may have changed. It does not wait for changes.
   virtual std::vector<FoundFile> Poll() = 0;
+  // Makes the next Poll look at every file, however recently one has.
+  virtual void SweepNext() = 0;
 };
 
 }  // namespace meltrun::ingest

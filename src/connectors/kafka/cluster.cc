@@ -180,7 +180,8 @@ std::map<TopicPartition, Cluster::ListedOffset> Cluster::List(const Topics& topi
   return offsets;
 }
 
-std::optional<Millis> Cluster::TombstoneLifetime(const std::string& topic) {
+const TopicRetention& Cluster::RetentionOf(const std::string& topic) {
+  if (const auto known = retentions_.find(topic); known != retentions_.end()) return known->second;
   const std::string action = "get the settings of topic " + topic;
   const Event event = Request(action, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, [&](auto* options, auto* queue) {
     rd_kafka_ConfigResource_t* resource = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.c_str());
@@ -198,8 +199,16 @@ std::optional<Millis> Cluster::TombstoneLifetime(const std::string& topic) {
   for (const rd_kafka_ConfigEntry_t* entry : std::span(entries, count)) {
     if (const char* value = rd_kafka_ConfigEntry_value(entry)) settings[rd_kafka_ConfigEntry_name(entry)] = value;
   }
-  if (!TextProperty(settings, "cleanup.policy", "compact").contains("compact")) return std::nullopt;
-  return Millis(IntegerProperty(settings, "delete.retention.ms", 86'400'000));
+  const std::string policy = TextProperty(settings, "cleanup.policy", "compact");
+  const auto limit = [&](const char* name) {
+    const int64_t value = policy.contains("delete") ? IntegerProperty(settings, name, -1) : -1;
+    return value < 0 ? std::nullopt : std::optional(value);
+  };
+  TopicRetention retention{limit("retention.ms").transform([](int64_t ms) { return Millis(ms); }),
+                           limit("retention.bytes")};
+  if (policy.contains("compact"))
+    retention.tombstone_time = Millis(IntegerProperty(settings, "delete.retention.ms", 86'400'000));
+  return retentions_[topic] = retention;
 }
 
 Offsets Cluster::OffsetsOfGroup(const std::string& group, const Topics& topics, std::string_view mark) {

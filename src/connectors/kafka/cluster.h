@@ -20,6 +20,13 @@ struct Topic {
 };
 using Topics = std::map<std::string, Topic>;  // By name.
 
+// How long a topic keeps its records. Nothing stands for no limit.
+struct TopicRetention {
+  std::optional<Millis> time;
+  std::optional<int64_t> bytes;          // For each partition.
+  std::optional<Millis> tombstone_time;  // From when a tombstone was compacted.
+};
+
 // Maps every partition of `topics` to `offset`.
 Offsets EachPartition(const Topics& topics, int64_t offset);
 
@@ -53,8 +60,8 @@ class Cluster {
   // Finds the first record of each partition at or after `time_ms`, which may also be an RD_KAFKA_OFFSET_SPEC_
   // constant.
   std::map<TopicPartition, ListedOffset> List(const Topics& topics, int64_t time_ms);
-  // How long a topic keeps a tombstone after compacting it. Returns nothing if the topic is not compacted.
-  std::optional<Millis> TombstoneLifetime(const std::string& topic);
+  // It asks the brokers only once for each topic.
+  const TopicRetention& RetentionOf(const std::string& topic);
   // Turns a place as users write it into offsets: earliest, latest, a time, group:NAME or offsets:FILE. A group or a
   // file may leave out some partitions.
   Offsets Resolve(const std::string& place, const Topics& topics);
@@ -80,6 +87,7 @@ class Cluster {
   const KafkaAddress address_;
   KafkaClient client_;
   std::string stream_prefix_;
+  std::map<std::string, TopicRetention> retentions_;
 };
 
 // Throws a usage error unless `place` has one of the forms that Cluster::Resolve accepts.

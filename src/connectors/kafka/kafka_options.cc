@@ -38,6 +38,14 @@ KafkaConnector::Backfill BackfillIn(const ConnectorSetup& setup, const Arguments
   return FileSourceOptionsIn(setup, arguments, arguments.All("--backfill"), {route});
 }
 
+// Each fetch costs a request, so the brokers wait for as long as the commits and the readers can spare.
+Millis FetchWaitFor(const PipelineOptions& options) {
+  const auto& [live, commit_on_read] = options.promises;
+  const Millis spare =
+      std::min({options.freshness / 4, live.value_or(Millis::max()) / 4, commit_on_read.value_or(Millis::max()) / 20});
+  return std::clamp(spare, Millis(10), Millis(5'000));
+}
+
 std::shared_ptr<Connector> ConfigureKafka(const ConnectorSetup& setup, const PipelineArguments& given,
                                           PipelineDefinition& pipeline) {
   const Arguments& own = given.own;
@@ -56,7 +64,8 @@ std::shared_ptr<Connector> ConfigureKafka(const ConnectorSetup& setup, const Pip
   const KafkaSource::Options options{
       .address = address,
       .starts = {start, own.Choice<bool>("--on-gap", {{"stop", false}, {"skip", true}}), pipeline.notify},
-      .freshness = pipeline.options.freshness,
+      .fetch_wait = FetchWaitFor(pipeline.options),
+      .review_interval = pipeline.options.review_interval(),
       .reads_headers = std::ranges::any_of(routes, &RecordRoute::reads_headers)};
   return std::make_shared<KafkaConnector>(options, std::move(routes), std::move(backfills), has_start);
 }

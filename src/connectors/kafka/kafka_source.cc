@@ -6,7 +6,6 @@ namespace meltrun::ingest {
 namespace {
 
 constexpr int64_t kSilenceMsMax = 30'000;
-constexpr int64_t kDiscoveryMsMax = 30'000;
 
 // A backlog of up to this many records is merged whatever its times are, since that costs little.
 constexpr int64_t kSmallBacklog = 100'000;
@@ -14,13 +13,11 @@ constexpr int64_t kSmallBacklog = 100'000;
 // A fetch may grow tenfold when it is decompressed.
 int64_t FetchBytes(int64_t memory_bytes) { return std::clamp(memory_bytes / 64, kMiB, 12 * kMiB); }
 
-Millis FetchWait(Millis freshness) { return std::clamp(freshness / 4, Millis(10), Millis(5'000)); }
-
 }  // namespace
 
 Properties ConsumerSettings(const KafkaSource::Options& options, int64_t memory_bytes) {
   const int64_t fetch_bytes = FetchBytes(memory_bytes);
-  const int64_t wait_ms = options.follows ? FetchWait(options.freshness).count() : 10;
+  const int64_t wait_ms = options.follows ? options.fetch_wait.count() : 10;
   Properties settings = {
       {"group.id", options.address.group()},
       {"enable.auto.commit", "false"},
@@ -91,8 +88,9 @@ void KafkaSource::Open(RecordSink& sink) {
 
 void KafkaSource::Subscribe(const Topics& topics) {
   const bool has_all = options_.address.topic_pattern.empty() && topics.size() >= options_.address.topics.size();
-  discover_ms_ =
-      has_all ? INT64_MAX : clock_.NowMs() + std::clamp<int64_t>(options_.freshness.count(), 200, kDiscoveryMsMax);
+  discover_ms_ = has_all ? INT64_MAX : clock_.NowMs() + std::max<int64_t>(options_.review_interval.count(), 200);
+  partition_counts_.clear();
+  for (const auto& [name, topic] : topics) partition_counts_[name] = topic.partitions;
   const std::vector names(std::from_range, topics | std::views::keys);
   if (names.empty() || names == subscribed_) return;
   subscribed_ = names;
@@ -110,7 +108,10 @@ bool KafkaSource::is_incremental() const {
 
 Topics KafkaSource::Describe(const std::vector<std::string>& names) {
   Topics topics = cluster_.Describe(names);
-  for (const Topic& topic : topics | std::views::values) consumer_.zones().Learn(topic.racks);
+  for (const auto& [name, topic] : topics) {
+    consumer_.zones().Learn(topic.racks);
+    partition_counts_[name] = topic.partitions;
+  }
   return topics;
 }
 
@@ -135,6 +136,10 @@ void KafkaSource::StartReaders() {
   if (starts_ && !unread.empty()) {
     for (auto& [partition, start] : starts_->Of(unread, topics))
       by_topic[partition.topic][partition] = std::move(start);
+  }
+  for (const TopicPartition& partition : owned_) {
+    const bool has_start = by_topic.contains(partition.topic) && by_topic[partition.topic].contains(partition);
+    if (unread.contains(partition) && !has_start) unwanted_.insert(partition);
   }
   Offsets fetched;
   for (auto& [name, starts] : by_topic) StartTopic(name, topics.at(name), std::move(starts), fetched);
@@ -161,7 +166,7 @@ void KafkaSource::StartTopic(const std::string& name, const Topic& topic, StartM
   for (auto& [partition, start] : starts) {
     const bool is_merged = needs_order && (is_small || !start.is_independent);
     if (is_merged && !owned_.contains({name, 0})) {
-      recheck_ms_ = clock_.NowMs() + options_.freshness.count();
+      recheck_ms_ = clock_.NowMs() + options_.review_interval.count();
       continue;
     }
     if (!is_merged && !owned_.contains(partition)) continue;
@@ -202,7 +207,7 @@ void KafkaSource::StartMerge(const std::string& name, const Topic& topic, const 
       PartitionMerger::Options{.horizon_ms = PartitionMerger::HorizonOf(first_ms, topic.partitions, clock_.NowMs()),
                                .finishes_round = is_small,
                                .orders_keyless = options_.starts.tables.keyed(name) == Keyed::kYes,
-                               .round_interval = options_.follows ? FetchWait(options_.freshness) : Millis(0),
+                               .round_interval = options_.follows ? options_.fetch_wait : Millis(0),
                                .ends = [this, own] { return cluster_.Ends(own); },
                                .on_error = std::bind_front(&KafkaSource::HandleError, this)},
       readers);
@@ -242,6 +247,7 @@ void KafkaSource::Unassign(const Offsets& partitions) {
   for (const TopicPartition& partition : fetched_ | std::views::filter(is_revoked)) held[partition];
   std::erase_if(fetched_, is_revoked);
   std::erase_if(owned_, is_revoked);
+  std::erase_if(unwanted_, is_revoked);
   std::erase_if(readers_, [&](const auto& entry) { return is_revoked(entry.first); });
   if (is_partial) {
     TakeCode(rd_kafka_incremental_unassign(consumer_.get(), ListOf(held).get()));
@@ -263,6 +269,29 @@ double KafkaSource::share_read() const {
     total += static_cast<double>(reader.end() - reader.start().position.offset);
   }
   return total == 0 ? 0 : read / total;
+}
+
+// A topic whose settings the brokers do not show counts as keeping its records for long.
+void KafkaSource::Review() {
+  if (!options_.follows) return;
+  is_at_risk_ = std::ranges::any_of(
+      readers_, [&](const auto& entry) { return entry.second.IsNear(cluster_.RetentionOf(entry.first.topic)); });
+}
+
+std::function<bool()> KafkaSource::MarkEnd() {
+  const Topics topics = cluster_.FindTopics();
+  Subscribe(topics);
+  return [this, ends = cluster_.Ends(topics)] {
+    return blocks_.empty() && std::ranges::all_of(readers_, [&](const auto& entry) {
+             const auto end = ends.find(entry.first);
+             return end == ends.end() || entry.second.flushed() >= end->second;
+           });
+  };
+}
+
+double KafkaSource::share_of_source() const {
+  const int total = std::ranges::fold_left(partition_counts_ | std::views::values, 0, std::plus());
+  return total == 0 ? 1 : static_cast<double>(readers_.size() + unwanted_.size()) / total;
 }
 
 std::shared_ptr<const Block> KafkaSource::Next(Millis patience) {
@@ -295,7 +324,7 @@ Millis KafkaSource::StepMerges(Millis patience) {
     if (!mergers_.back().is_done()) continue;
     const std::vector<TopicPartition> partitions = mergers_.back().partitions();
     if (!std::ranges::all_of(partitions, [&](const TopicPartition& one) { return owned_.contains(one); })) {
-      recheck_ms_ = std::min(recheck_ms_, clock_.NowMs() + options_.freshness.count());
+      recheck_ms_ = std::min(recheck_ms_, clock_.NowMs() + options_.review_interval.count());
       continue;
     }
     mergers_.pop_back();
@@ -383,9 +412,10 @@ void KafkaSource::Acknowledge(const table::Positions& least, bool is_drained) {
   Offsets offsets;
   for (auto& [partition, reader] : readers_) {
     const auto position = least.find(reader.start().stream);
-    if (position == least.end() || position->second.at("offset") == reader.acknowledged) continue;
-    offsets[partition] = reader.acknowledged = position->second["offset"];
+    if (position == least.end() || position->second.at("offset") == reader.committed()) continue;
+    reader.NoteCommitted(offsets[partition] = position->second["offset"]);
   }
+  is_at_risk_ = false;
   // Committing the group's offsets may fail harmlessly, unless they are the only record of where the pipeline starts.
   const char* mark = starts_ ? starts_->GroupOffsetMark() : nullptr;
   const rd_kafka_resp_err_t code =
@@ -410,7 +440,7 @@ void KafkaSource::ReassignPartitions() {
   if (rebalance_ && rebalance_->kind != RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS) {
     // An assignment will follow, which starts the readers again.
     Unassign(rebalance_->partitions);
-    recheck_ms_ = owned_.empty() ? INT64_MAX : clock_.NowMs() + std::max<int64_t>(options_.freshness.count(), 10'000);
+    recheck_ms_ = owned_.empty() ? INT64_MAX : clock_.NowMs() + 10'000;
   } else {
     if (rebalance_) owned_.insert_range(rebalance_->partitions | std::views::keys);
     if (!owned_.empty()) sink_->Refresh();

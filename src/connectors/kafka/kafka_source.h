@@ -23,8 +23,9 @@ class KafkaSource final : public Source {
   struct Options {
     KafkaAddress address;
     StartPlanner::Options starts;
-    bool follows = false;  // Whether to keep waiting for new records.
-    Millis freshness{};    // The pipeline's commit interval, which bounds how long a fetch may wait.
+    bool follows = false;      // Whether to keep waiting for new records.
+    Millis fetch_wait{};       // How long the brokers may gather records for a fetch while following.
+    Millis review_interval{};  // How often to look for new topics, and at what other members have committed.
     // Whether any route needs headers. librdkafka takes a third as long to parse them as to fetch a message.
     bool reads_headers = true;
   };
@@ -37,6 +38,10 @@ class KafkaSource final : public Source {
   void MayHoldUntil(int64_t time_ms) override { release_ms_ = time_ms; }
   bool ended() const override;
   double share_read() const override;
+  void Review() override;
+  bool is_at_risk() const override { return is_at_risk_; }
+  std::function<bool()> MarkEnd() override;
+  double share_of_source() const override;
 
   bool awaits_commit() const override {
     return (rebalance_ || is_rechecking_ || has_unsaved_start_) && blocks_.empty();
@@ -77,19 +82,22 @@ class KafkaSource final : public Source {
   std::optional<StartPlanner> starts_;
 
   std::vector<std::string> subscribed_;
-  int64_t discover_ms_ = 0;      // When to look for new topics next.
-  int64_t last_contact_ms_ = 0;  // When the brokers were last known to be up.
-  size_t held_bytes_ = 0;        // The size of the records that are fetched and not yet in a block.
-  int64_t release_ms_ = 0;       // When those records must go into blocks at the latest.
+  std::map<std::string, int> partition_counts_;  // Of the subscribed topics, as last described.
+  int64_t discover_ms_ = 0;                      // When to look for new topics next.
+  int64_t last_contact_ms_ = 0;                  // When the brokers were last known to be up.
+  size_t held_bytes_ = 0;                        // The size of the records that are fetched and not yet in a block.
+  int64_t release_ms_ = 0;                       // When those records must go into blocks at the latest.
   std::optional<Rebalance> rebalance_;
   bool has_unsaved_start_ = false;  // Whether the offsets of "latest" must be stored before anything is read.
+  bool is_at_risk_ = false;
   bool is_closing_ = false;
   std::exception_ptr failure_;  // Thrown once the blocks before it have been returned.
 
   // The partitions that the group has assigned to this process, or all if not following.
   std::set<TopicPartition> owned_;
-  int64_t recheck_ms_ = INT64_MAX;  // When to check whether merging for, or by, another member is over.
-  bool is_rechecking_ = false;      // Whether that check is due, and waits for a commit.
+  std::set<TopicPartition> unwanted_;  // Those of them that no route takes.
+  int64_t recheck_ms_ = INT64_MAX;     // When to check whether merging for, or by, another member is over.
+  bool is_rechecking_ = false;         // Whether that check is due, and waits for a commit.
   Blocks blocks_;
   std::optional<PartitionReader::Shared> shared_;
   std::map<TopicPartition, PartitionReader> readers_;
@@ -99,7 +107,7 @@ class KafkaSource final : public Source {
 };
 
 // Returns the librdkafka settings of a KafkaSource's consumer. Requests cost money and time, so fetches are large, and
-// wait for records as long as freshness allows.
+// wait for records as long as the options allow.
 Properties ConsumerSettings(const KafkaSource::Options& options, int64_t memory_bytes);
 
 }  // namespace meltrun::ingest

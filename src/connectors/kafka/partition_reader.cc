@@ -117,6 +117,8 @@ void PartitionReader::AddRecord(const rd_kafka_message_t& message) {
   position_.epoch = epoch;
   latest_ms_ = std::max(latest_ms_, timestamp_ms);
   has_moved_ = true;
+  uncommitted_bytes_ += static_cast<int64_t>(message.len + message.key_len);
+  if (!uncommitted_since_ms_) uncommitted_since_ms_ = timestamp_ms > 0 ? timestamp_ms : shared_.clock.NowMs();
   // Prefetches the next messages, which follow this one in a buffer that is larger than the processor's caches.
   constexpr size_t kAhead = 4 * kKiB;
   constexpr size_t kCacheLine = 64;
@@ -129,6 +131,20 @@ void PartitionReader::AddRecord(const rd_kafka_message_t& message) {
     return block_->records.push_back({.offset = message.offset, .is_wanted = false});
   block_->Add({ViewOf(message.payload, message.len), message.offset, ViewOf(message.key, message.key_len),
                shared_.headers, timestamp_ms});
+}
+
+void PartitionReader::NoteCommitted(int64_t offset) {
+  committed_ = offset;
+  uncommitted_bytes_ = 0;
+  uncommitted_since_ms_ = offset < next() ? std::optional(std::min(latest_ms_, shared_.clock.NowMs())) : std::nullopt;
+}
+
+bool PartitionReader::IsNear(const TopicRetention& retention) const {
+  if (!uncommitted_since_ms_) return false;
+  const Millis age(shared_.clock.NowMs() - *uncommitted_since_ms_);
+  return age >= retention.time.value_or(Millis::max()) / 2 ||
+         age >= retention.tombstone_time.value_or(Millis::max()) / 2 ||
+         uncommitted_bytes_ >= retention.bytes.value_or(INT64_MAX) / 2;
 }
 
 void PartitionReader::SetMerging(bool is_merging) {

@@ -40,7 +40,14 @@ class PartitionReader {
   int64_t end() const { return end_; }
   bool has_more() const { return next() < end_; }
 
-  int64_t acknowledged = -1;  // The offset that was last committed to the consumer group.
+  // The offset after the last finished block.
+  int64_t flushed() const { return flushed_.offset; }
+
+  // Says that every table has committed the records before `offset`.
+  void NoteCommitted(int64_t offset);
+  int64_t committed() const { return committed_; }
+  // Whether the records that are not committed have used up half of what the topic retains, in time or in bytes.
+  bool IsNear(const TopicRetention& retention) const;
 
  private:
   struct PartitionBlock;
@@ -62,6 +69,10 @@ class PartitionReader {
   int64_t latest_ms_ = 0;                  // The latest timestamp among the records taken.
   int64_t intact_until_;                   // Holes before this offset have lost no tombstone that matters.
   std::shared_ptr<PartitionBlock> block_;  // The unfinished block, or null.
+
+  int64_t committed_ = -1;
+  int64_t uncommitted_bytes_ = 0;
+  std::optional<int64_t> uncommitted_since_ms_;  // The timestamp of the first record that is not committed.
 
   // RouteTombstone needs these if routes choose by headers: the hash of the last record's key, and the headers of the
   // last record in the last finished block.

@@ -70,8 +70,7 @@ const char* StartPlanner::GroupOffsetMark() {
 }
 
 bool StartPlanner::MayHaveLostTombstones(const std::string& topic, int64_t as_of_ms) {
-  if (!tombstone_lifetimes_.contains(topic)) tombstone_lifetimes_[topic] = cluster_.TombstoneLifetime(topic);
-  const std::optional<Millis> lifetime = tombstone_lifetimes_[topic];
+  const std::optional<Millis> lifetime = cluster_.RetentionOf(topic).tombstone_time;
   return lifetime && Millis(clock_.NowMs() - as_of_ms) > *lifetime && options_.tables.keyed(topic) == Keyed::kYes;
 }
 

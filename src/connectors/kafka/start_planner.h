@@ -82,7 +82,6 @@ class StartPlanner {
   const bool is_first_run_ = IsFirstRun();
   bool has_no_table_ = is_first_run_;
   std::optional<Offsets> group_offsets_;
-  std::map<std::string, std::optional<Millis>> tombstone_lifetimes_;
 };
 
 }  // namespace meltrun::ingest

@@ -105,6 +105,16 @@ WalPosition Database::Settled(Clock& clock) {
   return Now();
 }
 
+std::optional<int64_t> Database::SlotBytesMax() {
+  const int64_t bytes = QueryJson("SELECT pg_size_bytes(current_setting('max_slot_wal_keep_size'))");
+  return bytes < 0 ? std::nullopt : std::optional(bytes);
+}
+
+Json Database::TablesFingerprint() {
+  return QueryJson(R"(SELECT json_build_array(count(*), sum(oid::bigint)) FROM pg_class
+      WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND oid >= 16384)");
+}
+
 bool Database::IsEmpty(Oid table) { return QueryJson(fmt::format("SELECT pg_relation_size({})", table)) == 0; }
 
 std::optional<Slot> Database::FindSlot(const std::string& slot) {

@@ -54,6 +54,10 @@ class Database {
   // Like Now, but first waits briefly until all commits so far are flushed, which takes a while with synchronous_commit
   // off.
   WalPosition Settled(Clock& clock);
+  // How much WAL the server keeps for a slot at most. Nothing if it has no limit.
+  std::optional<int64_t> SlotBytesMax();
+  // A value that changes when a table is created or dropped, and is cheap to ask for.
+  Json TablesFingerprint();
   // Whether the table's file has a size of zero.
   bool IsEmpty(Oid table);
 

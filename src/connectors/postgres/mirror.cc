@@ -39,10 +39,8 @@ Database OpenReplication(const std::string& url, Database& plain) try {
 }
 
 const table::Table* ExistingTable(const DestinationSet& destinations, const catalog::TableName& name) {
-  for (const auto& destination : destinations.all()) {
-    if (destination->table().name() == name && destination->table().exists()) return &destination->table();
-  }
-  return nullptr;
+  Destination* destination = destinations.Find(name);
+  return destination != nullptr && destination->table().exists() ? &destination->table() : nullptr;
 }
 
 Connector::Previews Mirror::Preview(DestinationSet& destinations) {

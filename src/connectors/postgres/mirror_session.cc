@@ -17,6 +17,7 @@ std::optional<MirrorSession::Plan> MirrorSession::Start() {
     throw Error(fmt::format("the slot {} is not one of pgoutput in the database {}", address_.slot, database_.name()),
                 "Check the database's name, or use another --slot.");
   is_new_ = !slot && !destinations_.state();
+  if (context_.follows) HaveTablesChanged();
   OpenTables();
   Plan plan{.surveyed = context_.follows ? database_.Now() : database_.Settled(clock_),
             .timeline = history_.timeline()};
@@ -138,7 +139,8 @@ void MirrorSession::RequireServed(const std::optional<Slot>& slot) {
     if (table.start() > end) throw Stranded(fmt::format("{}, and the source's log ends before that", place));
     if (table.start() >= slot->confirmed) continue;
     table.table().Refresh();
-    if (const Json now = StoredPositions(table.table())[stream_name_];
+    if (const Json now =
+            PipelinesTable(context_.environment).Extended(table.table(), StoredPositions(table.table()))[stream_name_];
         now.is_null() || WalPosition::At(now).lsn > table.start())
       throw Error("another process has just read the slot", "Run the command again.", ErrorKind::kOutage);
     throw Stranded(
@@ -194,12 +196,22 @@ bool MirrorSession::AreAsSurveyed() {
 std::optional<WalPosition> MirrorSession::Review(
     const std::function<void(MirroredTable&, const TableMapping&, Database&)>& adopt) {
   database_.RequireNotAwaited();
+  unconfirmed_bytes_max_ = std::min(database_.SlotBytesMax().value_or(INT64_MAX) / 4, kGiB);
   const Surveyor::TableMappings now = Survey();
   const auto name_of = [](MirroredTable& table) { return table.table().name(); };
   if (!std::ranges::equal(now | std::views::keys, tables_, {}, {}, name_of)) return std::nullopt;
   for (MirroredTable& table : tables_) adopt(table, now.at(name_of(table)), database_);
   RememberRestricted();
   return database_.Now();
+}
+
+bool MirrorSession::HaveTablesChanged() {
+  const int64_t start_ms = clock_.NowMs();
+  if (start_ms < fingerprint_due_ms_) return false;
+  const Json before = std::exchange(tables_fingerprint_, database_.TablesFingerprint());
+  // With a very large catalog, this takes no more than a hundredth of the time.
+  fingerprint_due_ms_ = start_ms + std::max<int64_t>(1'000, 100 * (clock_.NowMs() - start_ms));
+  return before != tables_fingerprint_;
 }
 
 bool MirrorSession::RetireOthers() {

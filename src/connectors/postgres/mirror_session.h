@@ -35,6 +35,12 @@ class MirrorSession {
   // Reads the source's catalog again, and gives each table's present definition to `adopt`. Returns where the log is
   // now, or nothing if there are other tables to mirror now.
   std::optional<WalPosition> Review(const std::function<void(MirroredTable&, const TableMapping&, Database&)>& adopt);
+  // Whether the source has created or dropped some table since the last call. It asks at most once a second.
+  bool HaveTablesChanged();
+  // Where the log will be once the transactions that have committed so far are in it.
+  Lsn PresentEnd() { return database_.Settled(clock_).lsn; }
+  // How much of the log may wait for an acknowledgement before that is a risk to the slot or a burden on the server.
+  int64_t unconfirmed_bytes_max() const { return unconfirmed_bytes_max_; }
   // Removes the pipeline's state from the tables that it no longer mirrors, once another table holds that state.
   // Returns whether there were any.
   bool RetireOthers();
@@ -68,6 +74,9 @@ class MirrorSession {
   std::deque<MirroredTable> tables_;
   std::map<const MirroredTable*, std::string> uncopied_;  // The tables that need a copy, with the reasons.
   std::unique_ptr<ReplicationStream> stream_;
+  int64_t unconfirmed_bytes_max_ = INT64_MAX;
+  Json tables_fingerprint_;
+  int64_t fingerprint_due_ms_ = 0;
   bool has_retired_ = false;
   bool has_made_slot_ = false;
   bool is_new_ = false;  // Whether both the pipeline and its slot are new.

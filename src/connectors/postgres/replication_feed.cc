@@ -9,6 +9,7 @@ void ReplicationFeed::Start() {
   is_aborted_ = !plan;
   if (!plan) return;
   plan_ = *plan;
+  acknowledged_ = plan_.confirmed;
   for (MirroredTable& table : session_.tables()) {
     by_destination_[&table.destination()] = &table;
     by_oid_.emplace(table.definition().oid, &table);
@@ -41,7 +42,9 @@ bool ReplicationFeed::Read(const Deadlines& deadlines) {
               !std::holds_alternative<std::monostate>(message);
   }
   if (unflushed_bytes_ >= bytes_max / 8) FlushTables();
-  if (is_review_wanted_ && !is_mid_transaction_) Review();
+  // The stream says nothing of a new table, which is not published yet.
+  const bool may_have_new_tables = context_.follows && !is_mid_transaction_ && reached_.lsn > plan_.surveyed.lsn;
+  if (!is_mid_transaction_ && (is_review_wanted_ || (may_have_new_tables && session_.HaveTablesChanged()))) Review();
   return context_.pending.records > records;
 }
 
@@ -65,8 +68,12 @@ void ReplicationFeed::Review() {
 
 // Takes note that the tables have the definitions which the source had at `surveyed`.
 void ReplicationFeed::NoteSurvey(const WalPosition& surveyed) {
-  if (reached_.lsn >= plan_.surveyed.lsn) reached_.next_xid = plan_.surveyed.next_xid;
+  if (reached_.lsn >= plan_.surveyed.lsn) {
+    reached_.next_xid = plan_.surveyed.next_xid;
+    passed_ms_ = surveyed_ms_;
+  }
   plan_.surveyed = surveyed;
+  surveyed_ms_ = context_.environment.clock.NowMs();
   if (reached_.lsn >= surveyed.lsn) reached_.next_xid = surveyed.next_xid;
   for (MirroredTable& table : session_.tables()) {
     if (table.TakeLossOfColumns()) held_until_ = surveyed.lsn;
@@ -105,6 +112,7 @@ void ReplicationFeed::Acknowledge() {
     least = std::min(least, table.stored().value_or(MirrorPosition()).wal.lsn);
   }
   if (least > plan_.confirmed) session_.stream().Acknowledge(least);
+  acknowledged_ = std::max(acknowledged_, least);
   if (!plan_.copied) return;
   // Releases of PostgreSQL before May 2025 have a fault. If they decode a transaction that wrote to a table before that
   // was published, and committed after, they take the table for unpublished from then on. Any such transaction ended
@@ -112,6 +120,18 @@ void ReplicationFeed::Acknowledge() {
   is_stream_spent_ = plan_.from < std::exchange(plan_.copied, std::nullopt);
   mirror_.recopies().tables.clear();
   if (context_.follows) is_stopping_ |= session_.RetireOthers();
+}
+
+std::function<bool()> ReplicationFeed::MarkEnd() {
+  return [this, end = session_.PresentEnd()] { return reached_.lsn >= end; };
+}
+
+// The surveys give a bound that holds even if the server's clock is behind.
+std::optional<int64_t> ReplicationFeed::source_time_ms() const {
+  constexpr int64_t kPostgresEpochMs = 946'684'800'000;  // The year 2000.
+  if (last_.commit_time_us == 0) return std::nullopt;
+  return std::max(kPostgresEpochMs + last_.commit_time_us / 1000,
+                  reached_.lsn >= plan_.surveyed.lsn ? surveyed_ms_ : passed_ms_);
 }
 
 bool ReplicationFeed::Close() {

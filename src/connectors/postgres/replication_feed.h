@@ -21,6 +21,9 @@ class ReplicationFeed final : public Feed {
   bool IsBehind(Destination& destination) override;
   std::optional<Cut> CutFor(const std::vector<Destination*>& due) override;
   void Acknowledge() override;
+  bool is_at_risk() const override { return reached_.lsn - acknowledged_ > session_.unconfirmed_bytes_max(); }
+  std::function<bool()> MarkEnd() override;
+  std::optional<int64_t> source_time_ms() const override;
   bool Close() override;
   bool Recover(const Error& error) override;
   bool has_transactions() const override { return true; }
@@ -61,6 +64,9 @@ class ReplicationFeed final : public Feed {
       false;  // False while nothing of `transaction_` has been given and a commit may come first.
   LastTransaction last_;
   WalPosition reached_;
+  Lsn acknowledged_ = 0;
+  int64_t surveyed_ms_ = 0;       // When the log was at Plan::surveyed.
+  int64_t passed_ms_ = 0;         // The same for the last survey that the stream had come to when the next was made.
   Lsn held_until_ = 0;            // No commit is allowed before the stream has come this far.
   bool is_stream_spent_ = false;  // Whether the stream must not be read any further.
   bool is_review_wanted_ = false;

@@ -51,9 +51,9 @@ SourceTableReader::SourceTableReader(const std::string& url, const table::Table&
 ReferenceTable::IsBehind SourceTableReader::Freeze() {
   database_.Freeze();
   return [now = database_.Now()](const table::Table& table) {
-    return std::ranges::any_of(StoredPositions(table), [&](const auto& stored) {
-      return IsStream(stored.first) && now.IsWellPast(WalPosition::At(stored.second));
-    });
+    return std::ranges::any_of(
+        PipelinesTable(table.environment()).Extended(table, StoredPositions(table)),
+        [&](const auto& stored) { return IsStream(stored.first) && now.IsWellPast(WalPosition::At(stored.second)); });
   };
 }
 

@@ -69,7 +69,7 @@ void RecordFeed::DecodeAhead(size_t batches_max, const Deadlines& deadlines) {
     const int64_t commit_rows = context_.options.commit_rows;
     const size_t until_commit = commit_rows - records_read_ % commit_rows;
 
-    Batch next{unread_};
+    Batch next{unread_, blocks_read_};
     Slice& slice = next.slice;
     slice.end =
         std::min(slice.end, slice.begin + std::min({until_commit, kSliceRowsMax, 1 + kSliceBytesMax / row_bytes}));
@@ -97,8 +97,10 @@ bool RecordFeed::ReadBlock(const Deadlines& deadlines) try {
   if (has_stopped_reading()) return false;
   source_->MayHoldUntil(deadlines.hold_until_ms);
   const auto block = source_->Next(ahead_.empty() ? deadlines.patience : Millis(0));
-  if (block) unread_ = {block, 0, block->records.size()};
-  return block != nullptr;
+  if (!block) return false;
+  unread_ = {block, 0, block->records.size()};
+  ++blocks_read_;
+  return true;
 } catch (const Error&) {
   source_failure_ = std::current_exception();
   return false;
@@ -171,6 +173,25 @@ std::optional<Cut> RecordFeed::CutFor(const std::vector<Destination*>& due) {
 void RecordFeed::Acknowledge() {
   is_blocked_ = false;
   source_->Acknowledge(router_.NoteCommitted(), is_awaited_cut_);
+}
+
+std::function<bool()> RecordFeed::MarkEnd() {
+  std::function<bool()> has_returned_all = source_->MarkEnd();
+  if (!has_returned_all) return nullptr;
+  return [this, has_returned_all = std::move(has_returned_all), last_block = std::optional<int64_t>()] mutable {
+    if (!last_block && has_returned_all()) last_block = blocks_read_;
+    const int64_t first_unapplied =
+        !ahead_.empty() ? ahead_.front().block_number : blocks_read_ + (unread_.block ? 0 : 1);
+    return last_block && first_unapplied > *last_block;
+  };
+}
+
+// Only the records of a backlog say anything, since a producer may give a record any time.
+std::optional<int64_t> RecordFeed::source_time_ms() const {
+  if (ahead_.empty() || ahead_.front().slice.begin == ahead_.front().slice.end) return std::nullopt;
+  const Slice& next = ahead_.front().slice;
+  const int64_t time_ms = next.block->records[next.begin].timestamp_ms;
+  return time_ms > 0 ? std::optional(time_ms) : std::nullopt;
 }
 
 bool RecordFeed::Close() {

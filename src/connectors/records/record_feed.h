@@ -31,8 +31,13 @@ class RecordFeed final : public Feed {
   State state() const override;
   bool Read(const Deadlines& deadlines) override;
   void Stop() override { is_stopping_ = true; }
+  void Review() override { source_->Review(); }
   std::optional<Cut> CutFor(const std::vector<Destination*>& due) override;
   void Acknowledge() override;
+  bool is_at_risk() const override { return source_->is_at_risk(); }
+  std::function<bool()> MarkEnd() override;
+  double share_of_source() const override { return source_->share_of_source(); }
+  std::optional<int64_t> source_time_ms() const override;
   bool has_backlog() const override { return !ahead_.empty(); }
   void ReadAhead(const Deadlines& deadlines) override { DecodeAhead(window_, {Millis(0), deadlines.hold_until_ms}); }
   bool Close() override;
@@ -47,7 +52,8 @@ class RecordFeed final : public Feed {
   // A slice on its way from the source to the tables.
   struct Batch {
     Slice slice;
-    size_t bytes = 0;  // An estimate of the memory that it takes once it is decoded.
+    int64_t block_number = 0;  // Counted from 1.
+    size_t bytes = 0;          // An estimate of the memory that it takes once it is decoded.
     std::shared_ptr<const Router::Dispatched> dispatched;
     std::vector<LayoutPtr> layouts;  // One for each share, as are the results of decoding and the plans.
     std::future<std::vector<Decoded>> decoded;
@@ -75,6 +81,7 @@ class RecordFeed final : public Feed {
   std::deque<Batch> ahead_;
   size_t ahead_bytes_ = 0;
   size_t window_ = 1;  // How far decoding may run ahead, in blocks of the usual size.
+  int64_t blocks_read_ = 0;
   int64_t records_read_ = 0;
   bool is_stopping_ = false;
   bool is_blocked_ = false;      // Whether the first batch is planned, and the tables must commit before it is applied.

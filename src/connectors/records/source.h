@@ -50,6 +50,12 @@ class Source {
   // How much of the source has been read, from 0 to 1. It is 0 if that is not known.
   virtual double share_read() const { return 0; }
 
+  // These are as in Feed. The test that MarkEnd returns says whether Next has returned all records up to there.
+  virtual void Review() {}
+  virtual bool is_at_risk() const { return false; }
+  virtual std::function<bool()> MarkEnd() { return nullptr; }
+  virtual double share_of_source() const { return 1; }
+
   // While this is true, the source gives nothing more until every table has committed and Acknowledge is called.
   virtual bool awaits_commit() const { return false; }
   // Is called before a commit. Throws if what the source gave has turned out not to follow from the stored positions.

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "net/http.h"
+#include "net/socket_path.h"
 
 namespace meltrun::net {
 namespace {
@@ -87,6 +88,23 @@ void Connect(httplib::Server& server, Handler& handler, size_t body_bytes_max) {
   server.Get(any, answer).Post(any, answer).Delete(any, answer);
 }
 
+// Returns "host:port", with the port that was picked if `port` is 0.
+std::string BindToPort(httplib::Server& server, const std::string& host, int port) {
+  server.set_tcp_nodelay(true);
+  // The library's own choice would let two processes share the port.
+  server.set_socket_options([](socket_t socket) {
+    const int yes = 1;
+    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  });
+  errno = EADDRNOTAVAIL;  // Unless there is another reason.
+  const int bound = port == 0 ? server.bind_to_any_port(host) : server.bind_to_port(host, port) ? port : -1;
+  if (const int reason = errno; bound < 0)
+    throw Error(fmt::format("cannot listen on {}: {}", Authority(host, port), std::strerror(reason)),
+                "Choose another address with --listen, or none with --listen off.",
+                reason == EADDRINUSE ? ErrorKind::kOvertaken : ErrorKind::kFailed);
+  return Authority(host, bound);
+}
+
 }  // namespace
 
 struct HttpServer::Running {
@@ -104,24 +122,12 @@ HttpServer::HttpServer(const Options& options, Handler& handler) : running_(std:
     throw Error(fmt::format("{} and {} are not a certificate and its key", options.certificate_file, options.key_file),
                 "Both must be readable PEM files, and the key must have no password.");
   server.new_task_queue = [] { return new ThreadPerConnection; };
-  server.set_tcp_nodelay(true);
-  // The library's own choice would let two processes share the port.
-  server.set_socket_options([](socket_t socket) {
-    const int yes = 1;
-    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  });
   Connect(server, handler, options.body_bytes_max);
-
-  const std::string host = options.host.contains(':') ? "[" + options.host + "]" : options.host;
-  errno = EADDRNOTAVAIL;  // Unless there is another reason.
-  const int port = options.port == 0                                 ? server.bind_to_any_port(options.host)
-                   : server.bind_to_port(options.host, options.port) ? options.port
-                                                                     : -1;
-  if (const int reason = errno; port < 0)
-    throw Error(fmt::format("cannot listen on {}:{}: {}", host, options.port, std::strerror(reason)),
-                "Choose another address with --listen, or none with --listen off.",
-                reason == EADDRINUSE ? ErrorKind::kOvertaken : ErrorKind::kFailed);
-  url_ = fmt::format("{}://{}:{}", has_tls ? "https" : "http", host, port);
+  if (options.socket_path.empty()) {
+    url_ = (has_tls ? "https://" : "http://") + BindToPort(server, options.host, options.port);
+  } else if (!server.set_address_family(AF_UNIX).bind_to_port(SocketPath(options.socket_path).text(), /*port=*/1)) {
+    throw Error::System("listen on", options.socket_path);
+  }
   running_->listener = std::jthread([&server] { server.listen_after_bind(); });
   server.wait_until_ready();
 }

@@ -52,13 +52,14 @@ class HttpServer {
     std::string certificate_file;  // A PEM file. If it is set, the server uses TLS.
     std::string key_file;
     size_t body_bytes_max = 0;
+    std::string socket_path;  // If set, the server creates this Unix socket, and listens there instead.
   };
 
   // Starts serving in the background, until destruction. Throws ErrorKind::kOvertaken if the port is in use.
   HttpServer(const Options& options, Handler& handler);
   ~HttpServer();
 
-  // The URL that the server listens on, like "http://127.0.0.1:8181".
+  // The URL that the server listens on, like "http://127.0.0.1:8181". Empty for a Unix socket.
   const std::string& url() const { return url_; }
 
  private:

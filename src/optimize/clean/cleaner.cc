@@ -98,8 +98,16 @@ class Cleaner::Run {
     return PlanExpiry(table, policy_.retention, NowMs(), table::Claim::Held(table_, table::Claim::Kind::kSnapshot));
   }
 
+  bool IsExpiryOverdue() const {
+    Retention longer = policy_.retention;
+    longer.age_max += longer.age_max / 10;
+    if (longer.count_max) *longer.count_max += std::min<int64_t>(*longer.count_max / 10, 1000);
+    return !PlanExpiry(table_.metadata(), longer, NowMs(), {}).empty();
+  }
+
   // The slow reading comes first, so that the commit is quick and a failure leaves everything as it was.
   void ExpireSnapshots() {
+    if (options_.is_patient && !IsExpiryOverdue()) return;
     Expiry expiry = DueToExpire();
     if (expiry.empty() || !HasFolderToItself()) return;
     TableMetadata after = table_.metadata();

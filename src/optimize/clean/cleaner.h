@@ -34,6 +34,8 @@ class Cleaner {
     bool expires = true;  // Whether to expire snapshots and delete old metadata files.
     bool deletes_orphans = false;
     bool dry_run = false;
+    // Whether to put off expiry until some snapshot is a tenth past its time, so that one commit expires many.
+    bool is_patient = false;
   };
 
   // `folders` tells which folders other tables use, so that their files are not taken for orphans. Cleaners of one

@@ -3,11 +3,11 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <arpa/inet.h>
-#include <fmt/format.h>
-#include <openssl/crypto.h>
+#include <fmt/ranges.h>
 #include <re2/re2.h>
 #include <unistd.h>
 
+#include "base/signature.h"
 #include "base/text.h"
 
 namespace meltrun::service {
@@ -26,8 +26,13 @@ std::string HostIn(std::string_view authority) {
   return RE2::FullMatch(authority, kForm, &bracketed, &plain) ? absl::AsciiStrToLower(bracketed + plain) : "";
 }
 
-bool IsToken(std::string_view given, const std::string& token) {
-  return !token.empty() && given.size() == token.size() && CRYPTO_memcmp(given.data(), token.data(), token.size()) == 0;
+bool IsToken(std::string_view given, const std::string& token) { return !token.empty() && IsSameSecret(given, token); }
+
+// A reader of uncommitted rows cannot be sure who listens at a writer's address, so it sends no token there. It signs
+// the path instead, which has the writer's id.
+bool IsSignedWith(const net::Call& call, const std::string& token) {
+  const std::string signature = "Signature " + Signature(token, fmt::format("/{}", fmt::join(call.path, "/")));
+  return !token.empty() && IsSameSecret(TextProperty(call.headers, "authorization"), signature);
 }
 
 // A foreign page can point its own name at this machine, or send a request without reading the answer.
@@ -69,9 +74,8 @@ Access Guard::Admit(const net::Call& call, Access needed) const {
   constexpr std::string_view kScheme = "Bearer ";
   const std::string header = TextProperty(call.headers, "authorization");
   const std::string given = absl::StartsWithIgnoreCase(header, kScheme) ? header.substr(kScheme.size()) : "";
-  const Access access = IsToken(given, token)        ? Access::kWrite
-                        : IsToken(given, read_token) ? Access::kRead
-                                                     : Access::kPublic;
+  const bool may_read = IsToken(given, read_token) || IsSignedWith(call, read_token) || IsSignedWith(call, token);
+  const Access access = IsToken(given, token) ? Access::kWrite : may_read ? Access::kRead : Access::kPublic;
   if (access >= needed) return access;
   if (access == Access::kRead) throw HttpError(403, "ForbiddenException", "this token may only read");
   throw HttpError(401, "NotAuthorizedException", given.empty() ? "this server needs a token" : "the token is wrong",

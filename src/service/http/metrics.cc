@@ -66,6 +66,8 @@ void PrometheusText::AddPipelines(const Json& statuses) {
     Add("meltrun_pipeline_paused", "Whether it is paused.", labels, status["state"] == "paused");
     Add("meltrun_pipeline_freshness_seconds", "The time since its last commit, or 0 if it has no lag.", labels,
         status["freshness_seconds"]);
+    Add("meltrun_pipeline_staleness_seconds", "The age of the oldest change in the source that readers cannot see.",
+        labels, status["staleness_seconds"]);
     Add("meltrun_pipeline_lag_records", "Records in Kafka that are not committed.", labels, status["lag"]);
     if (status["slot"].is_null()) continue;
     Add("meltrun_pipeline_lag_bytes", "PostgreSQL's log that is not committed.", labels, status["slot"]["lag_bytes"]);

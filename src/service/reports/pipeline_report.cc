@@ -4,14 +4,14 @@
 
 namespace meltrun::service {
 
-Json StatusOf(const ingest::StoredPipeline& pipeline, const ingest::Connector& connector) {
+Json StatusOf(const ingest::StoredPipeline& pipeline, const std::string& address) {
   const ingest::PipelineState& state = pipeline.state();
   Json status = {{"name", pipeline.name()},
                  {"state", pipeline.tables().empty() ? "new"
                            : state.is_paused         ? "paused"
                            : state.has_failed        ? "failed"
                                                      : "active"},
-                 {"source", connector.address()},
+                 {"source", address},
                  {"tables", Json::array()},
                  {"lag", nullptr},
                  {"partitions", Json::array()},

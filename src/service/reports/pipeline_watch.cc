@@ -11,14 +11,16 @@ using namespace std::chrono_literals;
 
 std::optional<int64_t> LastCommitMs(const ingest::StoredPipeline& pipeline) {
   std::optional<int64_t> last_ms;
-  for (const auto& table : pipeline.tables()) {
-    for (const iceberg::Snapshot* snapshot : table->metadata().Ancestry()) {
-      if (TextProperty(snapshot->summary, "meltrun.pipeline") != pipeline.name()) continue;
-      last_ms = std::max(last_ms.value_or(0), snapshot->timestamp_ms);
-      break;
-    }
-  }
+  for (const auto& table : pipeline.tables())
+    last_ms = std::max(last_ms, ingest::LastCommitMs(*table, pipeline.name()));
   return last_ms;
+}
+
+// One table with a state that this meltrun cannot use must not hide the other pipelines.
+std::string StoredAddress(const ingest::StoredPipeline& pipeline) try {
+  return RestoreConnector(pipeline.name(), pipeline.state())->address();
+} catch (const std::exception&) {
+  return "unknown";
 }
 
 }  // namespace
@@ -27,6 +29,8 @@ PipelineWatch::PipelineWatch(const std::vector<ingest::PipelineDefinition>& own,
   for (const ingest::PipelineDefinition& pipeline : own) {
     Own& one = own_[pipeline.name];
     one.connector = pipeline.connector;
+    one.readers = pipeline.options.readers;
+    one.budget = std::dynamic_pointer_cast<Budget>(pipeline.options.pacer);
     const auto sampled =
         std::ranges::find_if(pipeline.routes, [](const ingest::Route& route) { return route.transforms.is_sampled; });
     one.facts = {
@@ -72,8 +76,8 @@ Json PipelineWatch::Statuses(Pipelines stored) {
   for (const auto& [name, pipeline] : stored) {
     const auto own = own_.find(name);
     const bool is_own = own != own_.end();
-    Json& status = statuses.emplace_back(
-        StatusOf(pipeline, *(is_own ? own->second.connector : RestoreConnector(name, pipeline.state()))));
+    Json& status =
+        statuses.emplace_back(StatusOf(pipeline, is_own ? own->second.connector->address() : StoredAddress(pipeline)));
     const std::optional<int64_t> commit_ms = LastCommitMs(pipeline);
     status.update(
         {{"is_own", is_own},
@@ -82,6 +86,10 @@ Json PipelineWatch::Statuses(Pipelines stored) {
          {"freshness_seconds", commit_ms ? Json(static_cast<double>(clock_.NowMs() - *commit_ms) / 1000) : Json()}});
     if (!is_own) continue;
     status.update(own->second.facts);
+    const auto& readers = own->second.readers;
+    status.update(
+        {{"staleness_seconds", readers ? Json(static_cast<double>(readers->staleness().count()) / 1000) : Json()},
+         {"budget", own->second.budget ? own->second.budget->Status() : Json()}});
     if (own->second.error && status["state"] != "paused")
       status.update({{"state", "failed"}, {"last_error", own->second.error}});
     lags.emplace_back(statuses.size() - 1, AskForLag(pipeline, own->second));

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "pipeline/driver.h"
+#include "service/budget.h"
 #include "service/reports/pipeline_report.h"
 
 namespace meltrun::service {
@@ -27,6 +27,8 @@ class PipelineWatch {
   // A pipeline that this process runs.
   struct Own {
     std::shared_ptr<const ingest::Connector> connector;
+    std::shared_ptr<const ingest::TailPublisher> readers;  // Null unless it follows its source.
+    std::shared_ptr<const Budget> budget;
     Json facts;  // The members of its status that come from its configuration.
     bool is_running = true;
     std::optional<std::string> error;

@@ -76,11 +76,12 @@ void NoteChange(const TableName& name) {
 class RestServer {
  public:
   RestServer(const table::Environment& environment, catalog::SqlCatalog& catalog, std::string warehouse,
-             Properties config, std::function<void(const std::string&)> notify)
+             Properties config, live::WriterDirectory* writers, std::function<void(const std::string&)> notify)
       : environment_(environment),
         catalog_(catalog),
         warehouse_(std::move(warehouse)),
         config_(std::move(config)),
+        writers_(writers),
         notify_(std::move(notify)) {}
 
   Reply ListNamespaces(const RoutedRequest& request) {
@@ -186,7 +187,19 @@ class RestServer {
     return TableReply(version);
   }
 
-  Reply LoadTable(const RoutedRequest& request) { return TableReply(Load(NameIn(request))); }
+  Reply LoadTable(const RoutedRequest& request) {
+    constexpr Millis kCommitWaitMax = std::chrono::seconds(20);
+    const TableName name = NameIn(request);
+    std::optional<TableVersion> version = catalog_.Load(name, std::nullopt);
+    // meltrun's own readers take the uncommitted rows instead, and its upkeep needs none.
+    if (writers_ != nullptr && TextProperty(request.call.headers, "user-agent") != net::kUserAgent) {
+      const auto want = version ? live::Request::Want::kLoad : live::Request::Want::kCatchUp;
+      if (DemandOfAll(*writers_, want, {environment_, name, version}, kCommitWaitMax))
+        version = catalog_.Load(name, version);
+    }
+    if (!version) throw NoSuchTable(name);
+    return TableReply(*version);
+  }
 
   Reply HasTable(const RoutedRequest& request) {
     if (!Exists(NameIn(request))) throw NoSuchTable(NameIn(request));
@@ -317,6 +330,7 @@ class RestServer {
   catalog::SqlCatalog& catalog_;
   const std::string warehouse_;
   const Properties config_;
+  live::WriterDirectory* const writers_;
   const std::function<void(const std::string&)> notify_;
 };
 
@@ -333,7 +347,8 @@ Properties PublicPartOf(Properties storage) {
 }  // namespace
 
 std::vector<HttpRoute> CatalogRoutes(const table::Environment& environment, std::string warehouse,
-                                     const Properties& storage, std::function<void(const std::string&)> notify) {
+                                     const Properties& storage, live::WriterDirectory* writers,
+                                     std::function<void(const std::string&)> notify) {
   auto* sql = dynamic_cast<catalog::SqlCatalog*>(&environment.catalog);
   if (sql == nullptr) {
     return {{"GET", "/v1/config", Access::kRead, [](const RoutedRequest&) -> Reply {
@@ -341,8 +356,8 @@ std::vector<HttpRoute> CatalogRoutes(const table::Environment& environment, std:
                                "Attach to that one.");
              }}};
   }
-  const auto server =
-      std::make_shared<RestServer>(environment, *sql, std::move(warehouse), PublicPartOf(storage), std::move(notify));
+  const auto server = std::make_shared<RestServer>(environment, *sql, std::move(warehouse), PublicPartOf(storage),
+                                                   writers, std::move(notify));
   std::vector<HttpRoute> routes;
   Json endpoints;
   const auto add = [&](const char* method, const std::string& path, Access access, auto handle) {

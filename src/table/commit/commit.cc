@@ -62,13 +62,7 @@ class CommitTurn {
 // The fence: two processes that read one source cannot both move it on from the same place.
 Positions Advanced(const Table& table, Positions positions, const std::vector<Advance>& advances) {
   for (const Advance& advance : advances) {
-    if (positions[advance.source] != advance.from) {
-      throw Error(fmt::format("another process has moved the position of {} in {}, so this batch was not committed",
-                              advance.source, table.name().ToString()),
-                  "Run one ingest at a time for each source and table. Run this one again to continue from the stored "
-                  "position.",
-                  ErrorKind::kOvertaken);
-    }
+    if (positions[advance.source] != advance.from) throw PositionWasMoved(table, advance.source);
     positions[advance.source] = advance.to;
     if (advance.to.is_null()) positions.erase(advance.source);
   }
@@ -84,8 +78,19 @@ iceberg::Snapshot NextSnapshot(const Table& table, Change& change) {
   return positions ? WriteSnapshotWithPositions(table, change, *positions) : WriteSnapshot(table, change);
 }
 
+// The table of pipelines is shared, so its commits are charged to each pipeline as a whole.
+MeterPtr MeterFor(const Table& table) {
+  return table.name() == catalog::PipelinesTableName() ? CurrentMeter() : MeterOfTable(table.name().ToString());
+}
+
+// Calls `work` for 0 to count-1 in parallel. On a remote store, work on a table like `first` mostly waits.
+void ForEachTable(const Table& first, size_t count, const std::function<void(size_t)>& work) {
+  if (count > 1 && first.IsRemote()) return ForEachWaiting(count, work);
+  first.environment().pool.ForEach(count, work);
+}
+
 void CountCommit(const Table& table, const Change& change) {
-  const Charging charging(MeterOfTable(table.name().ToString()));
+  const Charging charging(MeterFor(table));
   Count(Counter::kCommits);
   // Vectors share a file.
   const std::set<std::string_view> paths(std::from_range,
@@ -98,7 +103,7 @@ void CountCommit(const Table& table, const Change& change) {
 }
 
 catalog::TableUpdate Apply(const Table& table, Change& change) {
-  const Charging charging(MeterOfTable(table.name().ToString()));
+  const Charging charging(MeterFor(table));
   iceberg::TableMetadata& next = change.metadata;
   RequireWritable(next);
   const int64_t now_ms = table.environment().clock.NowMs();
@@ -124,6 +129,14 @@ catalog::TableUpdate Apply(const Table& table, Change& change) {
 }
 
 }  // namespace
+
+Error PositionWasMoved(const Table& table, const std::string& source) {
+  return Error(fmt::format("another process has moved the position of {} in {}, so this batch was not committed",
+                           source, table.name().ToString()),
+               "Run one ingest at a time for each source and table. Run this one again to continue from the stored "
+               "position.",
+               ErrorKind::kOvertaken);
+}
 
 void RequireUnmoved(const Table& table, const std::vector<Advance>& advances) {
   Advanced(table, StoredPositions(table), advances);
@@ -154,8 +167,8 @@ catalog::CommitResult TryCommit(std::vector<TableChange> changes) {
   };
   catalog::CommitResult result;
   try {
-    environment.pool.ForEach(changes.size(),
-                             [&](size_t i) { updates[i] = Apply(changes[i].table, changes[i].change); });
+    ForEachTable(changes[0].table, changes.size(),
+                 [&](size_t i) { updates[i] = Apply(changes[i].table, changes[i].change); });
     result = environment.catalog.Commit(std::move(updates));
   } catch (const Error&) {
     discard();
@@ -197,11 +210,11 @@ bool Commit(std::span<const Proposal> proposals) {
     }
     turn.Await();
     std::vector<std::optional<Change>> prepared(tables.size());
-    for (Table* table : tables) table->Refresh();
+    ForEachTable(*tables[0], tables.size(), [&](size_t i) { tables[i]->Refresh(); });
     catalog::CommitResult result;
     try {
-      environment.pool.ForEach(tables.size(), [&](size_t i) {
-        const Charging charging(MeterOfTable(tables[i]->name().ToString()));
+      ForEachTable(*tables[0], tables.size(), [&](size_t i) {
+        const Charging charging(MeterFor(*tables[i]));
         prepared[i] = proposals[i].prepare();
       });
       std::vector<TableChange> changes;

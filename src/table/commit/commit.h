@@ -39,6 +39,9 @@ bool Commit(std::span<const Proposal> proposals);
 // Does nothing if the table has no such file.
 void UpgradePositions(Table& table);
 
+// The error for a commit that finds a source's position moved by another process.
+Error PositionWasMoved(const Table& table, const std::string& source);
+
 // Throws, as a commit would, if a source's stored position is not the one that its advance starts from.
 void RequireUnmoved(const Table& table, const std::vector<Advance>& advances);
 

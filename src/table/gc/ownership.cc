@@ -25,7 +25,6 @@ std::optional<std::string> WhyFilesAreShared(const Table& table) {
 }
 
 void TableFolders::Update(const Environment& environment) {
-  constexpr int kLoadsAtOnce = 8;
   const int64_t now_ms = environment.clock.NowMs();
   if (now_ms < list_due_ms_) return;
   unlisted_.clear();
@@ -36,7 +35,7 @@ void TableFolders::Update(const Environment& environment) {
   const int64_t next_due_ms = now_ms + std::min<int64_t>(100 * (environment.clock.NowMs() - now_ms), 60'000);
   std::erase_if(known_, [&](const auto& entry) { return !std::ranges::binary_search(names, entry.first); });
   for (const catalog::TableName& name : names) known_.try_emplace(name);
-  ThreadPool(kLoadsAtOnce).ForEach(names.size(), [&](size_t i) {
+  ForEachWaiting(names.size(), [&](size_t i) {
     Known& known = known_.at(names[i]);
     if (!known.failure && Millis(now_ms - known.loaded_ms) < std::chrono::days(1)) return;
     try {

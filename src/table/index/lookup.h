@@ -20,6 +20,8 @@ struct ScanPlan {
   // `filter` is bound to `row`. An index that cannot be read is ignored.
   static ScanPlan Of(const Table& table, const iceberg::Snapshot* snapshot, const iceberg::Predicate& filter,
                      const iceberg::Type& row);
+  // The number of tasks that read a stored file, and not uncommitted rows.
+  int64_t data_files_read() const { return std::ranges::count(tasks, nullptr, &FileTask::contents); }
 };
 
 }  // namespace meltrun::table

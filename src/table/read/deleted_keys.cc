@@ -45,6 +45,11 @@ void DeletedKeys::MakeRoomFor(int64_t keys) {
   }
 }
 
+void DeletedKeys::Reserve(int64_t keys) {
+  const int64_t wanted = static_cast<int64_t>(slots_used_) + keys;
+  if (SlotsFor(wanted) > 2 * slots_.size()) MakeRoomFor(wanted);
+}
+
 // The key's slot, or the free one that it would take.
 size_t DeletedKeys::SlotOf(const Key& key) const {
   size_t place = PlaceAmong(slots_.size(), Mixed(key));

@@ -29,6 +29,9 @@ class DeletedKeys {
   // Clears the `live` flag of each row whose key has a delete of a rank above `rank`.
   void ClearDeleted(const arrow::ArrayVector& columns, uint32_t rank, std::span<uint8_t> live) const;
 
+  // Grows the hash table at once for this many more keys.
+  void Reserve(int64_t keys);
+
   // These two use only the hash table, so they are for keys that are not on the grid. An absent key has rank 0.
   void Add(const Key& key, uint32_t rank);
   uint32_t RankOf(const Key& key) const { return slots_[SlotOf(key)].rank; }

@@ -177,10 +177,10 @@ class FileReader::Stream {
   arrow::ArrayVector arrays_;  // Null until decoded.
 };
 
-FileReader::FileReader(const Table& table, FilePtr file)
+FileReader::FileReader(const Table& table, FilePtr file, std::shared_ptr<const StoredFile> contents)
     : table_(table.metadata()),
       file_(std::move(file)),
-      contents_(StoredFile::Open(table.environment().store, *file_)),
+      contents_(contents ? std::move(contents) : StoredFile::Open(table.environment().store, *file_)),
       stored_(StoredType(*contents_->schema(), table_, *file_)) {}
 
 FileStream FileReader::Read(Request request) const {
@@ -225,6 +225,7 @@ parquet::Pruning FileReader::PruningFor(const Filter& filter) const {
 
 std::map<int, Literal> FileReader::IdentityValues() const {
   std::map<int, Literal> values;
+  if (file_->partition.values.empty()) return values;  // Rows in memory are of no one partition.
   for (size_t i = 0; const PartitionField& field : table_.SpecById(file_->partition.spec_id).fields) {
     if (field.transform.kind == Transform::Kind::kIdentity) values[field.source_id] = file_->partition.values[i];
     ++i;

@@ -60,7 +60,8 @@ class FileReader {
     std::vector<RowRange> rows;  // If not empty, rows outside these ascending ranges may be skipped.
   };
 
-  FileReader(const Table& table, iceberg::FilePtr file);
+  // Opens `file`, unless its `contents` are given.
+  FileReader(const Table& table, iceberg::FilePtr file, std::shared_ptr<const StoredFile> contents = nullptr);
 
   // Streams the requested rows. A column is decoded only for batches that still have live rows when it is needed. The
   // stream must not outlive the reader. Threads may read concurrently.
@@ -75,7 +76,7 @@ class FileReader {
 
   const iceberg::TableMetadata& table_;
   iceberg::FilePtr file_;
-  std::unique_ptr<StoredFile> contents_;
+  std::shared_ptr<const StoredFile> contents_;
   iceberg::Type stored_;  // The row type that the file was written with.
 };
 

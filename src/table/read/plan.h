@@ -9,6 +9,7 @@
 
 #include "base/row_cursor.h"
 #include "iceberg/predicate.h"
+#include "table/read/file_reader.h"
 #include "table/table.h"
 
 namespace meltrun::table {
@@ -40,6 +41,9 @@ struct FileTask {
   std::vector<iceberg::FilePtr> position_deletes;  // One deletion vector, or any number of delete files.
   std::vector<iceberg::FilePtr> equality_deletes;
   std::vector<RowRange> candidates;  // If not empty, only these ascending ranges can match the filter.
+  // A TailOverlay sets these two: rows in memory to read in place of `file`, and deletes that are not committed yet.
+  std::shared_ptr<const StoredFile> contents;
+  std::vector<DeleteFilter> more_deletes;
 
   std::set<std::string> PositionDeleteIdentities() const;
   bool has_deletes() const { return !position_deletes.empty() || !equality_deletes.empty(); }

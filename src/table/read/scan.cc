@@ -43,8 +43,9 @@ Scan::Scan(const Table& table, const std::vector<FileTask>& tasks, Options optio
   for (const FileTask& task : tasks) {
     position_deletes_.Register(task);
     if (options_.shared_deletes == nullptr) equality_deletes_.Register(task);
-    sources_.emplace_back(FileTask{task.file, task.position_deletes, {}, task.candidates},
-                          (options_.shared_deletes ? *options_.shared_deletes : equality_deletes_).SetsFor(task));
+    sources_.emplace_back(
+        FileTask{task.file, task.position_deletes, {}, task.candidates, task.contents, task.more_deletes},
+        (options_.shared_deletes ? *options_.shared_deletes : equality_deletes_).SetsFor(task));
     for (const FilePtr& file : task.position_deletes) deletes.insert(file.get());
     for (const FilePtr& file : task.equality_deletes) deletes.insert(file.get());
   }
@@ -91,13 +92,15 @@ void Scan::StartAhead() {
 
 FileStream Scan::Open(const Split& split) {
   Source& source = sources_[split.task];
-  const Opened& opened = source.opened.Get(
-      [&] { return Opened{FileReader(table_, source.task.file), position_deletes_.TakeDead(source.task)}; });
+  const Opened& opened = source.opened.Get([&] {
+    return Opened{FileReader(table_, source.task.file, source.task.contents), position_deletes_.TakeDead(source.task)};
+  });
   FileReader::Request request{options_.columns, options_.filter,       {}, split.starts, options_.compact,
                               &counts_,         source.task.candidates};
   if (!opened.dead.isEmpty())
     request.delete_filters.push_back(PositionDeleteFilter([&]() -> const Bitmap& { return opened.dead; }));
   for (EqualitySet* set : source.equality_sets) request.delete_filters.push_back(set->FilterFor(source.task.file));
+  request.delete_filters.append_range(source.task.more_deletes);
 
   return [&source, stream = opened.reader.Read(std::move(request))]() mutable -> std::optional<FileRows> {
     if (!stream) return std::nullopt;

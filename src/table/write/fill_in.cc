@@ -93,7 +93,7 @@ class Filler {
     const auto null = static_cast<int32_t>(changed->length());
     const auto traced = folded_.origins.find(field.name);
     const bool is_foreign = IsForeign(field);
-    std::vector<std::tuple<const ChangeBatch*, int64_t, int32_t, const Error*>> lost;
+    std::vector<std::tuple<const ChangesPtr*, int64_t, int32_t, const Error*>> lost;
     for (const int32_t key : survivors_) {
       const Origin origin = is_foreign                        ? Origin{.stored_key = key}
                             : traced != folded_.origins.end() ? traced->second[key]
@@ -107,7 +107,7 @@ class Filler {
     }
     if (!lost.empty()) {
       const auto [batch, offset, key, reason] = std::ranges::min(lost);
-      throw LostValue(reason != nullptr ? *reason : LackOf(field, key), batch->stream, offset);
+      throw LostValue(reason != nullptr ? *reason : LackOf(field, key), (*batch)->stream, offset);
     }
     if (key_part != nullptr) return KeyColumn(*key_part);
     return TakeRows(*Unwrap(arrow::Concatenate(choices)), picks);
@@ -132,6 +132,12 @@ class Filler {
 };
 
 }  // namespace
+
+std::vector<std::string> ColumnsLackedBy(const iceberg::Type& writer_row, const iceberg::Type& table_row) {
+  std::vector<std::string> names = table_row.ChildNames();
+  std::erase_if(names, [&](const std::string& name) { return writer_row.Child(name) != nullptr; });
+  return names;
+}
 
 FoldedChanges FillIn(const FoldedChanges& folded, const FillContext& context) { return Filler(folded, context).Fill(); }
 

@@ -24,7 +24,15 @@ struct FillContext {
   std::vector<std::string> foreign;
   // Reads some columns of the stored rows that have these sorted keys.
   std::function<StoredRows(std::span<const Key> keys, const iceberg::Type& columns)> read;
+
+  // Whether FillIn has anything to do for these changes.
+  bool IsNeededFor(const FoldedChanges& folded) const {
+    return !folded.keys.empty() && (!folded.origins.empty() || !foreign.empty());
+  }
 };
+
+// The names of the columns of `table_row` that `writer_row` does not have. See FillContext::foreign.
+std::vector<std::string> ColumnsLackedBy(const iceberg::Type& writer_row, const iceberg::Type& table_row);
 
 // Thrown when a change leaves a value unchanged, or deletes a row, that neither the table nor an earlier change has.
 // `stream` and `offset` identify the change's record, so that the records before it can still be committed.

@@ -4,8 +4,10 @@
 
 #include <numeric>
 #include <ranges>
+#include <set>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/projection.h"
 #include "table/write/key_sort.h"
@@ -23,24 +25,118 @@ struct Touch {
   int32_t value;  // A row of the key values, where new rows come before old keys.
 };
 
+int64_t MemoryOf(const ChangeBatch& batch) {
+  // Even an array of one row has its headers and its least buffers.
+  return BytesOf(*batch.rows) + (batch.old_keys ? BytesOf(*batch.old_keys) : 0) +
+         kBytesPerStep * std::ssize(batch.steps) + 512L * batch.rows->num_columns();
+}
+
+// Whether the batches can be one, whose changes keep their numbers. A batch that both appends and deletes whole rows
+// cannot say in what order, and one batch names only one stream for its unchanged values.
+bool CanMerge(std::span<const ChangesPtr> batches) {
+  const ChangeBatch& first = *batches[0];
+  std::set<std::string_view> streams;
+  for (const ChangesPtr& batch : batches) {
+    if (batch->rows->schema() != first.rows->schema() || batch->steps.empty() != first.steps.empty()) return false;
+    if (batch->steps.empty() ? batch->old_keys != nullptr : batch->old_keys->schema() != first.old_keys->schema())
+      return false;
+    if (!batch->unchanged.empty()) streams.insert(batch->stream);
+  }
+  return streams.size() <= 1;
+}
+
+ChangeBatch Merged(std::span<const ChangesPtr> batches) {
+  ChangeBatch merged{.truncates = batches[0]->truncates, .stream = batches[0]->stream};
+  std::vector<BatchPtr> rows;
+  std::vector<BatchPtr> old_keys;
+  int32_t first_row = 0;
+  int32_t first_old_key = 0;
+  const auto shifted = [](int32_t index, int32_t by) { return index == ChangeBatch::kNone ? index : index + by; };
+  for (const ChangesPtr& batch : batches) {
+    for (const auto [old_key, row] : batch->steps)
+      merged.steps.push_back({shifted(old_key, first_old_key), shifted(row, first_row)});
+    for (const int32_t row : batch->new_rows) merged.new_rows.push_back(first_row + row);
+    for (const auto& [column, marks] : batch->unchanged) {
+      merged.stream = batch->stream;
+      for (const ChangeBatch::Unchanged& mark : marks) merged.unchanged[column].emplace_back(mark).row += first_row;
+    }
+    first_row += static_cast<int32_t>(rows.emplace_back(batch->rows)->num_rows());
+    if (batch->old_keys) first_old_key += static_cast<int32_t>(old_keys.emplace_back(batch->old_keys)->num_rows());
+  }
+  // The batches' own schemas are kept, since they are compared by address.
+  const auto joined = [](const std::vector<BatchPtr>& parts) {
+    const BatchPtr whole = Concatenate(parts[0]->schema(), parts);
+    return arrow::RecordBatch::Make(parts[0]->schema(), whole->num_rows(), whole->column_data());
+  };
+  merged.rows = joined(rows);
+  if (!old_keys.empty()) merged.old_keys = joined(old_keys);
+  return merged;
+}
+
+ChangeBatch WithoutFirst(ChangeBatch batch, int64_t count) {
+  batch.truncates = false;
+  if (batch.steps.empty()) {
+    batch.rows = batch.rows->Slice(count);
+  } else {
+    batch.steps.erase(batch.steps.begin(), batch.steps.begin() + count);
+  }
+  return batch;
+}
+
 }  // namespace
 
 void PendingChanges::Add(ChangeBatch batch) {
-  if (batch.truncates) {
+  Append(std::make_shared<const ChangeBatch>(std::move(batch)));
+  MergeSmallBatches();
+}
+
+void PendingChanges::Append(ChangesPtr batch) {
+  if (batch->truncates) {
     *this = {};
     truncates_ = true;
   }
-  bytes_ +=
-      BytesOf(*batch.rows) + (batch.old_keys ? BytesOf(*batch.old_keys) : 0) + kBytesPerStep * std::ssize(batch.steps);
-  // Even an array of one row has its headers and its least buffers.
-  bytes_ += 512L * batch.rows->num_columns();
+  bytes_ += MemoryOf(*batch);
+  size_ += batch->size();
   batches_.push_back(std::move(batch));
+}
+
+void PendingChanges::MergeSmallBatches() {
+  constexpr size_t kRunLength = 16;
+  constexpr int64_t kMergedChangesMax = 2048;
+  if (batches_.size() < kRunLength) return;
+  const std::span run = std::span(batches_).last(kRunLength);
+  int64_t changes = 0;
+  for (const ChangesPtr& batch : run) changes += batch->size();
+  if (changes > kMergedChangesMax || !CanMerge(run)) return;
+  int64_t bytes = 0;
+  for (const ChangesPtr& batch : run) bytes += MemoryOf(*batch);
+  if (bytes > 2 * kMiB) return;
+  const auto merged = std::make_shared<const ChangeBatch>(Merged(run));
+  bytes_ += MemoryOf(*merged) - bytes;
+  batches_.resize(batches_.size() - kRunLength);
+  batches_.push_back(merged);
+}
+
+PendingChanges PendingChanges::From(int64_t first, int64_t bytes_max) const {
+  PendingChanges rest;
+  for (const ChangesPtr& batch : batches_) {
+    if (first <= 0) {
+      rest.Append(batch);
+    } else if (first < batch->size()) {
+      rest.Append(std::make_shared<const ChangeBatch>(WithoutFirst(*batch, first)));
+    }
+    first -= batch->size();
+    if (rest.size() > 0 && rest.bytes() >= bytes_max) break;
+  }
+  return rest;
 }
 
 std::vector<BatchPtr> PendingChanges::Projected(BatchPtr ChangeBatch::* part, const Type& type) const {
   std::vector<BatchPtr> projected;
-  std::vector given(std::from_range, batches_ | std::views::transform(part));
-  std::erase(given, nullptr);
+  std::vector<BatchPtr> given;
+  for (const ChangesPtr& batch : batches_) {
+    if ((*batch).*part) given.push_back((*batch).*part);
+  }
   for (const auto& alike :
        given | std::views::chunk_by([](const BatchPtr& a, const BatchPtr& b) { return a->schema() == b->schema(); })) {
     const Projection projection(FromArrow(*alike.front()->schema()), type, Projection::Match::kByName);
@@ -50,15 +146,20 @@ std::vector<BatchPtr> PendingChanges::Projected(BatchPtr ChangeBatch::* part, co
 }
 
 void PendingChanges::Convert(const Type& row) {
-  for (size_t i = 0; BatchPtr& converted : Projected(&ChangeBatch::rows, row))
-    batches_[i++].rows = std::move(converted);
+  for (size_t i = 0; BatchPtr& converted : Projected(&ChangeBatch::rows, row)) {
+    const auto batch = std::make_shared<ChangeBatch>(*batches_[i]);
+    batch->rows = std::move(converted);
+    batches_[i++] = batch;
+  }
 }
 
 void PendingChanges::DropColumn(const std::string& name) {
-  for (ChangeBatch& batch : batches_) {
+  for (ChangesPtr& shared : batches_) {
+    ChangeBatch batch = *shared;
     const int index = batch.rows->schema()->GetFieldIndex(name);
     if (index >= 0) batch.rows = Unwrap(batch.rows->RemoveColumn(index));
     batch.unchanged.erase(name);
+    shared = std::make_shared<const ChangeBatch>(std::move(batch));
   }
 }
 
@@ -85,7 +186,8 @@ FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
   int32_t first_row = 0;
   int32_t first_old_key = row_count;
   std::vector<bool> is_new(keys.size());
-  for (const ChangeBatch& batch : batches_) {
+  for (const ChangesPtr& shared : batches_) {
+    const ChangeBatch& batch = *shared;
     for (const int32_t new_row : batch.new_rows) is_new[first_row + new_row] = true;
     for (const auto [old_key, new_row] : batch.steps) {
       const bool has_row = new_row != ChangeBatch::kNone;
@@ -115,8 +217,8 @@ FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
     if (survives[i]) folded.surviving_rows.push_back(i);
   }
 
-  for (const ChangeBatch& batch : batches_) {
-    for (const std::string& column : batch.unchanged | std::views::keys) {
+  for (const ChangesPtr& batch : batches_) {
+    for (const std::string& column : batch->unchanged | std::views::keys) {
       if (const Field* kept = row.Child(column)) folded.origins[kept->name];
     }
   }
@@ -136,7 +238,8 @@ std::vector<FoldedChanges::Origin> PendingChanges::Trace(const std::string& colu
   for (int32_t key = 0; key < std::ssize(origins) && !truncates_; ++key) origins[key].stored_key = key;
   int64_t first_row = 0;
   int64_t first_old_key = folded.rows.size();
-  for (const ChangeBatch& batch : batches_) {
+  for (const ChangesPtr& shared : batches_) {
+    const ChangeBatch& batch = *shared;
     std::vector<const ChangeBatch::Unchanged*> unchanged(batch.rows->num_rows());
     for (const auto& [name, rows] : batch.unchanged) {
       if (!absl::EqualsIgnoreCase(name, column)) continue;
@@ -149,7 +252,7 @@ std::vector<FoldedChanges::Origin> PendingChanges::Trace(const std::string& colu
       if (to == kNone) continue;
       origins[to] = unchanged[row] ? before : FoldedChanges::Origin{static_cast<int32_t>(first_row + row)};
       if (!unchanged[row] || !unchanged[row]->needs_old_row || origins[to].batch != nullptr) continue;
-      origins[to].batch = &batch;
+      origins[to].batch = &shared;
       origins[to].change = unchanged[row];
     }
     first_row += batch.rows->num_rows();

@@ -39,7 +39,13 @@ struct ChangeBatch {
   std::vector<int32_t> new_rows;  // Indexes of some `rows` whose keys are known to have had no row before.
   // For each row, a hash of its position in the source. Empty unless rows are sampled by position.
   std::vector<uint64_t> position_hashes;
+
+  // The number of changes: the steps, or in a table without a key, the rows that are appended or deleted.
+  int64_t size() const {
+    return steps.empty() ? rows->num_rows() + (old_keys ? old_keys->num_rows() : 0) : std::ssize(steps);
+  }
 };
+using ChangesPtr = std::shared_ptr<const ChangeBatch>;
 
 // The net effect of a sequence of changes: for each key, only its last version.
 struct FoldedChanges {
@@ -47,8 +53,9 @@ struct FoldedChanges {
   struct Origin {
     int32_t row = ChangeBatch::kNone;         // An index into `rows`.
     int32_t stored_key = ChangeBatch::kNone;  // An index into `keys`: the value is in that key's stored row.
-    // The first change that requires the value to exist, and its batch. Null if no change does.
-    const ChangeBatch* batch = nullptr;
+    // The first change that requires the value to exist, and its batch. Null if no change does. `batch` points into
+    // PendingChanges::batches, so an earlier batch has a lower address.
+    const ChangesPtr* batch = nullptr;
     const ChangeBatch::Unchanged* change = nullptr;
   };
 
@@ -65,9 +72,10 @@ struct FoldedChanges {
 };
 
 // The changes that wait for a commit. They refer to rows by key and not by position, so no other commit can invalidate
-// them.
+// them. A copy shares the batches, which never change, so it is cheap and another thread may read it.
 class PendingChanges {
  public:
+  // Appends a batch. Runs of small batches are merged, since each batch has a fixed price in memory.
   void Add(ChangeBatch batch);
   // Converts the rows to another type now. Throws, changing nothing, if a value would be lost.
   void Convert(const iceberg::Type& row);
@@ -80,9 +88,15 @@ class PendingChanges {
   bool empty() const { return batches_.empty(); }
   // An estimate of the memory that the changes take, including what committing them will need.
   int64_t bytes() const { return bytes_; }
-  const std::vector<ChangeBatch>& batches() const { return batches_; }
+  const std::vector<ChangesPtr>& batches() const { return batches_; }
+  // The number of changes, as ChangeBatch::size counts them.
+  int64_t size() const { return size_; }
+  // The changes from number `first` on, in whole batches until they take `bytes_max`.
+  PendingChanges From(int64_t first, int64_t bytes_max = INT64_MAX) const;
 
  private:
+  void Append(ChangesPtr batch);
+  void MergeSmallBatches();
   std::vector<BatchPtr> Projected(BatchPtr ChangeBatch::* part, const iceberg::Type& type) const;
 
   // Follows each key through the steps to find where its final value of `column` comes from.
@@ -90,7 +104,8 @@ class PendingChanges {
                                            std::span<const int32_t> key_of_value) const;
 
   bool truncates_ = false;
-  std::vector<ChangeBatch> batches_;
+  std::vector<ChangesPtr> batches_;
+  int64_t size_ = 0;
   int64_t bytes_ = 0;
 };
 

@@ -8,9 +8,24 @@
 namespace meltrun::table {
 namespace {
 
+// A key may match many dead rows, so keys are sought in lots of this many.
+constexpr size_t kLotKeys = 64 * kKiB;
+
 bool IsOfSameTask(const KeyIndex::Match& a, const KeyIndex::Match& b) { return a.task == b.task; }
 
 }  // namespace
+
+void RowDeleter::AddPositionsOf(std::span<const Key> keys, std::map<std::string, iceberg::Bitmap>& positions) {
+  const std::vector<FileTask> tasks = CurrentTasks(table_);
+  for (const auto& lot : keys | std::views::chunk(kLotKeys)) {
+    std::map<uint32_t, std::vector<uint32_t>> by_task;
+    for (const KeyIndex::Match& match : index_.Find(tasks, lot)) by_task[match.task].push_back(match.position);
+    for (auto& [task, found] : by_task) {
+      std::ranges::sort(found);
+      positions[tasks[task].file->path] |= iceberg::Bitmap(found.size(), found.data());
+    }
+  }
+}
 
 void RowDeleter::Begin(std::vector<FileTask> live) {
   tasks_ = std::move(live);
@@ -74,8 +89,6 @@ StoredRows RowDeleter::Read(std::span<const Key> keys, const iceberg::Type& colu
 
 std::vector<int64_t> RowDeleter::Delete(std::span<const Key> keys) {
   std::vector<int64_t> row_ids(keys.size(), kInheritedRowId);
-  // A key may match many dead rows, so they are sought in lots.
-  constexpr size_t kLotKeys = 64 * kKiB;
   for (size_t first = 0; first < keys.size(); first += kLotKeys) {
     const std::vector<KeyIndex::Match> matches = Find(keys.subspan(first, std::min(kLotKeys, keys.size() - first)));
     for (const auto& own : matches | std::views::chunk_by(IsOfSameTask)) {

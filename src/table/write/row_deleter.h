@@ -18,6 +18,10 @@ class RowDeleter {
 
   KeyIndex& index() { return index_; }
 
+  // Adds where the table's current snapshot has rows, dead or alive, with one of the sorted `keys`, by the data files'
+  // paths. It is no part of a commit attempt.
+  void AddPositionsOf(std::span<const Key> keys, std::map<std::string, iceberg::Bitmap>& positions);
+
   // `live` are the data files of the snapshot that the commit builds on.
   void Begin(std::vector<FileTask> live);
   // Makes the rows of a data file that this commit adds visible to later calls.

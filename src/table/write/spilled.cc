@@ -13,7 +13,8 @@ Spill::Piece KeepValues(Spill& spill, const std::vector<T>& values) {
 }  // namespace
 
 SpilledChanges::SpilledChanges(Spill& spill, const PendingChanges& changes) {
-  for (const ChangeBatch& batch : changes.batches()) {
+  for (const ChangesPtr& shared : changes.batches()) {
+    const ChangeBatch& batch = *shared;
     Part& part = parts_.emplace_back(ChangeBatch{.truncates = batch.truncates, .stream = batch.stream},
                                      SpilledBatch(spill, *batch.rows), std::nullopt, KeepValues(spill, batch.steps));
     if (batch.old_keys) part.old_keys.emplace(spill, *batch.old_keys);

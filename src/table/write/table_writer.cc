@@ -64,6 +64,7 @@ TableWriter::TableWriter(Table& table, Options options)
       options_(std::move(options)),
       row_(table.exists() ? table.metadata().schema().row : Type::Struct({})) {
   if (table.exists()) RequireWritable(table.metadata());
+  StartNewTail();
 }
 
 void TableWriter::Reshape(const Type& row, const std::vector<std::string>& key, Annotate annotate) {
@@ -82,6 +83,7 @@ void TableWriter::Reshape(const Type& row, const std::vector<std::string>& key, 
   row_ = std::move(storable);
   key_ = key;
   annotate_ = std::move(annotate);
+  StartNewTail();
 }
 
 void TableWriter::DropColumn(const std::string& name, std::function<bool(const Properties&)> is_done) {
@@ -93,12 +95,17 @@ void TableWriter::DropColumn(const std::string& name, std::function<bool(const P
   pending_.DropColumn(name);
   for (SpilledChanges& spilled : spilled_) spilled.DropColumn(name);
   drops_[name] = std::move(is_done);
+  StartNewTail();
 }
 
-void TableWriter::ApplyDrops(TableMetadata& table) const {
+WriterSchema TableWriter::CurrentSchema() const {
+  WriterSchema schema{row_, key_, options_.owns_schema, options_.is_partial};
+  if (!table_.exists()) return schema;
   for (const auto& [name, is_done] : drops_) {
-    if (!is_done(table.properties)) iceberg::DropColumn(table, name);
+    const Field* column = table_.metadata().schema().row.Child(name);
+    if (column != nullptr && !is_done(table_.metadata().properties)) schema.dropped_ids.push_back(column->id);
   }
+  return schema;
 }
 
 // A rewrite matches columns by name, so it would copy a dropped column's values into its successor.
@@ -106,7 +113,7 @@ void TableWriter::CommitDrops() {
   if (drops_.empty() || !table_.exists()) return;
   table::Commit(table_, [&] {
     Change change{.metadata = table_.metadata()};
-    ApplyDrops(change.metadata);
+    WriterSchema{.dropped_ids = CurrentSchema().dropped_ids}.ApplyTo(change.metadata);
     return change;
   });
   drops_.clear();
@@ -138,7 +145,10 @@ TableMetadata TableWriter::Draft() const {
 
 void TableWriter::Add(ChangeBatch batch) {
   Invariant(!load_);
-  if (batch.truncates) spilled_.clear();
+  if (batch.truncates) {
+    spilled_.clear();
+    StartNewTail();
+  }
   truncates_ |= batch.truncates;
   pending_.Add(std::move(batch));
 }
@@ -160,6 +170,45 @@ void TableWriter::Spill() {
   if (pending_.empty()) return;
   CreateEmpty();
   spilled_.emplace_back(*table_.environment().spill, std::exchange(pending_, {}));
+  StartNewTail();
+}
+
+bool TableWriter::ChangesMetadata() const {
+  const TableMetadata next = NextMetadata();
+  return next.current_schema_id != table_.metadata().current_schema_id ||
+         next.properties != table_.metadata().properties;
+}
+
+void TableWriter::StartNewTail() {
+  tail_id_ = RandomPositiveInt64();
+  replaced_.reset();
+}
+
+Tail TableWriter::MakeTail() const {
+  const Snapshot* snapshot = table_.current_snapshot();
+  const bool is_resolved =
+      replaced_ && snapshot != nullptr && replaced_->snapshot_id == snapshot->id && resolved_count_ == pending_.size();
+  return {
+      .id = tail_id_, .schema = CurrentSchema(), .changes = pending_, .replaced = is_resolved ? replaced_ : nullptr};
+}
+
+void TableWriter::FindReplacedRows() {
+  const Snapshot* snapshot = table_.current_snapshot();
+  if (key_.empty() || options_.deletes != DeleteMode::kPosition || snapshot == nullptr || truncates_) return;
+  if (!replaced_ || replaced_->snapshot_id != snapshot->id) {
+    replaced_ = std::make_shared<const ReplacedRows>(snapshot->id);
+    resolved_count_ = 0;
+  }
+  if (resolved_count_ == pending_.size()) return;
+  const TableMetadata next = NextMetadata();
+  const Type key = KeyNamed(next, key_);
+  const PendingChanges unresolved = pending_.From(resolved_count_);
+  if (const FoldedChanges folded = unresolved.Fold(key, key); !folded.replacing_values.empty()) {
+    const auto replaced = std::make_shared<ReplacedRows>(*replaced_);
+    Deleter(next).AddPositionsOf(folded.keys, replaced->positions);
+    replaced_ = replaced;
+  }
+  resolved_count_ = pending_.size();
 }
 
 void TableWriter::CreateEmpty() {
@@ -182,7 +231,7 @@ void TableWriter::CommitTogether(const std::vector<Move>& moves) {
     // A row to remove may be among those that are added, which only rounds can see.
     const bool removes_rows =
         writer.key_.empty() && std::ranges::any_of(writer.pending_.batches(),
-                                                   [](const ChangeBatch& batch) { return batch.old_keys != nullptr; });
+                                                   [](const ChangesPtr& batch) { return batch->old_keys != nullptr; });
     if (removes_rows || !writer.spilled_.empty()) writer.Spill();
     proposals.emplace_back(&writer.table_, [&] {
       try {
@@ -204,6 +253,7 @@ void TableWriter::CommitTogether(const std::vector<Move>& moves) {
     writer.load_.reset();
     writer.spilled_.clear();
     writer.pending_ = {};
+    writer.StartNewTail();
     const Staged staged = std::exchange(writer.staged_, {});
     if (writer.options_.deletes == DeleteMode::kPosition) writer.Index(staged, writer.table_.metadata());
   }
@@ -211,13 +261,8 @@ void TableWriter::CommitTogether(const std::vector<Move>& moves) {
 
 TableMetadata TableWriter::NextMetadata() const {
   TableMetadata table = table_.exists() ? table_.metadata() : Draft();
-  if (options_.owns_schema) {
-    ConformSchema(table, row_, key_);
-    table.properties.erase(kKeyProperty);
-  } else if (table_.exists()) {
-    ApplyDrops(table);
-    table = Widened(std::move(table), row_);
-  }
+  if (options_.owns_schema || table_.exists()) CurrentSchema().ApplyTo(table);
+  if (options_.owns_schema) table.properties.erase(kKeyProperty);
   if (annotate_) annotate_(table.properties);
   if (!key_.empty() && table.schema().identifier_ids.empty()) SetKeyProperty(table, key_);
   return table;
@@ -277,16 +322,14 @@ void TableWriter::StageAll(Change& change) {
     Index(round, change.metadata);
     const BatchPtr& removed = round.folded->key_values;
     if (key_.empty() && removed && !deleter.DeleteOneEach(KeysOf(removed->columns())))
-      throw LostValue(Error("a row that was deleted is not in the table"), changes.batches().back().stream, 0);
+      throw LostValue(Error("a row that was deleted is not in the table"), changes.batches().back()->stream, 0);
   }
 }
 
 TableWriter::FoldedPtr TableWriter::Complete(const FoldedPtr& given, const Change& change) {
   FillContext context{change.metadata.schema().row, KeyNamed(change.metadata, key_)};
-  for (const Field& field : context.row.fields) {
-    if (options_.is_partial && row_.Child(field.name) == nullptr) context.foreign.push_back(field.name);
-  }
-  if (given->keys.empty() || (given->origins.empty() && context.foreign.empty())) return given;
+  if (options_.is_partial) context.foreign = ColumnsLackedBy(row_, context.row);
+  if (!context.IsNeededFor(*given)) return given;
   context.read = [&](std::span<const Key> keys, const Type& columns) -> StoredRows {
     if (has_old_rows()) return DeleterFor(change).Read(keys, columns);
     return {Concatenate(ToArrow(columns), {}), std::vector(keys.size(), ChangeBatch::kNone)};

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "table/commit/change.h"
+#include "table/live/tail.h"
 #include "table/write/bulk_load.h"
 #include "table/write/key_columns.h"
 #include "table/write/partitioned.h"
@@ -71,7 +72,19 @@ class TableWriter {
   bool has_pending() const { return !pending_.empty() || !spilled_.empty() || load_ || truncates_; }
   // The memory that pending changes take. Spilled changes do not count.
   int64_t pending_bytes() const { return pending_.bytes(); }
+  // Whether the next commit would change the table's schema or properties. The table must exist.
+  bool ChangesMetadata() const;
 
+  // Whether a Tail can show all that is pending, which it cannot once changes are spilled or written.
+  bool has_tail() const { return spilled_.empty() && !load_ && (!truncates_ || !pending_.empty()); }
+  // The pending changes as a Tail with no advances. The table must exist.
+  Tail MakeTail() const;
+  // Finds the rows of the table's snapshot that the pending changes replace, for the tails that are made before either
+  // changes. It looks up only the keys that are new since the last call, but may first have to build the key index.
+  void FindReplacedRows();
+
+  // Creates the table without rows, unless it exists.
+  void CreateEmpty();
   // Commits the pending changes with `advances`, creating the table if it is absent. After any exception other than
   // LostValue, the writer must not be used again.
   void Commit(const std::vector<Advance>& advances) { CommitTogether({{this, advances}}); }
@@ -94,9 +107,10 @@ class TableWriter {
   iceberg::TableMetadata Draft() const;
   // The table's metadata with this writer's schema and property changes applied.
   iceberg::TableMetadata NextMetadata() const;
-  void CreateEmpty();
   void CreateIfCatalogMust();
-  void ApplyDrops(iceberg::TableMetadata& table) const;
+  WriterSchema CurrentSchema() const;
+  // Says that the pending changes have been altered, and not just added to.
+  void StartNewTail();
   void CommitDrops();
   // Makes one attempt's change for the table's current version.
   Change Prepare();
@@ -126,6 +140,9 @@ class TableWriter {
   PendingChanges pending_;
   Staged staged_;
   int64_t staged_ms_ = 0;
+  int64_t tail_id_ = 0;
+  std::shared_ptr<const ReplacedRows> replaced_;  // What the first `resolved_count_` pending changes replace.
+  int64_t resolved_count_ = 0;
   bool is_deleting_ = false;  // Whether RowDeleter::Begin has been called in this attempt.
 };
 

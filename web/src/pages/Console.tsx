@@ -35,6 +35,11 @@ function Result({ answer }: { answer: Answer }) {
         </Note>
       }
     >
+      {answer.notices.map((notice) => (
+        <Alert key={notice} color="yellow" mb="sm">
+          {notice}
+        </Alert>
+      ))}
       <Rows rows={answer.rows} columns={columns} empty="No row matches." />
     </Section>
   );
