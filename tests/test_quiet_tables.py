@@ -131,10 +131,11 @@ def test_a_topic_may_drop_the_records_that_a_quiet_table_had_no_use_for(meltrun,
     meltrun.configure(pipeline(kafka.url(topic), None, name=topic, freshness="100ms") + "".join(routes) + NO_OPTIMIZER)
     process = await_writer(meltrun, meltrun.serve("run"))
     eventually(lambda: kafka.group_offsets(f"meltrun-{topic}", topic) == [2])
-    before = written(meltrun)
     for n in range(1, 4):
         send("orders", n, n + 1)
         assert commit(meltrun) == numbered(n + 1)
+        if n == 1:  # That commit has removed the quiet table's voucher for the other, which now exists.
+            before = written(meltrun)
     eventually(lambda: kafka.group_offsets(f"meltrun-{topic}", topic) == [5])
     eventually(lambda: meltrun.json("pipeline", "status")[0]["lag"] == 0)
     {"stop": meltrun.stop, "kill": kill}[end](process)

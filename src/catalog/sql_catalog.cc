@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/meter.h"
 #include "catalog/metadata_files.h"
+#include "catalog/metering.h"
 
 namespace meltrun::catalog {
 namespace {
@@ -171,7 +172,10 @@ bool SqlCatalog::TransactOrThrow(const std::function<bool()>& work) {
 
 CommitResult SqlCatalog::Commit(std::vector<TableUpdate> updates) {
   std::vector<TableVersion> versions(updates.size());
-  ForEachWaiting(updates.size(), [&](size_t i) { versions[i] = WriteVersion(store_, updates[i]); });
+  ForEachWaiting(updates.size(), [&](size_t i) {
+    const Charging charging(MeterFor(updates[i].name));
+    versions[i] = WriteVersion(store_, updates[i]);
+  });
   // By name, so that two transactions cannot each wait for the other.
   std::vector order(std::from_range, std::views::iota(size_t{0}, updates.size()));
   std::ranges::sort(order, {}, [&](size_t i) { return updates[i].name; });
@@ -185,6 +189,7 @@ CommitResult SqlCatalog::Commit(std::vector<TableUpdate> updates) {
     return !SelectTables("1", "AND metadata_location = $2", {location}).empty();
   };
   ForEachWaiting(updates.size(), [&](size_t i) {
+    const Charging charging(MeterFor(updates[i].name));
     if (result.outcome == Outcome::kCommitted) TidyAfterCommit(store_, updates[i], versions[i], is_in_use);
     if (result.outcome == Outcome::kConflict) store_.Delete(versions[i].metadata_location);
   });

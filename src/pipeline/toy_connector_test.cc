@@ -50,7 +50,7 @@ class Toy : public testing::Test, public test::Warehouse {
     return driver.report();
   }
   StoredPipeline Stored() const { return StoredPipeline::FindAll(environment).at("toy"); }
-  Json Status() const { return service::StatusOf(Stored(), *toy.connector); }
+  Json Status() const { return service::StatusOf(Stored(), toy.connector->address()); }
 
   PipelineDefinition toy{.name = "toy",
                          .connector = std::make_shared<ToyConnector>(),

@@ -112,17 +112,18 @@ class Referee {
   void CheckQuietRanges() {
     if (world_.has_ended()) return;
     pipelines_.Refresh();
-    for (const auto& [number, table] : std::views::enumerate(tables_)) {
-      if (pipelines_.QuietRangesOf(table).empty()) continue;
-      const Model::Offsets stored = OffsetsOf(number);
-      const Model::Offsets resumed = ResumedOffsetsOf(number);
-      if (resumed == stored) continue;
-      ++world_.tally["a quiet range counts"];
-      world_.Require(HasSameRows(table.name(), stored, resumed), [&] {
-        return fmt::format("{} counts as quiet from {} to {}", table.name().ToString(), stored, resumed);
-      });
-      for (auto&& [furthest, offset] : std::views::zip(furthest_[table.name()], resumed))
-        furthest = std::max(furthest, offset);
+    for (const table::Table& table : tables_) {
+      for (const auto& [stream, range] : pipelines_.QuietRangesOf(table)) {
+        const Model::Offsets from = OffsetsIn({{stream, range.from}});
+        const Model::Offsets to = OffsetsIn({{stream, range.to}});
+        ++world_.tally["a quiet range counts"];
+        world_.Require(HasSameRows(table.name(), from, to), [&] {
+          return fmt::format("{} counts as quiet from {} to {}", table.name().ToString(), from, to);
+        });
+        for (auto&& [furthest, start, end] : std::views::zip(furthest_[table.name()], from, to)) {
+          if (start <= furthest) furthest = std::max(furthest, end);
+        }
+      }
     }
   }
 

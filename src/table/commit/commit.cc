@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/meter.h"
 #include "base/random.h"
+#include "catalog/metering.h"
 #include "table/claims.h"
 #include "table/commit/positions.h"
 #include "table/commit/snapshot_writer.h"
@@ -78,11 +79,6 @@ iceberg::Snapshot NextSnapshot(const Table& table, Change& change) {
   return positions ? WriteSnapshotWithPositions(table, change, *positions) : WriteSnapshot(table, change);
 }
 
-// The table of pipelines is shared, so its commits are charged to each pipeline as a whole.
-MeterPtr MeterFor(const Table& table) {
-  return table.name() == catalog::PipelinesTableName() ? CurrentMeter() : MeterOfTable(table.name().ToString());
-}
-
 // Calls `work` for 0 to count-1 in parallel. On a remote store, work on a table like `first` mostly waits.
 void ForEachTable(const Table& first, size_t count, const std::function<void(size_t)>& work) {
   if (count > 1 && first.IsRemote()) return ForEachWaiting(count, work);
@@ -90,7 +86,7 @@ void ForEachTable(const Table& first, size_t count, const std::function<void(siz
 }
 
 void CountCommit(const Table& table, const Change& change) {
-  const Charging charging(MeterFor(table));
+  const Charging charging(MeterFor(table.name()));
   Count(Counter::kCommits);
   // Vectors share a file.
   const std::set<std::string_view> paths(std::from_range,
@@ -103,7 +99,7 @@ void CountCommit(const Table& table, const Change& change) {
 }
 
 catalog::TableUpdate Apply(const Table& table, Change& change) {
-  const Charging charging(MeterFor(table));
+  const Charging charging(MeterFor(table.name()));
   iceberg::TableMetadata& next = change.metadata;
   RequireWritable(next);
   const int64_t now_ms = table.environment().clock.NowMs();
@@ -214,7 +210,7 @@ bool Commit(std::span<const Proposal> proposals) {
     catalog::CommitResult result;
     try {
       ForEachTable(*tables[0], tables.size(), [&](size_t i) {
-        const Charging charging(MeterFor(*tables[i]));
+        const Charging charging(MeterFor(tables[i]->name()));
         prepared[i] = proposals[i].prepare();
       });
       std::vector<TableChange> changes;

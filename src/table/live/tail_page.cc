@@ -145,15 +145,20 @@ std::string TailPage::Encode() const {
 TailPage TailPage::Decode(const BufferPtr& bytes) {
   PartReader parts(bytes);
   const Json header = ParseJson(std::string_view(*parts.Next()));
-  TailPage page{{.table_uuid = header.at("uuid"),
-                 .sequence_number = header.at("sequence_number"),
-                 .id = header.at("id"),
-                 .schema = {iceberg::TypeFromJson(header.at("row")), header.at("key"), header.at("owns_schema"),
-                            header.at("is_partial"), header.at("dropped_ids")}},
-                header.at("first"),
-                header.at("total_size"),
-                header.at("total_bytes")};
+  // Member by member, since GCC 15 destroys those of a nested initializer twice if a later one throws.
+  TailPage page;
+  header.at("first").get_to(page.first);
+  header.at("total_size").get_to(page.total_size);
+  header.at("total_bytes").get_to(page.total_bytes);
   Tail& tail = page.tail;
+  header.at("uuid").get_to(tail.table_uuid);
+  header.at("sequence_number").get_to(tail.sequence_number);
+  header.at("id").get_to(tail.id);
+  tail.schema.row = iceberg::TypeFromJson(header.at("row"));
+  header.at("key").get_to(tail.schema.key);
+  header.at("owns_schema").get_to(tail.schema.owns_schema);
+  header.at("is_partial").get_to(tail.schema.is_partial);
+  header.at("dropped_ids").get_to(tail.schema.dropped_ids);
   for (const Json& advance : header.at("advances"))
     tail.advances.push_back({advance.at(0), advance.at(1), advance.at(2)});
   if (header.contains("replaced_in")) {

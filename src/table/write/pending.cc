@@ -35,11 +35,13 @@ int64_t MemoryOf(const ChangeBatch& batch) {
 // cannot say in what order, and one batch names only one stream for its unchanged values.
 bool CanMerge(std::span<const ChangesPtr> batches) {
   const ChangeBatch& first = *batches[0];
+  const auto are_alike = [](const BatchPtr& one, const BatchPtr& other) {
+    return one->schema()->Equals(*other->schema(), /*check_metadata=*/true);
+  };
   std::set<std::string_view> streams;
   for (const ChangesPtr& batch : batches) {
-    if (batch->rows->schema() != first.rows->schema() || batch->steps.empty() != first.steps.empty()) return false;
-    if (batch->steps.empty() ? batch->old_keys != nullptr : batch->old_keys->schema() != first.old_keys->schema())
-      return false;
+    if (!are_alike(batch->rows, first.rows) || batch->steps.empty() != first.steps.empty()) return false;
+    if (batch->steps.empty() ? batch->old_keys != nullptr : !are_alike(batch->old_keys, first.old_keys)) return false;
     if (!batch->unchanged.empty()) streams.insert(batch->stream);
   }
   return streams.size() <= 1;
