@@ -14,7 +14,7 @@ from contextlib import chdir
 import pytest
 
 from changes import SHOP_SCHEMA, create, delete, event, replay, shop_events, update
-from harness import TABLE, TIMEOUT_S, Meltrun, eventually, unordered
+from harness import TABLE, TIMEOUT_S, Meltrun, eventually, lines, unordered
 from peers import duckdb_rows, pyiceberg_rows
 from servers import HOST, free_ports
 from tails import (
@@ -239,6 +239,7 @@ def test_with_live_off_only_a_sync_shows_later_rows(meltrun):
     assert synced(meltrun) == committed(meltrun) == numbered(2)
     kill(process)
     assert read(meltrun) == (numbered(2), "")
+    assert "cannot sync" in meltrun.fail("scan", TABLE, "--sync")
 
 
 def test_a_sync_waits_for_a_table_that_does_not_exist_yet(meltrun):
@@ -393,6 +394,62 @@ def test_without_its_writer_a_table_is_read_as_of_its_last_commit(meltrun, fate)
         assert "cannot sync" in meltrun.fail("sql", f"SET sync = true; {COUNT}")
         follow(meltrun, [])
     assert read(meltrun, "--sync") == (numbered(2), "")
+
+
+def test_a_pipeline_of_another_warehouse_is_not_taken_for_this_ones(meltrun):
+    other = Meltrun(meltrun.folder)
+    other.environment["MELTRUN_WAREHOUSE"] = "other"
+    other.services = meltrun.services
+    processes = []
+    for one, name in ((meltrun, "orders"), (other, "items")):
+        one.environment["MELTRUN_CACHE_DIR"] = "shared"
+        source = add(one, [of_table(name, create(id=1))], name)
+        processes.append(one.serve("ingest", source, "--table", "shop.{table}", "--name=shop", *KEY, *LAZY))
+        await_writer(one, processes[-1], f"shop.{name}")
+        add(one, [of_table(name, create(id=2))], name)
+    assert commit(meltrun) == synced(other, table="shop.items") == [{"id": 1}, {"id": 2}]
+    assert committed(other, "shop.items") == [{"id": 1}]
+    kill(processes[0])
+    assert STALE in read(meltrun)[1]
+    assert "cannot sync" in meltrun.fail("scan", TABLE, "--sync")
+
+
+def test_a_sync_is_never_skipped_in_silence(meltrun):
+    process = with_a_tail(meltrun)
+    late = f"BEGIN; {COUNT}; SET sync = true; {COUNT}"
+    assert "before BEGIN" in meltrun.fail("sql", late)
+    kill(process)
+    assert "cannot sync" in meltrun.fail("sql", f"BEGIN; {COUNT}; COMMIT", "--sync", "--committed")
+
+
+def test_a_sync_waits_for_a_pipeline_that_was_just_resumed(meltrun):
+    with_a_tail(meltrun)
+    meltrun.run("pipeline", "pause", TABLE)
+    eventually(lambda: "is paused; to go on" in meltrun.log())
+    assert "is paused" in meltrun.fail("scan", TABLE, "--sync")
+    add(meltrun, numbered(2, 3))
+    meltrun.run("pipeline", "resume", TABLE)
+    assert synced(meltrun) == numbered(3)
+
+
+def test_rejects_are_shown_at_once_at_first_and_later_for_a_sync(meltrun):
+    follow(meltrun, numbered(1), "--on-error=reject")
+    add(meltrun, ["{bad"])
+    eventually(lambda: committed(meltrun, f"{TABLE}_rejects"))
+    add(meltrun, ["{worse"])
+    assert len(synced(meltrun, table=f"{TABLE}_rejects")) == 2
+
+
+def test_a_pipe_is_read_live_and_leaves_no_notice_at_its_end(meltrun):
+    process = meltrun.serve("ingest", "-", "--table", TABLE, *LAZY, stdin=subprocess.PIPE)
+    for n in range(2):
+        process.stdin.write(lines([{"n": n}]).encode())
+        process.stdin.flush()
+        await_writer(meltrun, process)
+    assert (live(meltrun), committed(meltrun)) == (numbered(2), numbered(1))
+    process.stdin.close()
+    assert process.wait(TIMEOUT_S) == 0
+    assert read(meltrun) == read(meltrun, "--sync") == (numbered(2), "")
 
 
 def test_a_table_that_nothing_follows_needs_no_writer(meltrun):

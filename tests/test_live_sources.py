@@ -221,6 +221,20 @@ def test_the_rows_of_a_deleted_file_do_not_wait(meltrun):
     eventually(lambda: committed(meltrun) == numbered(2))
 
 
+def test_the_rows_of_a_deleted_object_do_not_wait(meltrun, minio):
+    def put(n):
+        minio.client.put_object(Bucket=bucket, Key=f"in/{n}.jsonl", Body=lines([{"n": n}]).encode())
+
+    bucket = minio.new_bucket()
+    meltrun.use("sqlite:///catalog.db", minio)
+    put(0)
+    await_writer(meltrun, meltrun.serve("ingest", f"s3://{bucket}/in/", "--table", TABLE, *LAZY))
+    put(1)
+    assert (synced(meltrun), committed(meltrun)) == (numbered(2), numbered(1))
+    minio.client.delete_object(Bucket=bucket, Key="in/1.jsonl")
+    eventually(lambda: committed(meltrun) == numbered(2))
+
+
 def test_records_do_not_wait_until_their_topic_drops_them(meltrun, kafka):
     topic = kafka.new_topic(settings={"retention.ms": "10000"})
     process = consume(meltrun, kafka, topic)

@@ -111,11 +111,13 @@ def test_a_table_that_is_rolled_back_is_no_longer_taken_for_quiet(meltrun, datab
 
 
 def test_a_pipeline_with_a_quiet_table_can_be_dropped(meltrun, database, postgres, running):
+    assert "Drop those pipelines first" in meltrun.fail("table", "drop", "meltrun.pipelines")
     meltrun.environment["PGPASSWORD"] = postgres.password
     meltrun.run("pipeline", "drop", PIPELINE)
     assert running.wait(TIMEOUT_S) == 0
     assert database.slots() == meltrun.json("pipeline", "status") == []
     assert meltrun.run("scan", QUIET).stderr == ""
+    meltrun.run("table", "drop", "meltrun.pipelines")
     database.check("orders", "items")
 
 

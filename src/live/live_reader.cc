@@ -37,17 +37,10 @@ bool Overlap(const table::Tail& one, const table::Tail& other) {
   });
 }
 
-// A table can be read whatever a later version of meltrun has stored in it.
-std::map<std::string, ingest::PipelineState> PipelinesOf(const table::Table& table) try {
-  return ingest::PipelineState::AllIn(table.metadata().properties);
-} catch (const std::exception&) {
-  return {};
-}
-
 std::string StaleNotice(const table::Table& table, const std::string& pipeline, const std::string& excuse) {
   const int64_t commit_ms = ingest::LastCommitMs(table, pipeline).value_or(table.metadata().last_updated_ms);
   const Millis age(std::max<int64_t>(0, table.environment().clock.NowMs() - commit_ms));
-  return fmt::format("pipeline {} {}, so {} is read as of its last commit, {} ago", pipeline, excuse,
+  return fmt::format("pipeline {} {}, so its rows in {} are as of its last commit, {} ago", pipeline, excuse,
                      table.name().ToString(), FormatDuration(std::chrono::floor<std::chrono::seconds>(age)));
 }
 
@@ -93,7 +86,7 @@ void LiveReader::Pin(bool lasts) {
   const std::scoped_lock lock(mutex_);
   moment_ = {};
   Repeat([&] {
-    moment_ = {.load = environment_.catalog.Pin(lasts)};
+    moment_ = {.load = environment_.catalog.Pin(lasts), .mode = statement_.mode};
     if (lasts) LoadAllNow();
   });
   moment_.is_final = lasts;
@@ -128,6 +121,9 @@ table::LiveTable LiveReader::LoadCommitted(const catalog::TableName& name) {
 
 table::LiveTable LiveReader::Load(const catalog::TableName& name) {
   const std::scoped_lock lock(mutex_);
+  if ((statement_.mode.is_live && !moment_.mode.is_live) || (statement_.mode.syncs && !moment_.mode.syncs))
+    throw Error("the transaction has read tables already, so it cannot get later rows",
+                "Set live and sync before BEGIN.");
   const Loaded& loaded = Live(name);
   if (!statement_.mode.is_live) return {Committed(name)};
   for (const auto& [pipeline, excuse] : loaded.excuses) {
@@ -165,7 +161,7 @@ const LiveReader::Loaded& LiveReader::Live(const catalog::TableName& name) {
   if (const auto found = moment_.live.find(name); found != moment_.live.end()) return found->second;
   const TablePtr table = Committed(name);
   const Pipelines pipelines = statement_.mode.is_live || statement_.mode.syncs ? PipelinesOf(*table) : Pipelines();
-  if (statement_.syncer && !moment_.is_final && statement_.syncer->Sync(*table, pipelines)) StartOver();
+  if (statement_.syncer && statement_.syncer->Sync(*table, pipelines) && !moment_.is_final) StartOver();
   return moment_.live[name] =
              statement_.mode.is_live && !pipelines.empty() ? WithTails(table, pipelines) : Loaded{{table}};
 }
@@ -268,7 +264,8 @@ void LiveReader::TakeOffers(const table::Table& table, const std::string& pipeli
     }
     share += answer.share;
   }
-  if (state.is_live && !IsWhole(share) && best != kNotLive) loaded.excuses[pipeline] = Excuse(best, state);
+  if ((state.is_live || best > kForeign) && !IsWhole(share) && best != kNotLive)
+    loaded.excuses[pipeline] = Excuse(best, state);
 }
 
 // Tails that this reader has no memory for are committed instead.

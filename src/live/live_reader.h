@@ -38,6 +38,7 @@ class LiveReader final : public table::TableReader {
   // All that belongs to one Pin.
   struct Moment {
     catalog::Catalog::Loader load;
+    table::ReadMode mode;
     bool is_final = false;  // Whether earlier statements have used it, so that it cannot be chosen anew.
     std::map<catalog::TableName, TablePtr> committed;
     std::map<catalog::TableName, Loaded> live;

@@ -10,7 +10,7 @@ constexpr const char* kAnswerHeader = "meltrun-answer";
 constexpr auto kWantNames =
     std::to_array<std::string_view>({"nothing", "tail", "catch-up", "sync", "commit", "sync-and-commit", "load"});
 constexpr auto kStatusNames = std::to_array<std::string_view>(
-    {"gone", "foreign", "silent", "denied", "stopped", "busy", "expired", "not-live", "done"});
+    {"gone", "foreign", "silent", "denied", "stopped", "starting", "busy", "expired", "not-live", "done"});
 
 template <class Enum>
 Enum EnumNamed(std::span<const std::string_view> names, const std::string& name) {

@@ -43,14 +43,15 @@ struct Request {
 struct Answer {
   // From the least to the most telling.
   enum class Status {
-    kGone,     // Nothing listens at the address any more.
-    kForeign,  // The writer has nothing to do with this table. It may be of another warehouse.
-    kSilent,   // No answer came in time.
-    kDenied,   // The server needs a token that the reader does not have.
-    kStopped,  // The pipeline is paused or has failed.
-    kBusy,     // The pipeline has not done it yet.
-    kExpired,  // The cut that was asked for has been forgotten.
-    kNotLive,  // The pipeline runs with --live off.
+    kGone,      // Nothing listens at the address any more.
+    kForeign,   // The writer has nothing to do with this table. It may be of another warehouse.
+    kSilent,    // No answer came in time.
+    kDenied,    // The server needs a token that the reader does not have.
+    kStopped,   // The pipeline is paused or has failed.
+    kStarting,  // It is not reading its source yet, or not again after an outage.
+    kBusy,      // The pipeline has not done it yet.
+    kExpired,   // The cut that was asked for has been forgotten.
+    kNotLive,   // The pipeline runs with --live off.
     kDone,
   };
 

@@ -9,7 +9,7 @@ namespace meltrun::live {
 class Responder {
  public:
   // The pipeline must have a TailPublisher.
-  explicit Responder(const ingest::PipelineDefinition& pipeline);
+  Responder(catalog::Catalog& catalog, const ingest::PipelineDefinition& pipeline);
 
   const std::string& pipeline() const { return pipeline_; }
   // Tells this writer from all others, past and present.
@@ -20,14 +20,22 @@ class Responder {
   net::Reply Respond(const Properties& query) const;
 
  private:
-  bool IsForeign(const Request& request) const;
-  Answer GiveTail(const Request& request, const catalog::TableName& table) const;
+  bool IsRouted(const catalog::TableName& table) const;
+  bool IsRejects(const catalog::TableName& table) const;
+  std::optional<std::string> ProvenUuid(const catalog::TableName& table, const std::string& proof) const;
+  Answer AnswerFor(const Request& request) const;
+  Answer GiveTail(const Request& request, const catalog::TableName& table, const std::string& uuid) const;
   Answer MeetDemand(const Request& request) const;
+  Answer::Status WhyNotDone() const;
 
+  catalog::Catalog& catalog_;
   std::string pipeline_;
   std::string id_;
   std::vector<ingest::TableTemplate> tables_;
   std::shared_ptr<ingest::TailPublisher> publisher_;
+
+  mutable std::mutex mutex_;
+  mutable std::map<catalog::TableName, std::string> uuids_;  // As the catalog last gave them.
 };
 
 }  // namespace meltrun::live

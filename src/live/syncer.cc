@@ -9,6 +9,7 @@ std::string Excuse(Answer::Status status, const ingest::PipelineState& state) {
     case kSilent: return "does not answer";
     case kDenied: return "needs a token that may read (MELTRUN_READ_TOKEN)";
     case kStopped: return "has stopped";
+    case kStarting: return "is starting, copying or waiting for its source";
     case kBusy:
     case kExpired: return "is busy";
     case kDone: return "answers for only a part of its source";
@@ -17,8 +18,9 @@ std::string Excuse(Answer::Status status, const ingest::PipelineState& state) {
 }
 
 Error CannotSync(const std::string& pipeline, const std::string& excuse) {
-  return Error(fmt::format("cannot sync, as pipeline {} {}", pipeline, excuse),
-               "See meltrun pipeline status, or leave out --sync to read what there is.");
+  return Error(
+      fmt::format("cannot sync, as pipeline {} {}", pipeline, excuse),
+      "Start it, or leave out --sync to read what there is. If it has ended for good, use meltrun pipeline drop.");
 }
 
 Syncer::Syncer(WriterDirectory& directory, Clock& clock, bool commits)
@@ -53,6 +55,8 @@ std::map<std::string, Syncer::Outcome> Syncer::Ask(const table::Table& table,
 }
 
 bool Syncer::Sync(const table::Table& table, const std::map<std::string, ingest::PipelineState>& pipelines) {
+  constexpr int64_t kResumeWaitMs = 12'000;
+  const int64_t start_ms = clock_.NowMs();
   const size_t synced_before = synced_keys_.size();
   const std::set keys(std::from_range, pipelines | std::views::keys | std::views::transform(PipelineKey));
   for (bool is_complete = false; !std::exchange(is_complete, true);) {
@@ -62,10 +66,13 @@ bool Syncer::Sync(const table::Table& table, const std::map<std::string, ingest:
     }
     for (const auto& [name, state] : pipelines) {
       const std::string key = PipelineKey(name);
-      if (synced_keys_.contains(key) || (!state.is_live && !outcomes.contains(key))) continue;
-      // The processes of a pipeline may be sharing out its source anew.
+      if (synced_keys_.contains(key) || (!state.follows && !outcomes.contains(key))) continue;
+      // The processes of a pipeline may be sharing out its source anew, or not have seen yet that it was resumed.
       const Answer::Status best = outcomes[key].best;
-      if (best != Answer::Status::kDone || clock_.NowMs() >= deadline_ms_) throw CannotSync(name, Excuse(best, state));
+      const bool is_resuming = best == Answer::Status::kStopped && !state.is_paused && !state.has_failed &&
+                               clock_.NowMs() < start_ms + kResumeWaitMs;
+      if ((best != Answer::Status::kDone && !is_resuming) || clock_.NowMs() >= deadline_ms_)
+        throw CannotSync(name, Excuse(best, state));
       is_complete = false;
     }
     if (!is_complete) clock_.Sleep(Millis(100));

@@ -40,7 +40,7 @@ TailServer::TailServer(const table::Environment& environment, const std::vector<
                        std::function<void(const std::string&)> notify)
     : environment_(environment), notify_(std::move(notify)) {
   for (const ingest::PipelineDefinition& pipeline : pipelines) {
-    if (pipeline.options.readers) responders_.emplace_back(pipeline);
+    if (pipeline.options.readers) responders_.emplace_back(environment.catalog, pipeline);
   }
   if (responders_.empty()) return;
   KeepSockets();

@@ -9,11 +9,18 @@ namespace meltrun::live {
 Answer Writer::Ask(Request request, const std::string& table_uuid, Millis grace) const {
   if (!table_uuid.empty()) request.proof = ProofOf("reader", id, table_uuid);
   Answer answer = Answer::FromResponse(send(request.ToQuery(), request.patience + grace));
-  if (answer.page && !IsSameSecret(answer.proof, ProofOf("writer", id, table_uuid))) return {Answer::Status::kForeign};
+  const bool needs_proof = answer.page || (!table_uuid.empty() && answer.status >= Answer::Status::kStopped);
+  if (needs_proof && !IsSameSecret(answer.proof, ProofOf("writer", id, table_uuid))) return {Answer::Status::kForeign};
   return answer;
 }
 
 std::string PipelineKey(const std::string& pipeline) { return fmt::format("{:016x}", Hash64(pipeline)); }
+
+std::map<std::string, ingest::PipelineState> PipelinesOf(const table::Table& table) try {
+  return ingest::PipelineState::AllIn(table.metadata().properties);
+} catch (const std::exception&) {
+  return {};
+}
 
 std::vector<Writer> WriterDirectory::All() {
   std::vector<Writer> all = Local();
@@ -29,14 +36,21 @@ Answer AwaitDemand(const Writer& writer, Request request, const std::string& tab
   for (;;) {
     request.patience = std::clamp(Millis(deadline_ms - clock.NowMs()), Millis(0), kPatience);
     Answer answer = writer.Ask(request, table_uuid, grace);
-    if (answer.status != Answer::Status::kBusy || clock.NowMs() >= deadline_ms) return answer;
+    const bool syncs = request.want == Request::Want::kSync || request.want == Request::Want::kSyncAndCommit;
+    const bool is_coming =
+        answer.status == Answer::Status::kBusy || (syncs && answer.status == Answer::Status::kStarting);
+    if (!is_coming || clock.NowMs() >= deadline_ms) return answer;
   }
 }
 
 bool DemandOfAll(WriterDirectory& directory, Request::Want want, const table::Table& table, Millis patience) {
   Clock& clock = table.environment().clock;
   const int64_t deadline_ms = clock.NowMs() + patience.count();
-  const std::vector<Writer> writers = directory.All();
+  std::set<std::string> keys;
+  if (table.exists()) keys.insert_range(PipelinesOf(table) | std::views::keys | std::views::transform(PipelineKey));
+  if (table.exists() && keys.empty()) return false;
+  std::vector<Writer> writers = directory.All();
+  std::erase_if(writers, [&](const Writer& one) { return table.exists() && !keys.contains(one.pipeline_key); });
   std::atomic<bool> is_done = false;
   ForEachWaiting(writers.size(), [&](size_t i) {
     const Answer answer =

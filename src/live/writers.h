@@ -1,6 +1,7 @@
 #pragma once
 
 #include "live/protocol.h"
+#include "pipeline/state.h"
 
 namespace meltrun::live {
 
@@ -18,6 +19,10 @@ struct Writer {
 
 // A form of a pipeline's name that suits a file's name.
 std::string PipelineKey(const std::string& pipeline);
+
+// The pipelines that have written the table, by their names. None if a later version of meltrun has stored them in a
+// form of its own, which must not keep the table from being read.
+std::map<std::string, ingest::PipelineState> PipelinesOf(const table::Table& table);
 
 // Finds the writers that may be running. Safe for concurrent use.
 class WriterDirectory {
@@ -38,12 +43,13 @@ class WriterDirectory {
 inline constexpr Millis kPatience(500);
 inline constexpr Millis kGrace(300);
 
-// Has a writer do what `request` wants, and asks again while it is busy. Returns its last answer by `deadline_ms`.
+// Has a writer do what `request` wants, and asks again while it is busy or, for a sync, starting. Returns its last
+// answer by `deadline_ms`.
 Answer AwaitDemand(const Writer& writer, Request request, const std::string& table_uuid, Clock& clock,
                    int64_t deadline_ms, Millis grace = kGrace);
 
-// Has all the writers of a table do what `want` says, and waits up to `patience` for that. The table need not exist.
-// Returns whether any writer has done it.
+// Has all the writers of a table do what `want` says, and waits up to `patience` for that. If the table does not exist,
+// all writers are asked. Returns whether any writer has done it.
 bool DemandOfAll(WriterDirectory& directory, Request::Want want, const table::Table& table, Millis patience);
 
 }  // namespace meltrun::live

@@ -17,7 +17,6 @@ Driver::Driver(const table::Environment& environment, PipelineDefinition definit
   definition_.options.on_commit = [this, tell = definition_.options.on_commit](const table::Table& table) {
     is_registered_ |= PipelineState::In(table, definition_.name).has_value();
     snapshots_[table.name()] = table.current_snapshot() ? std::optional(table.current_snapshot()->id) : std::nullopt;
-    if (definition_.options.readers) definition_.options.readers->NoteTable(table);
     if (tell) tell(table);
   };
 }
@@ -26,7 +25,9 @@ void Driver::Describe(PipelineState& state, bool is_failure) const {
   // A mirror's address outlasts a failure, which may come of a run with a wrong one.
   if (!is_failure || !state.is_mirror) state.source_kind.clear();
   state.is_service = definition_.is_service;
-  state.is_live = definition_.options.readers && definition_.options.promises.live;
+  // A pipe that has ended has nothing more for readers to miss.
+  state.follows = definition_.options.readers && definition_.connector->can_restart();
+  state.is_live = state.follows && definition_.options.promises.live;
   state.has_failed = false;
   state.routes.clear();
   state.filters.clear();

@@ -107,17 +107,19 @@ table::Positions PipelinesTable::Extended(const table::Table& table, table::Posi
 void PipelinesTable::StoreQuietRanges(const std::string& pipeline, const std::vector<QuietUpdate>& updates) {
   Edit([&](table::Positions& entries) {
     for (const auto& [table, changed, before] : updates) {
-      QuietRanges ranges = QuietRangesIn(entries, *table);
-      for (const auto& [key, range] : changed) {
-        if (ranges.contains(key) && (!before.contains(key) || before.at(key) != ranges[key]))
-          throw table::PositionWasMoved(*table, key);
-        ranges[key] = range;
-      }
+      const QuietRanges ranges = QuietRangesIn(entries, *table);
       const table::Positions stored = StoredPositions(*table);
-      Json& entry = entries[QuietEntryKey(*table)] = {{"pipeline", pipeline}, {"ranges", Json::array()}};
-      for (const auto& [key, range] : ranges) {
-        if (stored.contains(key)) entry["ranges"].push_back(Json::array({key, range.from, range.to}));
+      Json& entry = entries[QuietEntryKey(*table)];
+      Json kept = Json::array();
+      for (const Json& range : entry.is_null() ? Json::array() : entry.at("ranges")) {
+        if (stored.contains(range.at(0)) && !changed.contains(range.at(0))) kept.push_back(range);
       }
+      for (const auto& [key, range] : changed) {
+        if (ranges.contains(key) && (!before.contains(key) || before.at(key) != ranges.at(key)))
+          throw table::PositionWasMoved(*table, key);
+        kept.push_back(Json::array({key, range.from, range.to, pipeline}));
+      }
+      entry = {{"ranges", std::move(kept)}};
     }
   });
 }
@@ -142,8 +144,22 @@ void PipelinesTable::ChangeWriters(const std::vector<WriterAddress>& added, cons
 }
 
 void PipelinesTable::Forget(const std::string& pipeline) {
-  const auto is_own = [&](const auto& entry) { return entry.second.at("pipeline") == pipeline; };
-  if (std::ranges::any_of(entries_, is_own)) Edit([&](table::Positions& entries) { std::erase_if(entries, is_own); });
+  const auto without_it = [&](table::Positions entries) {
+    for (Json& entry : entries | std::views::values) {
+      if (entry.contains("ranges"))
+        std::erase_if(entry["ranges"].get_ref<Json::array_t&>(),
+                      [&](const Json& range) { return range.at(3) == pipeline; });
+    }
+    std::erase_if(entries, [&](const auto& one) {
+      return one.second.contains("ranges") ? one.second.at("ranges").empty() : one.second.at("pipeline") == pipeline;
+    });
+    return entries;
+  };
+  if (without_it(entries_) != entries_) Edit([&](table::Positions& entries) { entries = without_it(entries); });
+}
+
+bool PipelinesTable::HasQuietRanges() const {
+  return std::ranges::any_of(entries_ | std::views::values, [](const Json& entry) { return entry.contains("ranges"); });
 }
 
 }  // namespace meltrun::ingest

@@ -39,6 +39,7 @@ class PipelinesTable {
   explicit PipelinesTable(const table::Environment& environment) : environment_(environment) { Refresh(); }
   void Refresh();
 
+  bool HasQuietRanges() const;
   QuietRanges QuietRangesOf(const table::Table& table) const;
   // `stored`, which are the positions of `table`, each moved to the end of its quiet range if it has one.
   table::Positions Extended(const table::Table& table, table::Positions stored) const;

@@ -20,8 +20,13 @@ bool IsNewTable(const Destination& table) { return table.has_changes() && !table
 
 }  // namespace
 
+ReaderLink::~ReaderLink() {
+  if (publisher_) publisher_->SetReading(false);
+}
+
 Feed::Deadlines ReaderLink::Adjust(Feed::Deadlines deadlines) {
   if (!publisher_) return deadlines;
+  publisher_->SetReading(true);
   const Millis delay = catch_up_ ? Millis(0) : publisher_->has_readers() ? kReaderDelay : kFirstReaderDelay;
   // Within a transaction there is nothing to do but wait.
   if (feed_.state() == Feed::State::kConsistent) deadlines.patience = std::min(deadlines.patience, delay);
@@ -55,7 +60,7 @@ void ReaderLink::Serve(const Commit& commit) {
     check_ms_ = NowMs() + std::clamp<int64_t>(publisher_->promises().live.value_or(Millis(0)).count() / 4, 20, 1'000);
     publisher_->ForgetOldCuts();
     CommitNewTables(commit);
-    return;
+    if (feed_.state() != Feed::State::kConsistent) return;
   }
   if (!catch_up_) return StartCatchingUp();
   if (NowMs() < catch_up_->until_ms) return;
@@ -99,15 +104,18 @@ bool ReaderLink::CommitFor(const std::vector<DemandPtr>& demands, const Commit& 
   std::set<catalog::TableName> stale;
   for (const DemandPtr& open : demands) {
     const auto& [syncs, commits_all, table] = open->demand;
-    if (commits_all || (syncs && !is_live())) return commit(nullptr);
+    // Rejects have no tail, so only a commit shows them.
+    if (commits_all || (syncs && (!is_live() || context_.pending.rejected > 0))) return commit(nullptr);
     if (table && context_.destinations.Find(*table) != nullptr && publisher_->IsTooStale(*table)) stale.insert(*table);
   }
   return stale.empty() || commit([&](const Destination& one) { return stale.contains(one.name()); });
 }
 
-// Readers find a pipeline through its tables, so a table's first changes do not wait.
+// Readers find a pipeline through its tables, so a table's first changes do not wait. Nor do the first rejects, which
+// have no tail.
 bool ReaderLink::CommitNewTables(const Commit& commit) {
   if (feed_.state() != Feed::State::kConsistent) return false;
+  if (context_.pending.rejected > 0 && context_.committed.rejected == 0) return commit(nullptr);
   const auto& all = context_.destinations.all();
   return std::ranges::none_of(all, [](const auto& one) { return IsNewTable(*one); }) || commit(IsNewTable);
 }

@@ -15,6 +15,7 @@ class ReaderLink {
   using Commit = std::function<bool(const TableChoice&)>;
 
   ReaderLink(Feed& feed, FeedContext& context) : feed_(feed), context_(context) {}
+  ~ReaderLink();
 
   // Shortens the deadlines of the next Read as far as readers need. Call NoteRead after that Read.
   Feed::Deadlines Adjust(Feed::Deadlines deadlines);

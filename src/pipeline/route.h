@@ -7,6 +7,9 @@
 
 namespace meltrun::ingest {
 
+// What the name of a table of rejected records adds to that of its main table.
+inline constexpr const char* kRejectsSuffix = "_rejects";
+
 // The value of --table: a table's name, which may hold the placeholders {topic}, {schema} and {table}.
 class TableTemplate {
  public:

@@ -12,6 +12,7 @@ std::string StateProperty(const std::string& name) { return std::string(kStatePr
 PipelineState ReadState(const Properties& properties, const std::string& property) {
   const Json json = VersionedProperty(properties, property);
   PipelineState state{.is_service = json.value("service", false),
+                      .follows = json.contains("live"),
                       .is_live = json.value("live", false),
                       .routes = json.value("routes", std::vector<std::string>()),
                       .filters = json.value("filters", std::set<std::string>()),
@@ -57,7 +58,7 @@ void PipelineState::Edit(Properties& properties, const std::string& name,
   Json json = {
       {"version", 1}, {"service", state.is_service}, {"revision", state.revision}, {"paused", state.is_paused}};
   if (!state.source_kind.empty()) json[state.source_kind] = state.source;
-  if (state.is_live) json["live"] = true;
+  if (state.follows) json["live"] = state.is_live;
   if (state.needs_copy) json["resnapshot"] = true;
   if (!state.routes.empty()) json["routes"] = state.routes;
   if (!state.filters.empty()) json["filters"] = state.filters;

@@ -10,11 +10,11 @@ constexpr Millis kReadTableMemory = std::chrono::hours(1);
 }  // namespace
 
 // It sleeps and does not wait on a condition, so that a simulated clock can run it.
-void TailPublisher::Poll(Millis patience, const std::function<bool()>& is_done) {
+void TailPublisher::Poll(Millis patience, bool awaits_start, const std::function<bool()>& is_done) {
   const int64_t start_ms = asked_ms_ = clock_.NowMs();
   for (std::unique_lock lock(mutex_); !is_done() && !is_stopped_; lock.lock()) {
     const Millis waited(clock_.NowMs() - start_ms);
-    if (waited >= patience) return;
+    if (waited >= patience || (!is_reading_ && !awaits_start)) return;
     lock.unlock();
     clock_.Sleep(Millis(1) + waited / 16);
   }
@@ -31,7 +31,7 @@ CutPtr TailPublisher::LatestCut(int64_t after, Millis patience) {
   const Millis live = promises_.live.value_or(Millis(0));
   const int64_t now_ms = clock_.NowMs();
   CutPtr latest;
-  Poll(patience, [&] {
+  Poll(patience, /*awaits_start=*/false, [&] {
     latest = cuts_.empty() ? nullptr : cuts_.back().cut;
     if (latest) cuts_.back().used_ms = now_ms;
     const Millis age = latest && latest->id > after ? Millis(now_ms - latest->made_ms) : Millis::max();
@@ -57,7 +57,7 @@ std::optional<double> TailPublisher::Await(const std::string& ticket, const Dema
     if (!IsTooStale(*demand.loaded_table)) return 1;
   }
   std::optional<double> share;
-  Poll(patience, [&] {
+  Poll(patience, /*awaits_start=*/demand.syncs, [&] {
     DemandPtr& open = demands_[ticket];
     if (!open) open = std::make_shared<OpenDemand>(demand);
     open->asked_ms = clock_.NowMs();
@@ -67,17 +67,6 @@ std::optional<double> TailPublisher::Await(const std::string& ticket, const Dema
     return share.has_value();
   });
   return share;
-}
-
-std::optional<std::string> TailPublisher::UuidOf(const catalog::TableName& table) const {
-  const std::scoped_lock lock(mutex_);
-  const auto found = uuids_.find(table);
-  return found == uuids_.end() ? std::nullopt : std::optional(found->second);
-}
-
-void TailPublisher::NoteTable(const table::Table& table) {
-  const std::scoped_lock lock(mutex_);
-  if (table.exists()) uuids_[table.name()] = table.metadata().uuid;
 }
 
 bool TailPublisher::IsRead(const catalog::TableName& table) const {
@@ -113,7 +102,6 @@ void TailPublisher::Publish(PublishedCut cut, std::optional<Millis> cost) {
   {
     const std::scoped_lock lock(mutex_);
     cut.id = ++last_id_;
-    for (const auto& [name, tail] : cut.tails) uuids_[name] = tail.table_uuid;
     cuts_.push_back({std::make_shared<const PublishedCut>(std::move(cut))});
     // One slow cut must not make readers wait for long.
     if (cost) cut_cost_ = std::min(*cost, 2 * cut_cost_ + Millis(20));

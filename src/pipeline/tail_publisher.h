@@ -69,11 +69,11 @@ class TailPublisher {
   std::optional<double> Await(const std::string& ticket, const Demand& demand, Millis patience);
   // Whether the pipeline is paused, has failed or has ended.
   bool is_stopped() const { return is_stopped_; }
+  // Whether it is reading its source, and not starting, copying or waiting for an outage to end.
+  bool is_reading() const { return is_reading_; }
   // The age of the oldest change that readers cannot see, or may not be able to.
   Millis staleness() const { return Millis(std::max<int64_t>(0, clock_.NowMs() - visible_until_ms_)); }
   Millis AgeOf(const PublishedCut& cut) const { return Millis(std::max<int64_t>(0, clock_.NowMs() - cut.source_ms)); }
-  // The UUID that the pipeline last saw the table have. Nothing if it has not seen the table.
-  std::optional<std::string> UuidOf(const catalog::TableName& table) const;
   // Whether anybody has asked for the table within the last hour.
   bool IsRead(const catalog::TableName& table) const;
 
@@ -97,8 +97,8 @@ class TailPublisher {
   void NoteCommittedUntil(const std::vector<catalog::TableName>& tables, int64_t time_ms);
   // Whether --commit-on-read does not allow loading the table as it was last known to be committed.
   bool IsTooStale(const catalog::TableName& table) const;
-  void NoteTable(const table::Table& table);
   void NoteVisibleUntil(int64_t time_ms) { visible_until_ms_ = time_ms; }
+  void SetReading(bool is_reading) { is_reading_ = is_reading; }
   void SetStopped(bool is_stopped);
 
  private:
@@ -111,14 +111,16 @@ class TailPublisher {
     int commits_since = 0;
   };
 
-  // Calls `is_done` with the mutex held, until it returns true or `patience` has passed.
-  void Poll(Millis patience, const std::function<bool()>& is_done);
+  // Calls `is_done` with the mutex held, until it returns true or `patience` has passed. Only with `awaits_start`
+  // does it wait for a pipeline that is not reading.
+  void Poll(Millis patience, bool awaits_start, const std::function<bool()>& is_done);
 
   Clock& clock_;
   const Promises promises_;
   std::atomic<bool> wants_cut_ = false;
   std::atomic<bool> has_demands_ = false;
   std::atomic<bool> is_stopped_ = false;
+  std::atomic<bool> is_reading_ = false;
   std::atomic<int64_t> asked_ms_ = 0;
   std::atomic<int64_t> visible_until_ms_ = clock_.NowMs();
 
@@ -129,7 +131,6 @@ class TailPublisher {
   std::map<std::string, DemandPtr> demands_;  // By ticket.
   std::map<catalog::TableName, Readership> readership_;
   std::map<catalog::TableName, int64_t> committed_until_ms_;
-  std::map<catalog::TableName, std::string> uuids_;
 };
 
 }  // namespace meltrun::ingest

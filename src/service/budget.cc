@@ -84,19 +84,20 @@ Budget::Choice Budget::Choose(double steady_usd, bool commits_together) const {
 
 void Budget::Tell(const Choice& choice) {
   const auto [of_read, of_unread] = choice.pace;
-  if (choice.is_met == told_.is_met && !AreFarApart(of_read, told_.pace.of_read) &&
-      !AreFarApart(of_unread, told_.pace.of_unread))
+  if (choice.is_met == told_.is_met && (of_unread == most_) == (told_.pace.of_unread == most_) &&
+      !AreFarApart(of_read, told_.pace.of_read) && !AreFarApart(of_unread, told_.pace.of_unread))
     return;
   told_ = choice;
   std::string commits = "commits every " + FormatDuration(of_read);
   if (of_unread != of_read)
     commits += fmt::format(", and every {} in tables that nobody reads,", FormatDuration(of_unread));
-  hooks_.notify(
-      choice.is_met
-          ? fmt::format("pipeline {} {} to stay within its budget of ${:.2f} a month", pipeline_, commits, usd_)
-          : fmt::format("the budget of ${:.2f} a month cannot be met: pipeline {} {} and is expected to cost ${:.2f}. "
-                        "See meltrun cost for what that pays for.",
-                        usd_, pipeline_, commits, choice.expected_usd));
+  if (choice.is_met)
+    return hooks_.notify(
+        fmt::format("pipeline {} {} to stay within its budget of ${:.2f} a month", pipeline_, commits, usd_));
+  hooks_.notify(fmt::format(
+      "the budget of ${:.2f} a month {}: pipeline {} {} and is expected to cost ${:.2f}. See meltrun cost for what "
+      "that pays for.",
+      usd_, of_unread == most_ ? "cannot be met" : "is not met yet", pipeline_, commits, choice.expected_usd));
 }
 
 Json Budget::Status() const {

@@ -54,7 +54,7 @@ class Scenario {
       const auto clock = std::make_shared<Link>(world, "publisher", process.link.NowMs() - world.clock.NowMs());
       pipeline.options.promises.live = kLive;
       pipeline.options.readers = std::make_shared<ingest::TailPublisher>(*clock, pipeline.options.promises);
-      const auto responder = std::make_shared<live::Responder>(pipeline);
+      const auto responder = std::make_shared<live::Responder>(world.sql, pipeline);
       writers[writer_id = responder->id()] = {clock, responder, &process.link};
     }
     ingest::Driver(process.environment, std::move(pipeline)).Run();

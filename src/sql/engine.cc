@@ -73,13 +73,15 @@ LogicalType Portable(const LogicalType& type) {
 
 [[noreturn]] void Fail(const duckdb::ErrorData& error) {
   const std::string_view message = error.Message();
+  const bool lacks_table = error.Type() == duckdb::ExceptionType::CATALOG &&
+                           (message.contains("Table with name") || message.contains("no namespace"));
   const bool wants_write = message.contains("read-only mode") || error.Type() == duckdb::ExceptionType::PERMISSION;
   throw Error(
       std::string(absl::StripPrefix(absl::StripPrefix(message, "Invalid Error: "), "IO Error: ")),
       wants_write
           ? "SQL here only reads the catalog's tables. Load files with meltrun ingest, and save results with --format."
           : "",
-      error.Type() == duckdb::ExceptionType::CATALOG ? ErrorKind::kNotFound : ErrorKind::kFailed);
+      lacks_table ? ErrorKind::kNotFound : ErrorKind::kFailed);
 }
 
 const duckdb::ShowRef* AsShow(const duckdb::SQLStatement& statement) {

@@ -39,7 +39,9 @@ void PrintReport(Session& session, const std::string& name, const ingest::Driver
 
 void RunIngest(Session& session, const Arguments& arguments) {
   const bool follows = arguments.Flag("--follow");
-  if (!follows && arguments.Has("--budget")) throw Error::Usage("--budget needs --follow", "A budget is for a month.");
+  for (const char* option : {"--live", "--commit-on-read", "--budget", "--freshness-max"}) {
+    if (!follows && arguments.Has(option)) throw Error::Usage(fmt::format("{} needs --follow", option));
+  }
   ingest::PipelineDefinition pipeline = DefinePipeline(session, {arguments, {arguments}}, follows);
   const std::string name = pipeline.routes[0].table.text();
   service::Bookkeeper bookkeeper = session.KeepBooks({Account::kPipeline, pipeline.name});

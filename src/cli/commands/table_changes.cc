@@ -13,6 +13,7 @@
 #include "iceberg/evolution.h"
 #include "iceberg/sort_order.h"
 #include "iceberg/time_travel.h"
+#include "pipeline/pipelines_table.h"
 #include "pipeline/stored_pipeline.h"
 #include "table/commit/commit.h"
 #include "table/commit/rollback.h"
@@ -156,6 +157,9 @@ std::vector<std::string> NoticesOnDrop(const table::Environment& environment, co
 void Drop(Session& session, const Arguments& arguments) {
   const table::Environment& environment = session.environment();
   const auto name = TableNameIn(arguments);
+  if (name == catalog::PipelinesTableName() && ingest::PipelinesTable(environment).HasQuietRanges())
+    throw Error("meltrun.pipelines says how far pipelines have read for their quiet tables",
+                "Drop those pipelines first.");
   std::set<std::string> files;
   if (arguments.Flag("--purge")) {
     const table::Table table(environment, name);

@@ -183,7 +183,7 @@ void FileSource::StartMoved(SourceFile& file, KnownFile& known) {
                     file.path, known.location));
   }
   known.was_rotated = IsRotatedName(file.location, known.location);
-  is_at_risk_ |= uncommitted_.contains(known.stream);
+  is_at_risk_ |= uncommitted_.Has(known.stream);
   known_.Move(known, file.location, environment_.clock.NowMs());
   // Another table may have read further than the position by which the file was recognised.
   if (StartKnown(file, known, /*has_moved=*/true) != PositionMatch::kAll && RefusesEdits()) throw WouldDoubleRows(file);
@@ -238,7 +238,7 @@ FileSource::Step FileSource::StartReplaced(SourceFile& file, KnownFile& earlier,
     return Step::kRead;
   }
 
-  is_at_risk_ |= uncommitted_.contains(earlier.stream);
+  is_at_risk_ |= uncommitted_.Has(earlier.stream);
   options_.notify(fmt::format("{} is not as it was when last read, so it is read from the start", file.path));
   if (earlier.has_unfinished_row) {
     options_.notify(fmt::format("what {} held before ended in a line without a newline, which was not read{}",
@@ -268,7 +268,7 @@ std::shared_ptr<const Block> FileSource::ReadBlock(SourceFile& file, Millis pati
                                     environment_.clock.NowMs());
   known.ahead = current_.reader->Unreached();
   known.progress.reset();
-  if (options_.follows && file.handle && !file.is_pipe) uncommitted_[current_.stream] = {file.path, file.stamp};
+  if (options_.follows && !file.is_pipe) uncommitted_.Add(current_.stream, {file.path, file.stamp});
   return block;
 }
 
@@ -300,6 +300,7 @@ std::shared_ptr<const Block> FileSource::ForgetFiles() {
 }
 
 std::shared_ptr<const Block> FileSource::Next(Millis patience) {
+  is_at_risk_ = is_at_risk_ || uncommitted_.IsAnyGone(environment_.clock.NowMs());
   std::deque<SourceFile>& files = queue_->files();
   if (files.empty() && std::exchange(may_forget_, false)) {
     if (auto block = ForgetFiles()) return block;
@@ -329,22 +330,11 @@ std::shared_ptr<const Block> FileSource::Next(Millis patience) {
   return block;
 }
 
-void FileSource::Review() {
-  is_at_risk_ = is_at_risk_ || std::ranges::any_of(uncommitted_ | std::views::values, [](const FoundFile& read) {
-                  try {
-                    const FileStamp now = FileStamp::Of(File(read.path, O_PATH));
-                    return now.identity != read.stamp.identity || now.size < read.stamp.size;
-                  } catch (const Error&) {
-                    return true;
-                  }
-                });
-}
-
 void FileSource::Acknowledge(const table::Positions& least, bool /*is_drained*/) {
-  std::erase_if(uncommitted_, [&](const auto& entry) {
-    const KnownFile* known = known_.Find(entry.first);
+  uncommitted_.Remove([&](const std::string& stream) {
+    const KnownFile* known = known_.Find(stream);
     return known == nullptr ||
-           (least.contains(entry.first) && least.at(entry.first).at("offset") >= known->position.at("offset"));
+           (least.contains(stream) && least.at(stream).at("offset") >= known->position.at("offset"));
   });
   is_at_risk_ = false;
 }

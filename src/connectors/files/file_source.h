@@ -4,6 +4,7 @@
 
 #include "connectors/files/file_queue.h"
 #include "connectors/files/file_tracer.h"
+#include "connectors/files/uncommitted_files.h"
 #include "table/table.h"
 
 namespace meltrun::ingest {
@@ -27,7 +28,6 @@ class FileSource final : public Source {
   std::shared_ptr<const Block> Next(Millis patience) override;
   bool ended() const override { return queue_->files().empty() && !queue_->is_watching() && !may_forget_; }
   double share_read() const override;
-  void Review() override;
   bool is_at_risk() const override { return is_at_risk_; }
   std::function<bool()> MarkEnd() override;
   void Acknowledge(const table::Positions& least, bool is_drained) override;
@@ -91,9 +91,8 @@ class FileSource final : public Source {
   // found.
   bool may_forget_ = true;
 
-  // While following: the local files that have been read since all tables last committed them, by their streams.
-  std::map<std::string, FoundFile> uncommitted_;
-  bool is_at_risk_ = false;  // Whether one of those has been rotated, emptied or deleted.
+  UncommittedFiles uncommitted_{environment_.store};  // Only while following.
+  bool is_at_risk_ = false;                           // Whether one of those has been rotated, emptied or deleted.
   int64_t polls_ = 0;
   int64_t empty_pipe_reads_ = 0;
 

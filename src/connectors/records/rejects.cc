@@ -31,7 +31,7 @@ void AppendBytesTo(arrow::ArrayBuilder& builder, std::string_view bytes) {
 
 Rejects::Rejects(DestinationSet& destinations, const Destination& main, const RecordRoute& route)
     : route_(route),
-      destination_(destinations.OpenSideTable(main, {main.name().space, main.name().table + "_rejects"})),
+      destination_(destinations.OpenSideTable(main, {main.name().space, main.name().table + kRejectsSuffix})),
       rows_(MakeBatchBuilder(ToArrow(RejectRow()))) {}
 
 bool Rejects::Has(const Block& block, uint32_t record) const {

@@ -189,12 +189,13 @@ class RestServer {
 
   Reply LoadTable(const RoutedRequest& request) {
     constexpr Millis kCommitWaitMax = std::chrono::seconds(20);
+    constexpr Millis kCreationWaitMax = std::chrono::seconds(2);
     const TableName name = NameIn(request);
     std::optional<TableVersion> version = catalog_.Load(name, std::nullopt);
     // meltrun's own readers take the uncommitted rows instead, and its upkeep needs none.
     if (writers_ != nullptr && TextProperty(request.call.headers, "user-agent") != net::kUserAgent) {
       const auto want = version ? live::Request::Want::kLoad : live::Request::Want::kCatchUp;
-      if (DemandOfAll(*writers_, want, {environment_, name, version}, kCommitWaitMax))
+      if (DemandOfAll(*writers_, want, {environment_, name, version}, version ? kCommitWaitMax : kCreationWaitMax))
         version = catalog_.Load(name, version);
     }
     if (!version) throw NoSuchTable(name);
