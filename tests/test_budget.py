@@ -96,7 +96,7 @@ def test_tables_that_nobody_reads_wait_first(meltrun):
         return [len(snapshots(meltrun, table)) for table in tables]
 
     feed = Feed(meltrun, lambda n: [of_table(name, create(id=n)) for name in ("read", "unread")])
-    meltrun.configure(pipeline(feed.source, "shop.{table}", key="id", freshness="100ms", budget=300) + NO_OPTIMIZER)
+    meltrun.configure(pipeline(feed.source, "shop.{table}", key="id", freshness="100ms", budget=40) + NO_OPTIMIZER)
     with meltrun.serving() as site:
         eventually(lambda: meltrun.json("table", "list") == tables)
         feed.until(lambda: commits() and LENGTHENED in meltrun.log() and budget(site)["is_met"])

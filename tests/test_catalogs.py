@@ -252,7 +252,7 @@ def test_a_query_asks_only_for_its_tables(meltrun, front, minio, table):
     meltrun.ingest([{"id": 1}], table=table)
     front.requests.clear()
     assert meltrun.sql(f"SELECT sum(id) AS n FROM {table}") == [{"n": 1}]
-    assert len(front.requests) == 3  # The configuration, the namespace's tables, and the table.
+    assert len(front.requests) == 4  # The configuration, the namespace's tables, the table, and its writers.
 
 
 @pytest.mark.parametrize(

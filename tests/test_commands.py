@@ -98,7 +98,7 @@ def test_every_command_has_examples_with_options_that_exist(meltrun):
     [
         ("s", "sql scan"),
         ("--json table r", "register rollback"),
-        ("ingest a.jsonl --fr", "--freshness --framing"),
+        ("ingest a.jsonl --fr", "--freshness --freshness-max --framing"),
         ("pipeline seek --wa", "--warehouse"),
         ("ingest s", ""),
         ("--warehouse s", ""),

@@ -104,7 +104,7 @@ def test_the_conda_package_runs_the_demo_in_a_new_environment(meltrun):
     assert [path for path in libraries if not path.startswith((str(prefix), "/lib", "/usr/lib"))] == []
     demo = [program, "demo", "--events", "2000"]
     subprocess.run(demo, cwd=meltrun.folder, env=meltrun.environment, check=True, timeout=TIMEOUT_S)
-    assert meltrun.json("table", "list") == ["demo.orders"]
+    assert meltrun.json("table", "list") == ["demo.orders", "demo.visits"]
 
 
 def test_spark_ships_the_packed_program(meltrun, packed):

@@ -84,7 +84,7 @@ def test_the_slot_follows_commits(meltrun, database):
     database.run("INSERT INTO other VALUES (1)")
     end = log_end(database)
     eventually(lambda: confirmed(database) >= end)
-    assert position(meltrun, "shop.items") >= end
+    assert [one["offset"] >= end for one in meltrun.show("shop.items")["positions"].values()] == [True]
 
 
 def test_an_idle_source_commits_nothing(meltrun, tmp_path_factory):
