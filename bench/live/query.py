@@ -50,7 +50,7 @@ def warm(shell: Shell, query: str, writers: list[int], rounds: int) -> Figures:
 def cold(deployment: Deployment, query: str, writers: list[int], rounds: int) -> Figures:
     """One process for each query."""
     writers_before = sum(map(cpu_seconds_of, writers))
-    costs = [deployment.measure("sql", query)[0] for _ in range(rounds)]
+    costs = [deployment.measure("sql", query, *([] if writers else ["--committed"]))[0] for _ in range(rounds)]
     serving = (sum(map(cpu_seconds_of, writers)) - writers_before) / rounds
     return {
         "cold CPU ms": 1000 * (statistics.median(cost.cpu_seconds for cost in costs) + serving),
@@ -59,9 +59,10 @@ def cold(deployment: Deployment, query: str, writers: list[int], rounds: int) ->
 
 
 def ask_all(deployment: Deployment, writers: list[int], rounds: int) -> tuple[Figures, Figures]:
-    """Returns the costs and the answers of the queries."""
+    """Returns the costs and the answers of the queries. Without `writers`, they read only committed rows."""
     costs, answers = {}, {}
     with open_shell(BINARIES / "meltrun", environment=deployment.meltrun.environment) as shell:
+        shell.ask(f"SET live = {bool(writers)}")
         for name, query in QUERIES.items():
             costs[name] = warm(shell, query, writers, 3 * rounds) | cold(deployment, query, writers, rounds)
             answers[name] = shell.ask(query)[1]
