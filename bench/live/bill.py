@@ -12,8 +12,8 @@ from bench.reader import open_reader
 from bench.report import Figures
 
 FRESHNESS_S = 300  # The default on an object store.
-ROUNDS_PER_HOUR = 3600 // FRESHNESS_S
-DEFAULT_HISTORY_HOURS = 12
+HISTORY_S = 12 * 3600  # The default.
+HISTORY_ROUNDS = HISTORY_S // FRESHNESS_S
 ROWS = 10_000
 
 
@@ -41,14 +41,14 @@ def in_real_time(shared: Servers, table_count: int, quick: bool) -> Figures:
 def in_compressed_time(shared: Servers, table_count: int, quick: bool) -> Figures:
     """The same changes and commits with all of the tables' timers sped up, so that optimizing and expiry take part.
 
-    Snapshots are kept for one hour of that time and not for twelve. Either way, each round's snapshots expire once.
+    It is measured once the history is full, for as long as two batches of snapshots take to expire.
     """
-    speed, warm_up_rounds, measured_rounds = (150, 1, 3) if quick else (60, ROUNDS_PER_HOUR + 4, 2 * ROUNDS_PER_HOUR)
+    speed, warm_up_rounds, measured_rounds = (150, 1, 3) if quick else (60, HISTORY_ROUNDS * 11 // 10, HISTORY_ROUNDS // 5)
     say(f"the same {speed} times as fast, for {warm_up_rounds + measured_rounds} rounds")
     timers_s = {
         "self-optimizing.min-plan-interval": 60,
         "self-optimizing.minor.trigger.interval": 3600,
-        "history.expire.max-snapshot-age-ms": 3600,
+        "history.expire.max-snapshot-age-ms": HISTORY_S,
         "snapshot.keep.min-duration": 600,
     }
     options = [f"--property={name}={seconds * 1000 // speed}" for name, seconds in timers_s.items()]
@@ -75,7 +75,6 @@ def steady_state(real: Figures, compressed: Figures) -> Figures:
         "seconds": seconds,
         "cpu_seconds": compressed["cpu_seconds"] + real["cpu_seconds"] * seconds / real["seconds"],
         "peak_mib": max(compressed["peak_mib"], real["peak_mib"]),
-        "stored_bytes": compressed["stored_bytes"] * DEFAULT_HISTORY_HOURS,
     }
 
 

@@ -21,7 +21,8 @@ class TailCache {
 
   // Fetches the rest of the tails, and returns the table with them applied. Returns nothing if a writer fails to give
   // them. Throws if they cannot be applied.
-  std::optional<table::LiveTable> Apply(const std::shared_ptr<const table::Table>& table, std::vector<Offer> offers);
+  std::optional<table::LiveTable> Apply(const std::shared_ptr<const table::Table>& committed,
+                                        std::vector<Offer> offers);
 
   // About how much memory the tails take.
   int64_t bytes() const { return bytes_; }

@@ -81,9 +81,7 @@ class CommitLoop {
       commands_due_ms_ = now_ms + CommandInterval(options_.freshness).count();
       if (destinations_.HasNewCommands()) Stop();
     }
-    if (now_ms >= schedule_.all_due_ms()) {
-      CommitOrPostpone(nullptr, schedule_.AreQuietDue(now_ms));
-    } else if (IsCountedOut()) {
+    if (now_ms >= schedule_.all_due_ms() || IsCountedOut()) {
       CommitOrPostpone(nullptr, schedule_.AreQuietDue(now_ms));
     } else if (context_.pending.records > 0 && IsFull()) {
       CommitOrPostpone(context_.follows ? LargeTables() : nullptr, schedule_.AreQuietDue(now_ms));

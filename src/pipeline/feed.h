@@ -118,6 +118,9 @@ class Feed {
   // Looks for changes of the source that its log does not report, such as a new schema. It is called every few seconds
   // and before each commit, and may change the state.
   virtual void Review() {}
+  // The same before each cut for readers. Those can come many times a second, so a feed may first check cheaply whether
+  // anything has changed.
+  virtual void ReviewForReaders() { Review(); }
 
   // Whether a table that has no changes should still store a newer position some time.
   virtual bool IsBehind(Destination& destination) {

@@ -64,7 +64,8 @@ void ReaderLink::Serve(const Commit& commit) {
   }
   if (!catch_up_) return StartCatchingUp();
   if (NowMs() < catch_up_->until_ms) return;
-  const CatchUp caught_up = *std::exchange(catch_up_, std::nullopt);
+  const CatchUp caught_up = *std::move(catch_up_);
+  catch_up_.reset();
   NoteCommittedTables();
   const bool has_committed = CommitFor(caught_up.demands, commit);
   const bool is_only_load =
@@ -123,7 +124,7 @@ bool ReaderLink::CommitNewTables(const Commit& commit) {
 // A tail passes the checks that a commit would. Returns false if the feed turns out not to allow one now.
 bool ReaderLink::PublishForReaders() {
   const int64_t started_ms = NowMs();
-  if (feed_.state() == Feed::State::kConsistent) feed_.Review();
+  if (feed_.state() == Feed::State::kConsistent) feed_.ReviewForReaders();
   if (feed_.state() != Feed::State::kConsistent) return false;
   std::vector<Destination*> changed;
   for (const auto& table : context_.destinations.all()) {

@@ -86,7 +86,7 @@ class TableMaintainer {
   std::set<std::string> notices_;              // The cleaner's notices that have been logged already.
   std::optional<std::string> recorded_error_;  // The error last stored in the table: "" for none, unset if unknown.
 
-  std::atomic<Millis> spacing_{};
+  std::atomic<Millis> spacing_ = Millis(0);
   RecurringJob loading_{.doublings_max = 5};
   RecurringJob optimizing_;
   RecurringJob cleaning_;

@@ -110,9 +110,19 @@ std::optional<int64_t> Database::SlotBytesMax() {
   return bytes < 0 ? std::nullopt : std::optional(bytes);
 }
 
-Json Database::TablesFingerprint() {
-  return QueryJson(R"(SELECT json_build_array(count(*), sum(oid::bigint)) FROM pg_class
-      WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND oid >= 16384)");
+// Every change of a catalog row gives it another xmin. Temporary tables are left out, as some applications keep making
+// them.
+Json Database::CatalogFingerprint() {
+  return QueryJson(
+      fmt::format(R"(WITH own AS (SELECT oid, xmin FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't')
+      SELECT json_build_array(count(*), sum(xmin::text::bigint)) FROM (SELECT xmin FROM own
+        UNION ALL SELECT xmin FROM pg_attribute WHERE attnum > 0 AND attrelid IN (SELECT oid FROM own)
+        UNION ALL SELECT xmin FROM pg_index WHERE indrelid IN (SELECT oid FROM own)
+        UNION ALL SELECT xmin FROM pg_type WHERE oid >= 16384 AND typrelid = 0 AND typelem = 0
+        UNION ALL SELECT xmin FROM pg_enum UNION ALL SELECT xmin FROM pg_inherits
+        UNION ALL SELECT xmin FROM pg_namespace UNION ALL SELECT xmin FROM pg_publication
+        UNION ALL SELECT xmin FROM pg_publication_rel {}) versions)",
+                  version() >= 15 ? "UNION ALL SELECT xmin FROM pg_publication_namespace" : ""));
 }
 
 bool Database::IsEmpty(Oid table) { return QueryJson(fmt::format("SELECT pg_relation_size({})", table)) == 0; }

@@ -56,8 +56,8 @@ class Database {
   WalPosition Settled(Clock& clock);
   // How much WAL the server keeps for a slot at most. Nothing if it has no limit.
   std::optional<int64_t> SlotBytesMax();
-  // A value that changes when a table is created or dropped, and is cheap to ask for.
-  Json TablesFingerprint();
+  // A value that changes with any table, column, key, type or publication. It is much cheaper than inspecting them.
+  Json CatalogFingerprint();
   // Whether the table's file has a size of zero.
   bool IsEmpty(Oid table);
 

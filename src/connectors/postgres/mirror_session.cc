@@ -17,7 +17,6 @@ std::optional<MirrorSession::Plan> MirrorSession::Start() {
     throw Error(fmt::format("the slot {} is not one of pgoutput in the database {}", address_.slot, database_.name()),
                 "Check the database's name, or use another --slot.");
   is_new_ = !slot && !destinations_.state();
-  if (context_.follows) HaveTablesChanged();
   OpenTables();
   Plan plan{.surveyed = context_.follows ? database_.Now() : database_.Settled(clock_),
             .timeline = history_.timeline()};
@@ -97,6 +96,7 @@ void MirrorSession::RequireSameStream() const {
 
 // A new table that cannot be mirrored yet does not stop a running mirror.
 Surveyor::TableMappings MirrorSession::Survey() {
+  if (context_.follows) surveyed_fingerprint_ = database_.CatalogFingerprint();
   return surveyor_.Survey([&](const catalog::TableName& name) {
     return context_.follows && (destinations_.state() || !tables_.empty()) &&
            ExistingTable(destinations_, name) == nullptr;
@@ -203,15 +203,6 @@ std::optional<WalPosition> MirrorSession::Review(
   for (MirroredTable& table : tables_) adopt(table, now.at(name_of(table)), database_);
   RememberRestricted();
   return database_.Now();
-}
-
-bool MirrorSession::HaveTablesChanged() {
-  const int64_t start_ms = clock_.NowMs();
-  if (start_ms < fingerprint_due_ms_) return false;
-  const Json before = std::exchange(tables_fingerprint_, database_.TablesFingerprint());
-  // With a very large catalog, this takes no more than a hundredth of the time.
-  fingerprint_due_ms_ = start_ms + std::max<int64_t>(1'000, 100 * (clock_.NowMs() - start_ms));
-  return before != tables_fingerprint_;
 }
 
 bool MirrorSession::RetireOthers() {

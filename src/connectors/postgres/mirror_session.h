@@ -35,8 +35,8 @@ class MirrorSession {
   // Reads the source's catalog again, and gives each table's present definition to `adopt`. Returns where the log is
   // now, or nothing if there are other tables to mirror now.
   std::optional<WalPosition> Review(const std::function<void(MirroredTable&, const TableMapping&, Database&)>& adopt);
-  // Whether the source has created or dropped some table since the last call. It asks at most once a second.
-  bool HaveTablesChanged();
+  // Whether the source's catalog has changed since the last survey, so that Review may find something.
+  bool HasCatalogChanged() { return database_.CatalogFingerprint() != surveyed_fingerprint_; }
   // Where the log will be once the transactions that have committed so far are in it.
   Lsn PresentEnd() { return database_.Settled(clock_).lsn; }
   // How much of the log may wait for an acknowledgement before that is a risk to the slot or a burden on the server.
@@ -75,8 +75,7 @@ class MirrorSession {
   std::map<const MirroredTable*, std::string> uncopied_;  // The tables that need a copy, with the reasons.
   std::unique_ptr<ReplicationStream> stream_;
   int64_t unconfirmed_bytes_max_ = INT64_MAX;
-  Json tables_fingerprint_;
-  int64_t fingerprint_due_ms_ = 0;
+  Json surveyed_fingerprint_;
   bool has_retired_ = false;
   bool has_made_slot_ = false;
   bool is_new_ = false;  // Whether both the pipeline and its slot are new.

@@ -42,9 +42,8 @@ bool ReplicationFeed::Read(const Deadlines& deadlines) {
               !std::holds_alternative<std::monostate>(message);
   }
   if (unflushed_bytes_ >= bytes_max / 8) FlushTables();
-  // The stream says nothing of a new table, which is not published yet.
-  const bool may_have_new_tables = context_.follows && !is_mid_transaction_ && reached_.lsn > plan_.surveyed.lsn;
-  if (!is_mid_transaction_ && (is_review_wanted_ || (may_have_new_tables && session_.HaveTablesChanged()))) Review();
+  if (is_review_wanted_ && !is_mid_transaction_) Review();
+  if (context_.follows && !is_mid_transaction_) LookForNewTables();
   return context_.pending.records > records;
 }
 
@@ -56,6 +55,21 @@ void ReplicationFeed::FlushTables() {
 }
 
 // Copies are committed with the definitions that they were made by, so there is no review while they wait.
+// The stream says nothing of a new table, which is not published yet. So while the log grows, this looks once a second,
+// or with a very large catalog for a hundredth of the time.
+void ReplicationFeed::LookForNewTables() {
+  Clock& clock = context_.environment.clock;
+  const int64_t start_ms = clock.NowMs();
+  if (reached_.lsn <= looked_at_lsn_ || start_ms < look_due_ms_) return;
+  looked_at_lsn_ = reached_.lsn;
+  ReviewForReaders();
+  look_due_ms_ = start_ms + std::max<int64_t>(1'000, 100 * (clock.NowMs() - start_ms));
+}
+
+void ReplicationFeed::ReviewForReaders() {
+  if (is_review_wanted_ || session_.HasCatalogChanged()) Review();
+}
+
 void ReplicationFeed::Review() {
   if (plan_.copied || is_aborted_) return;
   is_review_wanted_ = false;

@@ -18,6 +18,7 @@ class ReplicationFeed final : public Feed {
   bool Read(const Deadlines& deadlines) override;
   void Stop() override { is_stopping_ = true; }
   void Review() override;
+  void ReviewForReaders() override;
   bool IsBehind(Destination& destination) override;
   std::optional<Cut> CutFor(const std::vector<Destination*>& due) override;
   void Acknowledge() override;
@@ -29,6 +30,7 @@ class ReplicationFeed final : public Feed {
   bool has_transactions() const override { return true; }
 
  private:
+  void LookForNewTables();
   bool is_at_end() const { return plan_.end && reached_.lsn >= *plan_.end && !is_paused_; }
   void Take(const std::monostate&) {}
   void Take(const Begin& begin);
@@ -65,6 +67,8 @@ class ReplicationFeed final : public Feed {
   LastTransaction last_;
   WalPosition reached_;
   Lsn acknowledged_ = 0;
+  Lsn looked_at_lsn_ = 0;  // Where the stream was when it last looked for new tables.
+  int64_t look_due_ms_ = 0;
   int64_t surveyed_ms_ = 0;       // When the log was at Plan::surveyed.
   int64_t passed_ms_ = 0;         // The same for the last survey that the stream had come to when the next was made.
   Lsn held_until_ = 0;            // No commit is allowed before the stream has come this far.

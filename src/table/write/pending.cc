@@ -128,7 +128,7 @@ PendingChanges PendingChanges::From(int64_t first, int64_t bytes_max) const {
       rest.Append(std::make_shared<const ChangeBatch>(WithoutFirst(*batch, first)));
     }
     first -= batch->size();
-    if (rest.size() > 0 && rest.bytes() >= bytes_max) break;
+    if (rest.size_ > 0 && rest.bytes() >= bytes_max) break;
   }
   return rest;
 }
