@@ -15,6 +15,9 @@ FRESHNESS_S = 300  # The default on an object store.
 HISTORY_S = 12 * 3600  # The default.
 HISTORY_ROUNDS = HISTORY_S // FRESHNESS_S
 ROWS = 10_000
+# The compressed run has one table in this many. Commits cannot be sped up, so one of all the tables would take much of
+# each round, and be repeated whenever some table's upkeep commits meanwhile.
+THINNING = 10
 
 
 def in_real_time(shared: Servers, table_count: int, quick: bool) -> Figures:
@@ -43,8 +46,9 @@ def in_compressed_time(shared: Servers, table_count: int, quick: bool) -> Figure
 
     It is measured once the history is full, for as long as two batches of snapshots take to expire.
     """
-    speed, warm_up_rounds, measured_rounds = (150, 1, 3) if quick else (60, HISTORY_ROUNDS * 11 // 10, HISTORY_ROUNDS // 5)
-    say(f"the same {speed} times as fast, for {warm_up_rounds + measured_rounds} rounds")
+    speed = 150
+    warm_up_rounds, measured_rounds = (1, 3) if quick else (HISTORY_ROUNDS * 11 // 10, HISTORY_ROUNDS // 5)
+    say(f"{table_count} tables {speed} times as fast, for {warm_up_rounds + measured_rounds} rounds")
     timers_s = {
         "self-optimizing.min-plan-interval": 60,
         "self-optimizing.minor.trigger.interval": 3600,
@@ -58,7 +62,8 @@ def in_compressed_time(shared: Servers, table_count: int, quick: bool) -> Figure
     with deploy(shared) as deployment, shop.load(changes_each=speed):
         writer = deployment.mirror(shop.url, table_count, *options)
         rounds = Rounds(deployment, shop.busy[0])
-        rounds.wait(warm_up_rounds)
+        for _ in range(warm_up_rounds):
+            rounds.wait()
         with deployment.metered(writer) as usage:
             count = rounds.wait(measured_rounds)
         deployment.stop(writer)
@@ -66,22 +71,25 @@ def in_compressed_time(shared: Servers, table_count: int, quick: bool) -> Figure
 
 
 def steady_state(real: Figures, compressed: Figures) -> Figures:
-    """The compressed run's usage at the real pace of rounds.
+    """The compressed run's usage for all the tables, at the real pace of rounds.
 
-    The real run's CPU time is added for following and serving, so the CPU time of commits counts twice.
+    The real run's CPU time is added for following and serving, so the CPU time of commits counts twice. The
+    two runs' memory is added too, since only the compressed one has a full history.
     """
     seconds = compressed["rounds"] * FRESHNESS_S
     return compressed | {
         "seconds": seconds,
-        "cpu_seconds": compressed["cpu_seconds"] + real["cpu_seconds"] * seconds / real["seconds"],
-        "peak_mib": max(compressed["peak_mib"], real["peak_mib"]),
+        "store_requests": {kind: count * THINNING for kind, count in compressed["store_requests"].items()},
+        "stored_bytes": compressed["stored_bytes"] * THINNING,
+        "cpu_seconds": compressed["cpu_seconds"] * THINNING + real["cpu_seconds"] * seconds / real["seconds"],
+        "peak_mib": compressed["peak_mib"] + real["peak_mib"],
     }
 
 
 def run(shared: Servers, quick: bool) -> Figures:
-    table_count, price = 5 if quick else 50, prices()
+    table_count, price = 10 if quick else 50, prices()
     real = in_real_time(shared, table_count, quick)
-    compressed = in_compressed_time(shared, table_count, quick)
+    compressed = in_compressed_time(shared, table_count // THINNING, quick)
     writers = {"as measured": real["writer"], "in the steady state": steady_state(real["writer"], compressed)}
     bills = {f"the pipeline, {name}": monthly_bill(usage, price) for name, usage in writers.items()}
     rounds = {
