@@ -17,7 +17,15 @@ Answer Writer::Ask(Request request, const std::string& table_uuid, Millis grace)
 std::string PipelineKey(const std::string& pipeline) { return fmt::format("{:016x}", Hash64(pipeline)); }
 
 std::map<std::string, ingest::PipelineState> PipelinesOf(const table::Table& table) try {
-  return ingest::PipelineState::AllIn(table.metadata().properties);
+  auto states = ingest::PipelineState::AllIn(table.metadata().properties);
+  // A pipeline that is being dropped may still run, and be known to some of its tables only. Taking it for a mirror
+  // keeps those in step with this one.
+  for (const iceberg::Snapshot* snapshot : table.metadata().Ancestry()) {
+    if (!states.empty()) break;
+    if (const std::string name = TextProperty(snapshot->summary, "meltrun.pipeline"); !name.empty())
+      states[name].is_mirror = true;
+  }
+  return states;
 } catch (const std::exception&) {
   return {};
 }

@@ -173,6 +173,7 @@ class Scenario {
     std::vector<ingest::RecordRoute> routes;
     for (const catalog::TableName& name : model->tables())
       routes.push_back(test::RouteTo(name.ToString(), world.clock, routes.size()));
+    for (ingest::RecordRoute& route : routes) route.write.summary["meltrun.pipeline"] = kPipeline;
     routes[0].write.new_table = first_table_;
     if (dice.Below(100) < equality_percent_) routes[0].write.deletes = table::DeleteMode::kEquality;
     return routes;
