@@ -20,7 +20,7 @@ class Directory final : public WriterDirectory {
   std::vector<Writer> Local() override;
   std::vector<Writer> Remote() override;
 
-  // These must not outlive the directory.
+  // The writer at a socket or an address. It must not outlive the directory.
   Writer WriterAt(const std::filesystem::path& socket);
   Writer WriterAt(const ingest::WriterAddress& address);
 

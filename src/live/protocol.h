@@ -13,11 +13,11 @@ struct Request {
   enum class Want {
     kNothing,  // Only an answer, which shows that the writer is there.
     kTail,
-    kCatchUp,  // That it takes in what it has received, and commits its new tables.
+    kCatchUp,  // The pipeline takes in what it has received, and commits its new tables.
     kSync,     // The same, after it has read all that its source has now.
-    kCommit,   // That it commits all of its tables.
+    kCommit,   // The pipeline commits all of its tables.
     kSyncAndCommit,
-    kLoad,  // That it commits the table, if that is too stale for another engine.
+    kLoad,  // The pipeline commits the table, if that is too stale for another engine.
   };
 
   Want want = Want::kNothing;
@@ -26,7 +26,7 @@ struct Request {
   Millis patience{};                        // How long the writer may wait for its pipeline before it answers.
   std::string ticket;                       // Is the same in repeated requests for one demand.
 
-  // These are for kTail.
+  // The members below are used only with kTail.
   int64_t cut_id = 0;        // The cut that the query has had other tails from. With 0, the writer takes a recent one.
   int64_t after_cut_id = 0;  // If not 0, a cut whose tail did not apply to the reader's snapshot.
   int64_t snapshot_id = 0;   // The reader's.
@@ -48,7 +48,7 @@ struct Answer {
     kSilent,    // No answer came in time.
     kDenied,    // The server needs a token that the reader does not have.
     kStopped,   // The pipeline is paused or has failed.
-    kStarting,  // It is not reading its source yet, or not again after an outage.
+    kStarting,  // The pipeline is not reading its source yet, or not again after an outage.
     kBusy,      // The pipeline has not done it yet.
     kExpired,   // The cut that was asked for has been forgotten.
     kNotLive,   // The pipeline runs with --live off.
@@ -58,7 +58,7 @@ struct Answer {
   Status status = Status::kSilent;
   std::string proof;
   double share = 0;  // The part of the source that the writer reads.
-  // These are for Request::Want::kTail.
+  // The members below are set only for Request::Want::kTail.
   int64_t cut_id = 0;
   Millis lag{};                         // How far the cut is behind the source, if that is much more than promised.
   std::optional<table::TailPage> page;  // Nothing if the cut does not have the table.

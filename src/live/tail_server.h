@@ -16,10 +16,10 @@ class TailServer {
   struct Site {
     std::string url;
     std::string machine;
-    std::string token;  // One that the servers of the pipelines' other processes are likely to take too.
+    std::string token;  // A token for probing the servers of the pipelines' other processes.
   };
 
-  // It serves those of the pipelines that have a TailPublisher. Its failures stop nothing, and `notify` is told of
+  // Serves the pipelines that have a TailPublisher. A failure to serve stops nothing, and `notify` is told of
   // them.
   TailServer(const table::Environment& environment, const std::vector<ingest::PipelineDefinition>& pipelines,
              std::function<void(const std::string&)> notify);

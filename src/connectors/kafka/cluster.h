@@ -60,7 +60,7 @@ class Cluster {
   // Finds the first record of each partition at or after `time_ms`, which may also be an RD_KAFKA_OFFSET_SPEC_
   // constant.
   std::map<TopicPartition, ListedOffset> List(const Topics& topics, int64_t time_ms);
-  // It asks the brokers only once for each topic.
+  // A topic's retention settings. The brokers are asked only once for each topic.
   const TopicRetention& RetentionOf(const std::string& topic);
   // Turns a place as users write it into offsets: earliest, latest, a time, group:NAME or offsets:FILE. A group or a
   // file may leave out some partitions.

@@ -95,7 +95,7 @@ class KafkaSource final : public Source {
 
   // The partitions that the group has assigned to this process, or all if not following.
   std::set<TopicPartition> owned_;
-  std::set<TopicPartition> unwanted_;  // Those of them that no route takes.
+  std::set<TopicPartition> unwanted_;  // The owned partitions that no route takes.
   int64_t recheck_ms_ = INT64_MAX;     // When to check whether merging for, or by, another member is over.
   bool is_rechecking_ = false;         // Whether that check is due, and waits for a commit.
   Blocks blocks_;
