@@ -11,7 +11,7 @@ struct Advice {
   std::string evidence;  // What was measured, in words.
   std::string setting;   // The name of the setting to change.
   std::string change;    // What to do, in words.
-  // The setting's present value and the one to give it, as users type them. Both are empty if no one value is advised.
+  // The setting's present value and the one to give it, as users type them. Each is empty if there is no one value.
   std::string from;
   std::string to;
   // The fields below say what the change would have saved in the measured period.

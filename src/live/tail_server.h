@@ -37,7 +37,7 @@ class TailServer {
   void RemoveDeadSockets() const;
   void KeepAddresses(const Site& site) const;
   void RemoveAddresses() const;
-  // Runs `work`. If that fails in another way than it has before, the user is told that `consequence` follows.
+  // Runs `work`. If that fails, the user is told that `consequence` follows, once for each consequence.
   void Try(const std::string& consequence, const std::function<void()>& work);
 
   const table::Environment& environment_;

@@ -29,9 +29,9 @@ class WriterDirectory {
  public:
   virtual ~WriterDirectory() = default;
 
-  // Those on this machine, which are quick to find and to ask. Some may be of other warehouses.
+  // The writers on this machine, which are quick to find and to ask. Some may be of other warehouses.
   virtual std::vector<Writer> Local() = 0;
-  // Those that have left an address in the warehouse.
+  // The writers that have left an address in the warehouse.
   virtual std::vector<Writer> Remote() = 0;
 
   // Both kinds, with each writer once.

@@ -35,7 +35,7 @@ class CommitSchedule {
   // Whether a commit of all tables is to include the quiet ones.
   bool AreQuietDue(int64_t now_ms) const { return Millis(now_ms - quiet_since_ms_) >= QuietInterval(); }
 
-  // These say that those tables have committed.
+  // Call these once all tables, the tables with readers, or the quiet tables have committed.
   void NoteAllCommitted() { SetDue(kNever); }
   void NoteReadCommitted() { read_due_ms_ = kNever; }
   void NoteQuietCommitted() { quiet_since_ms_ = kNever; }

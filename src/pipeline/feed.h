@@ -21,7 +21,7 @@ struct Report {
 // The longest that changes wait for their commit, in the tables that somebody reads and in the others.
 struct Pace {
   Millis of_read;
-  Millis of_unread;  // It is never shorter.
+  Millis of_unread;  // Never shorter than `of_read`.
 
   bool operator==(const Pace&) const = default;
 };

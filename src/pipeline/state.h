@@ -22,8 +22,8 @@ struct PipelineState {
   // the property "meltrun." + source_kind, which is how this is known.
   bool is_mirror = false;
   bool is_service = false;  // Whether the pipeline last ran under `run` or with --follow.
-  bool follows = false;     // Whether it then followed a source that outlasts it, so that readers expect it to run.
-  bool is_live = false;     // Whether it also offered its uncommitted rows to readers.
+  bool follows = false;     // Whether the pipeline last followed a source that can replay, and so should be running.
+  bool is_live = false;     // Whether that run offered its uncommitted rows to readers.
 
   std::vector<std::string> routes;  // For each route, what its voucher keys end in. See Route::VoucherKey.
   std::set<std::string> filters;    // Hashes of the conditions that the routes choose records by.

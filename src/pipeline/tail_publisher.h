@@ -18,8 +18,8 @@ struct Promises {
 // The tails of all of a pipeline's tables at one consistent place in its source.
 struct PublishedCut {
   int64_t id = 0;         // A later cut has a higher one.
-  int64_t made_ms = 0;    // It has all that the pipeline had received by then.
-  int64_t source_ms = 0;  // It has all that the source had by then, as far as is known.
+  int64_t made_ms = 0;    // The cut has all that the pipeline had received by then.
+  int64_t source_ms = 0;  // The cut has all that the source had by then, as far as is known.
   double share = 1;       // See Feed::share_of_source.
   std::map<catalog::TableName, table::Tail> tails;
 };
@@ -28,9 +28,9 @@ using CutPtr = std::shared_ptr<const PublishedCut>;
 // Something that a reader waits for a pipeline to do. Each demand has the pipeline take in what it has received, commit
 // its new tables and publish a cut.
 struct Demand {
-  bool syncs = false;                              // It first reads all that its source has now.
-  bool commits_all = false;                        // It commits every table.
-  std::optional<catalog::TableName> loaded_table;  // It commits this table if --commit-on-read requires that.
+  bool syncs = false;                              // The pipeline first reads all that its source has now.
+  bool commits_all = false;                        // The pipeline commits every table.
+  std::optional<catalog::TableName> loaded_table;  // A table to commit if --commit-on-read requires that.
 };
 
 // Where a running pipeline and its readers meet. Readers leave demands and take published cuts; the pipeline's thread

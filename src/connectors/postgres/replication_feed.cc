@@ -54,7 +54,6 @@ void ReplicationFeed::FlushTables() {
   }
 }
 
-// Copies are committed with the definitions that they were made by, so there is no review while they wait.
 // The stream says nothing of a new table, which is not published yet. So while the log grows, this looks once a second,
 // or with a very large catalog for a hundredth of the time.
 void ReplicationFeed::LookForNewTables() {
@@ -70,6 +69,7 @@ void ReplicationFeed::ReviewForReaders() {
   if (is_review_wanted_ || session_.HasCatalogChanged()) Review();
 }
 
+// Copies are committed with the definitions that they were made by, so there is no review while they wait.
 void ReplicationFeed::Review() {
   if (plan_.copied || is_aborted_) return;
   is_review_wanted_ = false;

@@ -50,7 +50,7 @@ class Source {
   // How much of the source has been read, from 0 to 1. It is 0 if that is not known.
   virtual double share_read() const { return 0; }
 
-  // These are as in Feed. The test that MarkEnd returns says whether Next has returned all records up to there.
+  // The four functions below mean what Feed's do. MarkEnd's test says whether Next has returned all records to the end.
   virtual void Review() {}
   virtual bool is_at_risk() const { return false; }
   virtual std::function<bool()> MarkEnd() { return nullptr; }
