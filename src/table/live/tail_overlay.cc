@@ -37,6 +37,28 @@ void NarrowTo(const ReplacedRows& rows, std::vector<FileTask>& tasks) {
   }
 }
 
+bool HasOnlyIntegers(const iceberg::Type& key) {
+  return std::ranges::all_of(key.fields, [](const iceberg::Field& field) {
+    return field.type.id == iceberg::TypeId::kInt || field.type.id == iceberg::TypeId::kLong;
+  });
+}
+
+// A lookup of integer keys in an array. Nothing if there are none, or they are too far apart for that.
+std::optional<DeletedKeys> DenseLookupOf(const std::vector<BatchPtr>& keys) {
+  if (keys.empty()) return std::nullopt;
+  std::vector bounds(keys[0]->num_columns(), KeyGrid::Bounds{INT64_MAX, INT64_MIN});
+  int64_t count = 0;
+  for (const BatchPtr& batch : keys) {
+    count += batch->num_rows();
+    for (auto&& [column, own] : std::views::zip(batch->columns(), bounds)) own.Cover(*column);
+  }
+  DeletedKeys::Sizing sizing = DeletedKeys::Sizing::Within(std::move(bounds), count);
+  if (sizing.grid.cells() == 0) return std::nullopt;
+  DeletedKeys lookup(std::move(sizing));
+  for (const BatchPtr& batch : keys) lookup.Add(batch->columns(), /*rank=*/1);
+  return lookup;
+}
+
 }  // namespace
 
 void TailOverlay::Apply(const Table& table, const WriterSchema& schema, const PendingChanges& changes,
@@ -80,6 +102,9 @@ void TailOverlay::Upsert(const Table& table, const WriterSchema& schema, const P
   const auto first_rank = static_cast<uint32_t>(kRankOfFirstRow + is_live_.size());
   AddRows(folded);
   may_replace_ |= !folded.replacing_values.empty();
+  if (HasOnlyIntegers(key_) && !folded.keys.empty())
+    changed_key_values_.push_back(TakeRows(folded.key_values, folded.value_of_key));
+  dense_keys_.Release();
   changed_keys_.Reserve(std::ssize(folded.keys));
   for (const auto& [key, row] : std::views::zip(folded.keys, folded.row_of_key)) {
     if (const uint32_t rank = changed_keys_.RankOf(key); rank >= kRankOfFirstRow) is_live_[rank - kRankOfFirstRow] = 0;
@@ -182,7 +207,8 @@ std::vector<DeleteFilter> TailOverlay::DeletesFor(const std::string& path) const
   for (const auto& replaced : replaced_) add_positions(replaced->positions);
   if (may_replace_ && replaced_.empty()) {
     deletes.push_back({key_, [this](const arrow::RecordBatch& keys, int64_t, std::span<uint8_t> live) {
-                         changed_keys_.ClearDeleted(keys.columns(), /*rank=*/0, live);
+                         const auto& dense = dense_keys_.Get([&] { return DenseLookupOf(changed_key_values_); });
+                         (dense ? *dense : changed_keys_).ClearDeleted(keys.columns(), /*rank=*/0, live);
                        }});
   }
   return deletes;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/once.h"
 #include "table/index/lookup.h"
 #include "table/live/tail.h"
 #include "table/read/deleted_keys.h"
@@ -8,7 +9,7 @@
 namespace meltrun::table {
 
 // The effect of some tails on one snapshot: the rows that they add, and which rows of the snapshot they remove. It
-// grows as the tails do, so a reader that stays pays for each change once. Scans may read it concurrently, but not
+// grows as the tails do, so a reader that stays applies each change once. Scans may read it concurrently, but not
 // while it changes.
 //
 // Each function takes the table at that snapshot, with the schema that all the tails' WriterSchema::ApplyTo have left.
@@ -54,7 +55,10 @@ class TailOverlay {
   iceberg::Type key_ = iceberg::Type::Struct({});
   // Each changed key, with 2 more than the number of its last row as its rank, or 1 if it has had no row.
   DeletedKeys changed_keys_{DeletedKeys::Sizing()};
-  bool may_replace_ = false;  // Whether the snapshot may have a row with one of those keys.
+  // The same keys as columns, and a faster lookup for scans that is made of those if they are dense integers.
+  std::vector<BatchPtr> changed_key_values_;
+  mutable Once<std::optional<DeletedKeys>> dense_keys_;
+  bool may_replace_ = false;  // Whether the snapshot may have a row with a changed key.
   std::vector<std::shared_ptr<const ReplacedRows>> replaced_;
   std::map<std::string, iceberg::Bitmap> deleted_;  // In a table without a key, the deleted positions by data file.
 };

@@ -62,15 +62,17 @@ TEST(Tails, ReadByIncrementsEqualAModelAndTheCommit) {
     Warehouse warehouse;
     Warehouse::Writer writer =
         warehouse.NewWriter({.deletes = dice.Among({DeleteMode::kPosition, DeleteMode::kEquality})});
-    writer.Commit(Warehouse::Span(0, 20, 0));
+    const int64_t spacing = dice.Among({int64_t{1}, int64_t{-1'000'000}});  // Dense keys have a lookup of their own.
+    for (int64_t n = 0; n < 20; ++n) writer.Add({{n * spacing, 0}});
+    writer.Commit({});
     Warehouse::Rows model = warehouse.Read();
     const Table table = warehouse.Load();
     PagingReader reader;
     for (int round = 0; round < 60; ++round) {
       Warehouse::Changes changes;
       for (int64_t left = 1 + dice.Below(4); left > 0; --left) {
-        const auto& [id, value] =
-            changes.emplace_back(dice.Below(30), dice.Below(4) == 0 ? std::nullopt : std::optional(dice.Below(100)));
+        const auto& [id, value] = changes.emplace_back(
+            dice.Below(30) * spacing, dice.Below(4) == 0 ? std::nullopt : std::optional(dice.Below(100)));
         model.erase(id);
         if (value) model.emplace(id, *value);
       }

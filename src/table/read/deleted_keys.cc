@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/flags.h"
+#include "base/units.h"
 
 namespace meltrun::table {
 namespace {
@@ -26,6 +27,12 @@ uint64_t FilterBits(uint64_t hash) {
 }
 
 }  // namespace
+
+DeletedKeys::Sizing DeletedKeys::Sizing::Within(std::vector<KeyGrid::Bounds> columns, int64_t keys) {
+  constexpr int64_t kSmallGridBytes = 512 * kKiB;  // Worth it however few its keys are.
+  const int64_t bytes_max = std::max(Sizing{keys}.bytes(), kSmallGridBytes);
+  return {keys, KeyGrid::Over(std::move(columns), bytes_max / int64_t{sizeof(uint16_t)})};
+}
 
 int64_t DeletedKeys::Sizing::bytes() const {
   const size_t hashed_bytes = SlotsFor(keys) * sizeof(Slot) + FilterWordsFor(keys) * sizeof(uint64_t);

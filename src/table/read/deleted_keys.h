@@ -19,6 +19,8 @@ class DeletedKeys {
     int64_t keys = 0;  // An estimate of the most keys that will be added.
     KeyGrid grid;      // With no cells, all keys go to the hash table.
 
+    // With a grid over integer columns of these bounds, unless that would take much more memory than a hash table.
+    static Sizing Within(std::vector<KeyGrid::Bounds> columns, int64_t keys);
     int64_t bytes() const;  // The memory that this takes.
   };
 

@@ -6,7 +6,6 @@
 #include "base/buckets.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/units.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/pruning.h"
 #include "table/read/position_deletes.h"
@@ -15,8 +14,6 @@ namespace meltrun::table {
 namespace {
 
 using namespace iceberg;
-
-constexpr int64_t kSmallGridBytes = 512 * kKiB;  // Worth it however few its keys are.
 
 // The files' bounds only choose the layout: a key outside them is still found.
 DeletedKeys::Sizing SizingFor(const std::vector<FilePtr>& files, const std::vector<FieldPath>& key, size_t ranks) {
@@ -34,9 +31,7 @@ DeletedKeys::Sizing SizingFor(const std::vector<FilePtr>& files, const std::vect
       highest = std::max(highest, std::get<int64_t>(range.upper));
     }
   }
-  sizing.grid =
-      KeyGrid::Over(std::move(columns), std::max(sizing.bytes(), kSmallGridBytes) / int64_t{sizeof(uint16_t)});
-  return sizing;
+  return DeletedKeys::Sizing::Within(std::move(columns), sizing.keys);
 }
 
 }  // namespace

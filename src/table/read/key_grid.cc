@@ -18,6 +18,17 @@ void StepAlong(const Word* __restrict values, Word lowest, Word count, uint32_t 
 
 }  // namespace
 
+void KeyGrid::Bounds::Cover(const arrow::Array& column) {
+  const auto cover = [&](const auto* values) {
+    const auto [least, most] = std::ranges::minmax(std::span(values, column.length()));
+    lowest = std::min<int64_t>(lowest, least);
+    highest = std::max<int64_t>(highest, most);
+  };
+  if (column.length() == 0) return;
+  if (column.type()->byte_width() == 4) return cover(column.data()->GetValues<int32_t>(1));
+  cover(column.data()->GetValues<int64_t>(1));
+}
+
 KeyGrid KeyGrid::Over(std::vector<Bounds> columns, int64_t cells_max) {
   Int128 cells = 1;
   for (const auto [lowest, highest] : columns) {

@@ -13,6 +13,9 @@ class KeyGrid {
   struct Bounds {
     int64_t lowest = 0;
     int64_t highest = 0;
+
+    // Widens the bounds to hold all values of a column that is 32 or 64 bits wide.
+    void Cover(const arrow::Array& column);
   };
 
   // Makes a grid from each column's inclusive bounds. Returns a grid with no cells if it would have over `cells_max`.
