@@ -300,7 +300,7 @@ std::shared_ptr<const Block> FileSource::ForgetFiles() {
 }
 
 std::shared_ptr<const Block> FileSource::Next(Millis patience) {
-  is_at_risk_ = is_at_risk_ || uncommitted_.IsAnyGone(environment_.clock.NowMs());
+  is_at_risk_ = is_at_risk_ || uncommitted_.IsAnyAtRisk(environment_.clock.NowMs());
   std::deque<SourceFile>& files = queue_->files();
   if (files.empty() && std::exchange(may_forget_, false)) {
     if (auto block = ForgetFiles()) return block;

@@ -1,38 +1,43 @@
 #include "connectors/files/uncommitted_files.h"
 
+#include <absl/strings/match.h>
+
 #include "base/error.h"
 #include "storage/stores.h"
 
 namespace meltrun::ingest {
 
-void UncommittedFiles::Add(const std::string& stream, FoundFile file) {
-  files_.try_emplace(stream, Entry{.added = ++added_}).first->second.file = std::move(file);
-}
-
 void UncommittedFiles::Remove(const std::function<bool(const std::string&)>& is_committed) {
   std::erase_if(files_, [&](const auto& entry) { return is_committed(entry.first); });
 }
 
-bool UncommittedFiles::IsAnyGone(int64_t now_ms) {
-  constexpr size_t kObjectsAtOnce = 8;
+bool UncommittedFiles::IsAnyAtRisk(int64_t now_ms) {
+  constexpr size_t kReadsMax = 8;  // These cost less than one listing.
   if (now_ms < files_due_ms_) return false;
   files_due_ms_ = now_ms + 1'000;
-  std::vector<Entry*> objects;
-  for (Entry& entry : files_ | std::views::values) {
-    if (storage::IsRemote(entry.file.path)) {
-      objects.push_back(&entry);
-    } else if (IsGone(entry.file)) {
-      return true;
-    }
+  std::map<std::string, FoundFile> objects;
+  for (const FoundFile& file : files_ | std::views::values) {
+    if (!storage::IsRemote(file.path) && IsGone(file)) return true;
+    if (storage::IsRemote(file.path) && now_ms >= objects_due_ms_) objects[file.path] = file;
   }
-  if (objects.empty() || now_ms < objects_due_ms_) return false;
+  if (objects.empty()) return false;
   objects_due_ms_ = now_ms + 10'000;
-  (*std::ranges::min_element(objects, {}, &Entry::added))->checked_ms = -1;
-  std::ranges::sort(objects, {}, &Entry::checked_ms);
-  return std::ranges::any_of(objects | std::views::take(kObjectsAtOnce), [&](Entry* entry) {
-    entry->checked_ms = now_ms;
-    return IsGone(entry->file);
-  });
+  if (objects.size() > kReadsMax) RemoveListed(objects);
+  return objects.size() > kReadsMax ||
+         std::ranges::any_of(objects | std::views::values, [&](const FoundFile& file) { return IsGone(file); });
+}
+
+// Lists one page after the first of `objects`, which are by their locations, and removes those that it has unchanged.
+void UncommittedFiles::RemoveListed(std::map<std::string, FoundFile>& objects) const try {
+  constexpr size_t kPage = 1000;
+  const std::string first = objects.begin()->first;
+  const std::string common(absl::FindLongestCommonPrefix(first, objects.rbegin()->first));
+  if (std::ranges::count(common, '/') < 3) return;  // They are in different buckets.
+  for (const storage::ObjectInfo& listed : store_.ListSome(common.substr(0, common.rfind('/')), {first, kPage})) {
+    const auto found = objects.find(listed.location);
+    if (found != objects.end() && found->second.stamp.size == listed.size_bytes) objects.erase(found);
+  }
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): the objects stay unchecked.
 }
 
 bool UncommittedFiles::IsGone(const FoundFile& file) const try {
