@@ -27,6 +27,14 @@ std::optional<fs::path> LocalWarehouse(const Arguments& arguments) {
   return arguments.Parsed("--warehouse", storage::LocalPath).value_or(catalog::kDefaultWarehouse);
 }
 
+int64_t MemoryBudget(const Arguments& arguments) {
+  const int64_t bytes =
+      arguments.Parsed("--memory", ParseBytes).value_or(std::max(64 * kMiB, AvailableMemoryBytes() / 2));
+  if (bytes < 16 * kMiB)
+    throw Error::Usage(arguments.LabelOf("--memory") + " must be at least 16MiB", "Write it like 512MiB or 2GiB.");
+  return bytes;
+}
+
 // Iceberg's other clients take a store's properties among the catalog's, so both work.
 Properties StorageProperties(const Arguments& arguments) {
   const Properties given = arguments.Pairs("--storage-property");
@@ -41,6 +49,9 @@ Properties StorageProperties(const Arguments& arguments) {
     throw Error::Usage("s3.sse.type is not supported, so files would not be encrypted as it asks",
                        "Make that encryption the bucket's default, and remove the property.");
   }
+  // Each part of an upload is a request to pay for, and each file that is being written holds one part in memory.
+  const int64_t part_bytes = std::clamp(MemoryBudget(arguments) / 128, 8 * kMiB, 32 * kMiB);
+  all.try_emplace("s3.multipart.part-size-bytes", std::to_string(part_bytes));
   return all;
 }
 
@@ -54,14 +65,6 @@ fs::path CacheFolder(const Arguments& arguments) {
 fs::path SpillFolder(const Arguments& arguments) {
   const std::string folder = arguments.Text("--cache-dir", FirstVariable({"TMPDIR"}));
   return folder.empty() ? "/tmp" : folder;
-}
-
-int64_t MemoryBudget(const Arguments& arguments) {
-  const int64_t bytes =
-      arguments.Parsed("--memory", ParseBytes).value_or(std::max(64 * kMiB, AvailableMemoryBytes() / 2));
-  if (bytes < 16 * kMiB)
-    throw Error::Usage(arguments.LabelOf("--memory") + " must be at least 16MiB", "Write it like 512MiB or 2GiB.");
-  return bytes;
 }
 
 }  // namespace
