@@ -18,9 +18,9 @@ RESULTS, PLOT = Path("build/peers.json"), Path("build/peers.svg")
 
 
 def summary(heat: Figures) -> Figures:
-    writing, querying = heat["writing"], heat["querying"]
+    writing = heat["writing"]
     gib = writing["bytes"] / 2**30
-    return {
+    figures = {
         "records/CPU s": writing["records"] / writing["cpu_seconds"],
         "peak MiB": writing["peak_mib"],
         "loading MiB": writing["loading_mib"],
@@ -29,11 +29,13 @@ def summary(heat: Figures) -> Figures:
         "store/GiB": sum(writing["store_requests"].values()) / gib,
         "p50 s": writing["delay_seconds"]["p50"],
         "p99 s": writing["delay_seconds"]["p99"],
-        "Spark query s": querying["spark"]["seconds"],
-        "our query s": querying["meltrun"]["seconds"],
-        "optimize CPU s": heat["optimizing"]["cpu_seconds"],
         "$/billion": sum(heat["usd_per_billion"].values()),
     }
+    if "querying" in heat:
+        figures["Spark query s"] = heat["querying"]["spark"]["seconds"]
+        figures["our query s"] = heat["querying"]["meltrun"]["seconds"]
+        figures["optimize CPU s"] = heat["optimizing"]["cpu_seconds"]
+    return figures
 
 
 def ratios_of_defaults(name: str, workload: Figures, ours: Figures, peers: Figures) -> dict[str, tuple[float, float]]:

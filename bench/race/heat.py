@@ -28,7 +28,7 @@ from bench.measure import (
 from bench.race.contenders import STARTERS, Writer, meltrun_command
 from bench.race.live_reader import LiveReader
 from bench.race.referee import Referee
-from bench.race.stream import Stream
+from bench.race.stream import Stream, digest_query
 from bench.race.track import Track
 from bench.race.watcher import Watcher
 from bench.race.workloads import DEFAULT_FRESHNESS_S, DEFAULTS, NAMESPACE, OURS
@@ -157,6 +157,12 @@ def write_with_defaults(track: Track, stream: Stream) -> Figures:
         return figures | {"commit_delay_seconds": delay_percentiles(watcher.wait_for(measured, check) - sent)}
 
 
+def digest_by_meltrun(track: Track) -> list[int]:
+    tables = (f"SELECT '{table}' AS table_name, * FROM {NAMESPACE}.{table}" for table in track.workload.tables)
+    statement = digest_query(track.workload, f"({' UNION ALL '.join(tables)})")
+    return [*json.loads(measure(*meltrun_command(track, "sql", statement, "--format=jsonl"))[1]).values()]
+
+
 def query(track: Track, referee: Referee) -> Figures:
     """meltrun is charged for a whole process, and Spark only for the query."""
 
@@ -200,12 +206,18 @@ def run(contender: str, track: Track, stream: Stream, referee: Referee, price: F
         referee.create_tables(track)
     writing = write_with_defaults(track, stream) if contender == DEFAULTS else write(contender, track, stream)
     track.kafka.delete_topic(track.name)
-    say("  checking, querying and optimizing")
-    referee.check(track, stream.digest)
+    say("  checking")
+    is_long = track.workload.saving_target is not None
+    # Spark takes many minutes to read ten minutes of Flink's equality deletes, and has no room in 6 GiB to rewrite
+    # them. So in a long run the peers' tables are read by meltrun, and no contender is charged for a pass afterwards.
+    digest = digest_by_meltrun(track) if is_long and contender not in OURS else referee.digest(track)
+    if digest != stream.digest:
+        raise AssertionError(f"the count and checksum of the rows are {digest}, and should be {stream.digest}")
+    per_billion = {"writing": dollars(writing, writing["peak_mib"], price) / writing["records"] * 1e9}
+    if is_long:
+        return {"writing": writing, "usd_per_billion": per_billion}
+    say("  querying and optimizing")
     querying, optimizing = query(track, referee), optimize(contender, track, referee)
     # The pass is over the warm-up's changes too. It is taken to run in as much memory as the load did.
-    per_billion = {
-        "writing": dollars(writing, writing["peak_mib"], price) / writing["records"] * 1e9,
-        "optimizing": dollars(optimizing, writing["loading_mib"], price) / len(stream.lanes) * 1e9,
-    }
+    per_billion["optimizing"] = dollars(optimizing, writing["loading_mib"], price) / len(stream.lanes) * 1e9
     return {"writing": writing, "querying": querying, "optimizing": optimizing, "usd_per_billion": per_billion}

@@ -32,7 +32,7 @@ def main(results: str, path: str) -> None:
             bars = {
                 place + (number - 2) * WIDTH: workload["heats"][contender]["summary"][name]
                 for place, workload in enumerate(workloads.values())
-                if contender in workload["heats"]
+                if name in workload["heats"].get(contender, {}).get("summary", {})
             }
             if bars:
                 panel.bar([*bars], [*bars.values()], WIDTH, label=LABELS.get(contender, contender), color=f"C{number}")

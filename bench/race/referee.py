@@ -77,7 +77,8 @@ class Referee:
         yield cost
         cost |= {name: value - start[name] for name, value in now().items()}
 
-    def check(self, track: Track, expected: list[int]) -> None:
+    def digest(self, track: Track) -> list[int]:
+        """As digest_query gives it for all tables."""
         digest = f"count(*), sum(CAST(conv(substr(md5({row_text(track.workload)}), 1, 8), 16, 10) AS BIGINT))"
 
         def of_table(table: str) -> list[int]:
@@ -85,9 +86,7 @@ class Referee:
             return [part or 0 for part in self.sql(f"SELECT {digest} FROM ({rows})")[0]]
 
         with ThreadPoolExecutor(4) as pool:
-            found = [*map(sum, zip(*pool.map(of_table, track.workload.tables), strict=True))]
-        if found != expected:
-            raise AssertionError(f"the count and digest of the rows are {found}, and should be {expected}")
+            return [*map(sum, zip(*pool.map(of_table, track.workload.tables), strict=True))]
 
     def rewrite(self, track: Track, table: str) -> None:
         options = "map('rewrite-all', 'true')"

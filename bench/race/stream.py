@@ -29,6 +29,11 @@ def row_text(workload: Workload) -> str:
     return f"concat_ws('|', table_name, {', '.join(f'CAST({value} AS STRING)' for value in values)})"
 
 
+def digest_query(workload: Workload, rows: str) -> str:
+    """The count and a checksum of the rows that a FROM clause gives, in DuckDB's SQL."""
+    return f"SELECT count(*) AS n, sum(('0x' || md5({row_text(workload)})[:8])::BIGINT)::BIGINT AS checksum FROM {rows}"
+
+
 def below(limit: int, salt: str) -> str:
     return f"(hash(xor(noise, hash('{salt}'))) % {limit})::BIGINT"
 
@@ -109,9 +114,9 @@ class Stream:
             self.lengths = np.concatenate(lengths)
             lanes = database.sql(f"SELECT table_number * {PARTITIONS} + part AS lane FROM changes")
             self.lanes: Any = lanes.fetchnumpy()["lane"]
-            digest = f"count(*), sum(('0x' || md5({row_text(workload)})[:8])::BIGINT)"
             last = "SELECT max(number) FROM changes GROUP BY id"
-            self.digest = [*database.sql(f"SELECT {digest} FROM changes WHERE number IN ({last})").fetchall()[0]]
+            digest = database.sql(digest_query(workload, f"changes WHERE number IN ({last})"))
+            self.digest = [*digest.fetchall()[0]]
         order = np.argsort(self.lanes, kind="stable")
         self.events_of = np.split(order, np.cumsum(np.bincount(self.lanes))[:-1])
         self.file = pyarrow.ipc.open_file(path)
