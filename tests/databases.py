@@ -15,6 +15,9 @@ PIPELINE = "shop.{table}"
 SHOP = """CREATE TABLE orders (id int PRIMARY KEY, n int); INSERT INTO orders VALUES (1, 1), (2, 2);
     CREATE TABLE items (id int PRIMARY KEY, n int); INSERT INTO items VALUES (1, 1)"""
 BUMP = "UPDATE orders SET n = n + 1; UPDATE items SET n = n + 1"
+# The column of each of pgbench's tables whose sum is the same in all of them.
+BANK = {"accounts": "abalance", "tellers": "tbalance", "branches": "bbalance", "history": "delta"}
+SUMS = "SELECT " + ", ".join(f"(SELECT coalesce(sum({c}), 0) FROM shop.pgbench_{t}) AS {t}" for t, c in BANK.items())
 FLUSH_STATISTICS = "SELECT pg_stat_force_next_flush()" if servers.postgres_version() >= 15 else "SELECT"
 
 
@@ -52,6 +55,14 @@ class Database:
 
     def slots(self):
         return self.run("SELECT * FROM pg_replication_slots WHERE database = current_database()")
+
+    def confirmed(self):
+        """How far the database's slots have been acknowledged."""
+        slots = "pg_replication_slots WHERE database = current_database()"
+        return self.value(f"SELECT min(confirmed_flush_lsn - '0/0')::int8 FROM {slots}")
+
+    def log_end(self):
+        return self.value("SELECT (pg_current_wal_lsn() - '0/0')::int8")
 
     def drop_slots(self):
         own = "FROM pg_replication_slots WHERE database = current_database()"

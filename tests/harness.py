@@ -12,10 +12,20 @@ from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from prometheus_client.parser import text_string_to_metric_families
+
 EXECUTABLE = Path(__file__).resolve().parent.parent / "build/release/bin/meltrun"
 TIMEOUT_S = 120
 TABLE = "shop.orders"
 FOLLOW = ["--follow", "--freshness", "200ms"]
+TOKENS = {"MELTRUN_TOKEN": "may-write", "MELTRUN_READ_TOKEN": "may-read"}
+# Requests that a token which may only read is enough for.
+READS = [
+    *(("GET", f"/api/{name}", None) for name in ("status", "activity", "pipelines", "tables", "groups", "cost")),
+    *(("GET", path, None) for path in ("/metrics", f"/api/tables/{TABLE}", "/v1/config", "/v1/namespaces")),
+    ("GET", "/v1/namespaces/shop/tables/orders", None),
+    ("POST", "/api/sql", {"query": "select 1"}),
+]
 
 
 def lines(records):
@@ -66,6 +76,12 @@ class Site:
 
     def post(self, path, body=None):
         return self.ask("POST", path, body)
+
+    def metric(self, wanted, **labels):
+        """The sum of its samples with these labels, or None."""
+        samples = [one for family in text_string_to_metric_families(self.get("/metrics")) for one in family.samples]
+        found = [one.value for one in samples if one.name == wanted and labels.items() <= one.labels.items()]
+        return sum(found) if found else None
 
 
 class Meltrun:

@@ -2,16 +2,24 @@
 
 import json
 
+from changes import create
 from harness import TABLE, eventually, unordered
 
 LAZY = ["--follow", "--freshness", "1h", "--live", "100ms"]
 UNOPTIMIZED = "--property=self-optimizing.enabled=false"  # So that every snapshot is the pipeline's.
 NO_OPTIMIZER = "[optimizer]\ntables = []\n"
 STALE = "as of its last commit"
+KEY = ["--key", "id"]
+FIRST = [create(id=n, n=n) for n in (1, 2, 3)]
+COUNT = f"SELECT count(*) AS n FROM {TABLE}"
 
 
 def numbered(*bounds):
     return unordered({"n": n} for n in range(*bounds))
+
+
+def pairs(*rows):
+    return [{"id": key, "n": n} for key, n in rows]
 
 
 def of_table(name, event):
@@ -30,6 +38,12 @@ def pipeline(source, table=TABLE, **keys):
 
 def live(meltrun, *options, table=TABLE):
     return unordered(meltrun.json("scan", table, *options))
+
+
+def read(meltrun, *options):
+    """The rows, and the notices."""
+    result = meltrun.run("scan", TABLE, "--json", *options)
+    return unordered(json.loads(result.stdout)), result.stderr
 
 
 def synced(meltrun, *options, table=TABLE):
@@ -69,6 +83,14 @@ def follow(meltrun, records, *options, table=TABLE, name="events.jsonl", **strea
     """Follows a file. If the table is new, these records are its first commit."""
     command = ["ingest", add(meltrun, records, name), "--table", table, *LAZY, UNOPTIMIZED, *options]
     return await_writer(meltrun, meltrun.serve(*command, **streams), table)
+
+
+def with_a_tail(meltrun, **streams):
+    """The row 0 is committed, and the row 1 is not."""
+    process = follow(meltrun, numbered(1), **streams)
+    add(meltrun, numbered(1, 2))
+    assert (synced(meltrun), committed(meltrun)) == (numbered(2), numbered(1))
+    return process
 
 
 def mirror(database, *options, table=TABLE, freshness="1h"):

@@ -7,7 +7,7 @@ from pyiceberg.catalog.rest import RestCatalog
 
 from changes import create, delete, update
 from databases import BUMP, SHOP
-from harness import TABLE, eventually
+from harness import READS, TABLE, TOKENS, eventually
 from peers import duckdb_connection, rows_of
 from servers import new_name
 from tails import (
@@ -25,7 +25,6 @@ from tails import (
     snapshots,
     synced,
 )
-from test_server import READS, TOKENS
 
 BOUND_S = 0.2
 BOUND = "200ms"

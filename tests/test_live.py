@@ -1,26 +1,19 @@
-"""Reading rows before they are committed: what is seen, by whom, and what happens when the writer does not answer."""
+"""Reading rows before they are committed: each kind of change is seen as its commit will leave it."""
 
-import base64
-import json
-import os
 import random
-import shutil
-import signal
-import socket
-import stat
 import subprocess
-from contextlib import chdir
 
 import pytest
 
 from changes import SHOP_SCHEMA, create, delete, event, replay, shop_events, update
-from harness import TABLE, TIMEOUT_S, Meltrun, eventually, lines, unordered
+from harness import TABLE, TIMEOUT_S, eventually, lines, unordered
 from peers import duckdb_rows, pyiceberg_rows
-from servers import HOST, free_ports
 from tails import (
+    COUNT,
+    FIRST,
+    KEY,
     LAZY,
     NO_OPTIMIZER,
-    STALE,
     UNOPTIMIZED,
     add,
     await_writer,
@@ -30,46 +23,15 @@ from tails import (
     kill,
     live,
     numbered,
-    of_table,
+    pairs,
     pipeline,
+    read,
     snapshots,
     synced,
+    with_a_tail,
 )
-from test_server import TOKENS, metric
 
 PLACEHOLDER = "__debezium_unavailable_value"
-KEY = ["--key", "id"]
-FIRST = [create(id=n, n=n) for n in (1, 2, 3)]
-COUNT = f"SELECT count(*) AS n FROM {TABLE}"
-ELSEWHERE = ["--cache-dir", "elsewhere"]  # A reader with another cache folder is as on another machine.
-
-
-def pairs(*rows):
-    return [{"id": key, "n": n} for key, n in rows]
-
-
-def answers(meltrun, script):
-    """The column n of all its queries."""
-    return [json.loads(line)["n"] for line in meltrun.run("sql", script, "--format=jsonl").stdout.splitlines()]
-
-
-def read(meltrun, *options):
-    """The rows, and the notices."""
-    result = meltrun.run("scan", TABLE, "--json", *options)
-    return unordered(json.loads(result.stdout)), result.stderr
-
-
-def sockets(meltrun):
-    return [path for path in meltrun.folder.glob("warehouse/_meltrun/cache/live/*") if path.is_socket()]
-
-
-def with_a_tail(meltrun, **streams):
-    """The row 0 is committed, and the row 1 is not."""
-    process = follow(meltrun, numbered(1), **streams)
-    add(meltrun, numbered(1, 2))
-    assert (synced(meltrun), committed(meltrun)) == (numbered(2), numbered(1))
-    return process
-
 
 # The options, the committed records, the later ones, and the rows that they leave.
 CHANGES = {
@@ -201,59 +163,6 @@ def test_the_defaults_show_a_row_to_every_reader_without_a_sync(meltrun):
     assert pyiceberg_rows(meltrun) == numbered(4)
 
 
-def test_reads_that_take_only_snapshots(meltrun):
-    with_a_tail(meltrun)
-    (snapshot,) = snapshots(meltrun)
-    assert meltrun.json("sql", COUNT, "--committed") == [{"n": 1}]
-    assert answers(meltrun, f"{COUNT}; SET live = false; {COUNT}; SET live = true; {COUNT}") == [2, 1, 2]
-    assert live(meltrun, "--snapshot", snapshot) == live(meltrun, "--as-of", "2999-01-01") == numbered(1)
-    for at in (f"VERSION => {snapshot}", "TIMESTAMP => '2999-01-01'"):
-        assert meltrun.sql(f"FROM {TABLE} EXCEPT FROM {TABLE} AT ({at})") == numbered(1, 2)
-    assert meltrun.json("verify", TABLE)["rows"] == 1
-    assert duckdb_rows(meltrun) == numbered(1)
-
-
-def test_a_sync_does_not_wait_for_the_live_interval(meltrun):
-    source = add(meltrun, numbered(1))
-    await_writer(meltrun, meltrun.serve("ingest", source, "--table", TABLE, "--follow", "--freshness=1h", "--live=30m"))
-    for n, query in enumerate([[COUNT, "--sync"], [f"SET sync = true; {COUNT}"]], start=1):
-        add(meltrun, [{"n": n}])
-        assert json.loads(meltrun.run("sql", *query, "--format=jsonl").stdout) == {"n": n + 1}
-    assert committed(meltrun) == numbered(1)
-
-
-def test_a_sync_of_committed_rows_commits_only_if_something_waits(meltrun):
-    with_a_tail(meltrun)
-    add(meltrun, numbered(2, 3))
-    assert commit(meltrun) == duckdb_rows(meltrun) == live(meltrun) == numbered(3)
-    assert commit(meltrun) == numbered(3)
-    assert len(snapshots(meltrun)) == 2
-
-
-def test_with_live_off_only_a_sync_shows_later_rows(meltrun):
-    source = add(meltrun, numbered(1))
-    process = meltrun.serve("ingest", source, "--table", TABLE, "--follow", "--freshness=1h", "--live=off")
-    await_writer(meltrun, process)
-    add(meltrun, numbered(1, 2))
-    assert read(meltrun) == (numbered(1), "")
-    assert synced(meltrun) == committed(meltrun) == numbered(2)
-    kill(process)
-    assert read(meltrun) == (numbered(2), "")
-    assert "cannot sync" in meltrun.fail("scan", TABLE, "--sync")
-
-
-def test_a_sync_waits_for_a_table_that_does_not_exist_yet(meltrun):
-    source = add(meltrun, [of_table("orders", create(id=1))])
-    process = meltrun.serve("ingest", source, "--table", "shop.{table}", *KEY, *LAZY)
-    await_writer(meltrun, process)
-    add(meltrun, [of_table("items", create(id=2))])
-    assert meltrun.json("sql", "FROM shop.items", "--sync") == committed(meltrun, "shop.items") == [{"id": 2}]
-    add(meltrun, [of_table("items", create(id=3)), of_table("parts", create(id=4))])
-    assert synced(meltrun, table="shop.parts") == [{"id": 4}]
-    assert synced(meltrun, table="shop.items") == [{"id": 2}, {"id": 3}]
-    assert "no table" in meltrun.fail("scan", "shop.none", "--sync")
-
-
 def test_filters_apply_to_the_newest_version_of_a_row(meltrun):
     follow(meltrun, FIRST, *KEY, "--partition-by", "n")
     add(meltrun, [update(id=1, n=50), create(id=4, n=2), delete(id=3), create(id=5, n=5, note="new")])
@@ -285,20 +194,6 @@ def test_a_join_takes_the_tails_of_two_processes(meltrun):
     expected = [{"id": 1, "name": "seven"}, {"id": 2, "name": "two"}, {"id": 8, "name": "two"}]
     assert unordered(meltrun.json("sql", query, "--sync")) == expected
     assert meltrun.json("sql", query, "--committed") == [{"id": 1, "name": "one"}]
-
-
-@pytest.mark.parametrize("meanwhile", [synced, commit])
-def test_a_transaction_keeps_its_tail(meltrun, meanwhile):
-    with_a_tail(meltrun)
-    # The first result fills the pipe, so the later statements wait until it is read.
-    script = f"BEGIN; SELECT n FROM {TABLE}, range(100000); {COUNT}; COMMIT; SET sync = true; {COUNT}"
-    reader = meltrun.start("sql", script, "--format=jsonl", stdout=subprocess.PIPE)
-    meltrun.services.append(reader)
-    assert os.read(reader.stdout.fileno(), 1)
-    add(meltrun, numbered(2, 5))
-    assert meanwhile(meltrun) == numbered(5)
-    output, _ = reader.communicate(timeout=TIMEOUT_S)
-    assert [json.loads(line)["n"] for line in output.splitlines()[-2:]] == [2, 5]
 
 
 def test_partial_updates_of_two_pipelines_meet_in_one_row(meltrun):
@@ -372,74 +267,6 @@ def test_a_tail_does_not_apply_after_a_rollback(meltrun):
     assert duckdb_rows(meltrun) == numbered(3)
 
 
-@pytest.mark.parametrize("fate", ["hung", "killed", "stopped"])
-def test_without_its_writer_a_table_is_read_as_of_its_last_commit(meltrun, fate):
-    process = with_a_tail(meltrun)
-    {"hung": meltrun.freeze, "killed": kill, "stopped": meltrun.stop}[fate](process)
-    stored = numbered(2 if fate == "stopped" else 1)
-    rows, notice = read(meltrun)
-    assert rows == stored
-    assert f"pipeline {TABLE}" in notice
-    assert notice.count(STALE) == meltrun.run("sql", f"FROM {TABLE} a, {TABLE} b").stderr.count(STALE) == 1
-    assert read(meltrun, "--committed") == (stored, "")
-    with meltrun.serving() as site:
-        answer = site.post("/api/sql", {"query": COUNT})
-    assert answer["rows"] == [[str(len(stored))]]
-    assert any(STALE in one for one in answer["notices"])
-
-    if fate == "hung":
-        process.send_signal(signal.SIGCONT)
-    else:
-        assert "cannot sync" in meltrun.fail("scan", TABLE, "--sync")
-        assert "cannot sync" in meltrun.fail("sql", f"SET sync = true; {COUNT}")
-        follow(meltrun, [])
-    assert read(meltrun, "--sync") == (numbered(2), "")
-
-
-def test_a_pipeline_of_another_warehouse_is_not_taken_for_this_ones(meltrun):
-    other = Meltrun(meltrun.folder)
-    other.environment["MELTRUN_WAREHOUSE"] = "other"
-    other.services = meltrun.services
-    processes = []
-    for one, name in ((meltrun, "orders"), (other, "items")):
-        one.environment["MELTRUN_CACHE_DIR"] = "shared"
-        source = add(one, [of_table(name, create(id=1))], name)
-        processes.append(one.serve("ingest", source, "--table", "shop.{table}", "--name=shop", *KEY, *LAZY))
-        await_writer(one, processes[-1], f"shop.{name}")
-        add(one, [of_table(name, create(id=2))], name)
-    assert commit(meltrun) == synced(other, table="shop.items") == [{"id": 1}, {"id": 2}]
-    assert committed(other, "shop.items") == [{"id": 1}]
-    kill(processes[0])
-    assert STALE in read(meltrun)[1]
-    assert "cannot sync" in meltrun.fail("scan", TABLE, "--sync")
-
-
-def test_a_sync_is_never_skipped_in_silence(meltrun):
-    process = with_a_tail(meltrun)
-    late = f"BEGIN; {COUNT}; SET sync = true; {COUNT}"
-    assert "before BEGIN" in meltrun.fail("sql", late)
-    kill(process)
-    assert "cannot sync" in meltrun.fail("sql", f"BEGIN; {COUNT}; COMMIT", "--sync", "--committed")
-
-
-def test_a_sync_waits_for_a_pipeline_that_was_just_resumed(meltrun):
-    with_a_tail(meltrun)
-    meltrun.run("pipeline", "pause", TABLE)
-    eventually(lambda: "is paused; to go on" in meltrun.log())
-    assert "is paused" in meltrun.fail("scan", TABLE, "--sync")
-    add(meltrun, numbered(2, 3))
-    meltrun.run("pipeline", "resume", TABLE)
-    assert synced(meltrun) == numbered(3)
-
-
-def test_rejects_are_shown_at_once_at_first_and_later_for_a_sync(meltrun):
-    follow(meltrun, numbered(1), "--on-error=reject")
-    add(meltrun, ["{bad"])
-    eventually(lambda: committed(meltrun, f"{TABLE}_rejects"))
-    add(meltrun, ["{worse"])
-    assert len(synced(meltrun, table=f"{TABLE}_rejects")) == 2
-
-
 def test_a_pipe_is_read_live_and_leaves_no_notice_at_its_end(meltrun):
     process = meltrun.serve("ingest", "-", "--table", TABLE, *LAZY, stdin=subprocess.PIPE)
     for n in range(2):
@@ -450,120 +277,6 @@ def test_a_pipe_is_read_live_and_leaves_no_notice_at_its_end(meltrun):
     process.stdin.close()
     assert process.wait(TIMEOUT_S) == 0
     assert read(meltrun) == read(meltrun, "--sync") == (numbered(2), "")
-
-
-def test_a_table_that_nothing_follows_needs_no_writer(meltrun):
-    meltrun.ingest(numbered(2))
-    assert read(meltrun) == read(meltrun, "--sync") == (numbered(2), "")
-
-
-@pytest.mark.parametrize(("umask", "mode"), [(0o077, 0o600), (0o007, 0o660)], ids=oct)
-def test_the_socket_follows_the_umask(meltrun, umask, mode):
-    with_a_tail(meltrun, umask=umask)
-    assert {stat.S_IMODE(path.stat().st_mode) for path in sockets(meltrun)} == {mode}
-
-
-@pytest.mark.parametrize("proof", ["", "&proof=", f"&proof={'0' * 64}"])
-def test_the_socket_gives_no_rows_without_proof_of_the_tables_uuid(meltrun, proof):
-    secret = "a-private-value"
-    follow(meltrun, [{"note": "first"}])
-    add(meltrun, [{"note": secret}])
-    assert {"note": secret} in synced(meltrun)
-    (path,) = sockets(meltrun)
-    with socket.socket(socket.AF_UNIX) as connection, chdir(path.parent):  # Its whole path may be too long.
-        connection.settimeout(TIMEOUT_S)
-        connection.connect(path.name)
-        request = f"GET /?want=tail&table={TABLE}{proof} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
-        connection.sendall(request.encode())
-        answer = connection.makefile("rb").read()
-    assert answer.startswith(b"HTTP/")
-    assert secret.encode() not in answer
-
-
-def test_the_cache_folder_may_be_deleted_under_a_writer(meltrun):
-    process = follow(meltrun, FIRST, *KEY)
-    add(meltrun, [update(id=1, n=7)])
-    assert synced(meltrun) == pairs((1, 7), (2, 2), (3, 3))
-    shutil.rmtree(meltrun.folder / "warehouse/_meltrun/cache", ignore_errors=True)
-    add(meltrun, [delete(id=2)])
-    eventually(lambda: live(meltrun) == pairs((1, 7), (3, 3)))
-    assert len(snapshots(meltrun)) == 1
-    meltrun.stop(process)
-    assert duckdb_rows(meltrun) == pairs((1, 7), (3, 3))
-
-
-def test_a_warehouse_whose_path_is_too_long_for_a_socket(meltrun):
-    meltrun.environment["MELTRUN_WAREHOUSE"] = str(meltrun.folder / ("w" * 120))
-    with_a_tail(meltrun)
-    assert read(meltrun) == (numbered(2), "")
-
-
-def test_another_machine_reads_through_the_server(meltrun):
-    meltrun.configure(pipeline(add(meltrun, FIRST), key="id") + NO_OPTIMIZER)
-    for n in (7, 8):  # The second server has another port.
-        with meltrun.serving() as site:
-            await_writer(meltrun, site.process)
-            before = snapshots(meltrun)
-            add(meltrun, [update(id=1, n=n), delete(id=2)])
-            eventually(lambda n=n: live(meltrun, *ELSEWHERE) == pairs((1, n), (3, 3)))
-            add(meltrun, [create(id=2, n=n)])
-            assert read(meltrun, "--sync", *ELSEWHERE) == (pairs((1, n), (2, n), (3, 3)), "")
-            assert snapshots(meltrun) == before
-    assert meltrun.json("table", "list") == [TABLE]
-    assert meltrun.show("meltrun.pipelines")["metadata_location"]
-
-
-def test_another_machine_cannot_reach_a_writer_without_a_server(meltrun):
-    with_a_tail(meltrun)
-    rows, notice = read(meltrun, *ELSEWHERE)
-    assert rows == numbered(1)
-    assert STALE in notice
-    assert "cannot sync" in meltrun.fail("scan", TABLE, "--sync", *ELSEWHERE)
-
-
-def test_another_machine_needs_a_token_that_may_read(meltrun):
-    def reader(**variables):
-        other = Meltrun(meltrun.folder)
-        other.environment |= variables
-        return other
-
-    meltrun.configure(pipeline(add(meltrun, numbered(1))) + NO_OPTIMIZER)
-    with meltrun.serving(env=TOKENS) as site:
-        await_writer(meltrun, site.process)
-        add(meltrun, numbered(1, 2))
-        assert synced(reader()) == numbered(2)  # On its own machine, the warehouse's permissions decide.
-        for name, token in TOKENS.items():
-            eventually(lambda given={name: token}: live(reader(**given), *ELSEWHERE) == numbered(2))
-        for option in ("--token=may-write", "--token=may-read", "--read-token=may-read"):
-            assert synced(reader(), option, *ELSEWHERE) == numbered(2)
-        for stranger in (reader(), reader(MELTRUN_TOKEN="mistaken")):
-            rows, notice = read(stranger, *ELSEWHERE)
-            assert rows == numbered(1)
-            assert "token" in notice.lower()
-            stranger.fail("scan", TABLE, "--sync", "--committed", *ELSEWHERE)
-        assert committed(meltrun) == numbered(1)
-
-
-def test_whatever_takes_over_the_servers_port_learns_no_token(meltrun):
-    (port,) = free_ports(1)
-    meltrun.environment |= TOKENS
-    meltrun.configure(pipeline(add(meltrun, numbered(1))) + NO_OPTIMIZER)
-    process = await_writer(meltrun, meltrun.serve("run", "--listen", f"{HOST}:{port}"))
-    add(meltrun, numbered(1, 2))
-    eventually(lambda: live(meltrun, *ELSEWHERE) == numbered(2))
-    kill(process)
-    with socket.create_server((HOST, port)) as successor:
-        rows, notice = read(meltrun, *ELSEWHERE)
-        successor.settimeout(TIMEOUT_S)
-        with successor.accept()[0] as connection:
-            connection.settimeout(TIMEOUT_S)
-            request = connection.makefile("rb").read()
-    assert rows == numbered(1)
-    assert STALE in notice
-    assert b" HTTP/1." in request
-    for token in map(str.encode, TOKENS.values()):
-        assert token not in request
-        assert base64.b64encode(token) not in request
 
 
 def test_a_warehouse_on_an_object_store(meltrun, minio):
@@ -577,7 +290,7 @@ def test_a_warehouse_on_an_object_store(meltrun, minio):
 
 def test_staleness_grows_only_while_readers_cannot_see_a_change(meltrun):
     def staleness(name):
-        return metric(site, "meltrun_pipeline_staleness_seconds", pipeline=f"shop.{name}")
+        return site.metric("meltrun_pipeline_staleness_seconds", pipeline=f"shop.{name}")
 
     intervals = {"seen": "100ms", "unseen": "off"}
     sections = [pipeline(add(meltrun, numbered(1), name), f"shop.{name}", live=one) for name, one in intervals.items()]

@@ -7,9 +7,10 @@ import pytest
 
 import servers
 from changes import create, delete, update
-from databases import BUMP, SHOP, Database
-from harness import TABLE, TIMEOUT_S, eventually, lines
+from databases import BUMP, PIPELINE, SHOP, SUMS, Database
+from harness import TABLE, TIMEOUT_S, eventually, lines, unordered
 from peers import duckdb_rows, pyiceberg_rows
+from table_changes import COPIED, STREAMED
 from tails import (
     LAZY,
     STALE,
@@ -27,8 +28,6 @@ from tails import (
     snapshots,
     synced,
 )
-from test_postgres import SUMS
-from test_postgres_changes import COPIED, STREAMED
 
 MIRRORED = [
     ("unchanged large values", "position"),
@@ -151,6 +150,35 @@ def test_a_topic_is_read_before_its_offsets_are_committed(meltrun, kafka):
     assert pyiceberg_rows(meltrun) == [{"id": 1, "n": 7}]
 
 
+def test_a_seek_keeps_the_rows_that_readers_have_seen(meltrun, kafka):
+    topic = kafka.topic_of(numbered(1))
+    await_writer(meltrun, consume(meltrun, kafka, topic))
+    kafka.produce(topic, numbered(1, 4))
+    assert (synced(meltrun), committed(meltrun)) == (numbered(4), numbered(1))
+    (move,) = meltrun.json("pipeline", "seek", topic, "--to", 3)["partitions"]
+    assert (move["from"], move["to"], committed(meltrun)) == (4, 3, numbered(4))
+    eventually(lambda: live(meltrun) == unordered([*numbered(4), {"n": 3}]))
+
+
+def test_dropping_a_mirror_keeps_the_rows_that_readers_have_seen(meltrun, database):
+    database.run(SHOP)
+    process = mirror(database)
+    database.run(BUMP)
+    assert synced(meltrun) != committed(meltrun)
+    meltrun.run("pipeline", "drop", PIPELINE, "--source", database.url)
+    assert process.wait(TIMEOUT_S) == 0
+    database.check("orders", "items")
+
+
+def test_rows_that_wait_do_not_bring_a_dropped_pipeline_back(meltrun):
+    process = follow(meltrun, numbered(1))
+    add(meltrun, numbered(1, 2))
+    assert synced(meltrun) == numbered(2)
+    meltrun.run("pipeline", "drop", TABLE, "--cache-dir", "elsewhere")  # From there it cannot ask for a commit.
+    assert process.wait(TIMEOUT_S) == 0
+    assert (committed(meltrun), meltrun.json("pipeline", "status")) == (numbered(2), [])
+
+
 def test_two_processes_on_one_topic_give_each_record_once(meltrun, kafka):
     def send(*bounds):
         kafka.send(topic, [{"value": {"n": n}, "partition": n % 4} for n in range(*bounds)])
@@ -221,18 +249,20 @@ def test_the_rows_of_a_deleted_file_do_not_wait(meltrun):
     eventually(lambda: committed(meltrun) == numbered(2))
 
 
-def test_the_rows_of_a_deleted_object_do_not_wait(meltrun, minio):
+@pytest.mark.parametrize("count", [2, 300])
+def test_the_rows_of_a_deleted_object_do_not_wait(meltrun, minio, count):
     def put(n):
-        minio.client.put_object(Bucket=bucket, Key=f"in/{n}.jsonl", Body=lines([{"n": n}]).encode())
+        minio.client.put_object(Bucket=bucket, Key=f"in/{n:03}.jsonl", Body=lines([{"n": n}]).encode())
 
     bucket = minio.new_bucket()
     meltrun.use("sqlite:///catalog.db", minio)
     put(0)
     await_writer(meltrun, meltrun.serve("ingest", f"s3://{bucket}/in/", "--table", TABLE, *LAZY))
-    put(1)
-    assert (synced(meltrun), committed(meltrun)) == (numbered(2), numbered(1))
-    minio.client.delete_object(Bucket=bucket, Key="in/1.jsonl")
-    eventually(lambda: committed(meltrun) == numbered(2))
+    for n in range(1, count):
+        put(n)
+    assert (synced(meltrun), committed(meltrun)) == (numbered(count), numbered(1))
+    minio.client.delete_object(Bucket=bucket, Key=f"in/{count // 2:03}.jsonl")
+    eventually(lambda: committed(meltrun) == numbered(count))
 
 
 def test_records_do_not_wait_until_their_topic_drops_them(meltrun, kafka):

@@ -9,22 +9,9 @@ import time
 import pytest
 
 import servers
-from databases import BUMP, PIPELINE, SHOP, Database
+from databases import BANK, BUMP, PIPELINE, SHOP, SUMS, Database
 from harness import TIMEOUT_S, eventually
 from proxy import Proxy, Reply
-
-BANK = {"accounts": "abalance", "tellers": "tbalance", "branches": "bbalance", "history": "delta"}
-SUMS = "SELECT " + ", ".join(f"(SELECT coalesce(sum({c}), 0) FROM shop.pgbench_{t}) AS {t}" for t, c in BANK.items())
-
-
-def confirmed(database):
-    return database.value(
-        "SELECT min(confirmed_flush_lsn - '0/0')::int8 FROM pg_replication_slots WHERE database = current_database()"
-    )
-
-
-def log_end(database):
-    return database.value("SELECT (pg_current_wal_lsn() - '0/0')::int8")
 
 
 def position(meltrun, table):
@@ -73,17 +60,17 @@ def test_the_slot_follows_commits(meltrun, database):
 
     process = database.follow("--exclude=other", freshness="1h")
     database.run(BUMP)
-    end = log_end(database)
+    end = database.log_end()
     eventually(lambda: database.run(f"SELECT 1 FROM pg_stat_replication WHERE sent_lsn - '0/0' >= {end}"))
     time.sleep(1)
-    assert confirmed(database) <= position(meltrun, "shop.orders") < end
+    assert database.confirmed() <= position(meltrun, "shop.orders") < end
     meltrun.stop(process)
-    assert confirmed(database) == position(meltrun, "shop.orders") >= end
+    assert database.confirmed() == position(meltrun, "shop.orders") >= end
 
     process = database.follow("--exclude=other")
     database.run("INSERT INTO other VALUES (1)")
-    end = log_end(database)
-    eventually(lambda: confirmed(database) >= end)
+    end = database.log_end()
+    eventually(lambda: database.confirmed() >= end)
     assert [one["offset"] >= end for one in meltrun.show("shop.items")["positions"].values()] == [True]
 
 

@@ -19,7 +19,6 @@ from tails import (
     snapshots,
     synced,
 )
-from test_postgres import confirmed, log_end
 
 QUIET = "shop.items"
 BUSY_CHANGE = "UPDATE orders SET n = n + 1"
@@ -34,8 +33,8 @@ def written(meltrun):
 
 def move_past_the_quiet_table(database):
     database.run(BUSY_CHANGE)
-    end = log_end(database)
-    eventually(lambda: confirmed(database) >= end)
+    end = database.log_end()
+    eventually(lambda: database.confirmed() >= end)
 
 
 @pytest.fixture
@@ -68,10 +67,10 @@ def test_a_stop_moves_the_slot_and_leaves_the_quiet_table_alone(meltrun, databas
     process = mirror(database)
     before = written(meltrun)
     database.run(BUSY_CHANGE)
-    end = log_end(database)
+    end = database.log_end()
     assert synced(meltrun) == database.run("SELECT * FROM orders")
     meltrun.stop(process)
-    assert confirmed(database) >= end
+    assert database.confirmed() >= end
     assert written(meltrun) == before
 
 
@@ -147,6 +146,21 @@ def test_a_topic_may_drop_the_records_that_a_quiet_table_had_no_use_for(meltrun,
     send("items", 1, 2)
     assert meltrun.json("run", "--once")["pipelines"][0]["records"] == 1
     assert (committed(meltrun), committed(meltrun, QUIET)) == (numbered(4), numbered(2))
+
+
+def test_a_repeated_seek_moves_a_table_that_was_quiet_after_the_first(meltrun, kafka):
+    def run(condition):
+        routes = "".join(f'[[pipeline.route]]\ntable = "{name}"\n' for name in (TABLE, QUIET))
+        routes += f'where = "{condition}"\n'
+        meltrun.configure(pipeline(kafka.url(topic), None, name=topic) + routes + NO_OPTIMIZER)
+        meltrun.run("run", "--once")
+
+    topic = kafka.topic_of(numbered(3))
+    run("n = 0")
+    for condition in ("n = 9", "n = 9", "n = 2"):
+        meltrun.run("pipeline", "seek", topic, "--to", "earliest")
+        run(condition)
+    assert committed(meltrun, QUIET) == [{"n": 0}, {"n": 2}]
 
 
 def test_a_file_of_several_tables_writes_only_those_that_change(meltrun):

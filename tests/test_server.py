@@ -10,20 +10,12 @@ from http.client import HTTPConnection
 from urllib.parse import quote, urlsplit
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from harness import TABLE, TIMEOUT_S, Meltrun, eventually
+from harness import READS, TABLE, TIMEOUT_S, TOKENS, Meltrun, eventually
 from peers import pyiceberg_catalog
 from servers import HOST
 
-TOKENS = {"MELTRUN_TOKEN": "may-write", "MELTRUN_READ_TOKEN": "may-read"}
 PUBLIC = ["/", "/app.js", "/app.css", "/healthz"]
-READS = [
-    *(("GET", f"/api/{name}", None) for name in ("status", "activity", "pipelines", "tables", "groups", "cost")),
-    *(("GET", path, None) for path in ("/metrics", f"/api/tables/{TABLE}", "/v1/config", "/v1/namespaces")),
-    ("GET", "/v1/namespaces/shop/tables/orders", None),
-    ("POST", "/api/sql", {"query": "select 1"}),
-]
 WRITES = [
     *(("POST", f"/api/pipelines/{TABLE}/{verb}") for verb in ("pause", "resume", "sample")),
     *(("POST", f"/api/tables/{TABLE}/{verb}") for verb in ("optimize", "cancel")),
@@ -35,12 +27,6 @@ WRITES = [
 
 def pipeline(source="in.jsonl", name="orders", more=""):
     return f'[[pipeline]]\nname = "{name}"\nsource = "{source}"\ntable = "{TABLE}"\nfreshness = "200ms"\n{more}\n'
-
-
-def metric(site, wanted, **labels):
-    samples = [sample for family in text_string_to_metric_families(site.get("/metrics")) for sample in family.samples]
-    found = [sample.value for sample in samples if sample.name == wanted and labels.items() <= sample.labels.items()]
-    return sum(found) if found else None
 
 
 @pytest.fixture(scope="module")
@@ -190,21 +176,21 @@ def test_metrics_follow_a_kafka_pipeline_through_a_pause(meltrun, kafka):
     more = 'owner = "checkout"\non_error = "reject"\nproperty = { "self-optimizing.enabled" = "false" }'
     meltrun.configure(pipeline(kafka.url(topic), name.replace("\\", "\\\\").replace('"', '\\"'), more))
     with meltrun.serving() as site:
-        eventually(lambda: metric(site, "meltrun_records_total", name=name) == 3)
-        eventually(lambda: metric(site, "meltrun_pipeline_freshness_seconds", pipeline=name) == 0)
-        assert metric(site, "meltrun_rejects_total", name=name) == 1
-        assert metric(site, "meltrun_pipeline_info", owner="checkout") == 1
-        assert metric(site, "meltrun_table_health", table=TABLE) == meltrun.show()["health"]["score"]
-        assert metric(site, "meltrun_cost_usd_total", name=name, dimension="sink") > 0
+        eventually(lambda: site.metric("meltrun_records_total", name=name) == 3)
+        eventually(lambda: site.metric("meltrun_pipeline_freshness_seconds", pipeline=name) == 0)
+        assert site.metric("meltrun_rejects_total", name=name) == 1
+        assert site.metric("meltrun_pipeline_info", owner="checkout") == 1
+        assert site.metric("meltrun_table_health", table=TABLE) == meltrun.show()["health"]["score"]
+        assert site.metric("meltrun_cost_usd_total", name=name, dimension="sink") > 0
 
         site.post(f"/api/pipelines/{quote(name, safe='')}/pause")
         eventually(lambda: "is paused" in meltrun.log())
         kafka.produce(topic, [{"n": 3}, {"n": 4}])
-        eventually(lambda: metric(site, "meltrun_pipeline_lag_records") == 2)
-        assert metric(site, "meltrun_pipeline_paused") == 1
-        assert metric(site, "meltrun_pipeline_freshness_seconds") > 0
+        eventually(lambda: site.metric("meltrun_pipeline_lag_records") == 2)
+        assert site.metric("meltrun_pipeline_paused") == 1
+        assert site.metric("meltrun_pipeline_freshness_seconds") > 0
         site.post(f"/api/pipelines/{quote(name, safe='')}/resume")
-        eventually(lambda: metric(site, "meltrun_pipeline_lag_records") == 0)
+        eventually(lambda: site.metric("meltrun_pipeline_lag_records") == 0)
     assert meltrun.numbers() == [1, 2, 3, 4]
 
 
@@ -212,15 +198,15 @@ def test_metrics_tell_of_a_mirrors_slot(meltrun, database):
     database.run("CREATE TABLE orders (n int PRIMARY KEY)", "INSERT INTO orders VALUES (1)")
     meltrun.configure(pipeline(database.url))
     with meltrun.serving() as site:
-        eventually(lambda: metric(site, "meltrun_pipeline_lag_bytes") == 0)
-        eventually(lambda: metric(site, "meltrun_records_total", name="orders") == 1)
+        eventually(lambda: site.metric("meltrun_pipeline_lag_bytes") == 0)
+        eventually(lambda: site.metric("meltrun_records_total", name="orders") == 1)
         assert urlsplit(database.url).password not in str([site.get("/api/pipelines"), site.get("/api/cost")])
 
 
 def test_a_pipeline_that_fails_before_it_has_a_table_is_shown(meltrun):
     meltrun.configure(pipeline(meltrun.write(["{bad"])))
     with meltrun.serving() as site:
-        eventually(lambda: metric(site, "meltrun_pipeline_up") == 0)
+        eventually(lambda: site.metric("meltrun_pipeline_up") == 0)
         (status,) = site.get("/api/pipelines")
         assert status["state"] == "failed"
         assert "line 1" in status["last_error"]

@@ -25,11 +25,25 @@ net::HttpServer::Options ParseListenAddress(const std::string& text) {
   return address;
 }
 
+// The value of --advertise.
+struct AdvertisedUrl {
+  std::string url;
+  std::string host;
+};
+
+AdvertisedUrl ParseAdvertisedUrl(const std::string& text) {
+  if (std::string host; RE2::FullMatch(text, R"(https?://([^/@?#\s]+?)(?::\d+)?(?:/[^?#\s]*)?)", &host))
+    return {std::string(absl::StripSuffix(text, "/")), host};
+  throw Error::Usage(fmt::format("\"{}\" is not a server's URL", net::Redacted(text)),
+                     "Write it like https://lake.example.com:8181.");
+}
+
 service::WebServer::Options ServerOptionsIn(const Arguments& settings) {
   service::WebServer::Options options{
       settings.Parsed("--listen", ParseListenAddress).value_or(net::HttpServer::Options{"127.0.0.1", 8181}),
       {settings.Text("--token"), settings.Text("--read-token"), NamesIn(settings.All("--allow-host"))}};
   options.guard.own_host = options.server.host;
+  if (const auto given = settings.Parsed("--advertise", ParseAdvertisedUrl)) options.guard.hosts.push_back(given->host);
   for (const char* name : {"--token", "--read-token"}) {
     if (settings.Has(name) && !RE2::FullMatch(settings.Text(name), "[!-~]+"))
       throw Error::Usage(settings.LabelOf(name) + " must be ASCII characters, without spaces");
@@ -44,12 +58,6 @@ service::WebServer::Options ServerOptionsIn(const Arguments& settings) {
   return options;
 }
 
-std::string ParseAdvertisedUrl(const std::string& text) {
-  if (RE2::FullMatch(text, R"(https?://[^/@?#\s]+(/[^?#\s]*)?)")) return std::string(absl::StripSuffix(text, "/"));
-  throw Error::Usage(fmt::format("\"{}\" is not a server's URL", net::Redacted(text)),
-                     "Write it like https://lake.example.com:8181.");
-}
-
 // Where readers on other machines find the server. One that listens on all addresses goes by the machine's address, or
 // with TLS by its first allowed name.
 live::TailServer::Site SiteOf(const service::WebServer& server, const service::WebServer::Options& options,
@@ -57,7 +65,7 @@ live::TailServer::Site SiteOf(const service::WebServer& server, const service::W
   live::TailServer::Site site{.url = server.url(), .token = ReaderTokenIn(settings)};
   const std::string& host = options.server.host;
   if (const auto given = settings.Parsed("--advertise", ParseAdvertisedUrl)) {
-    site.url = *given;
+    site.url = given->url;
   } else if (service::IsLoopback(host)) {
     site.machine = HostName();
   } else if (host == "0.0.0.0" || host == "::") {

@@ -53,7 +53,7 @@ void LiveReader::Bind(table::ReadMode mode, const std::function<void()>& bind) {
   try {
     Repeat(bind);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kNotFound || moment_.is_final || !AwaitNewTables()) throw;
+    if (error.kind() != ErrorKind::kNotFound || !AwaitNewTables()) throw;
     Repeat(bind);
   }
   std::ranges::for_each(std::exchange(statement_.notices, {}), notify_);
@@ -161,7 +161,9 @@ const LiveReader::Loaded& LiveReader::Live(const catalog::TableName& name) {
   if (const auto found = moment_.live.find(name); found != moment_.live.end()) return found->second;
   const TablePtr table = Committed(name);
   const Pipelines pipelines = statement_.mode.is_live || statement_.mode.syncs ? PipelinesOf(*table) : Pipelines();
-  if (statement_.syncer && statement_.syncer->Sync(*table, pipelines) && !moment_.is_final) StartOver();
+  // In a transaction, this fails the statement: the table's pipeline had not been synced at its start.
+  if (statement_.syncer && statement_.syncer->Sync(*table, pipelines) && !(moment_.is_final && pipelines.empty()))
+    StartOver();
   return moment_.live[name] =
              statement_.mode.is_live && !pipelines.empty() ? WithTails(table, pipelines) : Loaded{{table}};
 }
@@ -270,12 +272,13 @@ void LiveReader::TakeOffers(const table::Table& table, const std::string& pipeli
 
 // Tails that this reader has no memory for are committed instead.
 void LiveReader::RequireRoom(const table::Table& table, const Writer& writer, int64_t bytes) {
-  constexpr int64_t kCommitWaitMs = 30'000;
+  const Millis patience = statement_.mode.syncs ? kSyncWaitMax : std::chrono::seconds(10);
   moment_.tail_bytes += bytes;
   if (moment_.tail_bytes <= environment_.memory_bytes / 3) return;
   if (++statement_.races > kRacesMax || ++statement_.commits_asked[writer.id] > 2) Shun(writer.id);
-  AwaitDemand(writer, {Request::Want::kCommit, table.name()}, table.metadata().uuid, environment_.clock,
-              environment_.clock.NowMs() + kCommitWaitMs);
+  const Answer answer = AwaitDemand(writer, {Request::Want::kCommit, table.name()}, table.metadata().uuid,
+                                    environment_.clock, environment_.clock.NowMs() + patience.count());
+  if (answer.status != Answer::Status::kDone) Shun(writer.id);
   StartOver();
 }
 

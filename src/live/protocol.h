@@ -35,6 +35,9 @@ struct Request {
   bool has_replaced = false;  // Whether the reader has Tail::replaced for those.
   int64_t bytes_max = 0;
 
+  bool syncs() const { return want == Want::kSync || want == Want::kSyncAndCommit; }
+  bool commits() const { return want == Want::kCommit || want == Want::kSyncAndCommit; }
+
   Properties ToQuery() const;
   // Throws a usage error if the query is malformed.
   static Request FromQuery(const Properties& query);

@@ -87,9 +87,8 @@ Answer Responder::GiveTail(const Request& request, const catalog::TableName& tab
 }
 
 Answer Responder::MeetDemand(const Request& request) const {
-  const bool syncs = request.want == Want::kSync || request.want == Want::kSyncAndCommit;
-  const ingest::Demand demand{.syncs = syncs,
-                              .commits_all = request.want == Want::kCommit || request.want == Want::kSyncAndCommit,
+  const ingest::Demand demand{.syncs = request.syncs(),
+                              .commits_all = request.commits(),
                               .loaded_table = request.want == Want::kLoad ? request.table : std::nullopt};
   const std::optional<double> share = publisher_->Await(request.ticket, demand, request.patience);
   return {.status = share ? Status::kDone : WhyNotDone(), .share = share.value_or(0)};

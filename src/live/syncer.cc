@@ -24,24 +24,21 @@ Error CannotSync(const std::string& pipeline, const std::string& excuse) {
 }
 
 Syncer::Syncer(WriterDirectory& directory, Clock& clock, bool commits)
-    : directory_(directory),
-      clock_(clock),
-      want_(commits ? Request::Want::kSyncAndCommit : Request::Want::kSync),
-      deadline_ms_(clock.NowMs() + kSyncWaitMax.count()) {}
+    : directory_(directory), clock_(clock), want_(commits ? Request::Want::kSyncAndCommit : Request::Want::kSync) {}
 
 // All writers are asked, since a table does not know of a pipeline before that has committed to it.
-std::map<std::string, Syncer::Outcome> Syncer::Ask(const table::Table& table,
-                                                   const std::set<std::string>& patient_keys) {
+std::map<std::string, Syncer::Outcome> Syncer::Ask(const table::Table& table, const std::set<std::string>& patient_keys,
+                                                   int64_t deadline_ms) {
   using enum Answer::Status;
   std::vector<Writer> writers = directory_.All();
   std::erase_if(writers, [&](const Writer& one) {
-    return synced_keys_.contains(one.pipeline_key) ||
+    return synced_keys_.contains(one.pipeline_key) || excuses_.contains(one.pipeline_key) ||
            (silent_ids_.contains(one.id) && !patient_keys.contains(one.pipeline_key));
   });
   std::vector<Answer> answers(writers.size());
   ForEachWaiting(writers.size(), [&](size_t i) {
     const bool is_patient = patient_keys.contains(writers[i].pipeline_key) && !silent_ids_.contains(writers[i].id);
-    answers[i] = AwaitDemand(writers[i], {want_, table.name()}, table.metadata().uuid, clock_, deadline_ms_,
+    answers[i] = AwaitDemand(writers[i], {want_, table.name()}, table.metadata().uuid, clock_, deadline_ms,
                              is_patient ? kSyncGrace : kGrace);
   });
   std::map<std::string, Outcome> outcomes;
@@ -57,10 +54,15 @@ std::map<std::string, Syncer::Outcome> Syncer::Ask(const table::Table& table,
 bool Syncer::Sync(const table::Table& table, const std::map<std::string, ingest::PipelineState>& pipelines) {
   constexpr int64_t kResumeWaitMs = 12'000;
   const int64_t start_ms = clock_.NowMs();
+  const int64_t deadline_ms = start_ms + kSyncWaitMax.count();
   const size_t synced_before = synced_keys_.size();
   const std::set keys(std::from_range, pipelines | std::views::keys | std::views::transform(PipelineKey));
+  for (const std::string& name : pipelines | std::views::keys) {
+    if (const auto excuse = excuses_.find(PipelineKey(name)); excuse != excuses_.end())
+      throw CannotSync(name, excuse->second);
+  }
   for (bool is_complete = false; !std::exchange(is_complete, true);) {
-    std::map<std::string, Outcome> outcomes = Ask(table, keys);
+    std::map<std::string, Outcome> outcomes = Ask(table, keys, deadline_ms);
     for (const auto& [key, outcome] : outcomes) {
       if (IsWhole(outcome.share)) synced_keys_.insert(key);
     }
@@ -71,8 +73,8 @@ bool Syncer::Sync(const table::Table& table, const std::map<std::string, ingest:
       const Answer::Status best = outcomes[key].best;
       const bool is_resuming = best == Answer::Status::kStopped && !state.is_paused && !state.has_failed &&
                                clock_.NowMs() < start_ms + kResumeWaitMs;
-      if ((best != Answer::Status::kDone && !is_resuming) || clock_.NowMs() >= deadline_ms_)
-        throw CannotSync(name, Excuse(best, state));
+      if ((best != Answer::Status::kDone && !is_resuming) || clock_.NowMs() >= deadline_ms)
+        throw CannotSync(name, excuses_[key] = Excuse(best, state));
       is_complete = false;
     }
     if (!is_complete) clock_.Sleep(Millis(100));

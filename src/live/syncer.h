@@ -32,14 +32,15 @@ class Syncer {
     double share = 0;
   };
 
-  std::map<std::string, Outcome> Ask(const table::Table& table, const std::set<std::string>& patient_keys);
+  std::map<std::string, Outcome> Ask(const table::Table& table, const std::set<std::string>& patient_keys,
+                                     int64_t deadline_ms);
 
   WriterDirectory& directory_;
   Clock& clock_;
   Request::Want want_;
-  int64_t deadline_ms_;
-  std::set<std::string> synced_keys_;  // See PipelineKey.
-  std::set<std::string> silent_ids_;   // Of the writers that are not worth waiting for again.
+  std::set<std::string> synced_keys_;           // See PipelineKey.
+  std::map<std::string, std::string> excuses_;  // Of the pipelines that could not be synced, by their keys.
+  std::set<std::string> silent_ids_;            // Of the writers that are not worth waiting for again.
 };
 
 // The error of a statement that cannot have a pipeline's latest rows.

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "base/signature.h"
+#include "pipeline/route.h"
 
 namespace meltrun::live {
 
@@ -19,11 +20,11 @@ std::string PipelineKey(const std::string& pipeline) { return fmt::format("{:016
 std::map<std::string, ingest::PipelineState> PipelinesOf(const table::Table& table) try {
   auto states = ingest::PipelineState::AllIn(table.metadata().properties);
   // A pipeline that is being dropped may still run, and be known to some of its tables only. Taking it for a mirror
-  // keeps those in step with this one.
+  // keeps those in step with this one. A table of rejects never has a state.
   for (const iceberg::Snapshot* snapshot : table.metadata().Ancestry()) {
     if (!states.empty()) break;
     if (const std::string name = TextProperty(snapshot->summary, "meltrun.pipeline"); !name.empty())
-      states[name].is_mirror = true;
+      states[name].is_mirror = !table.name().table.ends_with(ingest::kRejectsSuffix);
   }
   return states;
 } catch (const std::exception&) {
@@ -44,14 +45,15 @@ Answer AwaitDemand(const Writer& writer, Request request, const std::string& tab
   for (;;) {
     request.patience = std::clamp(Millis(deadline_ms - clock.NowMs()), Millis(0), kPatience);
     Answer answer = writer.Ask(request, table_uuid, grace);
-    const bool syncs = request.want == Request::Want::kSync || request.want == Request::Want::kSyncAndCommit;
     const bool is_coming =
-        answer.status == Answer::Status::kBusy || (syncs && answer.status == Answer::Status::kStarting);
+        answer.status == Answer::Status::kBusy || (request.syncs() && answer.status == Answer::Status::kStarting);
     if (!is_coming || clock.NowMs() >= deadline_ms) return answer;
   }
 }
 
 bool DemandOfAll(WriterDirectory& directory, Request::Want want, const table::Table& table, Millis patience) {
+  // A writer may have to load the table's metadata before it answers, and a writer that is given up on commits nothing.
+  constexpr Millis kDemandGrace(2'000);
   Clock& clock = table.environment().clock;
   const int64_t deadline_ms = clock.NowMs() + patience.count();
   std::set<std::string> keys;
@@ -61,8 +63,8 @@ bool DemandOfAll(WriterDirectory& directory, Request::Want want, const table::Ta
   std::erase_if(writers, [&](const Writer& one) { return table.exists() && !keys.contains(one.pipeline_key); });
   std::atomic<bool> is_done = false;
   ForEachWaiting(writers.size(), [&](size_t i) {
-    const Answer answer =
-        AwaitDemand(writers[i], {want, table.name()}, table.exists() ? table.metadata().uuid : "", clock, deadline_ms);
+    const Answer answer = AwaitDemand(writers[i], {want, table.name()}, table.exists() ? table.metadata().uuid : "",
+                                      clock, deadline_ms, kDemandGrace);
     if (answer.status == Answer::Status::kDone) is_done = true;
   });
   return is_done;

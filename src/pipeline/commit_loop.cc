@@ -82,9 +82,9 @@ class CommitLoop {
       if (destinations_.HasNewCommands()) Stop();
     }
     if (now_ms >= schedule_.all_due_ms() || IsCountedOut()) {
-      CommitOrPostpone(nullptr, schedule_.AreQuietDue(now_ms));
+      CommitOrPostpone(nullptr);
     } else if (context_.pending.records > 0 && IsFull()) {
-      CommitOrPostpone(context_.follows ? LargeTables() : nullptr, schedule_.AreQuietDue(now_ms));
+      CommitOrPostpone(context_.follows ? LargeTables() : nullptr);
     } else if (feed_.is_at_risk() && now_ms >= risk_due_ms_) {
       risk_due_ms_ = now_ms + options_.review_interval().count();
       CommitOrPostpone(nullptr, /*includes_quiet=*/true);
@@ -140,7 +140,7 @@ class CommitLoop {
   // A source that repeats its changes may update a row that the table has deleted, and leave a value unchanged that is
   // then nowhere. The delete is repeated too, so the commit waits for it.
   bool CommitOrPostpone(const TableChoice& choice, bool includes_quiet = false) try {
-    return Commit(choice, includes_quiet);
+    return Commit(choice, includes_quiet || schedule_.AreQuietDue(NowMs()));
   } catch (const table::LostValue&) {
     const int64_t since_ms = postponed_ ? postponed_->since_ms : NowMs();
     const bool has_waited = !feed_.has_backlog() && NowMs() - since_ms >= kLostValueWaitMs;

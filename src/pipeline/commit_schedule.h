@@ -32,7 +32,7 @@ class CommitSchedule {
   // When the tables that have readers are to commit, if that is sooner.
   int64_t read_due_ms() const { return read_due_ms_; }
   int64_t next_due_ms() const { return std::min(all_due_ms(), read_due_ms_); }
-  // Whether a commit of all tables is to include the quiet ones.
+  // Whether any commit is to include the quiet tables.
   bool AreQuietDue(int64_t now_ms) const { return Millis(now_ms - quiet_since_ms_) >= QuietInterval(); }
 
   // Call these once all tables, the tables with readers, or the quiet tables have committed.

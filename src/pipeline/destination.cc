@@ -7,12 +7,12 @@
 namespace meltrun::ingest {
 
 Destination::Destination(Common& common, size_t route_index, const Route& route, std::unique_ptr<table::Table> table,
-                         table::Annotate annotate)
+                         StoreState store_state)
     : common_(common),
       route_index_(route_index),
       route_(route),
       table_(std::move(table)),
-      annotate_(std::move(annotate)) {
+      store_state_(std::move(store_state)) {
   if (route.overwrites && table_->exists()) writer_.Truncate();
 }
 
@@ -31,7 +31,7 @@ void Destination::SetSchema(TransformChain transforms, table::Annotate annotate)
   const RowSchema& output = transforms.output();
   writer_.Reshape(output.row, output.key, [this, annotate = std::move(annotate)](Properties& properties) {
     if (annotate) annotate(properties);
-    if (annotate_) annotate_(properties);
+    if (store_state_) store_state_(properties, is_announced_);
   });
   transforms_ = std::move(transforms);
   CountPendingBytes();

@@ -12,6 +12,8 @@ namespace meltrun::ingest {
 // Feeds add to it, and the driver commits it.
 class Destination {
  public:
+  // Edits a table's properties in each of its commits. See is_announced.
+  using StoreState = std::function<void(Properties&, bool is_announced)>;
   // What all destinations of a pipeline have in common.
   struct Common {
     PipelinesTable pipelines;
@@ -19,9 +21,9 @@ class Destination {
   };
 
   // `route` is the pipeline's route number `route_index`. It and `common` must outlive this. `table` need not exist
-  // yet. `annotate` edits the table's properties in every commit.
+  // yet, and `store_state` may be null.
   Destination(Common& common, size_t route_index, const Route& route, std::unique_ptr<table::Table> table,
-              table::Annotate annotate);
+              StoreState store_state);
 
   size_t route_index() const { return route_index_; }
   const Route& route() const { return route_; }
@@ -58,7 +60,7 @@ class Destination {
   // Moves the waiting changes from memory to disk.
   void Spill();
 
-  // Whether the table stores the pipeline's state, from which readers learn whom to ask for its tail.
+  // Whether the table is known to have stored the pipeline's state, from which readers learn whom to ask for its tail.
   bool is_announced() const { return is_announced_; }
   void MarkAnnounced() { is_announced_ = true; }
   // What a commit with the positions `more` would do now, for readers. The table must exist. Returns nothing if some of
@@ -91,7 +93,7 @@ class Destination {
   const Route& route_;
   const std::unique_ptr<table::Table> table_;
   const catalog::TableName name_ = table_->name();
-  const table::Annotate annotate_;
+  const StoreState store_state_;
   PositionTracker positions_{*table_, common_.pipelines, /*starts_over=*/route_.overwrites};
   table::TableWriter writer_{*table_, route_.write};
   TransformChain transforms_;

@@ -7,8 +7,8 @@
 namespace meltrun::ingest {
 
 DestinationSet::DestinationSet(const table::Environment& environment, std::string pipeline, std::vector<Route> routes,
-                               table::Annotate annotate)
-    : environment_(environment), pipeline_(std::move(pipeline)), annotate_(std::move(annotate)) {
+                               Destination::StoreState store_state)
+    : environment_(environment), pipeline_(std::move(pipeline)), store_state_(std::move(store_state)) {
   LoadedTables tables;
   for (Route& route : routes) {
     if (route.table.is_fixed()) tables.emplace_back(routes_.size(), Load(route.table.For("")));
@@ -41,7 +41,7 @@ Destination& DestinationSet::Add(size_t route, std::unique_ptr<table::Table> tab
   const std::optional<PipelineState> state = PipelineState::In(*table, pipeline_);
   MergeState(*table);
   Destination& added = *destinations_.emplace_back(
-      std::make_unique<Destination>(common_, route, tables.route, std::move(table), annotate_));
+      std::make_unique<Destination>(common_, route, tables.route, std::move(table), store_state_));
   if (state) added.MarkAnnounced();
   if (state && tables.watched == nullptr)
     std::tie(tables.watched, tables.revision) = std::pair(&added, state->revision);

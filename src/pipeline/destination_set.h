@@ -12,9 +12,9 @@ namespace meltrun::ingest {
 class DestinationSet {
  public:
   // Opens the tables that the routes name in full, and those that the pipeline has written under a name with
-  // placeholders. `annotate` edits their properties in every commit.
+  // placeholders.
   DestinationSet(const table::Environment& environment, std::string pipeline, std::vector<Route> routes,
-                 table::Annotate annotate = nullptr);
+                 Destination::StoreState store_state = nullptr);
 
   const std::string& pipeline() const { return pipeline_; }
   // The route of that number, with the sample rate that a command has set.
@@ -60,7 +60,7 @@ class DestinationSet {
 
   const table::Environment& environment_;
   const std::string pipeline_;
-  const table::Annotate annotate_;
+  const Destination::StoreState store_state_;
   Destination::Common common_{PipelinesTable(environment_)};
   bool can_store_as_quiet_ = true;
   std::deque<RouteTables> routes_;

@@ -21,13 +21,39 @@ Driver::Driver(const table::Environment& environment, PipelineDefinition definit
   };
 }
 
-void Driver::Describe(PipelineState& state, bool is_failure) const {
-  // A mirror's address outlasts a failure, which may come of a run with a wrong one.
-  if (!is_failure || !state.is_mirror) state.source_kind.clear();
+void Driver::DescribeRun(PipelineState& state) const {
   state.is_service = definition_.is_service;
   // A pipe that has ended has nothing more for readers to miss.
   state.follows = definition_.options.readers && definition_.connector->can_restart();
   state.is_live = state.follows && definition_.options.promises.live;
+}
+
+// Tells readers that a pipeline which last ran to its end now follows its source. Its first commit would, but perhaps
+// only minutes later, and until then they would not miss it.
+void Driver::AnnounceFollowing(const DestinationSet& destinations) const {
+  PipelineState now;
+  DescribeRun(now);
+  if (!now.follows) return;
+  const auto is_outdated = [&](const table::Table& table) {
+    const std::optional<PipelineState> state = PipelineState::In(table, definition_.name);
+    return state && (!state->follows || (now.is_live && !state->is_live));
+  };
+  ForEachWaiting(destinations.all().size(), [&](size_t i) {
+    table::Table& table = destinations.all()[i]->table();
+    if (!is_outdated(table)) return;
+    table::Commit(table, [&]() -> std::optional<table::Change> {
+      if (!is_outdated(table)) return std::nullopt;
+      table::Change change{.metadata = table.metadata()};
+      PipelineState::Edit(change.metadata.properties, definition_.name, std::bind_front(&Driver::DescribeRun, this));
+      return change;
+    });
+  });
+}
+
+void Driver::Describe(PipelineState& state, bool is_failure) const {
+  // A mirror's address outlasts a failure, which may come of a run with a wrong one.
+  if (!is_failure || !state.is_mirror) state.source_kind.clear();
+  DescribeRun(state);
   state.has_failed = false;
   state.routes.clear();
   state.filters.clear();
@@ -35,8 +61,9 @@ void Driver::Describe(PipelineState& state, bool is_failure) const {
 }
 
 std::unique_ptr<DestinationSet> Driver::OpenDestinations() {
-  const auto store_state = [this](Properties& properties) {
+  const auto store_state = [this](Properties& properties, bool is_announced) {
     const bool is_new = !PipelineState::AllIn(properties).contains(definition_.name);
+    if (is_new && is_announced) return;  // The pipeline has been dropped, which its last commit must not undo.
     PipelineState::Edit(properties, definition_.name, [&](PipelineState& state) {
       if (is_new) state.sample_rate = sample_rate_;
       Describe(state, /*is_failure=*/false);
@@ -111,6 +138,7 @@ bool Driver::RunAttempt() {
 
   FeedContext context{environment_, *destinations, definition_.options, definition_.follows, report_};
   const std::unique_ptr<Feed> feed = definition_.connector->Open(context);
+  AnnounceFollowing(*destinations);
   feed_ = feed.get();
   const absl::Cleanup forget_feed = [&] { feed_ = nullptr; };
   return RunFeed(*feed, context);

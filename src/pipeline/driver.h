@@ -55,6 +55,8 @@ class Driver {
   double share_read() const { return feed_ ? feed_->share_read() : 0; }
 
  private:
+  void DescribeRun(PipelineState& state) const;
+  void AnnounceFollowing(const DestinationSet& destinations) const;
   void Describe(PipelineState& state, bool is_failure) const;
   std::unique_ptr<DestinationSet> OpenDestinations();
   bool RunAttempt();

@@ -13,8 +13,9 @@ constexpr Millis kCatchUpMax(100);
 // A source that gives nothing for this long counts as read to its end.
 constexpr int64_t kIdleMs = 200;
 constexpr int64_t kRetryMs = 200;
-// Old rows are looked up for the tables whose tails have been read this recently.
-constexpr int64_t kRecentlyMs = 60'000;
+// Old rows are looked up for the tables whose tails have been read this recently. Every cut waits for those lookups,
+// and a reader can do without them.
+constexpr int64_t kRecentlyMs = 3'000;
 
 bool IsNewTable(const Destination& table) { return table.has_changes() && !table.is_announced(); }
 

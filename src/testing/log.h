@@ -98,11 +98,11 @@ inline ingest::RecordRoute RouteTo(const std::string& table, Clock& clock, size_
            .schemas = std::make_shared<ingest::Schemas>(ingest::Schemas::Options(), clock)}};
 }
 
-// Runs one attempt over `source`, to its end and without a driver. `annotate` goes into every commit.
+// Runs one attempt over `source`, to its end and without a driver. `store_state` goes into every commit.
 inline void Ingest(const table::Environment& environment, const std::vector<ingest::RecordRoute>& routes,
                    std::shared_ptr<ingest::Source> source, const ingest::PipelineOptions& options,
-                   const table::Annotate& annotate = nullptr) {
-  ingest::DestinationSet destinations(environment, "test", {routes.begin(), routes.end()}, annotate);
+                   const ingest::Destination::StoreState& store_state = nullptr) {
+  ingest::DestinationSet destinations(environment, "test", {routes.begin(), routes.end()}, store_state);
   ingest::Report report;
   ingest::FeedContext context{environment, destinations, options, /*follows=*/false, report};
   ingest::RecordFeed feed(context, routes, std::move(source), {});

@@ -1,9 +1,11 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/items.h"
+#include "cli/live_options.h"
 #include "cli/pipeline_options.h"
 #include "cli/stored_connectors.h"
 #include "cli/terminal.h"
+#include "live/directory.h"
 #include "pipeline/stored_pipeline.h"
 #include "service/reports/pipeline_report.h"
 
@@ -40,6 +42,16 @@ StoredPipeline OnePipeline(const Session& session, const Arguments& arguments) {
                             pipeline.name()),
                 "To start it elsewhere in a topic, use start_from.");
   return pipeline;
+}
+
+// The pipeline, once its processes have committed what they have read. Readers have seen those rows, and a command that
+// moves or removes its positions would discard them.
+StoredPipeline CommittedPipeline(const Session& session, const Arguments& arguments) {
+  const StoredPipeline pipeline = OnePipeline(session, arguments);
+  live::Directory writers(session.environment(), ReaderTokenIn(session.settings()));
+  const bool has_committed =
+      DemandOfAll(writers, live::Request::Want::kCommit, *pipeline.tables()[0], std::chrono::minutes(2));
+  return has_committed ? OnePipeline(session, arguments) : pipeline;
 }
 
 void Tell(const Session& session, const StoredPipeline& pipeline, const std::string& words, Json facts) {
@@ -102,7 +114,7 @@ void Seek(Session& session, const Arguments& arguments) {
   const ingest::Connector::SeekTarget target{
       arguments.Text("--to"), arguments.Has("--topic") ? std::optional(arguments.Text("--topic")) : std::nullopt,
       arguments.Parsed("--partition", ParseInteger), arguments.Flag("--forward-only")};
-  StoredPipeline pipeline = OnePipeline(session, arguments);
+  StoredPipeline pipeline = CommittedPipeline(session, arguments);
   const Json moves = ConnectorFor(pipeline.name(), pipeline.state(), session, arguments)->Seek(pipeline, target);
   if (moves.is_null())
     throw Error(fmt::format("pipeline {} does not read a topic", pipeline.name()),
@@ -131,7 +143,7 @@ void Resnapshot(Session& session, const Arguments& arguments) {
 }
 
 void DropPipeline(Session& session, const Arguments& arguments) {
-  StoredPipeline pipeline = OnePipeline(session, arguments);
+  StoredPipeline pipeline = CommittedPipeline(session, arguments);
   ConnectorFor(pipeline.name(), pipeline.state(), session, arguments)->Drop(pipeline, arguments.Flag("--force"));
   Tell(session, pipeline, "dropped; its tables remain", {{"dropped", true}});
 }

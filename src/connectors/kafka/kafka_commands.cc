@@ -54,7 +54,10 @@ void MoveTables(StoredPipeline& pipeline, Cluster& cluster, const Topics& topics
       for (const std::string& suffix : suffixes) {
         const std::string key = cluster.StreamOf(partition, topics.at(partition.topic), known) + suffix;
         if (is_forward_only && OffsetOf(stored[key]) > offset) continue;
-        change.advances.push_back({key, stored[key], PartitionPosition{.offset = offset}.ToPosition(partition)});
+        Json position = PartitionPosition{.offset = offset}.ToPosition(partition);
+        // The position must differ from that of an earlier seek, or a quiet range that starts there would still apply.
+        position["sought_at"] = table.environment().clock.NowMs();
+        change.advances.push_back({key, stored[key], std::move(position)});
       }
     }
     PipelineState::Edit(change.metadata.properties, pipeline.name(),

@@ -25,7 +25,7 @@ TEST(Router, ACrashBetweenAnyTwoCommitsLosesAndRepeatsNothing) {
     std::mutex mutex;
     const auto run = [&] {
       test::Ingest(environment, routes, std::make_shared<test::Log>(topic, dice), {.commit_rows = 4 + dice.Below(20)},
-                   [&](Properties&) {
+                   [&](Properties&, bool) {
                      const std::scoped_lock lock(mutex);
                      if (commits_left && --*commits_left < 0) throw Error("crash");
                    });
