@@ -165,12 +165,14 @@ bool ReaderLink::PublishForReaders() {
   return true;
 }
 
-// Returns false if the changes of some table cannot be shown, since they are not in memory.
+// Returns false if the changes of some table cannot be shown, as when they are not in memory.
 bool ReaderLink::Publish(const Cut& cut, std::optional<int64_t> started_ms) {
   PublishedCut published{.made_ms = received_ms_,
                          .source_ms = std::min(source_ms_.value_or(received_ms_), received_ms_),
                          .share = feed_.share_of_source()};
   for (const auto& table : context_.destinations.all()) {
+    // Another process may have created the table meanwhile. Readers would join that with the tails of the others.
+    if (!table->table().exists() && cut.is_atomic && table->has_changes()) return false;
     if (!table->table().exists()) continue;
     std::optional<table::Tail> tail =
         table->MakeTail(table->has_changes() ? cut.PositionsOf(*table) : table::Positions());
