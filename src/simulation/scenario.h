@@ -133,6 +133,8 @@ class Scenario {
       try {
         work();
       } catch (const std::exception& error) {
+        // The commit by which a writer announces itself may push out the last trace of a table's history, as any may.
+        if (referee.has_lost_positions()) world.Abandon("a stop after a rollback");
         world.Require(false, [&] { return fmt::format("without faults: {}", error.what()); });
       }
       stop.request_stop();
