@@ -170,6 +170,16 @@ def test_dropping_a_mirror_keeps_the_rows_that_readers_have_seen(meltrun, databa
     database.check("orders", "items")
 
 
+def test_a_table_of_a_dropped_mirror_does_not_cost_another_its_tails(meltrun, database):
+    database.run(SHOP)
+    meltrun.run("ingest", database.url, "--table", "old.{table}")
+    meltrun.run("pipeline", "drop", "old.{table}", "--source", database.url)
+    mirror(database)
+    database.run(BUMP)
+    for tables in ("old.items o, shop.items s", "shop.items s, old.items o"):
+        assert meltrun.json("sql", f"SELECT o.n AS old, s.n AS new FROM {tables}", "--sync") == [{"old": 1, "new": 2}]
+
+
 def test_rows_that_wait_do_not_bring_a_dropped_pipeline_back(meltrun):
     process = follow(meltrun, numbered(1))
     add(meltrun, numbered(1, 2))

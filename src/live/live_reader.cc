@@ -157,10 +157,29 @@ LiveReader::TablePtr LiveReader::Committed(const catalog::TableName& name) {
   return table = std::make_shared<const table::Table>(environment_, name, version);
 }
 
+// A mirror that is being dropped may still run, and be named by only some of its tables. The others must get its tails
+// too, so a table that some mirror has written and that names none is taken for one of each mirror in the statement.
+LiveReader::Pipelines LiveReader::PipelinesFor(const table::Table& table) {
+  const auto may_belong = [](const table::Table& one, const ingest::PipelineState& mirror) {
+    return one.metadata().properties.contains("meltrun." + mirror.source_kind) && PipelinesOf(one).empty();
+  };
+  Pipelines pipelines = PipelinesOf(table);
+  for (const auto& [name, state] : pipelines) {
+    if (!state.is_mirror || !statement_.mirrors.emplace(name, state).second || moment_.is_final) continue;
+    const auto was_missed = [&](const Loaded& earlier) { return may_belong(*earlier.table.table, state); };
+    if (std::ranges::any_of(moment_.live | std::views::values, was_missed)) StartOver();
+  }
+  if (!pipelines.empty()) return pipelines;
+  for (const auto& [name, state] : statement_.mirrors) {
+    if (may_belong(table, state)) pipelines[name].is_mirror = true;
+  }
+  return pipelines;
+}
+
 const LiveReader::Loaded& LiveReader::Live(const catalog::TableName& name) {
   if (const auto found = moment_.live.find(name); found != moment_.live.end()) return found->second;
   const TablePtr table = Committed(name);
-  const Pipelines pipelines = statement_.mode.is_live || statement_.mode.syncs ? PipelinesOf(*table) : Pipelines();
+  const Pipelines pipelines = statement_.mode.is_live || statement_.mode.syncs ? PipelinesFor(*table) : Pipelines();
   // In a transaction, this fails the statement: the table's pipeline had not been synced at its start.
   if (statement_.syncer && statement_.syncer->Sync(*table, pipelines) && !(moment_.is_final && pipelines.empty()))
     StartOver();
@@ -232,6 +251,8 @@ void LiveReader::TakeOffers(const table::Table& table, const std::string& pipeli
   Replies replies = AskPipeline(table, pipeline);
   Answer::Status best = kGone;
   for (const Answer& answer : replies | std::views::values) best = std::max(best, answer.status);
+  // The table was only guessed to be this mirror's, and the mirror denies it.
+  if (state.is_mirror && state.source_kind.empty() && best == kForeign) return;
   if (state.is_mirror) {
     const auto done = std::ranges::find(replies, kDone, [](const auto& reply) { return reply.second.status; });
     const std::string& id =

@@ -58,6 +58,7 @@ class LiveReader final : public table::TableReader {
     std::map<std::string, int64_t> misfit_cut_ids;  // For a writer's id, a cut that it must replace.
     std::map<std::string, int> misfits;             // By the writer's id and the table's metadata location.
     std::map<std::string, int> commits_asked;       // By the writer's id.
+    Pipelines mirrors;                              // Those that its tables have named.
     std::set<std::string> notices;
   };
   // What is kept of a table from one statement to the next.
@@ -72,6 +73,7 @@ class LiveReader final : public table::TableReader {
   bool AwaitNewTables();
   void LoadAllNow();
   TablePtr Committed(const catalog::TableName& name);
+  Pipelines PipelinesFor(const table::Table& table);
   const Loaded& Live(const catalog::TableName& name);
   Loaded WithTails(const TablePtr& table, const Pipelines& pipelines);
   Replies AskPipeline(const table::Table& table, const std::string& pipeline);

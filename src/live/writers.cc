@@ -19,12 +19,11 @@ std::string PipelineKey(const std::string& pipeline) { return fmt::format("{:016
 
 std::map<std::string, ingest::PipelineState> PipelinesOf(const table::Table& table) try {
   auto states = ingest::PipelineState::AllIn(table.metadata().properties);
-  // A pipeline that is being dropped may still run, and be known to some of its tables only. Taking it for a mirror
-  // keeps those in step with this one. A table of rejects never has a state.
+  // A table of rejects has no state, and only its snapshots name the pipeline.
+  if (!states.empty() || !table.name().table.ends_with(ingest::kRejectsSuffix)) return states;
   for (const iceberg::Snapshot* snapshot : table.metadata().Ancestry()) {
-    if (!states.empty()) break;
     if (const std::string name = TextProperty(snapshot->summary, "meltrun.pipeline"); !name.empty())
-      states[name].is_mirror = !table.name().table.ends_with(ingest::kRejectsSuffix);
+      return {{name, {}}};
   }
   return states;
 } catch (const std::exception&) {

@@ -44,6 +44,7 @@ class LiveReads final : live::WriterDirectory {
         return fmt::format("a live read of {} has {}, which it never had from {} on", names[number].ToString(), rows,
                            from);
       });
+      world_.Note(fmt::format("a live read has {} at any of {}", names[number].ToString(), fitting));
       if (!common) common = fitting;
       std::erase_if(*common, [&](const Model::Offsets& one) { return !fitting.contains(one); });
       has_tails |= table.overlay != nullptr;
