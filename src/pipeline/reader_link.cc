@@ -8,8 +8,9 @@ namespace {
 // The longest wait for the source, and so for a reader's demand to be seen: at first, and once readers are coming.
 constexpr Millis kFirstReaderDelay(50);
 constexpr Millis kReaderDelay(10);
-// The longest that a feed with a backlog is read before a demand is met.
-constexpr Millis kCatchUpMax(100);
+// The longest that a feed with a backlog is read before a demand is met. It must be enough for the records that
+// were held back for a larger batch, and leave time for a cut before the reader's patience ends.
+constexpr Millis kCatchUpMax(300);
 // A source that gives nothing for this long counts as read to its end.
 constexpr int64_t kIdleMs = 200;
 constexpr int64_t kRetryMs = 200;
@@ -81,7 +82,7 @@ void ReaderLink::StartCatchingUp() {
   if ((!publisher_->wants_cut() && !publisher_->has_demands() && ends_.empty()) || NowMs() < retry_ms_) return;
   std::vector<DemandPtr> ready = ReadyDemands();
   if (ready.empty() && !publisher_->wants_cut()) return;
-  const Millis longest = std::min(kCatchUpMax, publisher_->promises().live.value_or(Millis::max()) / 4);
+  const Millis longest = std::min(kCatchUpMax, publisher_->promises().live.value_or(Millis::max()) / 3);
   catch_up_ = {std::move(ready), feed_.share_of_source(), NowMs() + longest.count()};
 }
 
