@@ -58,7 +58,7 @@ class LiveReader final : public table::TableReader {
     std::map<std::string, int64_t> misfit_cut_ids;  // For a writer's id, a cut that it must replace.
     std::map<std::string, int> misfits;             // By the writer's id and the table's metadata location.
     std::map<std::string, int> commits_asked;       // By the writer's id.
-    Pipelines mirrors;                              // Those that its tables have named.
+    Pipelines mirrors;                              // The mirrors that the loaded tables have named.
     std::set<std::string> notices;
   };
   // What is kept of a table from one statement to the next.
