@@ -49,9 +49,6 @@ Properties StorageProperties(const Arguments& arguments) {
     throw Error::Usage("s3.sse.type is not supported, so files would not be encrypted as it asks",
                        "Make that encryption the bucket's default, and remove the property.");
   }
-  // Each part of an upload is a request to pay for, and each file that is being written holds one part in memory.
-  const int64_t part_bytes = std::clamp(MemoryBudget(arguments) / 128, 8 * kMiB, 32 * kMiB);
-  all.try_emplace("s3.multipart.part-size-bytes", std::to_string(part_bytes));
   return all;
 }
 
@@ -95,11 +92,11 @@ Session::Session(const Arguments& arguments, const Config& config)
       wants_json_(arguments.Flag("--json")),
       warehouse_(arguments.Text("--warehouse", catalog::kDefaultWarehouse)),
       local_warehouse_(LocalWarehouse(arguments).value_or("")),
-      store_(StorageProperties(arguments), clock_),
+      memory_bytes_(MemoryBudget(arguments)),
+      store_(StorageProperties(arguments), clock_, memory_bytes_),
       catalog_(OpenCatalog(CatalogOptionsIn(arguments), store_, clock_)),
       pool_(ThreadsIn(arguments, AvailableCores())),
-      environment_{
-          store_, *catalog_, clock_, pool_, MemoryBudget(arguments), CacheFolder(arguments), SpillFolder(arguments)} {}
+      environment_{store_, *catalog_, clock_, pool_, memory_bytes_, CacheFolder(arguments), SpillFolder(arguments)} {}
 
 service::Bookkeeper Session::KeepBooks(Account host) const {
   using enum service::Bookkeeper::Writes;

@@ -40,6 +40,7 @@ class Session {
   bool wants_json_;
   std::string warehouse_;
   std::filesystem::path local_warehouse_;
+  int64_t memory_bytes_;
   SystemClock clock_;
   storage::Stores store_;
   std::unique_ptr<catalog::Catalog> catalog_;

@@ -161,7 +161,7 @@ LiveReader::TablePtr LiveReader::Committed(const catalog::TableName& name) {
 // too, so a table that some mirror has written and that names none is taken for one of each mirror in the statement.
 LiveReader::Pipelines LiveReader::PipelinesFor(const table::Table& table) {
   const auto may_belong = [](const table::Table& one, const ingest::PipelineState& mirror) {
-    return one.metadata().properties.contains("meltrun." + mirror.source_kind) && PipelinesOf(one).empty();
+    return ingest::IsMirrorOf(one.metadata().properties, mirror.source_kind) && PipelinesOf(one).empty();
   };
   Pipelines pipelines = PipelinesOf(table);
   for (const auto& [name, state] : pipelines) {

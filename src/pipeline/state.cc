@@ -30,7 +30,7 @@ PipelineState ReadState(const Properties& properties, const std::string& propert
   for (const auto& [name, value] : json.items()) {
     if (value.is_object() && name != "schema-ids") std::tie(state.source_kind, state.source) = std::tie(name, value);
   }
-  state.is_mirror = !state.source_kind.empty() && properties.contains("meltrun." + state.source_kind);
+  state.is_mirror = IsMirrorOf(properties, state.source_kind);
   return state;
 }
 
@@ -73,6 +73,10 @@ void PipelineState::Edit(Properties& properties, const std::string& name,
 }
 
 void PipelineState::Remove(Properties& properties, const std::string& name) { properties.erase(StateProperty(name)); }
+
+bool IsMirrorOf(const Properties& properties, const std::string& source_kind) {
+  return !source_kind.empty() && properties.contains("meltrun." + source_kind);
+}
 
 std::optional<int64_t> LastCommitMs(const table::Table& table, const std::string& pipeline) {
   for (const iceberg::Snapshot* snapshot : table.metadata().Ancestry()) {

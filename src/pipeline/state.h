@@ -18,8 +18,7 @@ struct PipelineState {
   // connector chooses. Both are empty if commands need no address, as with files.
   std::string source_kind;
   Json source;
-  // Whether the table mirrors a table of the source, and so must hold nothing else. A mirror describes that table in
-  // the property "meltrun." + source_kind, which is how this is known.
+  // Whether the table mirrors a table of the source, and so must hold nothing else. See IsMirrorOf.
   bool is_mirror = false;
   bool is_service = false;  // Whether the pipeline last ran under `run` or with --follow.
   bool follows = false;     // Whether the pipeline last followed a source that can replay, and so should be running.
@@ -48,6 +47,9 @@ struct PipelineState {
   static void Edit(Properties& properties, const std::string& name, const std::function<void(PipelineState&)>& edit);
   static void Remove(Properties& properties, const std::string& name);
 };
+
+// Whether a mirror of this kind of source has described its source table in a table's properties.
+bool IsMirrorOf(const Properties& properties, const std::string& source_kind);
 
 // When the pipeline made the last of its commits that the table still has. Nothing if there is none.
 std::optional<int64_t> LastCommitMs(const table::Table& table, const std::string& pipeline);

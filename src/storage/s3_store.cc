@@ -37,11 +37,11 @@ int64_t ObjectSize(const net::HttpResponse& response) {
 // A small file takes one request. A large one goes up in parts as it is written, so only one part is held.
 class S3Output final : public OutputFile {
  public:
-  S3Output(S3Client& client, std::string location)
+  S3Output(S3Client& client, std::string location, int64_t part_bytes)
       : client_(client),
         location_(std::move(location)),
         part_bytes_(std::max(
-            5 * kMiB, IntegerProperty(client.PropertiesFor(location_), "s3.multipart.part-size-bytes", 8 * kMiB))) {}
+            5 * kMiB, IntegerProperty(client.PropertiesFor(location_), "s3.multipart.part-size-bytes", part_bytes))) {}
 
   ~S3Output() override {
     try {
@@ -137,7 +137,7 @@ FileTail S3Store::ReadTail(const std::string& location, int64_t length) {
 }
 
 std::unique_ptr<OutputFile> S3Store::Create(const std::string& location) {
-  return std::make_unique<S3Output>(client_, location);
+  return std::make_unique<S3Output>(client_, location, part_bytes_);
 }
 
 std::vector<ObjectInfo> S3Store::ListSome(const std::string& folder, const ListRange& range) {

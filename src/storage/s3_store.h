@@ -9,7 +9,8 @@ namespace meltrun::storage {
 // counts them.
 class S3Store final : public ObjectStore {
  public:
-  explicit S3Store(S3Client& client) : client_(client) {}
+  // Uploads have parts of `part_bytes`, unless a storage property gives another size.
+  S3Store(S3Client& client, int64_t part_bytes) : client_(client), part_bytes_(part_bytes) {}
 
   BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override;
   FileTail ReadTail(const std::string& location, int64_t length) override;
@@ -23,6 +24,7 @@ class S3Store final : public ObjectStore {
   void DeleteBatch(std::span<const std::string> locations);
 
   S3Client& client_;
+  int64_t part_bytes_;
   ThreadPool requests_{16};
 };
 

@@ -26,7 +26,8 @@ const std::vector<StoreKind>& StoreKinds() {
       {.schemes = {std::from_range, kS3Schemes},
        .is_remote = true,
        .canonical_location = [](std::string_view location) { return S3Object::At(location).CanonicalLocation(); },
-       .open = [](Stores& stores) { return std::make_unique<S3Store>(stores.s3_client()); }},
+       .open =
+           [](Stores& stores) { return std::make_unique<S3Store>(stores.s3_client(), stores.upload_part_bytes()); }},
   };
   return kinds;
 }
@@ -68,7 +69,10 @@ Error UnknownScheme(std::string_view location) {
 
 std::string CanonicalLocation(std::string_view location) { return KindOf(location).canonical_location(location); }
 
-Stores::Stores(Properties properties, Clock& clock) : s3_client_(std::move(properties), clock) {
+// Each part of an upload is a request to pay for, and each file that is being written holds one part in memory.
+Stores::Stores(Properties properties, Clock& clock, int64_t memory_bytes)
+    : s3_client_(std::move(properties), clock),
+      upload_part_bytes_(std::clamp(memory_bytes / 128, 8 * kMiB, 32 * kMiB)) {
   for (const StoreKind& kind : StoreKinds()) stores_.push_back(kind.open(*this));
 }
 

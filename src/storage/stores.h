@@ -22,9 +22,11 @@ std::string CanonicalLocation(std::string_view location);
 // All requests are metered. Constructing it does no I/O.
 class Stores final : public ObjectStore {
  public:
-  Stores(Properties properties, Clock& clock);
+  // `memory_bytes` is the process's budget, by which uploads size their parts.
+  Stores(Properties properties, Clock& clock, int64_t memory_bytes);
 
   S3Client& s3_client() { return s3_client_; }
+  int64_t upload_part_bytes() const { return upload_part_bytes_; }
 
   BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override {
     return For(location).ReadRange(location, offset, length);
@@ -43,6 +45,7 @@ class Stores final : public ObjectStore {
   ObjectStore& For(const std::string& location);
 
   S3Client s3_client_;
+  int64_t upload_part_bytes_;
   std::vector<std::unique_ptr<ObjectStore>> stores_;  // One for each entry of the table in stores.cc, in its order.
 };
 
