@@ -17,8 +17,8 @@ from bench.report import Figures, grid, judge, verdict
 
 Command = list[str | Path]
 METERING = {
-    "counting": r"meltrun::(Count|CountTraffic|CountStoreRequest|ChargeThreadTo|\w*Meter\w*|\w*Usage\w*|ThreadCpuNs)\b",
-    "sampling batches": r"RebatchedBytes",
+    "counting": r"meltrun::(Count|CountStoreRequest|ChargeThreadTo|\w*Meter\w*|\w*Usage\w*|ThreadCpuNs)\b",
+    "sizing and sampling batches": r"CountTraffic",
     "the ledger": r"Bookkeeper",
 }
 
@@ -55,6 +55,8 @@ def busy(folder: Path, kafka: Any, count: int, rounds: int) -> Figures:
         shutil.rmtree(warehouse)
         cost, _ = measure(*ingest)
         recorded.append(json.loads(measure(*meltrun, "cost")[1])["total"]["cpu_hours"] * 3600 / cost.cpu_seconds)
+    if unseen := [part for part in METERING if samples[part] == 0 and samples.total() > 5000]:
+        raise AssertionError(f"no sample is of {unseen}, so METERING must be out of date")
     return {
         "samples": samples.total(),
         "percent_of_cpu": {part: 100 * samples[part] / samples.total() for part in METERING},
