@@ -7,7 +7,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import cost, ingest, kafka, keys, layout, optimize, read, soak
+from bench import cost, ingest, kafka, keys, layout, mirror, optimize, read, soak
 from bench.ch import benchmark as ch
 from bench.live import benchmark as live
 from bench.race import benchmark as race
@@ -24,6 +24,7 @@ BENCHMARKS = {
     "cost": cost,
     "scale-out": scale_out,
     "soak": soak,
+    "mirror": mirror,
     "ch": ch,
     "live": live,
     "peers": race,  # Last, as it makes this process large, and a child's peak memory starts from that.

@@ -2,8 +2,11 @@
 
 import json
 import signal
+import threading
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import count, takewhile
 
 import psycopg2
 
@@ -105,6 +108,44 @@ class Database:
             return all(self.mirrored(table) == self.run(f"SELECT * FROM {table}") for table in tables)
 
         eventually(is_equal)
+
+    def status(self):
+        """None while the pipeline has no table."""
+        found = self.meltrun.json("pipeline", "status", "--source", self.url)
+        return found[0] if found else None
+
+    def state_of(self, table):
+        """Its entry in the pipeline's status, which is empty until it has one."""
+        states = (self.status() or {}).get("table_states", [])
+        return next((one for one in states if one["table"] == f"shop.{table}"), {})
+
+    def await_state(self, process, table, state):
+        def has_it():
+            assert process.poll() is None, self.meltrun.log()
+            return self.state_of(table).get("state") == state
+
+        eventually(has_it)
+        return self.state_of(table)
+
+    @contextmanager
+    def repeating(self, statement_of):
+        """Runs the statements for 0, 1, 2 and so on in another thread. None may wait a second for a lock."""
+        stop = threading.Event()
+
+        def repeat():
+            with self.connect() as connection:
+                connection.autocommit = True
+                connection.cursor().execute("SET lock_timeout = '1s'")
+                for number in takewhile(lambda _: not stop.wait(0.002), count()):
+                    connection.cursor().execute(statement_of(number))
+
+        with ThreadPoolExecutor(1) as pool:
+            repeated = pool.submit(repeat)
+            try:
+                yield
+            finally:
+                stop.set()
+            repeated.result()
 
     def verify(self, table, *options, status=0):
         return self.meltrun.json("verify", f"shop.{table}", "--against", self.url, *options, status=status)

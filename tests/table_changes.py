@@ -54,6 +54,27 @@ STREAMED = {
     "an added column": (KEYED, [BUMP, "ALTER TABLE t ADD c date[]; UPDATE t SET c = '{2024-01-01}' WHERE id = 1"]),
     "an added column and no change": (KEYED, ["ALTER TABLE t ADD c int"]),
     "an added column without a key": (BAG, ["ALTER TABLE t ADD c int", "UPDATE t SET c = 1 WHERE n = 0"]),
+    "a default": (KEYED, ["ALTER TABLE t ADD c int DEFAULT 5; ALTER TABLE t ALTER c DROP DEFAULT"]),
+    "a default in partitions": (PARTED, ["ALTER TABLE t ADD c int DEFAULT 5"]),
+    "a renamed column": (KEYED, [BUMP, "ALTER TABLE t RENAME n TO m"]),
+    "swapped names": (
+        KEYED,
+        ["ALTER TABLE t RENAME n TO x; ALTER TABLE t RENAME id TO n; ALTER TABLE t RENAME x TO id"],
+    ),
+    "a default between changes": (
+        KEYED,
+        [BUMP, "ALTER TABLE t ADD c text DEFAULT 'x'", "UPDATE t SET c = NULL WHERE id = 1"],
+    ),
+    "a default without a key": (BAG, [BUMP, "ALTER TABLE t ADD c int DEFAULT 5", "DELETE FROM t WHERE n = 1"]),
+    "a default for an array": (KEYED, [BUMP, "ALTER TABLE t ADD c int[] DEFAULT '{1,NULL}'", BUMP]),
+    "a column dropped and another added": (KEYED, [BUMP, "ALTER TABLE t DROP body, ADD c int", "UPDATE t SET c = 1"]),
+    "a renamed key": (KEYED, [BUMP, "ALTER TABLE t RENAME id TO k", "UPDATE t SET k = -k"]),
+    "a name that moves on": (KEYED, [BUMP, "ALTER TABLE t RENAME n TO old; ALTER TABLE t ADD n int DEFAULT 1", BUMP]),
+    "a dropped column's name taken": (
+        KEYED,
+        [BUMP, "ALTER TABLE t DROP n; ALTER TABLE t RENAME body TO n", "UPDATE t SET id = -id"],
+    ),
+    "the publication set as it was": (KEYED, [BUMP, PUBLISH.format("insert, update, delete, truncate"), BUMP]),
     "a dropped column": (KEYED, [BUMP, "ALTER TABLE t DROP body", BUMP]),
     "wider in place": (
         "CREATE TABLE t (id int PRIMARY KEY, a numeric(3,1), b varchar(1)); INSERT INTO t VALUES (1, 1.5, 'a')",
@@ -76,17 +97,10 @@ if servers.postgres_version() >= 18:  # Older ones do not publish it.
 
 # These change rows without a word in the stream, or might.
 COPIED = {
-    "a default": (KEYED, ["ALTER TABLE t ADD c int DEFAULT 5; ALTER TABLE t ALTER c DROP DEFAULT"]),
     "a volatile default": (KEYED, ["ALTER TABLE t ADD c serial"]),
-    "a default in partitions": (PARTED, ["ALTER TABLE t ADD c int DEFAULT 5"]),
     "a wider key": (KEYED, [BUMP, "ALTER TABLE t ALTER id TYPE bigint", "INSERT INTO t VALUES (1e15)"]),
     "using": (KEYED, ["ALTER TABLE t ALTER n TYPE int USING n * 100"]),
     "another type": (KEYED, ["ALTER TABLE t ALTER n TYPE text", "UPDATE t SET n = 'x' WHERE id = 1"]),
-    "a renamed column": (KEYED, [BUMP, "ALTER TABLE t RENAME n TO m"]),
-    "swapped names": (
-        KEYED,
-        ["ALTER TABLE t RENAME n TO x; ALTER TABLE t RENAME id TO n; ALTER TABLE t RENAME x TO id"],
-    ),
     "a replaced column": (KEYED, [BUMP, "ALTER TABLE t DROP n, ADD n int"]),
     "a column that came twice": (
         KEYED,

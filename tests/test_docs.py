@@ -67,9 +67,11 @@ def test_examples_of_one_topic_of_orders(meltrun, kafka):
     assert {row["id"]: row["paid"] for row in meltrun.rows(table="shop.wide")} == {1: None, 2: True}
 
 
-def test_postgres_examples(meltrun, database):
+def test_postgres_examples(meltrun, database, postgres):
     database.run(SHOP)
     run_with_server(meltrun, "postgres.md", database.url)
+    meltrun.environment["PGPASSWORD"] = postgres.password
+    run_with_server(meltrun, "mirrors.md", database.url)
     database.check("orders", "items")
 
 

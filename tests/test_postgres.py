@@ -48,7 +48,7 @@ def test_pgbench_with_kills(meltrun, database, deletes):
     load.wait(TIMEOUT_S)
     database.mirror(*options)
     database.check(*(f"pgbench_{table}" for table in BANK))
-    assert meltrun.log().count("again") >= 1
+    assert "because that was asked for" in meltrun.log()
     assert "lacks" not in meltrun.log()
 
 
@@ -95,15 +95,18 @@ def test_tables_come_and_go(meltrun, database):
     eventually(lambda: database.mirrored("New_One") == [{"id": 1}])
     database.run("ALTER TABLE items RENAME TO goods; UPDATE goods SET n = 7", "ALTER TABLE unfit REPLICA IDENTITY FULL")
     database.await_equal(process, "orders", "goods", "unfit")
-    eventually(lambda: "shop.items is no longer mirrored" in meltrun.log())
+    database.run("CREATE TABLE brief AS SELECT 1 AS n")
+    database.await_equal(process, "brief")
+    database.run("DROP TABLE brief")
+    eventually(lambda: "shop.brief is no longer mirrored" in meltrun.log())
     database.run("UPDATE orders SET n = 9")
     database.await_equal(process, "orders")
     (status,) = meltrun.json("pipeline", "status", "--source", database.url)
     assert status["tables"] == ["shop.New_One", "shop.goods", "shop.orders", "shop.unfit"]
     assert status["slot"]["retained_bytes"] >= 0
     assert "scratch is unlogged" in meltrun.log()
-    assert database.mirrored("items") == [{"id": 1, "n": 2}]
-    assert database.mirrored("orders_log") is None
+    assert database.mirrored("brief") == [{"n": 1}]
+    assert database.mirrored("items") is database.mirrored("orders_log") is None
 
 
 def test_commands_reach_a_running_mirror(meltrun, database, postgres):

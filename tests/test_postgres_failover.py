@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 import servers
+import standbys
 from databases import BUMP, SHOP, Database
 from harness import eventually
 
@@ -59,7 +60,9 @@ def test_a_standby_that_lags_is_promoted(cluster, more):
         database.mirror()
     with cluster.promoted():
         database.run(add(1000, 20), add(2000, more))
-        assert "another timeline" in database.mirror()
+        said = database.mirror()
+        assert "public.orders again, because the source switched to another timeline" in said
+        assert "items" not in said
         database.check("orders", "items")
         database.run(BUMP)
         assert "again" not in database.mirror()
@@ -85,6 +88,50 @@ def test_a_server_is_restored_from_a_copy_of_its_disk(cluster):
         database.check("orders", "items")
 
 
+def test_a_promotion_with_a_synced_slot_copies_nothing(meltrun, tmp_path_factory):
+    with standbys.pair(meltrun, tmp_path_factory) as pair:
+        pair.primary.run(SHOP)
+        pair.primary.ingest[1] = pair.both
+        process = pair.primary.follow()
+        pair.primary.await_equal(process, "orders")
+        has_synced_slots = servers.postgres_version() >= 17
+        if has_synced_slots:
+            pair.sync_slots()
+        pair.primary.run(BUMP)
+        pair.await_replay()
+        pair.fail_over()
+        pair.standby.run(BUMP)
+        pair.standby.await_equal(process, "orders", "items")
+        assert ("copying" not in meltrun.log()) == has_synced_slots
+
+
+def test_a_standby_is_mirrored_and_then_promoted(meltrun, tmp_path_factory):
+    with standbys.pair(meltrun, tmp_path_factory) as pair:
+        primary, standby = pair.primary, pair.standby
+        primary.run(SHOP, "CREATE TABLE bag (n int); ALTER TABLE bag REPLICA IDENTITY FULL")
+        pair.await_replay()
+        standby.ingest.append("--publication=p")
+        assert ("only from a primary" if servers.postgres_version() < 16 else "on the primary") in meltrun.fail(
+            *standby.ingest
+        )
+        if servers.postgres_version() < 16:
+            return
+        primary.run("CREATE PUBLICATION p FOR ALL TABLES")
+        pair.await_replay()
+        with primary.repeating(lambda n: f"INSERT INTO bag VALUES ({n % 3}); {BUMP}; SELECT pg_log_standby_snapshot()"):
+            process = standby.follow()
+            standby.await_state(process, "bag", "active")
+        pair.await_replay()
+        standby.await_equal(process, "orders", "bag")
+        pair.fail_over()
+        standby.run(BUMP)
+        standby.await_equal(process, "orders", "items")
+        meltrun.stop(process)
+        standby.run(BUMP)
+        assert "copying" not in standby.mirror() + meltrun.log()
+        standby.check("orders", "items", "bag")
+
+
 @pytest.mark.parametrize("publisher", ["meltrun", "the user"])
 def test_a_table_joins_while_a_transaction_is_open(meltrun, database, publisher):
     """Before May 2025, pgoutput then took the table for unpublished as long as its session lasted."""
@@ -97,7 +144,12 @@ def test_a_table_joins_while_a_transaction_is_open(meltrun, database, publisher)
         if publisher == "the user":
             database.run("ALTER PUBLICATION p ADD TABLE late")
         process = database.follow()
-        eventually(lambda: len(database.slots()) == 2)
+        eventually(
+            lambda: (
+                database.run("SELECT 1 FROM pg_publication_tables WHERE tablename = 'late'")
+                and database.slots()[0]["active"]
+            )
+        )
         connection.commit()
     database.await_equal(process, "late")
     database.run(f"INSERT INTO late VALUES (2, 2); {BUMP}")

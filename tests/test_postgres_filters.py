@@ -108,7 +108,7 @@ def test_a_command_changes_the_rate_of_a_running_mirror(meltrun, database):
     assert meltrun.json("pipeline", "status")[0]["sample_rate"] == 1
 
 
-def test_repeated_copies_for_a_filter_stop_the_mirror(meltrun, database):
+def test_repeated_copies_for_a_filter_hold_the_table(meltrun, database):
     database.run(
         "CREATE TABLE t (id int PRIMARY KEY, n int, note text);"
         f" INSERT INTO t SELECT id, 0, {LARGE} FROM generate_series(1, 2) id"
@@ -118,12 +118,9 @@ def test_repeated_copies_for_a_filter_stop_the_mirror(meltrun, database):
     database.run("UPDATE t SET n = 1 WHERE id = 1")
     eventually(lambda: database.mirrored("t"))
     database.run("UPDATE t SET n = 1 WHERE id = 2")
-    eventually(lambda: process.poll() == 1)
-    assert "once more, because" in meltrun.log()
-    assert 'ALTER TABLE "public"."t" REPLICA IDENTITY FULL' in meltrun.log()
+    assert 'ALTER TABLE "public"."t" REPLICA IDENTITY FULL' in database.await_state(process, "t", "stopped")["remedy"]
     database.run("ALTER TABLE t REPLICA IDENTITY FULL")
-    database.mirror("--where=n > 0")
-    database.check("t")
+    database.await_equal(process, "t")
 
 
 def test_conditions_agree_with_postgres_or_are_refused(meltrun, database):

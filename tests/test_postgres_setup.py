@@ -1,6 +1,8 @@
 """What a mirror needs of PostgreSQL, and what it leaves behind when that is missing."""
 
+import json
 import re
+import subprocess
 
 import pytest
 
@@ -24,6 +26,42 @@ def test_each_missing_grant_names_its_statement(meltrun, database, postgres):
         run += statements
     assert all(any(word in one for one in run) for word in ("REPLICATION", "SELECT", "BYPASSRLS", "OWNER", "CREATE ON"))
     database.check("orders", "items")
+
+
+@pytest.mark.parametrize("is_owner", [True, False])
+def test_a_dry_run_gives_one_script_for_all_that_is_missing(meltrun, tmp_path_factory, is_owner):
+    folder = tmp_path_factory.mktemp("unready")
+    with servers.postgres(folder, "--wal_level=replica", "--max_replication_slots=0") as server:
+        database = Database(meltrun, server.new_database())
+        owner = "ALTER TABLE orders OWNER TO reader; ALTER TABLE items OWNER TO reader; ALTER TABLE {} OWNER TO reader"
+        odd = '"a\nDROP TABLE orders; --"'
+        database.run(
+            f"{SHOP}; CREATE ROLE reader LOGIN PASSWORD '{server.password}'",
+            f"CREATE TABLE {odd} AS SELECT 1 AS n; UPDATE {odd} SET n = 2",
+            "ALTER TABLE items ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+            owner.format(odd) if is_owner else "SELECT",
+        )
+        database.await_statistics()
+        meltrun.configure(
+            f'[[pipeline]]\nsource = "{database.url.replace(server.user, "reader")}"\ntable = "shop.{{table}}"'
+        )
+        script = meltrun.run("run", "--dry-run", status=1).stdout
+        assert (
+            json.loads(meltrun.run("run", "--dry-run", "--json", status=1).stdout)["pipelines"][0]["script"] == script
+        )
+        assert "SET wal_level = logical" in script
+        assert "SET max_replication_slots" in script
+        assert ("CREATE PUBLICATION" in script) != is_owner
+        subprocess.run(
+            ["psql", "-qv", "ON_ERROR_STOP=1", database.url], input=script, text=True, check=True, timeout=TIMEOUT_S
+        )
+    with servers.postgres(folder, port=server.port):
+        assert "would write to shop.orders" in meltrun.run("run", "--dry-run").stdout
+        meltrun.run("run", "--once")
+        database.run(BUMP)
+        meltrun.run("run", "--once")
+        database.check("orders", "items")
+        assert len(database.status()["tables"]) == 3
 
 
 def test_someone_elses_publication_is_left_alone(meltrun, database, postgres):
@@ -92,7 +130,7 @@ def test_a_key_that_goes_is_unpublished(meltrun, database):
     process = database.follow()
     database.await_equal(process, "orders")
     database.run("ALTER TABLE orders DROP CONSTRAINT orders_pkey")
-    assert process.wait(TIMEOUT_S) == 1
+    database.await_state(process, "orders", "stopped")
     database.run(BUMP)
 
 

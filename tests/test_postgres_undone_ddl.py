@@ -42,6 +42,10 @@ CASES = {
         TABLE,
         ["ALTER TABLE t ADD c int; UPDATE t SET c = 1; ALTER TABLE t RENAME c TO d; ALTER TABLE t ADD c int"],
     ),
+    "a new name dropped and added": (
+        TABLE,
+        ["ALTER TABLE t RENAME b TO c", "UPDATE t SET c = 1", "ALTER TABLE t DROP c, ADD c int"],
+    ),
     "a label renamed and renamed back": (
         holding("mood", "sad"),
         [RENAME.format("sad", "blue"), "INSERT INTO t VALUES (2, 'blue')", RENAME.format("blue", "sad")],

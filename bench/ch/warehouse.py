@@ -36,10 +36,10 @@ class Warehouse:
         return measure(*self.command, *arguments)
 
     @contextmanager
-    def shell(self) -> Iterator[Shell]:
+    def shell(self, namespace: str = "ch") -> Iterator[Shell]:
         """It reads only what has been committed."""
         with open_shell(*self.command) as shell:
-            shell.ask("USE ch; SET live = false")
+            shell.ask(f"USE {namespace}; SET live = false")
             yield shell
 
     def locations(self) -> dict[str, str]:

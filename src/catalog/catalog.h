@@ -88,6 +88,9 @@ class Catalog {
   virtual CommitResult Commit(std::vector<TableUpdate> updates) = 0;
   // Gives a name to a table whose files exist already. Returns false if the name is taken.
   virtual bool Register(const TableName& name, const std::string& metadata_location) = 0;
+  // Gives a table another name, and creates the namespace if need be. Returns false if `from` is absent or `to` is
+  // taken.
+  virtual bool Rename(const TableName& from, const TableName& to) = 0;
   // Removes the name and leaves the table's files. Returns false if there is no such table.
   virtual bool Drop(const TableName& name) = 0;
 };

@@ -15,6 +15,8 @@ namespace {
 
 std::vector<std::string> Levels(const std::string& space) { return absl::StrSplit(space, '.'); }
 
+Json IdentifierOf(const TableName& name) { return {{"namespace", Levels(name.space)}, {"name", name.table}}; }
+
 std::string Dotted(const Json& levels) {
   return fmt::to_string(fmt::join(levels.get<std::vector<std::string>>(), "."));
 }
@@ -143,7 +145,9 @@ void RestCatalog::CreateNamespace(const std::string& space) {
   if (space.contains('.')) CreateNamespace(space.substr(0, space.rfind('.')));
   const net::HttpResponse response =
       client_.Send({"POST", "namespaces", {}, {{"namespace", Levels(space)}, {"properties", Json::object()}}});
-  if (!response.ok() && response.status != 409) throw client_.Failure("create the namespace " + space, response);
+  // Some servers answer with status 500 if another client has just created it.
+  if (!response.ok() && response.status != 409 && !client_.Send({"GET", PathOf(space)}).ok())
+    throw client_.Failure("create the namespace " + space, response);
 }
 
 net::HttpResponse RestCatalog::PostIn(const std::string& space, const std::string& route, const Json& body) {
@@ -162,7 +166,7 @@ net::HttpResponse RestCatalog::Post(const std::vector<TableUpdate>& updates) {
     if (!base) return PostIn(name.space, "/tables", CreateRequest(name, next));
     Json& change = changes.emplace_back(CommitRequest(*base->metadata, next));
     if (updates.size() == 1) return client_.Send({"POST", PathOf(name), {}, change});
-    change["identifier"] = {{"namespace", Levels(name.space)}, {"name", name.table}};
+    change["identifier"] = IdentifierOf(name);
   }
   return client_.Send({"POST", "transactions/commit", {}, {{"table-changes", changes}}});
 }
@@ -216,6 +220,15 @@ bool RestCatalog::Register(const TableName& name, const std::string& metadata_lo
   const net::HttpResponse response =
       PostIn(name.space, "/register", {{"name", name.table}, {"metadata-location", metadata_location}});
   if (!response.ok() && response.status != 409) throw client_.Failure("register " + name.ToString(), response);
+  return response.ok();
+}
+
+bool RestCatalog::Rename(const TableName& from, const TableName& to) {
+  CreateNamespace(to.space);
+  const net::HttpResponse response =
+      client_.Send({"POST", "tables/rename", {}, {{"source", IdentifierOf(from)}, {"destination", IdentifierOf(to)}}});
+  if (!response.ok() && response.status != 404 && response.status != 409)
+    throw client_.Failure("rename " + from.ToString(), response);
   return response.ok();
 }
 

@@ -26,6 +26,7 @@ class RestCatalog final : public Catalog {
   // An update that creates a table must be the only one.
   CommitResult Commit(std::vector<TableUpdate> updates) override;
   bool Register(const TableName& name, const std::string& metadata_location) override;
+  bool Rename(const TableName& from, const TableName& to) override;
   bool Drop(const TableName& name) override;
 
  private:

@@ -34,9 +34,11 @@ Json Requirements(const TableMetadata& base, const TableMetadata& next) {
         {{"type", "assert-last-assigned-partition-id"}, {"last-assigned-partition-id", base.last_partition_id}});
   std::set<std::string> refs = {"main"};
   for (const TableMetadata* version : {&base, &next}) refs.insert_range(version->refs | std::views::keys);
-  const bool expires = !RemovedSnapshots(base, next).empty();  // Which ones may go depends on every ref.
+  // Which snapshots may go depends on every ref, and a new one's sequence number on every branch.
+  const bool depends_on_all =
+      !RemovedSnapshots(base, next).empty() || next.last_sequence_number != base.last_sequence_number;
   for (const std::string& ref : refs) {
-    if (ref != "main" && !expires && TargetOf(base, ref) == TargetOf(next, ref)) continue;
+    if (ref != "main" && !depends_on_all && TargetOf(base, ref) == TargetOf(next, ref)) continue;
     requirements.push_back({{"type", "assert-ref-snapshot-id"}, {"ref", ref}, {"snapshot-id", TargetOf(base, ref)}});
   }
   return requirements;

@@ -22,6 +22,7 @@ class SqlCatalog final : public Catalog {
   std::string NewTableLocation(const TableName& name) override;
   CommitResult Commit(std::vector<TableUpdate> updates) override;
   bool Register(const TableName& name, const std::string& metadata_location) override;
+  bool Rename(const TableName& from, const TableName& to) override;
   bool Drop(const TableName& name) override;
 
   // All namespaces, including those that exist only as the parent of another.
@@ -34,8 +35,6 @@ class SqlCatalog final : public Catalog {
   bool DropNamespace(const std::string& space);
   // Points an existing name at another metadata file. Returns false if the table is no longer at `base`.
   bool Repoint(const TableName& name, const TableVersion& base, const std::string& metadata_location);
-  // Returns false if `from` is absent or `to` is taken.
-  bool Rename(const TableName& from, const TableName& to);
 
  private:
   // The caller must hold the mutex. `parameters` start at $2, as $1 is the catalog's name.

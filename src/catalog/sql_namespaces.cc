@@ -74,6 +74,7 @@ bool SqlCatalog::DropNamespace(const std::string& space) {
 
 bool SqlCatalog::Rename(const TableName& from, const TableName& to) {
   return TransactOrThrow([&] {
+    MarkNamespace(to.space);
     return Execute(R"(UPDATE iceberg_tables SET table_namespace = $4, table_name = $5
                       WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3 AND NOT EXISTS (
                         SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $4 AND table_name = $5))",

@@ -110,11 +110,17 @@ bool CanWiden(const Type& from, const Type& to) {
          std::ranges::equal(from.fields, to.fields, CanWiden, &Field::type, &Field::type);
 }
 
-void ConformSchema(TableMetadata& table, const Type& wanted, const std::vector<std::string>& key) {
+void ConformSchema(TableMetadata& table, const Type& wanted, const std::vector<std::string>& key,
+                   const std::map<int, std::string>& new_names) {
   Schema next = table.schema();
+  for (Field& field : next.row.fields) {
+    if (const auto name = new_names.find(field.id); name != new_names.end()) field.name = name->second;
+  }
   std::erase_if(next.row.fields, [&](const Field& field) {
     const Field* kept = wanted.Child(field.name);
-    if (kept != nullptr && CanWiden(field.type, kept->type)) return false;
+    const bool is_displaced =
+        !new_names.contains(field.id) && std::ranges::contains(new_names | std::views::values, field.name);
+    if (kept != nullptr && !is_displaced && CanWiden(field.type, kept->type)) return false;
     if (!IsUsedForLayout(table, field.id)) return true;
     throw Error(fmt::format("column {} is gone or has another type, and the table at {} is partitioned or sorted by it",
                             field.name, table.location),

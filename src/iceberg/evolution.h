@@ -25,8 +25,9 @@ bool CanWiden(const Type& from, const Type& to);
 
 // Makes the current schema exactly `wanted`, with the columns `key` as its identifier fields. An existing column keeps
 // its id and values if it can be widened to the wanted column of the same name. Otherwise it is dropped, which throws
-// if the table is partitioned or sorted by it.
-void ConformSchema(TableMetadata& table, const Type& wanted, const std::vector<std::string>& key);
+// if the table is partitioned or sorted by it. `new_names` renames some columns first, by their field ids.
+void ConformSchema(TableMetadata& table, const Type& wanted, const std::vector<std::string>& key,
+                   const std::map<int, std::string>& new_names = {});
 
 // Adds `schema` to the table and returns its id. If the table has an equal schema already, returns that one's id.
 int AddSchema(TableMetadata& table, Schema schema);

@@ -47,7 +47,7 @@ std::string StaleNotice(const table::Table& table, const std::string& pipeline, 
 }  // namespace
 
 void LiveReader::Bind(table::ReadMode mode, const std::function<void()>& bind) {
-  statement_ = {.mode = mode};
+  statement_ = {.mode = mode, .start_ms = environment_.clock.NowMs()};
   if (mode.syncs)
     statement_.syncer = std::make_unique<Syncer>(directory_, environment_.clock, /*commits=*/!mode.is_live);
   try {
@@ -97,7 +97,7 @@ void LiveReader::LoadAllNow() {
   if ((!statement_.mode.is_live && !statement_.mode.syncs) || directory_.All().empty()) return;
   for (const catalog::TableName& name : environment_.catalog.VisibleTables([](const Error&) {})) {
     try {
-      Live(name);
+      if (!HeldTable::Of(*Committed(name))) Live(name);
     } catch (const Error&) {
       // Any other error comes again if a statement reads the table.
       if (statement_.must_repeat) throw;
@@ -124,6 +124,7 @@ table::LiveTable LiveReader::Load(const catalog::TableName& name) {
   if ((statement_.mode.is_live && !moment_.mode.is_live) || (statement_.mode.syncs && !moment_.mode.syncs))
     throw Error("the transaction has read tables already, so it cannot get later rows",
                 "Set live and sync before BEGIN.");
+  if (const TablePtr table = AtMomentOfHold(name)) return {table};
   const Loaded& loaded = Live(name);
   if (!statement_.mode.is_live) return {Committed(name)};
   for (const auto& [pipeline, excuse] : loaded.excuses) {
@@ -132,6 +133,46 @@ table::LiveTable LiveReader::Load(const catalog::TableName& name) {
   }
   if (!statement_.mode.syncs) statement_.notices.insert_range(loaded.notices);
   return loaded.table;
+}
+
+// Returns null unless the table is of a mirror, and the statement reads a held table of that.
+LiveReader::TablePtr LiveReader::AtMomentOfHold(const catalog::TableName& name) {
+  for (const catalog::TableName& held : std::set(statement_.held_names)) NoteHold(held);
+  NoteHold(name);
+  const TablePtr table = Committed(name);
+  for (const auto& [pipeline, state] : PipelinesOf(*table)) {
+    if (state.is_mirror) moment_.read_mirrors.insert(pipeline);
+    if (const auto held = moment_.holds.find(pipeline); held != moment_.holds.end()) {
+      statement_.notices.insert(held->second.Notice());
+      return held->second.AtMoment(table);
+    }
+  }
+  return nullptr;
+}
+
+// Makes the table's hold, if it has one, decide the moment at which its mirror is read, unless an earlier hold does.
+void LiveReader::NoteHold(const catalog::TableName& name) {
+  const std::optional<HeldTable> held = HeldTable::Of(*Committed(name));
+  if (!held) return;
+  if (statement_.mode.syncs) {
+    const bool may_end = held->hold.kind != ingest::Hold::Kind::kStopped && !moment_.is_final &&
+                         environment_.clock.NowMs() < statement_.start_ms + kSyncWaitMax.count();
+    if (!may_end || directory_.All().empty())
+      throw Error(fmt::format("cannot sync, as {} {}", name.ToString(), held->hold.ToString()),
+                  "Leave out --sync to read what there is. " + held->hold.remedy);
+    environment_.clock.Sleep(Millis(100));
+    StartOver();
+  }
+  const auto earliest = moment_.holds.find(held->pipeline);
+  if (earliest != moment_.holds.end() && earliest->second.hold.moment <= held->hold.moment) return;
+  statement_.held_names.insert(name);
+  if (moment_.read_mirrors.contains(held->pipeline)) {
+    if (!moment_.is_final) StartOver();
+    throw Error(fmt::format("{} {}, and the transaction has read later rows of its pipeline", name.ToString(),
+                            held->hold.ToString()),
+                "Begin the transaction again, and read that table first.");
+  }
+  moment_.holds.insert_or_assign(held->pipeline, *held);
 }
 
 // Parsing a thousand snapshots can take longer than a query, so the versions that were used last are kept.

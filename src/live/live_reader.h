@@ -1,5 +1,6 @@
 #pragma once
 
+#include "live/held_tables.h"
 #include "live/syncer.h"
 #include "live/tail_cache.h"
 
@@ -10,7 +11,7 @@ namespace meltrun::live {
 // A tail applies to a snapshot that stores the positions where the tail starts. If it does not, a commit has come
 // between, and the statement's tables are all loaded again. If that does not help, or a writer does not answer, the
 // table is read as of its last commit, and the user is told. The tables of a mirror get their tails from one cut, or
-// none.
+// none. If one of them is held, all are read as they were when its hold began.
 class LiveReader final : public table::TableReader {
  public:
   LiveReader(const table::Environment& environment, WriterDirectory& directory,
@@ -46,6 +47,8 @@ class LiveReader final : public table::TableReader {
     // For each mirror, the id of the writer whose tails its tables get, or "" if they get none.
     std::map<std::string, std::string> mirror_writers;
     int64_t tail_bytes = 0;
+    std::map<std::string, HeldTable> holds;  // For each mirror, the earliest hold among the tables that are read.
+    std::set<std::string> read_mirrors;      // The mirrors that some table has been returned of.
   };
   // What the attempts to bind one statement have learnt.
   struct Statement {
@@ -59,6 +62,9 @@ class LiveReader final : public table::TableReader {
     std::map<std::string, int> misfits;             // By the writer's id and the table's metadata location.
     std::map<std::string, int> commits_asked;       // By the writer's id.
     Pipelines mirrors;                              // The mirrors that the loaded tables have named.
+    // The held tables that earlier attempts have found. They are looked at before any other table of their mirrors.
+    std::set<catalog::TableName> held_names;
+    int64_t start_ms = 0;
     std::set<std::string> notices;
   };
   // What is kept of a table from one statement to the next.
@@ -73,6 +79,8 @@ class LiveReader final : public table::TableReader {
   bool AwaitNewTables();
   void LoadAllNow();
   TablePtr Committed(const catalog::TableName& name);
+  TablePtr AtMomentOfHold(const catalog::TableName& name);
+  void NoteHold(const catalog::TableName& name);
   Pipelines PipelinesFor(const table::Table& table);
   const Loaded& Live(const catalog::TableName& name);
   Loaded WithTails(const TablePtr& table, const Pipelines& pipelines);

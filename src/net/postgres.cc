@@ -57,8 +57,17 @@ void RequirePostgresUrl(const std::string& url, std::string_view label) {
 }
 
 std::string WithoutSecrets(const std::string& postgres_url) {
-  constexpr std::array kPublic = {"host",     "port",    "user",        "dbname",  "service",
-                                  "passfile", "sslmode", "sslrootcert", "sslcert", "sslkey"};
+  constexpr std::array kPublic = {"host",
+                                  "port",
+                                  "user",
+                                  "dbname",
+                                  "service",
+                                  "passfile",
+                                  "sslmode",
+                                  "sslrootcert",
+                                  "sslcert",
+                                  "sslkey",
+                                  "target_session_attrs"};
   const auto [place, query] =
       std::pair<std::string, std::string>(absl::StrSplit(postgres_url, absl::MaxSplits('?', 1)));
   std::string url = place;
@@ -69,6 +78,17 @@ std::string WithoutSecrets(const std::string& postgres_url) {
       url += fmt::format("{}{}", url.contains('?') ? '&' : '?', parameter);
   }
   return url;
+}
+
+bool HasSeveralHosts(const std::string& postgres_url) {
+  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> parsed(
+      PQconninfoParse(postgres_url.c_str(), nullptr), PQconninfoFree);
+  for (const PQconninfoOption* option = parsed.get(); option != nullptr && option->keyword != nullptr; ++option) {
+    if (std::string_view(option->keyword).starts_with("host") && option->val != nullptr &&
+        std::string_view(option->val).contains(','))
+      return true;
+  }
+  return false;
 }
 
 bool PostgresAnswers(const std::string& url) { return WithParameters(url, {}, PQpingParams) == PQPING_OK; }
@@ -86,6 +106,17 @@ bool PostgresConnection::is_open() const { return PQstatus(connection_.get()) ==
 bool PostgresConnection::is_idle() const { return PQtransactionStatus(connection_.get()) == PQTRANS_IDLE; }
 int PostgresConnection::backend_pid() const { return PQbackendPID(connection_.get()); }
 int PostgresConnection::server_version() const { return PQserverVersion(connection_.get()); }
+
+// A parameter overrides what the URL says before it.
+std::string PostgresConnection::PinnedUrl() const {
+  const pg_conn* connection = connection_.get();
+  const std::string& url = options_.url;
+  return fmt::format("{}{}host={}&hostaddr={}&port={}", url,
+                     !url.contains('?')                         ? "?"
+                     : url.ends_with('?') || url.ends_with('&') ? ""
+                                                                : "&",
+                     Escaped(PQhost(connection)), Escaped(PQhostaddr(connection)), Escaped(PQport(connection)));
+}
 
 PostgresConnection::Result PostgresConnection::Execute(const std::string& statement, const Values& parameters) {
   std::vector<const char*> values;

@@ -20,6 +20,7 @@ bool IsPostgresUrl(std::string_view text);
 void RequirePostgresUrl(const std::string& url, std::string_view label);
 // Returns the URL without its password, and with only those parameters that are known not to be secret.
 std::string WithoutSecrets(const std::string& postgres_url);
+bool HasSeveralHosts(const std::string& postgres_url);
 // Whether a server at `url` accepts connections. The URL's credentials need not be valid.
 bool PostgresAnswers(const std::string& url);
 
@@ -55,6 +56,8 @@ class PostgresConnection {
   int server_version() const;  // Like 180001.
   // The server process id that was reported on connecting. A connection pooler reports a made-up one.
   int backend_pid() const;
+  // The URL, narrowed to the one host and address that this connection has reached.
+  std::string PinnedUrl() const;
 
   // Runs `statement`, whose parameters are written $1, $2 and so on. Without parameters it may be several statements,
   // and the last one's result is returned.

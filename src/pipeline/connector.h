@@ -36,6 +36,11 @@ class Connector {
   virtual std::unique_ptr<Feed> Open(FeedContext& context) = 0;
   // The tables that a run would write now. It changes nothing, in the warehouse or in the source.
   virtual Previews Preview(FeedContext& /*context*/) { return {}; }
+  // A script that gives the source every grant and setting that the pipeline needs and lacks. Empty if it lacks none.
+  virtual std::string SetupScript(FeedContext& /*context*/) { return ""; }
+  // Is called every few seconds while a running pipeline has no feed, as when it is paused or has failed. It must not
+  // throw.
+  virtual void WhileIdle(const DestinationSet& /*destinations*/) {}
   // Adds what commands need to know about the source to a state that is about to be stored. The threads that commit
   // call it.
   virtual void Describe(PipelineState& /*state*/) const {}

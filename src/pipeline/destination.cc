@@ -50,16 +50,22 @@ int64_t Destination::Add(table::ChangeBatch changes) {
   return filtered;
 }
 
-int64_t Destination::Replace(const table::BatchStream& rows) {
-  int64_t filtered = 0;
-  writer_.Replace([&]() -> BatchPtr {
-    for (table::ChangeBatch changes; (changes.rows = rows());) {
-      filtered += transforms_.Apply(changes);
-      if (changes.rows->num_rows() > 0) return changes.rows;
-    }
-    return nullptr;
-  });
-  return filtered;
+void Destination::Write(const std::function<void(table::TableWriter&)>& use) {
+  use(writer_);
+  CountPendingBytes();
+}
+
+void Destination::Hold() {
+  Write(&table::TableWriter::Discard);
+  is_marked_changed_ = false;
+  is_held_ = true;
+}
+
+void Destination::Disown(const std::string& stream) {
+  Hold();
+  is_announced_ = false;
+  positions_.Refresh(*table_);
+  positions_.StartStream(stream);
 }
 
 void Destination::FlushHeldRows() {

@@ -44,12 +44,19 @@ class Destination {
 
   // Transforms `changes` and keeps them for the next commit. Returns how many rows were filtered out.
   int64_t Add(table::ChangeBatch changes);
-  // Transforms and writes `rows` now, as all that the table will hold after its next commit. Nothing may be added
-  // before that commit, which must advance a position so that no other writer can repeat it. Returns how many rows were
-  // filtered out.
-  int64_t Replace(const table::BatchStream& rows);
+  // For what a feed has transformed by itself, or what needs no transforms. `use` is given the table's writer.
+  void Write(const std::function<void(table::TableWriter&)>& use);
   // Asks for a commit even if no rows are added, as when only the columns or the properties have changed.
   void MarkChanged() { is_marked_changed_ = true; }
+
+  // Discards all that waits for a commit. Until Release, the table is shown to readers without a tail.
+  void Hold();
+  void Release() { is_held_ = false; }
+  // Says that the pipeline has removed its state from the table, and its position in `stream`.
+  void Disown(const std::string& stream);
+  bool is_held() const { return is_held_; }
+  // Stores the pipeline's state in properties that are committed to the table by other means. Any thread may call it.
+  const StoreState& store_state() const { return store_state_; }
 
   // Whether anything but positions waits for a commit.
   bool has_changes() const { return is_marked_changed_ || writer_.has_pending() || pending_bytes() > 0; }
@@ -99,6 +106,7 @@ class Destination {
   TransformChain transforms_;
   bool is_marked_changed_ = false;
   bool is_announced_ = false;
+  bool is_held_ = false;
   int64_t counted_bytes_ = 0;  // This destination's share of Common::pending_bytes.
 
   std::exception_ptr commit_failure_;

@@ -141,6 +141,17 @@ bool DestinationSet::StoreAsQuiet(const std::vector<Destination*>& quiet) {
   return true;
 }
 
+void DestinationSet::Unwatch(const Destination& destination) {
+  RouteTables& tables = routes_.at(destination.route_index());
+  if (tables.watched != &destination) return;
+  tables.watched = nullptr;
+  for (Destination* other : tables.by_name | std::views::values) {
+    if (const std::optional<PipelineState> state = PipelineState::In(other->table(), pipeline_);
+        state && tables.watched == nullptr)
+      std::tie(tables.watched, tables.revision) = std::pair(other, std::min(state->revision, tables.revision));
+  }
+}
+
 bool DestinationSet::HasNewCommands() {
   const auto state_in = [&](Destination* destination) { return PipelineState::In(destination->table(), pipeline_); };
   for (RouteTables& tables : routes_) {

@@ -41,6 +41,8 @@ class DestinationSet {
   const std::optional<PipelineState>& state() const { return state_; }
   // Whether a command has changed the state since the tables were opened. It loads one table for each route.
   bool HasNewCommands();
+  // Says that the pipeline has removed its state from this table, which must not be taken for a command.
+  void Unwatch(const Destination& destination);
 
  private:
   struct RouteTables {

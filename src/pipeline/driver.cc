@@ -122,6 +122,7 @@ bool Driver::RunAttempt() {
     return true;
   }
   is_registered_ = state.has_value();
+  if (state) std::erase_if(snapshots_, [&](const auto& one) { return destinations->Find(one.first) == nullptr; });
   revision_ = state ? state->revision : 0;
   for (const auto& destination : destinations->all()) {
     if (!destination->table().exists() || has_opened_) continue;
@@ -147,6 +148,7 @@ bool Driver::RunAttempt() {
 bool Driver::AwaitCommands(DestinationSet& destinations, const std::stop_token& stop) const {
   while (environment_.clock.Wait(stop, CommandInterval(definition_.options.freshness))) {
     if (destinations.HasNewCommands()) return true;
+    definition_.connector->WhileIdle(destinations);
   }
   return false;
 }
@@ -188,6 +190,12 @@ void Driver::RecordFailure(const Error& error, bool is_final) {
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the catalog may be what has failed.
   }
+}
+
+std::string Driver::SetupScript() {
+  const std::unique_ptr<DestinationSet> destinations = OpenDestinations();
+  FeedContext context{environment_, *destinations, definition_.options, /*follows=*/false, report_};
+  return definition_.connector->SetupScript(context);
 }
 
 std::vector<Driver::Previewed> Driver::Preview() {

@@ -45,6 +45,8 @@ class Driver {
   bool AwaitResumption(const std::stop_token& stop);
   // What Run would write. It changes nothing.
   std::vector<Previewed> Preview();
+  // See Connector::SetupScript.
+  std::string SetupScript();
 
   // Counts of what has been committed. Valid after Run, even if Run threw.
   const Report& report() const { return report_; }

@@ -174,7 +174,8 @@ bool ReaderLink::Publish(const Cut& cut, std::optional<int64_t> started_ms) {
   for (const auto& table : context_.destinations.all()) {
     // Another process may have created the table meanwhile. Readers would join that with the tails of the others.
     if (!table->table().exists() && cut.is_atomic && table->has_changes()) return false;
-    if (!table->table().exists()) continue;
+    // A reader that misses a table in the cut loads it again, and so learns of its hold.
+    if (!table->table().exists() || table->is_held()) continue;
     std::optional<table::Tail> tail =
         table->MakeTail(table->has_changes() ? cut.PositionsOf(*table) : table::Positions());
     if (!tail) return false;

@@ -24,11 +24,18 @@ PipelineState ReadState(const Properties& properties, const std::string& propert
                       .last_error = OptionalMember<std::string>(json, "error"),
                       .last_error_ms = json.value("error-ms", int64_t{0}),
                       .has_failed = json.value("failed", false)};
+  if (const Json* hold = FindMember(json, "hold")) state.hold = Hold::FromJson(*hold);
+  if (state.hold) state.hold->progress = Hold::Progress::In(properties);
+  state.passed_moment = json.value("passed-moment", Hold::kNoMoment);
+  state.last_repair = json.value("repair", "");
+  for (const Json& one : json.value("absent", Json::array()))
+    state.absent_tables[one.at(0)] = Hold::FromJson(one.at(1));
   // An error without this mark was stored whole. It leaves the table with the next commit.
   if (state.last_error && !json.value("redacted", false)) state.last_error = WithoutValues(*state.last_error);
   // The source's address is stored under the name of its kind, and is the only other object.
   for (const auto& [name, value] : json.items()) {
-    if (value.is_object() && name != "schema-ids") std::tie(state.source_kind, state.source) = std::tie(name, value);
+    if (value.is_object() && name != "schema-ids" && name != "hold")
+      std::tie(state.source_kind, state.source) = std::tie(name, value);
   }
   state.is_mirror = IsMirrorOf(properties, state.source_kind);
   return state;
@@ -64,6 +71,10 @@ void PipelineState::Edit(Properties& properties, const std::string& name,
   if (!state.filters.empty()) json["filters"] = state.filters;
   if (!state.schema_ids.empty()) json["schema-ids"] = state.schema_ids;
   if (state.sample_rate) json["sample-rate"] = *state.sample_rate;
+  if (state.hold) json["hold"] = state.hold->ToJson();
+  if (state.passed_moment != Hold::kNoMoment) json["passed-moment"] = state.passed_moment;
+  if (!state.last_repair.empty()) json["repair"] = state.last_repair;
+  for (const auto& [table, hold] : state.absent_tables) json["absent"].push_back(Json::array({table, hold.ToJson()}));
   if (state.last_error)
     json.update({{"error", *state.last_error},
                  {"redacted", true},

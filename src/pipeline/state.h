@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "pipeline/hold.h"
 #include "table/commit/change.h"
 #include "table/table.h"
 
@@ -33,6 +34,13 @@ struct PipelineState {
   bool is_paused = false;
   std::optional<double> sample_rate;  // Set by `pipeline sample`, in place of the configured rate.
   bool needs_copy = false;            // Whether `pipeline resnapshot` has asked for a new copy of this table.
+
+  // These are about one table of a mirror, and so differ from table to table.
+  std::optional<Hold> hold;
+  int64_t passed_moment = Hold::kNoMoment;  // The latest moment of a hold that the table has changed after.
+  std::string last_repair;                  // When the audit last found wrong rows in it, and how many.
+  // The tables that a mirror has not created yet, by their names. Only one of its tables stores these.
+  std::map<std::string, Hold> absent_tables;
 
   std::optional<std::string> last_error;  // Without any value of a record.
   int64_t last_error_ms = 0;

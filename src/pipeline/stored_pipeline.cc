@@ -80,12 +80,14 @@ void StoredPipeline::SetPaused(bool is_paused) {
 }
 
 // Lost positions count as none, since commands are the way on from them.
-std::multimap<std::string, Json> StoredPipeline::AllPositions() const {
+std::multimap<std::string, Json> StoredPipeline::AllPositions(bool includes_held) const {
   std::multimap<std::string, Json> all;
   if (tables_.empty()) return all;
   const PipelinesTable pipelines(tables_[0]->environment());
-  for (const auto& table : tables_)
-    all.merge(pipelines.Extended(*table, PositionsUnlessLost(*table).value_or(table::Positions())));
+  for (const auto& table : tables_) {
+    if (includes_held || !PipelineState::In(*table, name_).value_or(PipelineState()).hold)
+      all.merge(pipelines.Extended(*table, PositionsUnlessLost(*table).value_or(table::Positions())));
+  }
   return all;
 }
 
@@ -95,12 +97,15 @@ void StoredPipeline::Resnapshot(const std::set<catalog::TableName>& names) {
       state.needs_copy |= names.contains(table.name());
       state.has_failed = false;
     });
+    // An unfinished copy would otherwise be resumed.
+    if (names.contains(table.name())) change.metadata.refs.erase(kStagingBranch);
   });
 }
 
 void StoredPipeline::Drop(const IsForgotten& is_forgotten) {
   ChangeTables([&](const table::Table& table, table::Change& change) {
     PipelineState::Remove(change.metadata.properties, name_);
+    if (state_.is_mirror) RemoveRefsOfMirror(change.metadata);
     const auto others = PipelineState::AllIn(change.metadata.properties);
     for (const auto& [key, position] : PositionsToChange(table, change)) {
       if (is_forgotten && is_forgotten(key, position, others)) change.advances.push_back({key, position, Json()});

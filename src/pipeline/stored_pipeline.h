@@ -30,7 +30,7 @@ class StoredPipeline {
   // The tables' states as one: paused or failed if any says so, and with the latest error.
   const PipelineState& state() const { return state_; }
   // The positions that its tables go on from. A key comes once for each table that has it.
-  std::multimap<std::string, Json> AllPositions() const;
+  std::multimap<std::string, Json> AllPositions(bool includes_held = true) const;
 
   // Commits to each table. This raises the state's revision, so a running pipeline restarts.
   void ChangeTables(const Edit& edit);

@@ -72,12 +72,14 @@ inline void CompactForeign(table::Table& table) {
   });
 }
 
-// Expires all snapshots but the newest `kept_count` of the main branch, and deletes the files that only they needed.
+// Expires all snapshots but the newest `kept_count` of the main branch and those with a tag or a branch, and deletes
+// the files that only they needed.
 inline void ExpireForeign(table::Table& table, const Referee& referee, int64_t kept_count) {
   std::set<std::string> unneeded;
   const bool has_landed = CommitForeign(table, [&](iceberg::TableMetadata& next) {
-    const std::set kept(std::from_range,
-                        next.Ancestry() | std::views::take(kept_count) | std::views::transform(&iceberg::Snapshot::id));
+    std::set kept(std::from_range,
+                  next.Ancestry() | std::views::take(kept_count) | std::views::transform(&iceberg::Snapshot::id));
+    kept.insert_range(next.refs | std::views::values | std::views::transform(&iceberg::SnapshotRef::snapshot_id));
     unneeded.clear();
     for (const int64_t id : next.snapshots | std::views::keys) unneeded.insert_range(referee.FilesOf(id));
     std::erase_if(next.snapshots, [&](const auto& one) { return !kept.contains(one.first); });

@@ -15,7 +15,8 @@ struct RunningWriter {
 using RunningWriters = std::map<std::string, RunningWriter>;
 
 // A process that reads all the tables with their tails, as one query does, and checks what it gets:
-//  - Each table has the model's rows at some position, which is no older than the table's last commit.
+//  - Each table has the model's rows at some position, which is no older than the table's last commit unless some
+//    table is held.
 //  - The tables of a mirror are all at one position, unless the catalog cannot give that or a table was rolled back.
 class LiveReads final : live::WriterDirectory {
  public:
@@ -34,11 +35,15 @@ class LiveReads final : live::WriterDirectory {
 
     std::optional<std::set<Model::Offsets>> common;
     bool has_tails = false;
+    const bool has_hold = std::ranges::any_of(tables | std::views::values, [](const table::LiveTable& one) {
+      return live::HeldTable::Of(*one.table).has_value();
+    });
+    if (has_hold) world_.Count("a held table is read");
     for (const auto& [number, table] : tables) {
       const Model::Rows rows = RowsOf(table);
       Model::Offsets from = least;
       for (auto&& [bound, offset] : std::views::zip(from, committed[number]))
-        bound = std::max(bound, referee_.rollbacks() == rollbacks ? offset : 0);
+        bound = has_hold ? 0 : std::max(bound, referee_.rollbacks() == rollbacks ? offset : 0);
       const std::set<Model::Offsets> fitting = OffsetsWith(rows, names[number], from);
       world_.Require(!fitting.empty(), [&] {
         return fmt::format("a live read of {} has {}, which it never had from {} on", names[number].ToString(), rows,
@@ -51,7 +56,7 @@ class LiveReads final : live::WriterDirectory {
     }
     if (has_tails) world_.Count(model_.is_mirrored() ? "a mirror's tail is read" : "a topic's tail is read");
     const bool is_one_moment = world_.catalog_kind == CatalogKind::kSql || (has_tails && world_.has_transactions());
-    if (common && model_.is_mirrored() && is_one_moment && referee_.rollbacks() == 0)
+    if (common && model_.is_mirrored() && is_one_moment && referee_.rollbacks() == 0 && !referee_.has_dropped_hold())
       world_.Require(!common->empty(), [] { return "a live read has seen a part of a transaction"; });
   }
 
@@ -83,13 +88,14 @@ class LiveReads final : live::WriterDirectory {
   std::map<size_t, table::LiveTable> Load(table::ReadMode mode) {
     std::map<size_t, table::LiveTable> tables;
     int attempts = 0;
+    const int64_t skipped = world_.dice.Below(6);  // The others may then be read live although this one is held.
     reader_.Bind(mode, [&] {
       if (++attempts == 2 && !mode.syncs) world_.Count("a live read loses a race");
       tables.clear();
       reader_.Pin(/*lasts=*/false);
       for (const auto& [number, name] : std::views::enumerate(model_.tables())) {
         try {
-          tables[number] = reader_.Load(name);
+          if (number != skipped) tables[number] = reader_.Load(name);
         } catch (const Error& error) {
           if (!std::string_view(error.what()).contains("no table")) throw;
         }

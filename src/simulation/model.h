@@ -16,7 +16,9 @@ struct SourceHooks {
   std::function<void(const ingest::FeedContext&)> on_open;  // Is called at the start of each attempt.
   std::function<void()> before_fetch;                       // May throw, and may let other actors run.
   std::function<void(Millis patience)> await_more;          // Waits at the source's present end.
+  std::function<bool()> has_faults;                         // Whether the source may still go wrong by itself.
   std::function<void(int stream, int64_t offset)> on_acknowledge;
+  std::function<int64_t(const catalog::TableName&)> furthest_offset;  // That the table has had in the first stream.
 };
 
 // A source of changes, and the rows that each of its tables must hold at any position in it. Every table has the

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "connectors/mirror/staging_branch.h"
 #include "simulation/model.h"
 #include "simulation/process.h"
 #include "table/gc/reachable.h"
@@ -14,7 +15,7 @@ inline constexpr const char* kForeignKey = "engine-name";
 //  - A snapshot that moves no position keeps the row lineage.
 //  - No file that a snapshot needs is gone, and a restart would resume from the right position.
 //  - A table has had no change in a range that is stored as quiet for it.
-//  - The tables of a mirror commit whole transactions together, if the catalog can do that.
+//  - The tables of a mirror commit whole transactions together, if the catalog can do that, but for those held.
 //  - With a SQL catalog, no commit undoes a command.
 // It remembers what it has seen of each snapshot, even after that has expired.
 class Referee {
@@ -49,12 +50,16 @@ class Referee {
   }
   // How often a table has been found at an earlier snapshot than before.
   int64_t rollbacks() const { return rollbacks_; }
+  // Whether the pipeline has been dropped while a table was held, which leaves that table behind the others.
+  bool has_dropped_hold() const { return !dropped_holds_.empty(); }
   const std::set<std::string>& FilesOf(int64_t snapshot_id) const { return seen_.at(snapshot_id).files; }
 
   // Whether a rollback and an expiry have erased some table's positions, so that a pipeline is right to refuse to run.
   bool has_lost_positions() const { return !lost_.empty(); }
   // How often a table has been found without its positions.
   int64_t losses() const { return losses_; }
+
+  int64_t FurthestOffsetOf(const catalog::TableName& name) const { return furthest_.at(name)[0]; }
 
   // A source may discard what is acknowledged, so every table must have had it. A table of a topic may stay behind
   // where the topic has nothing for it, but a mirror's table may not.
@@ -64,9 +69,9 @@ class Referee {
       had.at(partition) = furthest_[table.name()].at(partition);
       Model::Offsets told{};
       told.at(partition) = std::max(offset, had.at(partition));
-      world_.Require(model_.is_mirrored() ? told == had : HasSameRows(table.name(), told, had), [&] {
-        return fmt::format("{} was acknowledged, and {} has had {}", told, table.name().ToString(), had);
-      });
+      world_.Require(
+          model_.is_mirrored() ? told == had || ExcuseAsHeld(table) : HasSameRows(table.name(), told, had),
+          [&] { return fmt::format("{} was acknowledged, and {} has had {}", told, table.name().ToString(), had); });
     }
   }
 
@@ -105,6 +110,15 @@ class Referee {
     return snapshot->summary.contains("meltrun.positions");
   }
 
+  // Whether a mirror's table that is behind may be so, since it gets a copy before it needs the log again. A pipeline
+  // that has been dropped and still runs can store no hold.
+  bool ExcuseAsHeld(const table::Table& table) {
+    if (table.current_snapshot() == nullptr) return true;
+    const std::optional<ingest::PipelineState> state = ingest::PipelineState::In(table, kPipeline);
+    if (!state) dropped_holds_.insert(table.name());
+    return (state && state->hold) || dropped_holds_.contains(table.name());
+  }
+
   bool HasSameRows(const catalog::TableName& name, const Model::Offsets& one, const Model::Offsets& other) const {
     return model_.RowsAt(name, one) == model_.RowsAt(name, other);
   }
@@ -132,8 +146,10 @@ class Referee {
     if (advanced.empty() || !model_.is_mirrored() || !world_.has_transactions()) return;
     world_.Require(advanced.size() == 1, [&] { return fmt::format("one commit has left tables at {}", advanced); });
     const Model::Offsets& reached = *advanced.begin();
-    for (const auto& [name, had] : furthest_) {
-      world_.Require(had >= reached || HasSameRows(name, had, reached), [&] {
+    for (const table::Table& table : tables_) {
+      const catalog::TableName& name = table.name();
+      const Model::Offsets& had = furthest_[name];
+      world_.Require(had >= reached || HasSameRows(name, had, reached) || ExcuseAsHeld(table), [&] {
         return fmt::format("a commit at {} has left {} behind, at {}", reached, name.ToString(), had);
       });
     }
@@ -144,6 +160,10 @@ class Referee {
   void CheckCommands(const table::Table& table) {
     const std::optional<ingest::PipelineState> now = ingest::PipelineState::In(table, kPipeline);
     const std::optional<ingest::PipelineState> before = std::exchange(states_[table.name()], now);
+    if (before && before->hold && !now) dropped_holds_.insert(table.name());
+    if (now && now->hold != before.value_or(ingest::PipelineState()).hold)
+      world_.Note(fmt::format("{} is {}", table.name().ToString(),
+                              now->hold ? fmt::format("held at the moment {}", now->hold->moment) : "released"));
     if (!now || !before) return;
     const bool is_kept =
         now->revision > before->revision || (now->revision == before->revision && now->is_paused == before->is_paused);
@@ -189,6 +209,8 @@ class Referee {
   }
 
   Seen Examine(const table::Table& table, const iceberg::Snapshot& snapshot) {
+    if (snapshot.summary.contains(ingest::mirror::kStagedSummaryKey))
+      return {.files = FilesOfSnapshots(table, std::array{&snapshot})};
     const Seen parent = snapshot.parent_id ? seen_.at(*snapshot.parent_id) : Seen();
     const bool is_foreign = snapshot.summary.contains(kForeignKey);
     Seen seen{snapshot.parent_id, HasPositions(&snapshot) ? OffsetsIn(PositionsAt(table, snapshot)) : parent.offsets};
@@ -255,6 +277,7 @@ class Referee {
   std::deque<table::Table> tables_;
   std::map<int64_t, Seen> seen_;                           // By snapshot id.
   std::map<catalog::TableName, Model::Offsets> furthest_;  // The most that each table has had. No rollback lowers it.
+  std::set<catalog::TableName> dropped_holds_;
   std::set<Model::Offsets> advanced_;  // Where the commit that is being checked has moved tables to.
   std::map<catalog::TableName, std::optional<ingest::PipelineState>> states_;
   std::set<catalog::TableName> lost_;

@@ -94,14 +94,13 @@ class Scenario {
     while (!world.late_commits.empty()) world.LandLateCommit();
     Process process(world, "the last process");
     if (auto pipeline = FindPipeline(process); pipeline && pipeline->state().is_paused) pipeline->SetPaused(false);
-    // That commit too may have pushed out the last metadata file that showed a table's history.
     if (referee.has_lost_positions()) return world.Count("a stop after a rollback");
     if (checks_live_reads) RequireLiveRows();
     Ingest(process);
     RequireAllRows();
     OnTables(process, [&](table::Table& table) {
       const auto state = ingest::PipelineState::In(table, kPipeline);
-      world.Require(!state || !state->needs_copy, [] { return "a resnapshot has not been done"; });
+      world.Require(!state || (!state->needs_copy && !state->hold), [] { return "a copy has not been made"; });
       Optimize(table, optimize::Mode::kFull);
       const table::LiveFiles files = ListFiles(table, table.current_snapshot());
       world.Require(files.data.size() <= 2 && files.deletes.empty(), [] { return "a full pass has left work"; });
@@ -113,7 +112,7 @@ class Scenario {
     const std::vector<std::string> orphans = referee.Orphans();
     world.Require(orphans.empty(), [&] { return fmt::format("cleaning has left {}", orphans); });
   } catch (const std::exception& error) {
-    world.Require(false, [&] { return fmt::format("without faults: {}", error.what()); });
+    NoteLastFailure(error);
   }
 
   World world;
@@ -126,6 +125,13 @@ class Scenario {
  private:
   static constexpr Millis kLive = std::chrono::seconds(1);
 
+  // Without faults, a command may fail for one reason: any commit, such as one that resumes a pipeline or stores a
+  // hold, may push out the last metadata file that showed a table's history.
+  void NoteLastFailure(const std::exception& error) {
+    if (referee.has_lost_positions()) world.Abandon("a stop after a rollback");
+    world.Require(false, [&] { return fmt::format("without faults: {}", error.what()); });
+  }
+
   // A sync must give a reader all that the source had, and so must the passing of --live.
   void RequireLiveRows() {
     const std::stop_source stop;
@@ -133,9 +139,7 @@ class Scenario {
       try {
         work();
       } catch (const std::exception& error) {
-        // The commit by which a writer announces itself may push out the last trace of a table's history, as any may.
-        if (referee.has_lost_positions()) world.Abandon("a stop after a rollback");
-        world.Require(false, [&] { return fmt::format("without faults: {}", error.what()); });
+        NoteLastFailure(error);
       }
       stop.request_stop();
     };
@@ -188,7 +192,9 @@ class Scenario {
     };
     return {.before_fetch = fetch,
             .await_more = [&process](Millis patience) { process.link.Wait({}, patience); },
-            .on_acknowledge = std::bind_front(&Referee::CheckAcknowledged, &referee)};
+            .has_faults = [this] { return !is_source_still_; },
+            .on_acknowledge = std::bind_front(&Referee::CheckAcknowledged, &referee),
+            .furthest_offset = std::bind_front(&Referee::FurthestOffsetOf, &referee)};
   }
 
   void RequireAllRows() {

@@ -89,10 +89,11 @@ class Simulation : public Scenario {
     const std::string message = error.what();
     world.Note(fmt::format("{} fails: {}", name, message));
     const auto says = [&](const char* part) { return message.contains(part); };
-    world.Require(std::ranges::any_of(std::array{kInjected, "does not exist", "undid the work", "rolled back",
-                                                 "a day ago", "to unknown snapshot"},
-                                      says),
-                  [&] { return fmt::format("the {} has failed: {}", name, message); });
+    world.Require(
+        std::ranges::any_of(std::array{kInjected, "does not exist", "undid the work", "rolled back", "a day ago",
+                                       "to unknown snapshot", "no snapshot from the same moment"},
+                            says),
+        [&] { return fmt::format("the {} has failed: {}", name, message); });
   }
 
   // Does `work` on random tables, mostly the first, until the writers have finished.
@@ -213,6 +214,12 @@ TEST(Simulated, EveryCommitKeepsThePromisesAndAllEndsWell) {
                            "a recopy for a command",
                            "a recopy for the feed",
                            "a recopy after a rollback",
+                           "a recopy after a fault",
+                           "a recopy after a hold",
+                           "a staged copy",
+                           "a copy resumes",
+                           "a copy reads a row again",
+                           "a held table is read",
                            "a spilled transaction",
                            "a quiet range counts",
                            "a mirror's tail is read",

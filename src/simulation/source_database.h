@@ -50,12 +50,14 @@ class SourceDatabase {
     return count;
   }
 
-  // Returns a position to copy tables at. As in PostgreSQL, taking a snapshot writes to the log, so a copy always moves
-  // its table's position. Otherwise the fence would not apply to it.
-  int64_t TakeSnapshot() {
+  // Returns a position to start a copy at. It writes to the log, so that the copy moves its table's position.
+  int64_t StartCopy() {
     Begin();
     return end();
   }
+
+  // The position up to which a read sees the transactions. As in PostgreSQL, the log may have some more.
+  int64_t Visible(test::Dice& dice) { return visible_ = std::max(visible_, end() - dice.Among({0, 0, 1, 3})); }
 
   int64_t acknowledged = 0;  // The log before this position is discarded, so a new reader cannot start there.
 
@@ -77,15 +79,20 @@ class SourceDatabase {
     const int64_t id = dice.Below(change.table == kKeylessTable ? 2 : 8);
     if (const auto old = rows.extract(id)) change.before = old.mapped();
     if (change.before && dice.Below(4) == 0) return change;
-    change.omits_note = change.before && change.table != kKeylessTable && dice.Below(3) == 0;
-    change.after =
-        rows[id] = {id, dice.Below(30), change.omits_note ? change.before->note : "note" + std::to_string(++notes_)};
+    change.omits_note = change.before && change.table != kKeylessTable && dice.Below(2) == 0;
+    const int64_t other_id = dice.Below(8);
+    const int64_t new_id =
+        change.before && dice.Below(3) == 0 && change.table != kKeylessTable && !rows.contains(other_id) ? other_id
+                                                                                                         : id;
+    change.after = rows[new_id] = {new_id, dice.Below(30),
+                                   change.omits_note ? change.before->note : "note" + std::to_string(++notes_)};
     return change;
   }
 
   std::deque<Transaction> log_;
   std::deque<std::array<Table, kTableCount>> versions_{1};  // The tables at each position.
   int64_t notes_ = 0;
+  int64_t visible_ = 0;
 };
 
 }  // namespace meltrun::simulation

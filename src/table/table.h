@@ -46,6 +46,11 @@ struct Environment {
     return {other,        catalog,    clock,         pool,  memory_bytes, cache_folder,
             spill_folder, relocation, delete_memory, spill, key_indexes};
   }
+  // The same for another catalog.
+  Environment WithCatalog(catalog::Catalog& other) const {
+    return {store,        other,      clock,         pool,  memory_bytes, cache_folder,
+            spill_folder, relocation, delete_memory, spill, key_indexes};
+  }
   // A copy with its own threads and memory budget.
   Environment WithShare(ThreadPool& threads, int64_t bytes) const {
     return {store, catalog, clock, threads, bytes, cache_folder, spill_folder, relocation};

@@ -49,6 +49,7 @@ struct MeddlingCatalog final : catalog::Catalog {
   bool Register(const catalog::TableName& name, const std::string& location) override {
     return inner.Register(name, location);
   }
+  bool Rename(const catalog::TableName& from, const catalog::TableName& to) override { return inner.Rename(from, to); }
   bool Drop(const catalog::TableName& name) override { return inner.Drop(name); }
 
   Catalog& inner;

@@ -29,9 +29,19 @@ export interface Reading {
   records: Partial<Record<string, number>>;
 }
 
+export interface TableState {
+  table: string;
+  state: "active" | "copying" | "stalled" | "stopped";
+  reason: string | null;
+  remedy: string | null;
+  copied_share: number | null;
+  expected_end_at: string | null;
+}
+
 export interface Pipeline {
   name: string;
-  state: "new" | "active" | "paused" | "failed";
+  state: TableState["state"] | "new" | "paused" | "failed";
+  table_states: TableState[];
   source: string;
   tables: string[];
   owner?: string | null;
@@ -40,7 +50,7 @@ export interface Pipeline {
   lag: number | null;
   lag_error?: string;
   partitions: { topic: string; partition: number; offset: number | null; end: number; lag: number }[];
-  slot: { name: string; state: string | null; lag_bytes: number | null; retained_bytes: number | null } | null;
+  slot: { name: string; state: string | null; lag_bytes: number | null; retained_bytes: number | null; warning: string | null } | null;
   freshness_seconds: number | null;
   freshness_target_seconds?: number;
   sample_rate: number | null;

@@ -71,6 +71,20 @@ Json StatusOf(Session& session, const StoredPipeline& pipeline, const Arguments&
   return status;
 }
 
+// Says nothing of a table that is in order.
+void ShowStateOfTable(const Json& table) {
+  const auto shown = [&](const char* name) { return Shown(name, table[name]); };
+  if (!table["last_repair"].is_null()) Print(fmt::format("{}: repaired at {}\n", shown("table"), shown("last_repair")));
+  if (table["state"] == "active") return;
+  Print(fmt::format("{}: {}, because {}\n", shown("table"), shown("state"), shown("reason")));
+  if (!table["copied_share"].is_null()) {
+    Print(fmt::format("  {:.0f}% done, {}{}\n", 100 * table["copied_share"].get<double>(),
+                      Counted(table["copied_rows"], "row"),
+                      table["expected_end_at"].is_null() ? "" : "; expected to end at " + shown("expected_end_at")));
+  }
+  if (!table["remedy"].is_null()) Print(fmt::format("  {}\n", shown("remedy")));
+}
+
 void ShowStatus(Session& session, const Arguments& arguments) {
   Json all = Json::array();
   for (const auto& [name, pipeline] : PipelinesNamed(session, arguments))
@@ -90,6 +104,9 @@ void ShowStatus(Session& session, const Arguments& arguments) {
       PrintItems(session, status["partitions"], {"topic", "partition", "offset", "end", "lag"});
     if (!status["slot"].is_null())
       PrintItems(session, Json::array({status["slot"]}), {"name", "state", "lsn", "lag_bytes", "retained_bytes"});
+    if (const Json* warning = FindMember(status["slot"], "warning"))
+      Print(fmt::format("warning: {}\n", Shown("warning", *warning)));
+    std::ranges::for_each(status["table_states"], ShowStateOfTable);
   }
 }
 

@@ -166,7 +166,14 @@ class ServiceCommand {
 
   void Preview(const PipelineDefinition& pipeline, Json& entry) {
     entry.update({{"columns", Json::array()}, {"tables", Json::array()}});
-    for (const auto& [name, exists, row] : service_.NewDriver(pipeline, {})->Preview()) {
+    const auto driver = service_.NewDriver(pipeline, {});
+    if (const std::string script = driver->SetupScript(); !script.empty()) {
+      entry["script"] = script;
+      Say(script);
+      throw Error("its source lacks some grants or settings",
+                  "Have the source's administrator run the script that is printed.");
+    }
+    for (const auto& [name, exists, row] : driver->Preview()) {
       Say(fmt::format("pipeline {} would write to {}{}\n", pipeline.name, name.ToString(),
                       exists ? "" : ", a new table"));
       Json columns = Json::array();

@@ -19,7 +19,8 @@ void AppendCell(ValueWriter& values, const Cell& cell) {
 ChangeWriter::ChangeWriter(const iceberg::Type& row, const std::vector<std::string>& key, ColumnStates& states)
     : has_key_(!key.empty()), rows_(row, &states), old_keys_(Identifying(row, key), &states) {}
 
-void ChangeWriter::SetRelation(const Relation& relation) {
+void ChangeWriter::SetRelation(const Relation& relation, const std::map<std::string, std::string>& absent_values) {
+  absent_values_ = absent_values;
   const auto cell_of = [&](const iceberg::Field& field) -> size_t {
     const auto found = std::ranges::find(relation.columns, field.name, &Relation::Column::name);
     return found == relation.columns.end() ? kAbsent : found - relation.columns.begin();
@@ -28,7 +29,13 @@ void ChangeWriter::SetRelation(const Relation& relation) {
   cell_of_key_column_.assign_range(old_keys_.row().fields | std::views::transform(cell_of));
 }
 
-void ChangeWriter::Add(const RowChange& change) {
+Cell ChangeWriter::AbsentCell(const iceberg::Field& column) const {
+  const auto value = absent_values_.find(column.name);
+  return value == absent_values_.end() ? Cell{Cell::kNull} : Cell{Cell::kValue, value->second};
+}
+
+bool ChangeWriter::Add(const RowChange& change) {
+  is_partial_ = false;
   Invariant(!cell_of_column_.empty());
   if (!has_key_ && !change.is_insert && change.before.empty()) throw Error("a change does not say which row it is to");
   table::ChangeBatch::Step step;
@@ -37,11 +44,22 @@ void ChangeWriter::Add(const RowChange& change) {
   if (has_key_) batch_.steps.push_back(step);
   if (has_key_ && change.is_insert) batch_.new_rows.push_back(step.row);
   bytes_ += static_cast<int64_t>(change.bytes);
+  return is_partial_;
+}
+
+mirror::PartialUpdate ChangeWriter::Describe(const RowChange& change, Lsn commit_lsn) const {
+  mirror::PartialUpdate update{rows_.size() - 1, commit_lsn};
+  for (const size_t place : cell_of_key_column_) {
+    const Cell& after = change.after.at(place);
+    update.old_key.emplace_back(change.before.empty() ? after.text : change.before.at(place).text);
+    update.key.emplace_back(after.kind == Cell::kValue ? after.text : update.old_key.back());
+  }
+  return update;
 }
 
 int32_t ChangeWriter::AddOld(const std::vector<Cell>& before) {
   for (size_t column = 0; const size_t place : cell_of_key_column_) {
-    const Cell cell = place == kAbsent ? Cell{Cell::kNull} : before.at(place);
+    const Cell cell = place == kAbsent ? AbsentCell(old_keys_.row().fields[column]) : before.at(place);
     if (cell.kind == Cell::kUnchanged || (cell.kind == Cell::kNull && has_key_))
       throw Error("a change lacks part of its row's key");
     AppendCell(old_keys_[column++], cell);
@@ -53,12 +71,13 @@ int32_t ChangeWriter::AddNew(const RowChange& change) {
   const int32_t row = rows_.size();
   for (size_t column = 0; column < cell_of_column_.size(); ++column) {
     const size_t place = cell_of_column_[column];
-    Cell cell = place == kAbsent ? Cell{Cell::kNull} : change.after.at(place);
+    Cell cell = place == kAbsent ? AbsentCell(rows_.row().fields[column]) : change.after.at(place);
     if (cell.kind == Cell::kUnchanged && !change.before.empty() && change.before.at(place).kind == Cell::kValue)
       cell = change.before[place];
     AppendCell(rows_[column], cell);
     if (cell.kind != Cell::kUnchanged) continue;
     if (std::ranges::contains(cell_of_key_column_, place)) throw Error("a change lacks part of its row's key");
+    is_partial_ = true;
     batch_.unchanged[rows_.row().fields[column].name].push_back({row, /*needs_old_row=*/true});
   }
   return row;

@@ -8,8 +8,8 @@
 
 namespace meltrun::ingest::postgres {
 
-TableCopy::TableCopy(Database& database, const TableDefinition& definition, iceberg::Type row, ColumnStates& states,
-                     bool with_children)
+CopyReader::CopyReader(Database& database, const TableDefinition& definition, iceberg::Type row, ColumnStates& states,
+                       const CopiedRows& rows)
     : database_(database), place_(definition.ToString()), rows_(std::move(row), &states) {
   std::vector<std::string> selected;
   for (const iceberg::Field& field : rows_.row().fields) {
@@ -22,11 +22,12 @@ TableCopy::TableCopy(Database& database, const TableDefinition& definition, iceb
                            ? QuotedName(field.name)
                            : fmt::format("CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END", QuotedName(field.name)));
   }
-  database.Execute(fmt::format("COPY (SELECT {} FROM {}) TO STDOUT (FORMAT binary)", fmt::join(selected, ", "),
-                               with_children ? definition.Quoted() : definition.Source()));
+  database.Execute(fmt::format("COPY (SELECT {} FROM {} source WHERE {}) TO STDOUT (FORMAT binary)",
+                               fmt::join(selected, ", "),
+                               rows.with_children ? definition.Quoted() : definition.Source(), rows.condition));
 }
 
-BatchPtr TableCopy::Next() {
+BatchPtr CopyReader::Next() {
   net::PostgresConnection& connection = database_.connection();
   int64_t bytes = 0;
   try {
@@ -48,7 +49,7 @@ BatchPtr TableCopy::Next() {
   return rows_.size() == 0 ? nullptr : rows_.Finish();
 }
 
-void TableCopy::ReadRow(std::string_view message) {
+void CopyReader::ReadRow(std::string_view message) {
   constexpr size_t kSignatureAndFlags = 15;
   WireReader wire(message);
   if (!std::exchange(has_header_, true)) {

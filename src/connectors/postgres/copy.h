@@ -5,13 +5,18 @@
 
 namespace meltrun::ingest::postgres {
 
-// Reads all rows of a table with a binary COPY. The session is busy until the last row has been read.
-class TableCopy {
+// Which rows of a table to read.
+struct CopiedRows {
+  std::string condition = "true";  // In SQL, where the table is called `source`.
+  bool with_children = false;      // Whether to add the rows of the tables that inherit from this one.
+};
+
+// Reads rows of a table with a binary COPY. The session is busy until the last row has been read.
+class CopyReader {
  public:
-  // Begins the COPY. `row` has the columns to read and their Iceberg types. `with_children` adds the rows of the tables
-  // that inherit from this one.
-  TableCopy(Database& database, const TableDefinition& definition, iceberg::Type row, ColumnStates& states,
-            bool with_children = false);
+  // Begins the COPY. `row` has the columns to read and their Iceberg types.
+  CopyReader(Database& database, const TableDefinition& definition, iceberg::Type row, ColumnStates& states,
+             const CopiedRows& rows);
 
   // Returns the next batch of rows, or null after the last. Throws UnfitValue for a value that `row` cannot hold.
   BatchPtr Next();

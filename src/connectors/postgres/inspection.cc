@@ -71,13 +71,19 @@ WITH RECURSIVE tree (root, oid, stamp, was_attached) AS (
     json_agg(json_build_object('number', attnum, 'name', attname, 'type', type::bigint,
       'modifier', greatest(atttypmod, modifier), 'dimensions', arrays * greatest(attndims, 1), 'parts', parts,
       'label_stamps', label_stamps, 'inner_stamp', coalesce(inner_stamp, 0),
-      'stamp', a.xmin::text::bigint, 'fills_old_rows',
-      EXISTS (SELECT FROM pg_attribute own WHERE own.attrelid = ANY (oids) AND own.attname = a.attname AND own.atthasmissing))
-      ORDER BY attnum) FILTER (WHERE is_sent) AS sent,
+      'stamp', a.xmin::text::bigint, 'fills_old_rows', old_values <> '{{}}') ORDER BY attnum) FILTER (WHERE is_sent) AS sent,
+    json_agg(json_build_array(attnum, old_values[1])) FILTER (WHERE cardinality(old_values) = 1) AS values_of_old_rows,
     json_agg(attname ORDER BY attnum) FILTER (WHERE NOT is_sent) AS left_out
   FROM pg_attribute a JOIN types ON declared = atttypid LEFT JOIN leaves ON root = attrelid,
-    LATERAL (SELECT attgenerated = '' OR (attgenerated = 's' AND $3)) sending (is_sent)
+    LATERAL (SELECT attgenerated = '' OR (attgenerated = 's' AND $3)) sending (is_sent),
+    LATERAL (SELECT ARRAY (SELECT DISTINCT array_to_string(attmissingval, '') FROM pg_attribute own
+      WHERE own.attrelid = ANY (oids) AND own.attname = a.attname AND own.atthasmissing) OFFSET 0) missing (old_values)
   WHERE attrelid = ANY ($1) AND attnum > 0 AND NOT attisdropped GROUP BY attrelid
+), publication_page AS MATERIALIZED (
+  SELECT array_agg(place[1]::int ORDER BY place[1]) AS slots, max(place[0]) = 0 AND max(place[1]) < 50 AS has_room,
+    (SELECT concat_ws(' ', pg_relation_filenode(relid), last_vacuum, last_autovacuum)
+     FROM pg_stat_sys_tables WHERE relid = 'pg_publication'::regclass) AS upkeep
+  FROM (SELECT ctid::text::point AS place FROM pg_publication) places
 )
 SELECT coalesce(json_agg(json_build_object(
   'database', current_database(), 'schema', nspname, 'name', relname, 'oid', c.oid::bigint, 'file', relfilenode::bigint,
@@ -94,15 +100,19 @@ SELECT coalesce(json_agg(json_build_object(
     WHERE inhparent = c.oid AND NOT child.relispartition AND child.relpersistence <> 't'),
   'is_distributed', {is_distributed}, 'unlogged_storage', coalesce(unlogged_storage, ''),
   'membership', coalesce(member.stamp, 0), 'publication', coalesce(pubname, ''),
+  'publication_row', CASE WHEN has_room AND listing IS NOT NULL AND NOT pg_is_in_recovery() THEN json_build_object('listing', listing, 'slot', slot,
+    'slots', slots, 'upkeep', upkeep, 'was_vacuumed', upkeep ~ ' ') ELSE '{{}}' END,
+  'values_of_old_rows', coalesce(values_of_old_rows, '[]'), 'publication_options', options,
+  'has_full_identity', coalesce(identities, '') = 'f',
   'is_filtered', coalesce(is_filtered, false),
   'is_readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE'),
   'is_owned', pg_has_role(relowner, 'USAGE'), 'hides_rows', row_security_active(c.oid),
   'has_virtual_columns', has_virtual IS TRUE, 'has_unlogged_partitions', has_unlogged IS TRUE,
   'has_had_changes', coalesce(changes, 0) > 0 OR NOT current_setting('track_counts')::bool OR pg_is_in_recovery(),
-  'is_locked', pubname IS NULL AND EXISTS (SELECT FROM pg_locks WHERE relation = c.oid AND mode !~ '^(AccessShare|Row)'),
+  'is_locked', c.oid IN (SELECT relation FROM pg_locks WHERE relation IS NOT NULL AND mode !~ '^(AccessShare|Row|SIRead)'),
   'left_out', coalesce(left_out, '[]')) ORDER BY nspname, relname), '[]')
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-LEFT JOIN leaves ON leaves.root = c.oid LEFT JOIN columns ON columns.root = c.oid
+CROSS JOIN publication_page LEFT JOIN leaves ON leaves.root = c.oid LEFT JOIN columns ON columns.root = c.oid
 LEFT JOIN pg_index key_index ON indrelid = c.oid AND indimmediate AND indisvalid
   AND CASE WHEN relreplident = 'i' AND relkind = 'r' THEN indisreplident ELSE indisprimary END
 CROSS JOIN LATERAL (SELECT ARRAY (
@@ -113,6 +123,7 @@ CROSS JOIN LATERAL (SELECT coalesce(NOT (has_virtual AND identities ~ 'f') AND C
   ELSE relreplident = 'f' OR (relreplident <> 'n' AND key <> '{{}}') END, false)) sending (sends_changes)
 LEFT JOIN LATERAL (
   SELECT pubname, coalesce(r.oid, s.oid, p.oid)::bigint + p.xmin::text::bigint AS stamp, r.oid IS NULL AS is_unlisted,
+    coalesce(r.oid, s.oid, p.oid)::bigint AS listing, (p.ctid::text::point)[1]::int AS slot, to_json(p) AS options,
     coalesce(to_json(r)->>'prqual', to_json(r)->>'prattrs') IS NOT NULL AS is_filtered
   FROM pg_publication p LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = c.oid
   LEFT JOIN {published_schemas} s ON pnpubid = p.oid AND pnnspid = relnamespace
@@ -147,7 +158,9 @@ std::vector<InspectedTable> Inspect(Database& database, std::span<const Oid> tab
     inspected.push_back({TableDefinition::FromJson(one), one["publication"], one["is_filtered"], one["is_readable"],
                          one["is_owned"], one["hides_rows"], one["has_virtual_columns"], one["has_unlogged_partitions"],
                          one["is_locked"], one["has_had_changes"], one["left_out"], one["has_children"],
-                         one["is_distributed"], one["unlogged_storage"]});
+                         one["is_distributed"], one["unlogged_storage"], one["has_full_identity"],
+                         one["publication_options"]});
+    one["values_of_old_rows"].get_to(inspected.back().definition.values_of_old_rows);
   }
   return inspected;
 }

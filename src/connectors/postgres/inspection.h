@@ -33,12 +33,14 @@ struct InspectedTable {
   bool hides_rows;          // Whether row-level security applies to the user.
   bool has_virtual_columns;
   bool has_unlogged_partitions;       // Whether any partition is unlogged or foreign.
-  bool is_locked;                     // Whether it is unpublished, and publishing it would wait for a lock.
+  bool is_locked;                     // Whether adding it to a publication would wait for a lock.
   bool has_had_changes;               // Whether it may have had updates or deletes, by the server's statistics.
   std::vector<std::string> left_out;  // The generated columns that the replication stream lacks.
   bool has_children;                  // Whether tables other than partitions inherit from it.
   bool is_distributed;                // Whether Citus distributes it, and so keeps its rows in other tables.
   std::string unlogged_storage;       // Its access method, if that is not known to write rows to the WAL.
+  bool has_full_identity;
+  Json publication_options;  // The row of pg_publication that contains the table, or null.
 };
 
 // Inspects those of `tables` that still exist. `has_generated_columns` says whether `publications` send stored

@@ -22,7 +22,8 @@ MirrorPosition MirrorPosition::FromJson(const Json& json) {
   const WalPosition wal = WalPosition::At(json);
   return {wal,
           {json.value("timeline", int64_t{1}), json.value("timeline_start", Lsn{0})},
-          {json.value("last_commit", wal.lsn), json.value("last_commit_us", int64_t{0})}};
+          {json.value("last_commit", wal.lsn), json.value("last_commit_us", int64_t{0})},
+          json.value("changed", wal.lsn)};
 }
 
 Json MirrorPosition::ToJson() const {
@@ -31,6 +32,7 @@ Json MirrorPosition::ToJson() const {
   json["timeline_start"] = timeline.start;
   json["last_commit"] = last.commit_lsn;
   json["last_commit_us"] = last.commit_time_us;
+  json["changed"] = changed;
   return json;
 }
 
@@ -49,11 +51,14 @@ LogHistory::LogHistory(Database& replication) {
   }
 }
 
-bool LogHistory::Contains(const MirrorPosition& position) const {
-  if (position.timeline == timeline_) return true;
+std::optional<MirrorPosition> LogHistory::Continuation(const MirrorPosition& position) const {
+  if (position.timeline == timeline_) return position;
   const auto found = earlier_.find(position.timeline.id);
-  return found != earlier_.end() && found->second.start == position.timeline.start &&
-         position.wal.lsn <= found->second.end;
+  if (found == earlier_.end() || found->second.start != position.timeline.start) return std::nullopt;
+  const Lsn fork = found->second.end;
+  if (position.wal.lsn <= fork) return position;
+  if (position.changed >= fork) return std::nullopt;
+  return MirrorPosition{{fork}, position.timeline, {fork}, position.changed};
 }
 
 }  // namespace meltrun::ingest::postgres

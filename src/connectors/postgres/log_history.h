@@ -30,6 +30,7 @@ struct MirrorPosition {
   WalPosition wal;
   Timeline timeline;
   LastTransaction last;
+  Lsn changed = wal.lsn;  // The table has no change from a transaction that commits after this.
 
   // A stored position that names no timeline is taken to be on the first.
   static MirrorPosition FromJson(const Json& json);
@@ -45,9 +46,9 @@ class LogHistory {
   // Identifies the database cluster. Its physical standbys have the same id.
   const std::string& system_id() const { return system_id_; }
   const Timeline& timeline() const { return timeline_; }
-  // Whether `position` is in this history. If the WAL forked before it, a table at that position may have transactions
-  // that the server lacks.
-  bool Contains(const MirrorPosition& position) const;
+  // Returns where in this history a table at `position` can go on from. If the WAL forked before the position, that is
+  // the fork. Returns nothing if the table may have changes that the server lacks.
+  std::optional<MirrorPosition> Continuation(const MirrorPosition& position) const;
 
  private:
   struct Span {

@@ -5,6 +5,8 @@
 #include <absl/strings/str_split.h>
 
 #include "base/hash.h"
+#include "connectors/postgres/numbers.h"
+#include "connectors/postgres/retained_log.h"
 #include "connectors/postgres/upgrade.h"
 
 namespace meltrun::ingest::postgres {
@@ -18,20 +20,16 @@ std::optional<Address> StoredAddressIn(const PipelineState& state) {
   return address;
 }
 
-Database OpenReplication(const std::string& url, Database& plain) try {
+Database OpenReplication(Database& plain) try {
+  // A copy must know its server process, and have a transaction of its own choice.
+  if (plain.is_pooled())
+    throw Error(
+        "the source's address is that of a connection pooler, such as PgBouncer, through which it cannot be mirrored",
+        "Use the address of the PostgreSQL server itself.");
   plain.RequireLogicalLog();
   plain.RequireNotAwaited();
-  return {url, Database::Kind::kReplication};
+  return Database(plain.server(), Database::Kind::kReplication);
 } catch (const Error& error) {
-  const std::string_view reason = error.what();
-  const bool is_not_passed_on = reason.contains("startup parameter") || reason.contains("IDENTIFY_SYSTEM");
-  if (plain.is_pooled() && is_not_passed_on) {
-    throw Error(
-        fmt::format("the source's address is that of a connection pooler, such as PgBouncer, which does not pass "
-                    "on replication connections: {}",
-                    reason),
-        "Use the address of the PostgreSQL server itself.");
-  }
   if (!error.hint().empty() || error.kind() != ErrorKind::kFailed) throw;
   throw Error(error.what(),
               fmt::format("Run ALTER ROLE {0} REPLICATION; or on Amazon RDS, GRANT rds_replication TO {0};",
@@ -44,12 +42,12 @@ const table::Table* ExistingTable(const DestinationSet& destinations, const cata
 }
 
 Connector::Previews Mirror::Preview(DestinationSet& destinations) {
-  Database database(url());
-  Database replication = OpenReplication(url(), database);
+  Database database({url()});
+  Database replication = OpenReplication(database);
   Publication publication(database, ChooseAddress(destinations, database), /*may_change=*/false);
   Surveyor surveyor = NewSurveyor(destinations, database, publication, LogHistory(replication).system_id());
   Connector::Previews previews;
-  for (auto& [name, mapping] : surveyor.Survey([](const catalog::TableName&) { return false; })) {
+  for (auto& [name, mapping] : surveyor.Survey(/*allows_faults=*/false, /*follows=*/false).mappings) {
     if (const table::Table* table = ExistingTable(destinations, name))
       KeepNumberTypes(mapping, table->metadata().schema().row, NumbersStoredAsText(*table, mapping));
     previews.emplace_back(&destinations.Open(mapping.route, name), mapping.row);
@@ -73,14 +71,23 @@ Surveyor Mirror::NewSurveyor(const DestinationSet& destinations, Database& datab
       mirrored[definition->oid] = {definition->schema, definition->name};
   }
   restricted_.merge(mirrored);
-  const auto columns_of = [&destinations](const catalog::TableName& name) {
+  const auto columns_of = [&destinations](const catalog::TableName& name, const TableDefinition& source) {
     const table::Table* table = ExistingTable(destinations, name);
-    return table == nullptr ? iceberg::Type::Struct({}) : table->metadata().schema().row;
+    if (table == nullptr) return iceberg::Type::Struct({});
+    const iceberg::Type& row = table->metadata().schema().row;
+    const auto is_known = [&](const TableDefinition::Column& column) { return row.Child(column.name) != nullptr; };
+    if (std::ranges::all_of(source.columns, is_known)) return row;  // This spares parsing the definition.
+    return WithNewNames(
+        row, RenamesBetween(TableDefinition::In(table->metadata().properties).value_or(TableDefinition()), source));
+  };
+  const auto is_mirror_of = [&destinations](const catalog::TableName& name, Oid oid) {
+    const table::Table* table = ExistingTable(destinations, name);
+    return table != nullptr && TableDefinition::In(table->metadata().properties).value_or(TableDefinition()).oid == oid;
   };
   return {database,
           publication,
           options_.scopes,
-          {!destinations.state(), restricted_, columns_of},
+          {!destinations.state(), restricted_, columns_of, is_mirror_of, leftovers_.need_full_identity},
           std::bind_front(&Mirror::NotifyOnce, this)};
 }
 
@@ -100,7 +107,16 @@ const Address& Mirror::ChooseAddress(const DestinationSet& destinations, const D
 }
 
 void Mirror::NotifyOnce(const std::string& message) {
-  if (told_.insert(message).second) options_.notify(message);
+  if (history_.told.insert(message).second) Notify(message);
+}
+
+void Mirror::WarnOfRetainedLog(Database& database, const std::string& slot) {
+  const std::optional<RetainedLog> log = RetainedLog::Of(database, slot, options_.slot_limit_bytes);
+  const std::optional<std::string> warning = log ? log->Warning(slot) : std::nullopt;
+  if (!log || !warning) warned_bytes_ = 0;
+  if (!log || !warning || log->bytes < warned_bytes_ + log->limit_bytes / 10) return;
+  warned_bytes_ = log->bytes;
+  Notify(*warning);
 }
 
 }  // namespace meltrun::ingest::postgres

@@ -1,54 +1,112 @@
 #include "connectors/postgres/mirror_session.h"
 
-#include "connectors/postgres/snapshot.h"
-#include "table/commit/commit.h"
-
 namespace meltrun::ingest::postgres {
-namespace {
-
-bool IsCommitted(const MirroredTable& table) { return table.stored().has_value(); }
-
-}  // namespace
 
 std::optional<MirrorSession::Plan> MirrorSession::Start() {
   RequireSameStream();
-  std::optional<Slot> slot = database_.AwaitIdleSlot(address_.slot, clock_, std::chrono::seconds(5));
+  std::optional<Slot> slot = FindOwnSlot();
+  is_new_ = !slot && !destinations_.state();
+  const Surveyor::Result survey = Survey(/*allows_faults=*/destinations_.state().has_value());
+  if (survey.mappings.empty() && survey.faults.empty()) {
+    throw Error(fmt::format("the database {} has no table to mirror", database_.name()),
+                publication_.is_managed() ? "Check the database's name, --include and --exclude."
+                                          : "Check --include and --exclude, and which tables the publication has.",
+                destinations_.state() ? ErrorKind::kOutage : ErrorKind::kFailed);
+  }
+  if (tables_.Rename(survey)) return std::nullopt;
+  const bool has_slot = slot && !slot->is_lost;
+  tables_.Start(survey, has_slot ? std::optional(slot->confirmed) : std::nullopt);
+  for (const auto& [name, recopy] : std::exchange(mirror_.leftovers().recopies, {})) {
+    if (const auto table = tables_.all().find(name); table != tables_.all().end()) table->second.RequestCopy(recopy);
+  }
+  RequireServed(slot);
+  if (slot && slot->is_lost) database_.DropSlot(address_.slot);
+  if (!has_slot) {
+    MakeSlot();
+  } else if (database_.version() >= 17 && !slot->has_failover && !database_.is_standby()) {
+    replication_->Execute(fmt::format("ALTER_REPLICATION_SLOT {} (FAILOVER true)", QuotedName(address_.slot)));
+  }
+
+  Plan plan{.surveyed = context_.follows ? database_.Now() : database_.Settled(clock_), .from = StartOfStream()};
+  if (!context_.follows) plan.end = plan.surveyed.lsn;
+  stream_ = std::make_unique<ReplicationStream>(*replication_, address_.slot, publication_.names(), plan.from);
+  // Only now that this process holds the slot can no other move it.
+  slot = database_.FindSlot(address_.slot);
+  plan.confirmed = slot.value_or(Slot()).confirmed;
+  RequireServed(slot);
+  plan.from = std::max(plan.from, plan.confirmed);
+  return plan;
+}
+
+std::optional<Slot> MirrorSession::FindOwnSlot() {
+  const std::optional<Slot> slot = database_.AwaitIdleSlot(address_.slot, clock_, std::chrono::seconds(5));
   if (slot && !slot->is_ours)
     throw Error(fmt::format("the slot {} is not one of pgoutput in the database {}", address_.slot, database_.name()),
                 "Check the database's name, or use another --slot.");
-  is_new_ = !slot && !destinations_.state();
-  OpenTables();
-  Plan plan{.surveyed = context_.follows ? database_.Now() : database_.Settled(clock_),
-            .timeline = history_.timeline()};
-  // A copy fails if a value still does not fit, so the transactions before that value are committed first.
-  Mirror::Recopies& recopies = mirror_.recopies();
-  const std::optional<Lsn> good_until = std::exchange(recopies.good_until, std::nullopt);
-  if (uncopied_.empty() && recopies.tables.size() == 1) plan.pause = good_until;
-  for (MirroredTable& table : tables_) {
-    const auto recopy = recopies.tables.find(table.table().name());
-    if (recopy == recopies.tables.end() || plan.pause) continue;
-    uncopied_.emplace(&table, recopy->second.reason);
-    table.PreferScales(recopy->second.wanted_scales);
-  }
-  if (!context_.follows) plan.end = plan.surveyed.lsn;
-  RequireServed(slot);
-  if (!uncopied_.empty() && !CopyTables(slot, plan)) return std::nullopt;
+  if (slot && slot->is_synced && database_.is_standby())
+    throw Error(
+        fmt::format("the source is a standby, whose slot {} can be read only once it has been promoted", address_.slot),
+        "Give the primary's address too, like postgres://one,two/shop.", ErrorKind::kOutage);
+  return slot;
+}
 
-  const auto last_commit = [](const MirroredTable& table) { return table.last().commit_lsn; };
-  const Lsn from = std::ranges::min(tables_ | std::views::transform(last_commit));
+// The slot waits for all open transactions, so none of those that it decodes has written before the tables were
+// published.
+void MirrorSession::MakeSlot() {
+  Database making = OpenReplication(database_);
+  making.EndIfAbandoned();
+  const int64_t impatient_ms = clock_.NowMs() + 5'000;
+  making.connection().while_waiting = [&] {
+    if (context_.options.stop.stop_requested()) throw Error("it was stopped", "", ErrorKind::kOutage);
+    if (clock_.NowMs() < impatient_ms) return;
+    mirror_.NotifyOnce(
+        database_.is_standby()
+            ? "the new slot waits for word from the primary; SELECT pg_log_standby_snapshot(); there hastens that"
+            : "the new slot waits for transactions to end that are open in the source; see pg_stat_activity");
+  };
+  const bool can_fail_over = database_.version() >= 17 && !database_.is_standby();
+  CreateSlot(making, fmt::format("{} LOGICAL pgoutput {}", QuotedName(address_.slot),
+                                 can_fail_over ? "(SNAPSHOT 'nothing', FAILOVER true)" : "NOEXPORT_SNAPSHOT"));
+  has_made_slot_ = true;
+  for (MirroredTable& table : tables_.all() | std::views::values) table.TrustStream();
+}
+
+// A copy that has not begun needs none of the log so far.
+Lsn MirrorSession::StartOfStream() {
+  Lsn from = database_.Now().lsn;
+  for (const MirroredTable& table : tables_.all() | std::views::values) {
+    if (table.target().Takes(INT64_MAX)) from = std::min(from, table.last().commit_lsn);
+  }
+  return from;
+}
+
+void MirrorSession::ReopenStream(Lsn from) {
+  stream_->Close();
+  stream_.reset();
+  replication_ = std::make_unique<Database>(OpenReplication(database_));
+  database_.AwaitIdleSlot(address_.slot, clock_, std::chrono::seconds(5));
   stream_ = std::make_unique<ReplicationStream>(*replication_, address_.slot, publication_.names(), from);
-  // Only now that this process holds the slot can no other move it.
-  slot = database_.FindSlot(address_.slot);
-  RequireServed(slot);
-  plan.confirmed = slot.value_or(Slot()).confirmed;
-  plan.from = std::max(from, plan.confirmed);
-  return plan;
+  if (database_.FindSlot(address_.slot).value_or(Slot()).confirmed > from)
+    throw Error("another process has just read the slot", "Run the command again.", ErrorKind::kOutage);
+}
+
+void MirrorSession::AwaitVisible(const Begin& transaction) {
+  for (const int64_t deadline_ms = clock_.NowMs() + 1'000; clock_.NowMs() < deadline_ms; clock_.Sleep(Millis(5))) {
+    if (SeenNow(database_)({transaction.xid, transaction.commit_lsn})) return;
+  }
+}
+
+void MirrorSession::StartDueCopies() {
+  std::optional<Lsn> end;
+  const auto visible_end = [&] { return end ? *end : end.emplace(database_.VisibleEnd()); };
+  for (MirroredTable& table : tables_.all() | std::views::values) table.StartCopyIfDue(visible_end);
 }
 
 void MirrorSession::Close(bool is_at_end) {
   if (!stream_) return;
-  RetireOthers();
+  tables_.RetireOthers();
   stream_->Close();
+  if (has_stored_nothing() && (is_at_end || context_.options.stop.stop_requested())) return LeaveNothing();
   if (context_.follows || !(is_at_end || context_.options.stop.stop_requested())) return;
   mirror_.Notify(
       fmt::format("the slot {} stays, and makes PostgreSQL keep its log until the next run. If there will be none: "
@@ -56,8 +114,12 @@ void MirrorSession::Close(bool is_at_end) {
                   address_.slot, destinations_.pipeline()));
 }
 
+bool MirrorSession::has_stored_nothing() {
+  return is_new_ && std::ranges::none_of(tables_.targets().all() | std::views::values, &mirror::Target::has_table);
+}
+
 void MirrorSession::LeaveNothing() try {
-  if (!is_new_ || std::ranges::any_of(tables_, IsCommitted)) return;
+  if (!has_stored_nothing()) return;
   stream_.reset();
   replication_.reset();
   if (database_.AwaitIdleSlot(address_.slot, clock_, std::chrono::seconds(5))) {
@@ -65,6 +127,7 @@ void MirrorSession::LeaveNothing() try {
     database_.DropSlot(address_.slot);
   }
   publication_.DropIfManaged();
+  is_new_ = false;
 } catch (const Error& error) {
   mirror_.Notify(fmt::format("the slot {} or its publication may be left: {}", address_.slot, error.what()));
 }
@@ -94,136 +157,54 @@ void MirrorSession::RequireSameStream() const {
   }
 }
 
-// A new table that cannot be mirrored yet does not stop a running mirror.
-Surveyor::TableMappings MirrorSession::Survey() {
-  if (context_.follows) surveyed_fingerprint_ = database_.CatalogFingerprint();
-  return surveyor_.Survey([&](const catalog::TableName& name) {
-    return context_.follows && (destinations_.state() || !tables_.empty()) &&
-           ExistingTable(destinations_, name) == nullptr;
-  });
-}
-
-void MirrorSession::OpenTables() {
-  const Surveyor::TableMappings mappings = Survey();
-  if (mappings.empty()) {
-    throw Error(fmt::format("the database {} has no table to mirror", database_.name()),
-                publication_.is_managed() ? "Check the database's name, --include and --exclude."
-                                          : "Check --include and --exclude, and which tables the publication has.",
-                destinations_.state() ? ErrorKind::kOutage : ErrorKind::kFailed);
-  }
-  for (const auto& [name, mapping] : mappings) {
-    MirroredTable& table =
-        tables_.emplace_back(context_, destinations_.Open(mapping.route, name), mapping, stream_name_);
-    if (const auto reason = table.WhyCopy(database_, history_)) uncopied_[&table] = *reason;
-  }
-  RememberRestricted();
-}
-
-// The restricted tables are stored in more than one table, since a user may drop any. They are not stored in all, since
-// each would have to commit when they change.
-void MirrorSession::RememberRestricted() {
-  constexpr size_t kCopies = 3;
-  const RestrictedTables none;
-  for (size_t i = 0; i < tables_.size(); ++i) tables_[i].Remember(i < kCopies ? mirror_.restricted() : none);
+Surveyor::Result MirrorSession::Survey(bool allows_faults) {
+  surveyed_fingerprint_ = database_.CatalogFingerprint();
+  return surveyor_.Survey(allows_faults, context_.follows);
 }
 
 // Throws unless the slot can still give every change that the tables lack.
 void MirrorSession::RequireServed(const std::optional<Slot>& slot) {
   const Lsn end = database_.Now().lsn;
-  for (MirroredTable& table : tables_) {
-    if (uncopied_.contains(&table)) continue;
-    const std::string place = fmt::format("{} is at {}", table.table().name().ToString(), FormatLsn(table.start()));
+  for (MirroredTable& table : tables_.all() | std::views::values) {
+    const Lsn start = table.target().start();
+    if (table.target().copy() != nullptr && start < slot.value_or(Slot()).confirmed)
+      table.RequestCopy({table.target().reason()});
+    if (table.target().state() != mirror::Target::State::kStreaming) continue;
+    const std::string place = fmt::format("{} is at {}", table.table().name().ToString(), FormatLsn(start));
     if (!slot || slot->is_lost)
       throw Stranded(fmt::format("the slot {} {}, and with it the changes since the last commit", address_.slot,
                                  slot ? "has been invalidated" : "is gone"));
-    if (table.start() > end) throw Stranded(fmt::format("{}, and the source's log ends before that", place));
-    if (table.start() >= slot->confirmed) continue;
+    if (start > end) throw Stranded(fmt::format("{}, and the source's log ends before that", place));
+    if (start >= slot->confirmed) continue;
     table.table().Refresh();
     if (const Json now =
             PipelinesTable(context_.environment).Extended(table.table(), StoredPositions(table.table()))[stream_name_];
-        now.is_null() || WalPosition::At(now).lsn > table.start())
+        now.is_null() || WalPosition::At(now).lsn > start ||
+        PipelineState::In(table.table(), destinations_.pipeline()).value_or(PipelineState()).hold)
       throw Error("another process has just read the slot", "Run the command again.", ErrorKind::kOutage);
     throw Stranded(
         fmt::format("{}, and the slot {} has moved on to {}", place, address_.slot, FormatLsn(slot->confirmed)));
   }
 }
 
-// The lasting slot comes only after the last row, so a crash leaves nothing that makes the server keep its log.
-// Returns false if the tables were altered before they could be locked.
-bool MirrorSession::CopyTables(const std::optional<Slot>& slot, Plan& plan) {
-  Database copying = OpenReplication(mirror_.url(), database_);
-  const int64_t impatient_ms = clock_.NowMs() + 5'000;
-  copying.connection().while_waiting = [&] {
-    if (context_.options.stop.stop_requested()) throw Error("it was stopped", "", ErrorKind::kOutage);
-    if (!plan.copied && clock_.NowMs() > impatient_ms)
-      mirror_.NotifyOnce("the copy waits for transactions to end that are open in the source; see pg_stat_activity");
-  };
-  ExportedSnapshot snapshot(copying);
-  std::vector<const TableDefinition*> shapes;
-  for (const MirroredTable* table : uncopied_ | std::views::keys) shapes.push_back(&table->definition());
-  if (!snapshot.Lock(shapes) || !AreAsSurveyed()) return false;
-  plan.copied = snapshot.lsn();
-  for (MirroredTable& table : tables_) {
-    if (!uncopied_.contains(&table)) continue;
-    if (const std::string& reason = uncopied_[&table]; !reason.empty() || destinations_.state())
-      mirror_.Notify(fmt::format("copying {}{}{}", table.definition().ToString(),
-                                 reason.empty() ? "" : " again, because ", reason));
-    table.CopyFrom(copying, snapshot.lsn(), [&] {
-      context_.ShowProgress();
-      copying.connection().while_waiting();
-    });
-  }
-  copying.connection().while_waiting = nullptr;
-  if (slot && slot->is_lost) database_.DropSlot(address_.slot);
-  snapshot.End(slot && !slot->is_lost ? "" : address_.slot);
-  has_made_slot_ = !slot;
-  return true;
-}
-
-// Whether the tables still have the definitions that they were opened with. Their files do not count, which a truncate
-// may have changed while the snapshot waited.
-bool MirrorSession::AreAsSurveyed() {
-  const Surveyor::TableMappings now = Survey();
-  return std::ranges::all_of(tables_, [&](MirroredTable& table) {
-    const auto found = now.find(table.table().name());
-    if (found == now.end()) return false;
-    TableDefinition definition = found->second.definition;
-    definition.file = table.definition().file;
-    return definition == table.definition();
-  });
-}
-
-std::optional<WalPosition> MirrorSession::Review(
-    const std::function<void(MirroredTable&, const TableMapping&, Database&)>& adopt) {
+MirrorSession::Reviewed MirrorSession::Review() {
+  constexpr int64_t kUpkeepIntervalMs = 2'000;
   database_.RequireNotAwaited();
-  unconfirmed_bytes_max_ = std::min(database_.SlotBytesMax().value_or(INT64_MAX) / 4, kGiB);
-  const Surveyor::TableMappings now = Survey();
-  const auto name_of = [](MirroredTable& table) { return table.table().name(); };
-  if (!std::ranges::equal(now | std::views::keys, tables_, {}, {}, name_of)) return std::nullopt;
-  for (MirroredTable& table : tables_) adopt(table, now.at(name_of(table)), database_);
-  RememberRestricted();
-  return database_.Now();
-}
-
-bool MirrorSession::RetireOthers() {
-  if (has_retired_ || std::ranges::none_of(tables_, IsCommitted)) return false;
-  has_retired_ = true;
-  bool has_any = false;
-  for (const auto& destination : destinations_.all()) {
-    table::Table& other = destination->table();
-    const auto is_it = [&](MirroredTable& table) { return table.table().name() == other.name(); };
-    if (!PipelineState::In(other, destinations_.pipeline()) || std::ranges::any_of(tables_, is_it)) continue;
-    has_any = table::Commit(other, [&] {
-      table::Change change{.metadata = other.metadata()};
-      PipelineState::Remove(change.metadata.properties, destinations_.pipeline());
-      for (const auto& [key, position] : StoredPositions(other)) {
-        if (IsStream(key)) change.advances.push_back({key, position, Json()});
-      }
-      return change;
-    });
-    mirror_.Notify(fmt::format("{} is no longer mirrored, and stays as it is", other.name().ToString()));
+  // A standby goes on sending when it is promoted, or follows another primary.
+  if (database_.is_standby()) {
+    Database replication(database_.server(), Database::Kind::kReplication);
+    if (LogHistory(replication).timeline() != history_.timeline()) return {{}, MirroredTable::Need::kReplay};
   }
-  return has_any;
+  if (clock_.NowMs() >= upkeep_due_ms_) {
+    upkeep_due_ms_ = clock_.NowMs() + kUpkeepIntervalMs;
+    const int64_t limit =
+        std::min(database_.SlotBytesMax().value_or(INT64_MAX), mirror_.options().slot_limit_bytes.value_or(INT64_MAX));
+    unconfirmed_bytes_max_ = std::min(limit / 4, kGiB);
+    mirror_.WarnOfRetainedLog(database_, address_.slot);
+    tables_.source().sessions->CloseIdle();
+  }
+  const MirroredTable::Need need = tables_.Update(Survey(/*allows_faults=*/true));
+  return {database_.Now(), need};
 }
 
 }  // namespace meltrun::ingest::postgres

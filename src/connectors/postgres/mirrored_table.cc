@@ -1,145 +1,292 @@
 #include "connectors/postgres/mirrored_table.h"
 
-#include "base/hash.h"
-#include "base/text.h"
-#include "connectors/postgres/copy.h"
+#include "base/redaction.h"
+#include "connectors/mirror/stored_rows.h"
+#include "connectors/postgres/numbers.h"
 #include "connectors/postgres/upgrade.h"
 #include "iceberg/evolution.h"
-#include "pipeline/state.h"
 
 namespace meltrun::ingest::postgres {
-
 namespace {
 
-// A hash of all that decides which rows of the source table pass the route's filters. Empty if all rows do.
-std::string FilterHashOf(const TransformOptions& transforms, const TableMapping& mapping) {
-  if (!transforms.filters_rows()) return "";
-  std::vector<std::string> names = transforms.FilterColumns();
-  if (transforms.sample_rate < 1 && transforms.sample_by.empty() && mapping.definition.key.empty())
-    names.append_range(mapping.InputFor(transforms).row.ChildNames());
-  Json facts = {transforms.where, transforms.sample_rate, transforms.sample_by};
-  for (const TableDefinition::Column& column : mapping.definition.columns) {
-    if (FindNamed(names, column.name) != names.end()) facts.push_back(column.number);
-  }
-  return fmt::format("{:08x}", Crc32(facts.dump()));
-}
+using TargetState = mirror::Target::State;
+
+// The reason of a hold under which the table's rows are still right at its position.
+constexpr const char* kIsRewritten = "a column's default is being written into its files";
 
 }  // namespace
 
-MirroredTable::MirroredTable(FeedContext& context, Destination& destination, TableMapping mapping, std::string stream)
-    : context_(context), destination_(destination), mapping_(std::move(mapping)), stream_(std::move(stream)) {
-  RequireOwnTable();
-  const MirrorPosition position = stored().value_or(MirrorPosition());
-  start_ = position.wal.lsn;
-  last_ = position.last;
-  LoadNotes();
-  SetSchema();
-}
-
-void MirroredTable::LoadNotes() {
-  if (!table().exists()) return;
-  const iceberg::TableMetadata& metadata = table().metadata();
-  const std::optional<MirrorNotes> notes = MirrorNotes::In(metadata.properties);
-  notes_ = notes.value_or(MirrorNotes());
-  if (!notes || notes_.omits_children != mapping_.omits_children) destination_.MarkChanged();
-  for (const auto& [name, ends] : notes_.key_ends) states_[name].ends = ends;
-  if (is_resnapshot_requested()) {
-    notes_.numbers_as_text.clear();
-  } else {
-    notes_.numbers_as_text = NumbersStoredAsText(table(), mapping_);
-    KeepNumberTypes(mapping_, metadata.schema().row, notes_.numbers_as_text);
-  }
-}
-
-std::optional<MirrorPosition> MirroredTable::stored() const {
-  const Json& position = destination_.StoredPosition(stream_);
-  return position.is_null() ? std::nullopt : std::optional(MirrorPosition::FromJson(position));
-}
-
-bool MirroredTable::is_resnapshot_requested() const {
-  return PipelineState::In(destination_.table(), pipeline()).value_or(PipelineState()).needs_copy;
-}
-
-// A copy would replace all of the table's rows, so they must be this pipeline's.
-void MirroredTable::RequireOwnTable() const {
-  const table::Table& table = destination_.table();
-  if (!table.exists() || is_resnapshot_requested()) return;
+void RequireOwnTable(Destination& destination, const std::string& pipeline, const std::string& stream,
+                     const TableDefinition& source) {
+  const table::Table& table = destination.table();
+  if (!table.exists() || PipelineState::In(table, pipeline).value_or(PipelineState()).needs_copy) return;
   const std::string name = table.name().ToString();
+  const bool has_position = !destination.StoredPosition(stream).is_null();
   for (const std::string& other : PipelineState::AllIn(table.metadata().properties) | std::views::keys) {
-    if (other != pipeline() && !stored())
+    if (other != pipeline && !has_position)
       throw Error(fmt::format("{} is written by the pipeline {}", name, other),
                   fmt::format("Use another --table, or --name '{}'.", other));
   }
   const std::optional<TableDefinition> before = TableDefinition::In(table.metadata().properties);
-  const bool is_same =
-      before && before->database == definition().database && before->ToString() == definition().ToString();
+  const bool is_same = before && before->database == source.database &&
+                       (before->ToString() == source.ToString() || (has_position && before->oid == source.oid));
   if (!is_same && table.current_snapshot() != nullptr) {
-    throw Error(fmt::format("{} has rows that are not from {} in the database {}", name, definition().ToString(),
-                            definition().database),
-                fmt::format("Use another --table, or make room with: meltrun table drop {}", name));
+    throw Error(
+        fmt::format("{} has rows that are not from {} in the database {}", name, source.ToString(), source.database),
+        fmt::format("Use another --table, or make room with: meltrun table drop {}", name));
   }
 }
 
-std::optional<std::string> MirroredTable::WhyCopy(Database& database, const LogHistory& history) {
-  const std::optional<TableDefinition> before =
-      table().exists() ? TableDefinition::In(table().metadata().properties) : std::nullopt;
-  if (is_resnapshot_requested()) return "that was asked for";
-  if (!before || table().current_snapshot() == nullptr) return "";
-  const std::optional<MirrorPosition> position = stored();
-  if (!position) return "it has no place in the stream";
-  if (!history.Contains(*position)) return "the source switched to another timeline before the table's position";
-  if (!std::ranges::is_permutation(table::KeyColumns(table().metadata()), before->key))
-    return "the mirror has another key";
-  NoteLostColumns(*before);
-  if (before->columns != definition().columns) destination_.MarkChanged();
-  if (auto reason = WhyChanged(*before, table().metadata().schema().row, mapping_, database)) return reason;
-  if (MirrorNotes::In(table().metadata().properties)) return std::nullopt;
-  return WhyUpgradeCopies(table(), mapping_);
+mirror::Position MirroredTable::Source::PositionOfCopy(Lsn lsn, const LastTransaction& last) const {
+  Json stored = MirrorPosition{{lsn}, history.timeline(), last}.ToJson();
+  stored["stream"] = stream;
+  return {lsn, stored};
 }
 
-std::optional<std::string> MirroredTable::WhyChanged(const TableDefinition& before, const iceberg::Type& had,
-                                                     const TableMapping& now, Database& database) {
+MirroredTable::MirroredTable(Source& source, mirror::Target& target, TableMapping mapping)
+    : source_(source), target_(target), mapping_(std::move(mapping)) {
+  if (!table().exists()) return;
+  const iceberg::TableMetadata& metadata = table().metadata();
+  LoadNotes(metadata.properties);
+  notes_.numbers_as_text = NumbersStoredAsText(table(), mapping_);
+  // A resnapshot chooses the types of numbers anew.
+  TableMapping carried = mapping_;
+  CarryOver(TableDefinition::In(metadata.properties).value_or(TableDefinition()), metadata.schema().row, carried);
+  if (state().needs_copy) {
+    notes_.numbers_as_text.clear();
+  } else {
+    mapping_ = std::move(carried);
+  }
+}
+
+PipelineState MirroredTable::state() const {
+  return PipelineState::In(table(), source_.context.destinations.pipeline()).value_or(PipelineState());
+}
+
+std::optional<MirrorPosition> MirroredTable::stored() const {
+  const Json& position = target_.destination().StoredPosition(source_.stream);
+  return position.is_null() ? std::nullopt : std::optional(MirrorPosition::FromJson(position));
+}
+
+Lsn MirroredTable::committed_lsn() const {
+  return stored()
+      .and_then(std::bind_front(&LogHistory::Continuation, &source_.history))
+      .value_or(MirrorPosition())
+      .wal.lsn;
+}
+
+void MirroredTable::LoadNotes(const Properties& properties) {
+  notes_ = MirrorNotes::In(properties).value_or(MirrorNotes());
+  states_.clear();
+  for (const auto& [name, ends] : notes_.key_ends) states_[name].ends = ends;
+  columns_ = ColumnHistory(notes_.columns_from == INT64_MAX ? source_.database.Now().lsn : notes_.columns_from);
+}
+
+// Gives what is known about the columns their present names, and `now` the types of numbers that the mirror has.
+// Returns `had`, which is the mirror's row type as of `before`, with the present names.
+iceberg::Type MirroredTable::CarryOver(const TableDefinition& before, const iceberg::Type& had, TableMapping& now) {
+  const table::Renames renames = RenamesBetween(before, now.definition);
+  changes_.reset();  // It points into the states.
+  states_ = table::WithNewNames(std::move(states_), renames);
+  notes_.numbers_as_text = {std::from_range,
+                            notes_.numbers_as_text | std::views::transform(std::bind_front(table::NameAfter, renames))};
+  iceberg::Type renamed = WithNewNames(had, renames);
+  KeepNumberTypes(now, renamed, notes_.numbers_as_text);
+  return renamed;
+}
+
+// Takes the step from `before` to the present definition. Returns why that needs a copy, if it does.
+std::optional<std::string> MirroredTable::Follow(const TableDefinition& before, const iceberg::Type& had) {
+  Database& database = source_.database;
   const auto is_empty = [&](Oid partition) {
     found_empty_at_[partition] = database.Now().lsn;
     return database.IsEmpty(partition);
   };
-  if (auto reason = WhyRowsMayDiffer(before, now.definition, is_empty)) return reason;
-  if (FilterHashOf(transforms(), now) != notes_.filter) return "its --where or --sample now chooses other rows";
-  for (const iceberg::Field& field : now.row.fields) {
-    const iceberg::Field* old = had.Child(field.name);
-    const bool is_new = before.ColumnNamed(field.name) == nullptr;
-    if (is_new ? old != nullptr || lost_columns_.contains(field.name) : old == nullptr)
-      return fmt::format("the mirror lacks the values of column {}", field.name);
-    // The labels within an array's text are not checked one by one.
-    const TableDefinition::Column& column = *now.definition.ColumnNamed(field.name);
-    if (column.dimensions > 0 && !field.type.is_nested() &&
-        column.parts != (is_new ? std::vector<std::string>() : before.ColumnNamed(field.name)->parts))
-      return fmt::format("column {} has new labels", field.name);
-    if (old != nullptr && !CanWiden(old->type, field.type))
-      return fmt::format("column {} changes from {} to {}", field.name, ToString(old->type), ToString(field.type));
+  if (auto reason = WhyRowsMayDiffer(before, definition(), is_empty)) return reason;
+  if (FilterHashOf(transforms(), mapping_) != notes_.filter) return "its --where or --sample now chooses other rows";
+  if (before.columns != definition().columns) {
+    notes_.columns_from = database.VisibleEnd();
+    changed_ = std::max(changed_, notes_.columns_from - 1);
+    if (!KeepsLayoutColumns()) return "a column is gone that the mirror is partitioned or sorted by";
+    columns_.Note(before, definition(), notes_.columns_from);
   }
-  // Dropping such a column from the schema would leave its values in the files.
-  for (const iceberg::Field& field : had.fields) {
-    if (now.row.Child(field.name) == nullptr && now.definition.ColumnNamed(field.name) != nullptr)
-      return fmt::format("column {} is no longer selected", field.name);
+  try {
+    Defaults();
+  } catch (const UnfitValue&) {
+    return "a new column's default does not fit its type";
   }
-  return std::nullopt;
+  return WhyColumnsNeedCopy(before, had, mapping_, columns_);
 }
 
-void MirroredTable::NoteLostColumns(const TableDefinition& before) {
-  for (const TableDefinition::Column& column : before.columns) {
-    if (definition().ColumnNamed(column.name) == nullptr)
-      has_lost_columns_ |= lost_columns_.emplace(column.name, column.number).second;
-  }
+// Otherwise the commit that all tables share would fail.
+bool MirroredTable::KeepsLayoutColumns() const try {
+  if (!table().exists()) return true;
+  iceberg::TableMetadata trial = table().metadata();
+  const table::Renames renames =
+      RenamesBetween(TableDefinition::In(trial.properties).value_or(TableDefinition()), definition());
+  ConformSchema(trial, mapping_.row, definition().key, table::NewNamesById(trial.schema().row, renames));
+  return true;
+} catch (const Error&) {
+  return false;
 }
 
-void MirroredTable::SetSchema() {
+InitialDefaults MirroredTable::Defaults() const {
+  return {definition(), mapping_.row, columns_.ValuesOfOldRows(definition())};
+}
+
+std::optional<std::string> MirroredTable::WhyCopy(const std::optional<TableDefinition>& before,
+                                                  const iceberg::Type& had, std::optional<Lsn> log_from) {
+  const PipelineState own = state();
+  if (!before || table().current_snapshot() == nullptr) return kIsNew;
+  if (own.needs_copy) return "that was asked for";
+  if (own.hold && own.hold->reason != kIsRewritten)
+    return own.hold->kind == Hold::Kind::kCopying ? own.hold->reason : "it has been held";
+  const std::optional<MirrorPosition> position = stored();
+  if (!position) return "it has no place in the stream";
+  const std::optional<MirrorPosition> start = source_.history.Continuation(*position);
+  if (!start) return "the source switched to another timeline before the table's last change";
+  if (start->timeline != source_.history.timeline() && (!log_from || start->wal.lsn < *log_from))
+    return "the source has switched to another timeline, and its slot does not have the changes since";
+  if (!std::ranges::is_permutation(table::KeyColumns(table().metadata()), before->key))
+    return "the mirror has another key";
+  last_ = start->last;
+  changed_ = start->changed;
+  if (auto reason = Follow(*before, had)) return reason;
+  if (MirrorNotes::In(table().metadata().properties)) return std::nullopt;
+  return WhyUpgradeCopies(table(), mapping_);
+}
+
+void MirroredTable::Start(std::optional<Lsn> log_from) {
+  const std::optional<TableDefinition> before =
+      table().exists() ? TableDefinition::In(table().metadata().properties) : std::nullopt;
+  const table::Renames renames = before ? RenamesBetween(*before, definition()) : table::Renames();
+  const iceberg::Type had = before ? WithNewNames(table().metadata().schema().row, renames) : iceberg::Type();
+  if (const std::optional<std::string> reason = WhyCopy(before, had, log_from); reason || !before) {
+    RequestCopy({reason.value_or(kIsNew)});
+    if (log_from && ResumeCopy(*log_from)) untold_reason_.reset();
+    return;
+  }
+  is_stream_trusted_ = true;
+  if (state().hold || !Defaults().FitIn(table().metadata().format_version)) {
+    if (!log_from || committed_lsn() < *log_from) return RequestCopy({"a column was added with values"});
+    target_.RequestCopy(kIsRewritten);
+    source_.notify(fmt::format("writing the default of a new column into the files of {}", table().name().ToString()));
+    SetSchema({}, /*has_defaults=*/false);
+    return StartCopy({.source = mirror::SourceOfStoredRows(table(), Defaults().AddedTo(mapping_.row), renames),
+                      .start = {committed_lsn()},
+                      .renames = renames,
+                      .has_final_rows = true});
+  }
+  const bool has_new_notes =
+      !MirrorNotes::In(table().metadata().properties) || notes_.omits_children != mapping_.omits_children;
+  target_.StreamFrom(committed_lsn());
+  SetSchema(renames, /*has_defaults=*/true);
+  if (has_new_notes || before->columns != definition().columns || before->ToString() != definition().ToString() ||
+      before->membership != definition().membership)
+    target_.MarkChanged();
+}
+
+// The staged copy is a mirror of its own, which must be able to follow the DDL since its checkpoint.
+bool MirroredTable::ResumeCopy(Lsn log_from) {
+  const std::optional<mirror::StagedCopy> staged = mirror::StagedCopy::In(table());
+  const std::optional<TableDefinition> before =
+      staged ? TableDefinition::In(staged->checkpoint.description) : std::nullopt;
+  if (!staged || !before || staged->checkpoint.applied.stored.value("stream", "") != source_.stream) return false;
+  const mirror::Checkpoint& checkpoint = staged->checkpoint;
+  const MirrorPosition position = MirrorPosition::FromJson(checkpoint.applied.stored);
+  const Lsn end = std::max(position.wal.lsn, checkpoint.read_until);
+  if (position.wal.lsn < log_from || !source_.history.Continuation({{end}, position.timeline}) ||
+      end > source_.database.VisibleEnd())
+    return false;
+
+  const auto unresumed = std::tuple(mapping_, notes_);
+  LoadNotes(checkpoint.description);
+  const iceberg::Type had = CarryOver(*before, staged->row, mapping_);
+  if (Follow(*before, had) || !Defaults().FitIn(table().metadata().format_version)) {
+    std::tie(mapping_, notes_) = unresumed;
+    return false;
+  }
+  source_.notify(fmt::format("resuming the copy of {}", definition().ToString()));
+  last_ = position.last;
+  is_stream_trusted_ = true;
+  findings_ = std::make_shared<Findings>();
+  SetSchema({}, /*has_defaults=*/true);
+  findings_->ShareEnds(states_);
+  StartCopy({.source = OpenSourceTable(source_.sessions, mapping_, mapping_.InputFor(transforms()).row, findings_),
+             .start = checkpoint.applied,
+             .renames = RenamesBetween(*before, definition()),
+             .resumes = checkpoint});
+  return true;
+}
+
+void MirroredTable::RequestCopy(const NeedsRecopy& recopy) {
+  target_.RequestCopy(table().current_snapshot() == nullptr ? kIsNew : recopy.storable_reason);
+  untold_reason_ = recopy.reason;
+  SetScales(mapping_, recopy.wanted_scales);
+  columns_ = ColumnHistory();
+  changes_.reset();
+  gathered_ = {};
+  findings_.reset();
+  barrier_.reset();
+}
+
+void MirroredTable::StartCopyIfDue(const std::function<Lsn()>& visible_end) {
+  if (!target_.is_copy_due()) return;
+  const bool needs_new_stream = !is_stream_trusted_ && LosesNewlyPublishedTables(source_.database);
+  if (needs_new_stream && !(barrier_ ? *barrier_ : barrier_.emplace(definition())).IsPassed(source_.database))
+    return target_.NoteOpenWriters();
+  const Lsn start = needs_new_stream ? source_.database.VisibleEnd() : visible_end();
+  if (needs_new_stream) notes_.trusted_from = start;
+  is_stream_trusted_ = true;
+  if (const auto reason = std::exchange(untold_reason_, std::nullopt);
+      reason && (*reason != kIsNew || source_.context.destinations.state()))
+    source_.notify(
+        fmt::format("copying {}{}", definition().ToString(), *reason == kIsNew ? "" : " again, because " + *reason));
+
+  const std::map<std::string, int> scales = findings_ ? findings_->wanted_scales() : std::map<std::string, int>();
+  SetScales(mapping_, scales);
+  findings_ = std::make_shared<Findings>();
+  changes_.reset();
+  states_.clear();
+  columns_ = ColumnHistory();
+  found_empty_at_.clear();
+  notes_.filter = FilterHashOf(transforms(), mapping_);
+  notes_.columns_from = start;
+  last_ = {start};
+  SetSchema({}, /*has_defaults=*/false);
+  table().Refresh();
+  const std::optional<TableDefinition> before =
+      table().exists() ? TableDefinition::In(table().metadata().properties) : std::nullopt;
+  StartCopy({.source = OpenSourceTable(source_.sessions, mapping_, mapping_.InputFor(transforms()).row, findings_,
+                                       /*is_fit_thorough=*/!scales.empty()),
+             .start = source_.PositionOfCopy(start, last_),
+             .renames = before ? RenamesBetween(*before, definition()) : table::Renames()});
+}
+
+void MirroredTable::StartCopy(mirror::CopyPlan plan) {
+  plan.describe = [definition = definition(), notes = notes_, findings = findings_](Properties& properties) {
+    MirrorNotes own = notes;
+    if (findings) own.key_ends = findings->ends();
+    definition.Store(properties);
+    own.Store(properties);
+  };
+  target_.StartCopy(std::move(plan));
+}
+
+void MirroredTable::SetSchema(const table::Renames& renames, bool has_defaults) {
   std::erase_if(notes_.numbers_as_text,
                 [&](const std::string& name) { return !mapping_.scaled_columns.contains(name); });
   notes_.omits_children = mapping_.omits_children;
-  const RowSchema input = mapping_.InputFor(transforms());
+  RowSchema input = mapping_.InputFor(transforms());
   DescribeColumns(definition(), input.row, states_);
-  destination_.SetSchema({transforms(), input}, [this](Properties& properties) {
+  changes_ = std::make_unique<ChangeWriter>(input.row, input.key, states_);
+  gathered_ = {};
+  has_relation_ = false;
+  const auto open_source = [this, row = input.row] {
+    return OpenSourceTable(source_.sessions, mapping_, row, std::make_shared<Findings>());
+  };
+  if (has_defaults) input.row = Defaults().AddedTo(input.row);
+  const auto annotate = [this](Properties& properties) {
     MirrorNotes notes = notes_;
     notes.key_ends.clear();
     for (const auto& [name, state] : states_) {
@@ -147,116 +294,86 @@ void MirroredTable::SetSchema() {
     }
     definition().Store(properties);
     notes.Store(properties);
-    if (has_uncommitted_copy_ && PipelineState::AllIn(properties).contains(pipeline()))
-      PipelineState::Edit(properties, pipeline(), [](PipelineState& state) { state.needs_copy = false; });
-  });
-  changes_ = std::make_unique<ChangeWriter>(input.row, input.key, states_);
-  if (relation_) changes_->SetRelation(*relation_);
+  };
+  target_.SetSchema(std::move(input), renames, annotate, open_source);
 }
 
-void MirroredTable::CopyFrom(Database& database, Lsn lsn, const std::function<void()>& on_batch) {
-  if (!table().exists())
-    At("--partition-by for " + definition().ToString(),
-       [&] { iceberg::ParsePartitionSpec(destination_.route().write.new_table.partition_by, mapping_.row); });
-  At(definition().ToString(), [&] { FitScales(mapping_, database); });
-  for (ColumnState& state : states_ | std::views::values) state.ends = 0;
-  notes_.filter = FilterHashOf(transforms(), mapping_);
-  SetSchema();
-  TableCopy copy(database, definition(), mapping_.InputFor(transforms()).row, states_);
-  context_.pending.filtered += destination_.Replace([&] {
-    BatchPtr batch = copy.Next();
-    context_.pending.records += batch ? batch->num_rows() : 0;
-    on_batch();
-    return batch;
-  });
-  for (ColumnState& state : states_ | std::views::values) state.labels.clear();
-  start_ = lsn;
-  last_ = {lsn};
-  has_uncommitted_copy_ = true;
-  lost_columns_.clear();
-  found_empty_at_.clear();
-  for (const std::string& key : destination_.positions().latest() | std::views::keys) {
-    if (key != stream_) destination_.positions().Advance(key, Json());
-  }
-}
-
-MaybeRecopy MirroredTable::Adopt(const TableMapping& surveyed, Database& database) {
-  if (surveyed.definition == definition()) return std::nullopt;
-  TableMapping now = surveyed;
-  KeepNumberTypes(now, mapping_.row, notes_.numbers_as_text);
-  if (const auto reason = WhyChanged(definition(), mapping_.row, now, database)) return NeedsRecopy{*reason};
+MirroredTable::Need MirroredTable::Adopt(const TableMapping& surveyed) {
+  if (surveyed.definition == definition()) return Need::kNothing;
   Flush();
-  NoteLostColumns(std::exchange(mapping_, now).definition);
-  destination_.MarkChanged();
-  SetSchema();
-  return std::nullopt;
+  TableMapping now = surveyed;
+  const iceberg::Type had = CarryOver(definition(), mapping_.row, now);
+  const TableDefinition before = std::exchange(mapping_, std::move(now)).definition;
+  if (before.oid != definition().oid || before.membership != definition().membership) {
+    is_stream_trusted_ = false;
+    barrier_.reset();
+  }
+  if (target_.state() == TargetState::kStopped || target_.state() == TargetState::kWaiting) return Need::kNothing;
+  if (const std::optional<std::string> reason = Follow(before, had)) {
+    RequestCopy({*reason});
+    return Need::kNothing;
+  }
+  if (is_copying() && (before.columns != definition().columns || before.column_count != definition().column_count ||
+                       before.ToString() != definition().ToString())) {
+    columns_ = ColumnHistory();
+    return target_.SuspendCopy() ? Need::kRestart : Need::kNothing;
+  }
+  if (!is_copying() && !Defaults().FitIn(table().metadata().format_version)) return Need::kReplay;
+  SetSchema(RenamesBetween(before, definition()), /*has_defaults=*/!is_copying());
+  target_.MarkChanged();
+  return Need::kNothing;
 }
 
 void MirroredTable::Remember(const RestrictedTables& restricted) {
   if (restricted == notes_.restricted) return;
   notes_.restricted = restricted;
-  destination_.MarkChanged();
+  target_.MarkChanged();
 }
 
-// 0 if the table is not known to have had such a column.
-int MirroredTable::NumberOf(const std::string& column) const {
-  if (const TableDefinition::Column* present = definition().ColumnNamed(column)) return present->number;
-  const auto lost = lost_columns_.find(column);
-  return lost == lost_columns_.end() ? 0 : lost->second;
-}
-
-bool MirroredTable::Knows(const Relation& relation) const {
-  return std::ranges::all_of(relation.columns,
-                             [&](const Relation::Column& column) { return NumberOf(column.name) != 0; });
-}
-
-// The stream has only the columns' names, in the order of their numbers. Unless names were swapped, it therefore has
-// the table's present columns in order, with dropped ones between them, and lacks only those that were added later.
-bool MirroredTable::HasSameColumns(const Relation& relation) const {
-  auto expected = definition().columns.begin();
-  int previous = 0;
-  for (const Relation::Column& column : relation.columns) {
-    const int number = NumberOf(column.name);
-    const bool has_expected = expected != definition().columns.end();
-    if (number <= previous || (has_expected && number > expected->number)) return false;
-    if (has_expected && number == expected->number) ++expected;
-    previous = number;
-  }
-  return true;
-}
-
-MaybeRecopy MirroredTable::SetRelation(const Relation& relation) {
-  if (!HasSameColumns(relation)) return NeedsRecopy{"it had other columns for a while"};
+MaybeRecopy MirroredTable::SetRelation(const Relation& relation, const Begin& transaction) {
+  const std::optional<Relation> matched = columns_.Match(relation, definition(), transaction);
+  if (!matched) return NeedsRecopy{"it had other columns for a while"};
   for (const std::string& name : definition().key) {
-    const auto column = std::ranges::find(relation.columns, name, &Relation::Column::name);
+    const auto column = std::ranges::find(matched->columns, name, &Relation::Column::name);
     // A partitioned table's changes go by the identities of its partitions.
-    if (column == relation.columns.end() ||
+    if (column == matched->columns.end() ||
         (!column->identifies && definition().sends_changes && definition().file != 0))
       return NeedsRecopy{"it had another key for a while"};
   }
-  changes_->SetRelation(relation_.emplace(relation));
+  changes_->SetRelation(*matched, columns_.ValuesOfOldRows(definition()));
+  has_relation_ = true;
   return std::nullopt;
 }
 
-MaybeRecopy MirroredTable::Apply(const RowChange& change, Oid leaf, Lsn commit_lsn) {
+void MirroredTable::NoteChange(const Begin& transaction) {
+  changed_ = std::max(changed_, transaction.commit_lsn);
+  first_uncommitted_ = std::min(first_uncommitted_, transaction.commit_lsn);
+  target_.MarkChanged();
+  std::vector<mirror::Transaction>& noted = gathered_.transactions;
+  if (target_.copy() != nullptr && (noted.empty() || noted.back().commit != transaction.commit_lsn))
+    noted.push_back({transaction.xid, transaction.commit_lsn});
+}
+
+MaybeRecopy MirroredTable::Apply(const RowChange& change, Oid leaf, const Begin& transaction) {
   // The rows that the stream brings for such a partition may have been deleted unseen, while it was detached.
-  if (const auto found = found_empty_at_.find(leaf); found != found_empty_at_.end() && commit_lsn < found->second)
+  if (const auto found = found_empty_at_.find(leaf);
+      found != found_empty_at_.end() && transaction.commit_lsn < found->second)
     return NeedsRecopy{"a partition had rows before it was attached"};
   try {
-    changes_->Add(change);
+    if (changes_->Add(change) && target_.copy() != nullptr)
+      gathered_.partial_updates.push_back(changes_->Describe(change, transaction.commit_lsn));
   } catch (const UnfitValue& error) {
-    NeedsRecopy recopy{error.what(), commit_lsn};
-    for (const auto& [name, state] : states_) {
-      if (state.wanted_scale) recopy.wanted_scales[name] = *state.wanted_scale;
-    }
-    return recopy;
+    return NeedsRecopy{.reason = error.what(),
+                       .is_due_to_value = true,
+                       .wanted_scales = WantedScalesIn(states_),
+                       .storable_reason = WithoutValues(error)};
   } catch (const Error& error) {
     return NeedsRecopy{error.what()};
   }
   const auto is_unchanged = [&](const std::string& name) { return changes_->LeavesUnchanged(name); };
   if (transforms().filters_rows() && std::ranges::any_of(filter_columns_, is_unchanged)) return LacksRow();
-  destination_.MarkChanged();
-  if (changes_->bytes() >= std::min(context_.environment.memory_bytes / 64, kMiB)) Flush();
+  NoteChange(transaction);
+  if (changes_->bytes() >= std::min(source_.context.environment.memory_bytes / 64, kMiB)) Flush();
   return std::nullopt;
 }
 
@@ -268,36 +385,62 @@ NeedsRecopy MirroredTable::LacksRow() const {
           .is_due_to_filter = true};
 }
 
-void MirroredTable::Truncate() {
+void MirroredTable::Truncate(const Begin& transaction) {
   changes_->Finish();
+  gathered_.partial_updates.clear();
+  NoteChange(transaction);
   table::ChangeBatch nothing = changes_->Finish();
   nothing.truncates = true;
-  destination_.Add(std::move(nothing));
+  Give(std::move(nothing));
 }
 
 void MirroredTable::Flush() {
-  if (changes_->bytes() == 0) return;
-  table::ChangeBatch batch = changes_->Finish();
-  batch.stream = destination_.name().ToString();  // So that a LostValue names the table.
-  context_.pending.filtered += destination_.Add(std::move(batch));
+  if (changes_ && changes_->bytes() > 0) Give(changes_->Finish());
+}
+
+void MirroredTable::Give(table::ChangeBatch batch) {
+  batch.stream = target_.destination().name().ToString();  // So that a LostValue names the table.
+  gathered_.batch = std::move(batch);
+  target_.Add(std::exchange(gathered_, {}));
+}
+
+bool MirroredTable::HasUnknownLabels() const {
+  return std::ranges::any_of(states_, [&](const auto& one) {
+    const TableDefinition::Column* column = one.second.labels.empty() ? nullptr : definition().ColumnNamed(one.first);
+    return column != nullptr &&
+           !std::ranges::all_of(one.second.labels, std::bind_front(&TableDefinition::Column::HasLabel, column));
+  });
 }
 
 // A label may have been added, used and renamed between two readings of the catalog.
-MaybeRecopy MirroredTable::CheckLabels() {
-  for (auto& [name, state] : states_) {
-    const TableDefinition::Column* column = definition().ColumnNamed(name);
-    for (const std::string& label : std::exchange(state.labels, {})) {
-      if (column != nullptr && !column->HasLabel(label))
-        return NeedsRecopy{fmt::format("a label of column {} was renamed", name)};
-    }
-  }
+MaybeRecopy MirroredTable::CheckValues() try {
+  if (HasUnknownLabels()) return NeedsRecopy{"a label of one of its columns was renamed"};
+  for (ColumnState& state : states_ | std::views::values) state.labels.clear();
+  if (findings_) findings_->ShareEnds(states_);
   return std::nullopt;
+} catch (const UnfitValue& error) {
+  return NeedsRecopy{error.what()};
 }
 
-table::Positions MirroredTable::PositionsAt(MirrorPosition reached) const {
-  if (reached.wal.lsn < start_) return {};
+table::Positions MirroredTable::PositionsAt(MirrorPosition reached) {
+  if (reached.wal.lsn < target_.start()) return {};
   if (reached.last.commit_lsn < last_.commit_lsn) reached.last = last_;
-  return {{stream_, reached.ToJson()}};
+  table::Positions positions;
+  if (target_.handover()) {
+    changed_ = reached.wal.lsn - 1;
+    for (const std::string& key : target_.destination().positions().latest() | std::views::keys)
+      positions[key] = nullptr;
+  }
+  reached.changed = changed_;
+  positions[source_.stream] = reached.ToJson();
+  return positions;
+}
+
+void MirroredTable::NoteCommitted(Lsn reached) {
+  first_uncommitted_ = INT64_MAX;
+  if (target_.state() != TargetState::kStreaming) return;
+  columns_.ForgetIfPassed(reached);
+  findings_.reset();
 }
 
 }  // namespace meltrun::ingest::postgres

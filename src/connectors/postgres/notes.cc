@@ -3,7 +3,7 @@
 namespace meltrun::ingest::postgres {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(MirrorNotes, numbers_as_text, key_ends, omits_children, restricted,
-                                                filter)
+                                                filter, columns_from, trusted_from)
 
 std::optional<MirrorNotes> MirrorNotes::In(const Properties& properties) {
   if (!properties.contains(kDefinitionProperty)) return std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "connectors/postgres/position.h"
 #include "connectors/postgres/table_definition.h"
 
 namespace meltrun::ingest::postgres {
@@ -17,6 +18,10 @@ struct MirrorNotes {
   bool omits_children = false;            // See TableMapping.
   RestrictedTables restricted;            // For the whole pipeline. Only a few of its tables store them.
   std::string filter;                     // A hash of what has chosen the mirror's rows. Empty if it has all of them.
+  // By here, the source had the stored columns. The table's position may be earlier, if it has only gained some since.
+  Lsn columns_from = INT64_MAX;
+  // No session that has decoded earlier transactions may be trusted with the table. See LosesNewlyPublishedTables.
+  Lsn trusted_from = 0;
 
   // Reads them from a table's properties. Nothing if the table is no mirror, or a release without notes wrote it last.
   static std::optional<MirrorNotes> In(const Properties& properties);

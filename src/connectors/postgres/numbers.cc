@@ -32,6 +32,11 @@ int ScaleFor(const std::string& column, int places, const std::string& largest, 
                                        Excerpt(largest), places, kDecimalPrecisionMax));
 }
 
+std::optional<Decimal> ValueOfOldRows(const TableDefinition& table, const std::string& column) {
+  const auto value = table.values_of_old_rows.find(table.ColumnNamed(column)->number);
+  return value == table.values_of_old_rows.end() ? std::nullopt : Decimal::Parse(value->second);
+}
+
 }  // namespace
 
 void KeepNumberTypes(TableMapping& mapping, const iceberg::Type& stored_row, const std::set<std::string>& as_text) {
@@ -42,6 +47,8 @@ void KeepNumberTypes(TableMapping& mapping, const iceberg::Type& stored_row, con
       type = {iceberg::TypeId::kString};
     } else if (old != nullptr && ItemTypeOf(old->type).id == iceberg::TypeId::kDecimal) {
       type.scale = ItemTypeOf(old->type).scale;
+    } else if (const std::optional<Decimal> value = ValueOfOldRows(mapping.definition, name)) {
+      type.scale = ScaleToHold(*value, type.scale).value_or(type.scale);
     }
   }
 }
@@ -54,7 +61,16 @@ void SetScales(TableMapping& mapping, const std::map<std::string, int>& scales) 
   }
 }
 
-void FitScales(TableMapping& mapping, Database& database) {
+std::map<std::string, int> ScalesOf(const TableMapping& mapping) {
+  std::map<std::string, int> scales;
+  for (const std::string& name : mapping.scaled_columns) {
+    const iceberg::Type& type = ItemTypeOf(mapping.row.Child(name)->type);
+    if (type.id == iceberg::TypeId::kDecimal) scales[name] = type.scale;
+  }
+  return scales;
+}
+
+void FitScales(TableMapping& mapping, Database& database, double share) {
   std::vector<iceberg::Field*> fields;
   std::vector<std::string> selected;
   for (iceberg::Field& field : mapping.row.fields) {
@@ -65,7 +81,9 @@ void FitScales(TableMapping& mapping, Database& database) {
   }
   if (fields.empty()) return;
   const Database::Values extremes =
-      database.Execute(fmt::format("SELECT {} FROM {} source", fmt::join(selected, ", "), mapping.definition.Source()))
+      database
+          .Execute(fmt::format("SELECT {} FROM {} source TABLESAMPLE SYSTEM ({})", fmt::join(selected, ", "),
+                               mapping.definition.Source(), 100 * share))
           .at(0);
   for (size_t i = 0; i < fields.size(); ++i) {
     int& scale = ItemTypeOf(fields[i]->type).scale;

@@ -14,15 +14,19 @@ Type& ItemTypeOf(Type& type) {
   return *item;
 }
 
-// Gives the scaled columns the scales that they have in `stored_row`, the existing Iceberg table's row type. The
-// columns in `as_text` become strings.
+// Gives the scaled columns the scales that they have in `stored_row`, the existing Iceberg table's row type. A new
+// column gets one that holds its default. The columns in `as_text` become strings.
 void KeepNumberTypes(TableMapping& mapping, const iceberg::Type& stored_row, const std::set<std::string>& as_text);
 
 // Sets the scales of the scaled columns that `scales` names.
 void SetScales(TableMapping& mapping, const std::map<std::string, int>& scales);
 
-// Gives the scaled columns scales that hold all the values that the session sees. This scans the source table once, if
-// it has such a column. Throws UnfitValue if no decimal holds all of a column's values.
-void FitScales(TableMapping& mapping, Database& database);
+// The scales of the scaled columns that are decimals.
+std::map<std::string, int> ScalesOf(const TableMapping& mapping);
+
+// Gives the scaled columns scales that hold all the values in a sample of the table, which has this `share` of its
+// pages. It reads nothing unless there is such a column. Throws UnfitValue if no decimal holds all of a column's
+// values.
+void FitScales(TableMapping& mapping, Database& database, double share);
 
 }  // namespace meltrun::ingest::postgres

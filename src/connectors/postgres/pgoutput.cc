@@ -18,7 +18,8 @@ Relation TakeRelation(WireReader& wire) {
   for (Relation::Column& column : relation.columns) {
     column.identifies = wire.Take<uint8_t>() == 1;
     column.name = wire.Name();
-    wire.Bytes(8);  // Its type and modifier.
+    column.type = wire.Take<Oid>();
+    wire.Bytes(4);  // The type's modifier.
   }
   return relation;
 }
@@ -59,7 +60,7 @@ Message ParseMessage(std::string_view bytes) {
   if (frame != 'w') throw UnknownMessage(frame);
   wire.Bytes(8);
   switch (const char kind = wire.Take<char>()) {
-    case 'B': return Begin{wire.Take<Lsn>(), wire.Take<int64_t>()};
+    case 'B': return Begin{wire.Take<Lsn>(), wire.Take<int64_t>(), wire.Take<uint32_t>()};
     case 'C': wire.Bytes(9); return End{wire.Take<Lsn>()};
     case 'R': return TakeRelation(wire);
     case 'I':

@@ -14,6 +14,7 @@ namespace meltrun::ingest::postgres {
 struct Begin {
   Lsn commit_lsn;
   int64_t commit_time_us;
+  uint32_t xid;
 };
 
 // The commit of a transaction.
@@ -27,6 +28,7 @@ struct Relation {
   struct Column {
     std::string name;
     bool identifies;  // Whether the column is part of the replica identity.
+    Oid type;
   };
   Oid oid;
   std::vector<Column> columns;

@@ -3,6 +3,8 @@
 #include <re2/re2.h>
 
 #include "connectors/postgres/replication_feed.h"
+#include "connectors/postgres/retained_log.h"
+#include "connectors/postgres/setup_script.h"
 #include "decode/columns.h"
 #include "net/http.h"
 
@@ -17,6 +19,21 @@ class PostgresConnector final : public Connector {
     return std::make_unique<ReplicationFeed>(mirror_, context);
   }
   Previews Preview(FeedContext& context) override { return mirror_.Preview(context.destinations); }
+  std::string SetupScript(FeedContext& context) override {
+    Database database({mirror_.url()});
+    return SetupScriptFor(database, mirror_.ChooseAddress(context.destinations, database), mirror_.options().scopes);
+  }
+
+  // The slot keeps the most log when nothing reads it.
+  void WhileIdle(const DestinationSet& destinations) override try {
+    const std::optional<Address> stored = destinations.state().and_then(StoredAddressIn);
+    if (!stored || std::chrono::steady_clock::now() < look_due_) return;
+    look_due_ = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+    Database database({mirror_.url()});
+    mirror_.WarnOfRetainedLog(database, stored->slot);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a source that is down writes no log.
+  }
+
   // The slot lets only one process read at a time.
   bool allows_several_processes() const override { return true; }
   std::string address() const override { return net::Redacted(mirror_.url()); }
@@ -26,26 +43,31 @@ class PostgresConnector final : public Connector {
     if (!address) return;
     state.source_kind = "postgres";
     state.source = {{"url", address->url}, {"slot", address->slot}, {"publication", address->publication}};
+    if (const std::optional<int64_t> limit = mirror_.options().slot_limit_bytes) state.source["slot-limit"] = *limit;
   }
 
   void AddLag(const StoredPipeline& pipeline, Json& status) const override {
     const std::optional<Address> stored = StoredAddressIn(pipeline.state());
     if (!stored) return;
     std::optional<WalPosition> least;
-    for (const auto& [key, position] : pipeline.AllPositions()) {
+    for (const auto& [key, position] : pipeline.AllPositions(/*includes_held=*/false)) {
       if (IsStream(key) && (!least || position.at("offset") < least->lsn)) least = WalPosition::At(position);
     }
-    Json& facts = status["slot"] = {{"name", stored->slot},
-                                    {"state", nullptr},
-                                    {"lsn", least ? Json(FormatLsn(least->lsn)) : Json()},
-                                    {"lag_bytes", nullptr},
-                                    {"retained_bytes", nullptr}};
-    Database database(mirror_.url());
+    Json& facts = status["slot"] = {
+        {"name", stored->slot}, {"state", nullptr},          {"lsn", least ? Json(FormatLsn(least->lsn)) : Json()},
+        {"lag_bytes", nullptr}, {"retained_bytes", nullptr}, {"limit_bytes", nullptr},
+        {"warning", nullptr}};
+    Database database({mirror_.url()});
     const std::optional<Slot> slot = database.FindSlot(stored->slot);
     const WalPosition now = database.Now();
     facts["state"] = !slot ? "missing" : slot->is_lost ? "lost" : slot->is_active ? "active" : "idle";
+    if (slot && slot->is_lost)
+      facts["warning"] = "the server has given the slot up. To copy the tables again: meltrun pipeline resnapshot";
     if (least) facts["lag_bytes"] = now.IsWellPast(*least) ? now.lsn - least->lsn : 0;
-    if (slot && !slot->is_lost) facts["retained_bytes"] = now.lsn - slot->retained_from;
+    if (const auto log =
+            RetainedLog::Of(database, stored->slot, OptionalMember<int64_t>(pipeline.state().source, "slot-limit")))
+      facts.update(
+          {{"retained_bytes", log->bytes}, {"limit_bytes", log->limit_bytes}, {"warning", log->Warning(stored->slot)}});
   }
 
   // A slot that is forgotten would fill the server's disk, so the server must answer before the tables forget it.
@@ -56,7 +78,7 @@ class PostgresConnector final : public Connector {
     if (address.slot.empty()) return pipeline.Drop();
     bool is_forgotten = false;
     try {
-      Database database(address.url);
+      Database database({address.url});
       if (const std::optional<Slot> found = database.FindSlot(address.slot); found && !found->is_ours)
         throw Error(fmt::format("the slot {} is not in the database {}", address.slot, database.name()));
       pipeline.Drop(is_of_slot);
@@ -90,6 +112,7 @@ class PostgresConnector final : public Connector {
 
  private:
   Mirror mirror_;
+  std::chrono::steady_clock::time_point look_due_;
 };
 
 // Any other form of an address would be taken for a file, and shown with its password.
@@ -116,7 +139,8 @@ std::shared_ptr<Connector> ConfigurePostgres(const ConnectorSetup& setup, const 
                           .warehouse = setup.local_warehouse.empty()
                                            ? setup.warehouse
                                            : std::filesystem::absolute(setup.local_warehouse).native(),
-                          .notify = pipeline.notify};
+                          .settings = mirror::Settings::In(given.own, pipeline.notify),
+                          .slot_limit_bytes = given.own.Parsed("--slot-limit", ParseBytes)};
   for (auto&& [arguments, route] : std::views::zip(given.routes, pipeline.routes)) {
     if (route.table.text().contains("{topic}"))
       throw Error::Usage("a database has no {topic}", "Use {schema} and {table}.");
@@ -133,13 +157,13 @@ std::shared_ptr<Connector> RestorePostgres(const std::string& /*pipeline*/, cons
   Address address = stored.is_null() ? Address() : StoredAddressIn({"postgres", stored}).value_or(Address());
   address.url = given.Text("--source", given.Has("SOURCE") ? PostgresAddressIn(given).url : address.url);
   if (given.Has("--source")) net::RequirePostgresUrl(address.url, "--source");
-  return std::make_shared<PostgresConnector>(Mirror::Options{.address = address, .notify = notify});
+  return std::make_shared<PostgresConnector>(Mirror::Options{.address = address, .settings = {.notify = notify}});
 }
 
 }  // namespace
 
 ConnectorKind PostgresConnectorKind() {
-  return {
+  ConnectorKind kind{
       .name = "postgres",
       .label = "a postgres:// source",
       .recognizes = IsMeantAsDatabase,
@@ -149,10 +173,15 @@ ConnectorKind PostgresConnectorKind() {
            Option{"--slot", "NAME", "The replication slot, created if absent (default: named after the pipeline)"}
                .PipelineWide(),
            Option{"--publication", "NAME", "Used as it is if it exists (default: one that is named like the slot)"}
+               .PipelineWide(),
+           Option{"--slot-limit", "SIZE",
+                  "Warn as the slot's log nears this (default: max_slot_wal_keep_size, or 16GiB)"}
                .PipelineWide()},
       .command_options = {{"--source", "URL", "The pipeline's PostgreSQL database, with the password"}},
       .configure = ConfigurePostgres,
       .restore = RestorePostgres};
+  kind.options.append_range(mirror::Settings::Options());
+  return kind;
 }
 
 }  // namespace meltrun::ingest::postgres

@@ -1,12 +1,14 @@
 #include "connectors/postgres/publication.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 
 namespace meltrun::ingest::postgres {
 namespace {
 
-constexpr std::string_view kAllChanges = "insert, update, delete, truncate";
+constexpr std::string_view kInsertChanges = "insert, truncate";
 
 }  // namespace
 
@@ -14,23 +16,31 @@ Publication::Publication(Database& database, const Address& address, bool may_ch
     : database_(database),
       name_(address.publication),
       inserts_name_(name_ + "_inserts"),
-      comment_("Kept by meltrun for the slot " + address.slot),
-      may_change_(may_change),
+      comment_(MarkOfManagedPublication(address)),
+      may_change_(may_change && !database.is_standby()),
       has_generated_columns_(database.version() >= 18) {
   const Json found = database.QueryJson(
       "SELECT to_json(p) FROM (SELECT *, obj_description(oid, 'pg_publication') AS mark FROM pg_publication) p WHERE "
       "pubname = $1",
       {name_});
+  if (found.is_null() && database.is_standby())
+    throw Error(fmt::format("the source is a standby, and has no publication {}", name_),
+                "Create it on the primary, as meltrun run --dry-run shows, or name another with --publication.");
   if (found.is_null()) return;
   is_managed_ = found["mark"] == comment_;
   has_generated_columns_ = found.value("pubgencols", "") == "s";
-  sends_by_root_ = found["pubviaroot"];
-  for (const char* kind : {"pubinsert", "pubupdate", "pubdelete", "pubtruncate"}) {
-    if (found[kind] == true) continue;
-    throw Error(fmt::format("the publication {} leaves out some kinds of change", name_),
-                fmt::format("Run ALTER PUBLICATION {} SET (publish = '{}'); or use another --publication.",
-                            QuotedName(name_), kAllChanges));
-  }
+  if (const std::optional<Error> objection = ObjectionToKinds(found)) throw Error(*objection);
+}
+
+std::optional<Error> Publication::ObjectionToKinds(const Json& options) const {
+  const std::string name = options.at("pubname");
+  const bool is_for_inserts = is_managed_ && name == inserts_name_;
+  const bool has_changes = options.at("pubupdate") == true && options.at("pubdelete") == true;
+  if (options.at("pubinsert") == true && options.at("pubtruncate") == true && (has_changes || is_for_inserts))
+    return std::nullopt;
+  return Error(fmt::format("the publication {} leaves out some kinds of change", name),
+               fmt::format("Run ALTER PUBLICATION {} SET (publish = '{}'); or use another --publication.",
+                           QuotedName(name), is_for_inserts ? kInsertChanges : kAllChanges));
 }
 
 std::vector<std::string> Publication::names() const {
@@ -39,11 +49,16 @@ std::vector<std::string> Publication::names() const {
 
 std::optional<Error> Publication::ObjectionTo(const InspectedTable& table) const {
   const TableDefinition& definition = table.definition;
+  const Json& options = table.publication_options;
+  if (auto objection = options.is_null() ? std::nullopt : ObjectionToKinds(options)) return objection;
+  if (table.publication == name_ && (options.value("pubgencols", "") == "s") != has_generated_columns_)
+    throw Error(fmt::format("the publication {} has changed which generated columns it sends", name_),
+                "Run the command again.", ErrorKind::kOutage);
   if (table.is_filtered) {
     return Error(fmt::format("the publication {} has only some rows or columns of {}", name_, definition.ToString()),
                  "Publish the whole table. To leave out columns, use --select.");
   }
-  if (definition.file == 0 && !sends_by_root_) {
+  if (definition.file == 0 && !options.is_null() && options.at("pubviaroot") == false) {
     return Error(fmt::format("the publication {} sends the partitions of {} as tables of their own", name_,
                              definition.ToString()),
                  fmt::format("Run ALTER PUBLICATION {} SET (publish_via_partition_root = true);", QuotedName(name_)));
@@ -59,6 +74,12 @@ std::optional<Error> Publication::ObjectionTo(const InspectedTable& table) const
     return Error(fmt::format("rows of {} get updated or deleted, and it has no replica identity to say which",
                              definition.ToString()),
                  HowToIdentifyRows(table));
+  }
+  if (is_managed_ && database_.is_standby() && table.publication != NameFor(definition)) {
+    return Error(fmt::format("{} is not in the publication {}, which a standby cannot change", definition.ToString(),
+                             NameFor(definition)),
+                 fmt::format("On the primary, run ALTER PUBLICATION {} ADD TABLE {};", QuotedName(NameFor(definition)),
+                             definition.Quoted()));
   }
   if (!is_managed_ || table.is_owned || table.publication == NameFor(definition)) return std::nullopt;
   return Error(
@@ -76,10 +97,10 @@ std::string Publication::CreateStatement(const std::string& name, std::string_vi
       QuotedName(name), changes, has_generated_columns_ ? ", publish_generated_columns = stored" : "", comment_);
 }
 
-bool Publication::SetTables(const std::vector<const InspectedTable*>& tables) {
+bool Publication::SetTables(const std::vector<const InspectedTable*>& tables, bool may_wait) {
   if (!is_managed_ || !may_change_) return false;
-  std::string removals;
-  std::string additions;
+  std::vector<std::string> removals;
+  std::vector<std::string> additions;
   for (const std::string& name : names()) {
     const Json members = database_.QueryJson(
         R"(SELECT (SELECT coalesce(json_agg(json_build_array(prrelid::bigint, nspname, relname)), '[]')
@@ -87,24 +108,23 @@ bool Publication::SetTables(const std::vector<const InspectedTable*>& tables) {
         WHERE prpubid = p.oid) FROM pg_publication p WHERE pubname = $1)",
         {name});
     if (members.is_null() && !tables.empty())
-      additions += CreateStatement(name, name == name_ ? kAllChanges : "insert, truncate");
+      additions.push_back(CreateStatement(name, name == name_ ? kAllChanges : kInsertChanges));
     std::map<Oid, const TableDefinition*> missing;
     for (const InspectedTable* table : tables) {
       if (NameFor(table->definition) == name) missing[table->definition.oid] = &table->definition;
     }
     for (const Json& member : members) {
       if (missing.erase(member[0]) == 0)
-        removals += fmt::format("ALTER PUBLICATION {} DROP TABLE ONLY {};", QuotedName(name),
-                                QuotedTable(member[1].get<std::string>(), member[2].get<std::string>()));
+        removals.push_back(fmt::format("ALTER PUBLICATION {} DROP TABLE ONLY {};", QuotedName(name),
+                                       QuotedTable(member[1].get<std::string>(), member[2].get<std::string>())));
     }
     for (const auto& [oid, definition] : missing)
-      additions += fmt::format("ALTER PUBLICATION {} ADD TABLE ONLY {};", QuotedName(name), definition->Quoted());
+      additions.push_back(
+          fmt::format("ALTER PUBLICATION {} ADD TABLE ONLY {};", QuotedName(name), definition->Quoted()));
   }
   // A removal may be what lets the source write again, so removals commit first, by themselves.
-  for (const std::string& statements : {removals, additions}) {
-    if (!statements.empty()) ExecuteDdl(statements);
-  }
-  return !removals.empty() || !additions.empty();
+  const bool has_removed = ExecuteAll(removals, may_wait);
+  return ExecuteAll(additions, may_wait) || has_removed;
 }
 
 void Publication::DropIfManaged() {
@@ -112,9 +132,36 @@ void Publication::DropIfManaged() {
     ExecuteDdl(fmt::format("DROP PUBLICATION IF EXISTS {}, {};", QuotedName(name_), QuotedName(inserts_name_)));
 }
 
+// One transaction would keep the locks of some tables while it waited for another's, and their DDL would wait too.
+// Returns whether any statement has been run.
+bool Publication::ExecuteAll(const std::vector<std::string>& statements, bool may_wait) {
+  const auto try_briefly = [&](const std::string& some) {
+    try {
+      ExecuteDdl(some, "50ms");
+      return true;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kOutage || !database_.connection().is_open()) throw;
+      return false;
+    }
+  };
+  bool has_run = false;
+  for (const auto& lot : statements | std::views::chunk(200)) {
+    const bool has_run_lot = try_briefly(fmt::to_string(fmt::join(lot, "")));
+    has_run |= has_run_lot || may_wait;
+    for (const std::string& statement : lot | std::views::take(has_run_lot ? 0 : lot.size())) {
+      if (may_wait) {
+        ExecuteDdl(statement);
+      } else {
+        has_run |= try_briefly(statement);
+      }
+    }
+  }
+  return has_run;
+}
+
 // Runs `statements` as one transaction.
-void Publication::ExecuteDdl(const std::string& statements) try {
-  database_.Execute("SET LOCAL lock_timeout = '10s';" + statements);
+void Publication::ExecuteDdl(const std::string& statements, std::string_view lock_timeout) try {
+  database_.Execute(fmt::format("SET LOCAL lock_timeout = '{}';{}", lock_timeout, statements));
 } catch (const net::PostgresError& error) {
   if (error.state == "42501" && statements.contains("CREATE PUBLICATION")) {
     throw error.With(

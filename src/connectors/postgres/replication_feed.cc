@@ -10,23 +10,21 @@ void ReplicationFeed::Start() {
   if (!plan) return;
   plan_ = *plan;
   acknowledged_ = plan_.confirmed;
-  for (MirroredTable& table : session_.tables()) {
-    by_destination_[&table.destination()] = &table;
-    by_oid_.emplace(table.definition().oid, &table);
-    ahead_.emplace(table.start(), &table);
+  stream_start_ = plan_.from;
+  for (const auto& [name, table] : tables_.all()) {
+    if (table.target().Takes(INT64_MAX)) ahead_.emplace(table.target().start(), std::pair(name, table.last()));
   }
   NoteSurvey(plan_.surveyed);
   AdvanceTo(plan_.from);
-  if (!plan_.copied && context_.follows) is_stopping_ = session_.RetireOthers();
+  if (context_.follows) tables_.RetireOthers();
+  PollTargets();
 }
 
 Feed::State ReplicationFeed::state() const {
   if (is_aborted_) return State::kAborted;
-  if (is_mid_transaction_ || reached_.lsn < plan_.copied) return State::kMidTransaction;
-  if (plan_.copied) return distrusted_.empty() ? State::kNeedsCommit : State::kAborted;
-  if (reached_.lsn < held_until_) return is_stream_spent_ || is_paused_ ? State::kAborted : State::kMidTransaction;
-  if (is_stopping_ || is_paused_ || is_at_end()) return State::kEnded;
-  return is_stream_spent_ ? State::kAborted : State::kConsistent;
+  if (is_mid_transaction_ || reached_.lsn < held_until_) return State::kMidTransaction;
+  if (is_paused_ || targets_.needs_commit()) return State::kNeedsCommit;
+  return is_stopping_ || is_at_end() ? State::kEnded : State::kConsistent;
 }
 
 // It returns after each transaction, and within a long one often enough for the driver to watch memory.
@@ -34,28 +32,31 @@ bool ReplicationFeed::Read(const Deadlines& deadlines) {
   const int64_t records = context_.pending.records;
   const int64_t bytes_max = PendingBytesMax(context_.environment);
   const int64_t bytes_end = unflushed_bytes_ + bytes_max / 64;
+  const Millis patience =
+      state() == State::kConsistent ? std::min(deadlines.patience, targets_.patience()) : deadlines.patience;
   is_mid_transaction_ = transaction_.has_value();
   for (bool goes_on = true; goes_on;) {
-    const Message message = session_.stream().Next(deadlines.patience);
+    const Message message = session_.stream().Next(patience);
     std::visit([&](const auto& one) { Take(one); }, message);
     goes_on = is_mid_transaction_ && !is_aborted_ && unflushed_bytes_ < bytes_end &&
               !std::holds_alternative<std::monostate>(message);
   }
+  const bool has_changes = context_.pending.records > records;
   if (unflushed_bytes_ >= bytes_max / 8) FlushTables();
-  if (is_review_wanted_ && !is_mid_transaction_) Review();
-  if (context_.follows && !is_mid_transaction_) LookForNewTables();
-  return context_.pending.records > records;
+  if (is_mid_transaction_) return has_changes;
+  if (is_review_wanted_) Review();
+  LookForNewTables();
+  if (targets_.patience() == Millis(0)) PollTargets();
+  return has_changes;
 }
 
 void ReplicationFeed::FlushTables() {
   unflushed_bytes_ = 0;
-  for (MirroredTable& table : session_.tables()) {
-    if (!is_aborted_ && !distrusted_.contains(&table)) table.Flush();
-  }
+  if (!is_aborted_) std::ranges::for_each(tables_.all() | std::views::values, &MirroredTable::Flush);
 }
 
-// The stream says nothing of a new table, which is not published yet. So while the log grows, this looks once a second,
-// or with a very large catalog for a hundredth of the time.
+// The stream says nothing of a new table, which is not published yet, nor of DDL that a copy waits for. So while the
+// log grows, this looks once a second, or with a very large catalog for a hundredth of the time.
 void ReplicationFeed::LookForNewTables() {
   Clock& clock = context_.environment.clock;
   const int64_t start_ms = clock.NowMs();
@@ -65,19 +66,43 @@ void ReplicationFeed::LookForNewTables() {
   look_due_ms_ = start_ms + std::max<int64_t>(1'000, 100 * (clock.NowMs() - start_ms));
 }
 
+mirror::Position ReplicationFeed::PositionOfCopies() const {
+  return tables_.source().PositionOfCopy(reached_.lsn, last_.commit_lsn == 0 ? LastTransaction{plan_.from} : last_);
+}
+
+void ReplicationFeed::PollTargets() {
+  const auto has_unknown_labels = [](const MirroredTable& table) {
+    return table.target().is_watched() && table.HasUnknownLabels();
+  };
+  if (std::ranges::any_of(tables_.all() | std::views::values, has_unknown_labels)) Review();
+  if (state() != State::kConsistent) return;
+  for (MirroredTable& table : tables_.all() | std::views::values) {
+    if (table.target().is_watched()) NoteRecopy(table, table.CheckValues());
+    if (table.target().is_watched()) table.Flush();
+  }
+  session_.StartDueCopies();
+  NoteNeeds();
+  targets_.Poll(PositionOfCopies());
+  AcknowledgeSlot();
+  // A pipeline that has stored nothing could not be found by any command.
+  const auto has_fault = [](const mirror::Target& target) { return target.fault().has_value(); };
+  if (session_.has_stored_nothing() && std::ranges::all_of(targets_.all() | std::views::values, has_fault)) {
+    if (const std::optional<Error> fault = targets_.FirstFault()) throw Error(*fault);
+  }
+}
+
 void ReplicationFeed::ReviewForReaders() {
   if (is_review_wanted_ || session_.HasCatalogChanged()) Review();
 }
 
-// Copies are committed with the definitions that they were made by, so there is no review while they wait.
 void ReplicationFeed::Review() {
-  if (plan_.copied || is_aborted_) return;
+  if (is_aborted_) return;
   is_review_wanted_ = false;
-  const auto now = session_.Review([&](MirroredTable& table, const TableMapping& mapping, Database& database) {
-    if (!is_aborted_) NoteRecopy(table, table.Adopt(mapping, database));
-  });
-  is_aborted_ |= !now;
-  if (now) NoteSurvey(*now);
+  const auto [now, need] = session_.Review();
+  is_stopping_ |= need == MirroredTable::Need::kRestart;
+  is_aborted_ |= need == MirroredTable::Need::kReplay;
+  if (!is_aborted_) NoteSurvey(now);
+  targets_.PollSoon();
 }
 
 // Takes note that the tables have the definitions which the source had at `surveyed`.
@@ -89,55 +114,59 @@ void ReplicationFeed::NoteSurvey(const WalPosition& surveyed) {
   plan_.surveyed = surveyed;
   surveyed_ms_ = context_.environment.clock.NowMs();
   if (reached_.lsn >= surveyed.lsn) reached_.next_xid = surveyed.next_xid;
-  for (MirroredTable& table : session_.tables()) {
-    if (table.TakeLossOfColumns()) held_until_ = surveyed.lsn;
+  NoteNeeds();
+}
+
+// Takes note of what the tables need of the stream.
+void ReplicationFeed::NoteNeeds() {
+  for (const MirroredTable& table : tables_.all() | std::views::values) {
+    held_until_ = std::max(held_until_, table.needs_stream_until());
+    if (table.trusted_from() > stream_start_) reopen_at_.insert(table.trusted_from());
   }
 }
 
 bool ReplicationFeed::IsBehind(Destination& destination) {
-  const auto table = by_destination_.find(&destination);
-  return table != by_destination_.end() && reached_.IsWellPast(table->second->stored().value_or(MirrorPosition()).wal);
+  const auto table = tables_.all().find(destination.name());
+  if (table == tables_.all().end() || targets_.Find(destination) == nullptr || destination.is_held()) return false;
+  const MirrorPosition stored = table->second.stored().value_or(MirrorPosition());
+  return reached_.IsWellPast(stored.wal) ||
+         (stored.timeline != session_.timeline() && reached_.lsn >= table->second.target().start());
 }
 
 std::optional<Cut> ReplicationFeed::CutFor(const std::vector<Destination*>& due) {
-  if (plan_.copied) {
-    last_ = {reached_.lsn};
-    reached_.next_xid = plan_.surveyed.next_xid;
+  for (const Destination* destination : due) {
+    if (const auto table = tables_.all().find(destination->name()); table != tables_.all().end())
+      NoteRecopy(table->second, table->second.CheckValues());
   }
-  const std::set<Destination*> is_due(std::from_range, due);
-  Cut::Round round;
-  for (MirroredTable& table : session_.tables()) {
-    if (!plan_.copied && !is_due.contains(&table.destination())) continue;
-    NoteRecopy(table, table.CheckLabels());
-    round.push_back({&table.destination(), table.PositionsAt({reached_, plan_.timeline, last_})});
-  }
-  if (!distrusted_.empty()) return std::nullopt;
   FlushTables();
-  // If the catalog commits tables one by one, a copy must not be there before the other tables have reached it.
-  std::ranges::stable_partition(
-      round, [&](const Cut::Table& one) { return by_destination_.at(one.destination)->start() != plan_.copied; });
-  return Cut{.rounds = {std::move(round)}, .is_atomic = true};
+  return targets_.CutFor(due, [&](mirror::Target& target) {
+    return tables_.all().at(target.destination().name()).PositionsAt({reached_, session_.timeline(), last_});
+  });
 }
 
 void ReplicationFeed::Acknowledge() {
-  Lsn least = reached_.lsn;
-  for (MirroredTable& table : session_.tables()) {
-    table.NoteCommitted();
-    least = std::min(least, table.stored().value_or(MirrorPosition()).wal.lsn);
-  }
+  const bool has_published = targets_.needs_commit();
+  is_paused_ = false;
+  for (MirroredTable& table : tables_.all() | std::views::values) table.NoteCommitted(reached_.lsn);
+  targets_.NoteCommitted(PositionOfCopies());
+  AcknowledgeSlot();
+  if (has_published) tables_.NotePublished();
+}
+
+void ReplicationFeed::AcknowledgeSlot() {
+  const Lsn least = targets_.DiscardableUntil(reached_.lsn, [&](mirror::Target& target) {
+    const auto table = tables_.all().find(target.destination().name());
+    return table == tables_.all().end() ? 0 : table->second.committed_lsn();
+  });
   if (least > plan_.confirmed) session_.stream().Acknowledge(least);
   acknowledged_ = std::max(acknowledged_, least);
-  if (!plan_.copied) return;
-  // Releases of PostgreSQL before May 2025 have a fault. If they decode a transaction that wrote to a table before that
-  // was published, and committed after, they take the table for unpublished from then on. Any such transaction ended
-  // before the copy's snapshot. So all tables commit at the snapshot, and no later stream starts before it.
-  is_stream_spent_ = plan_.from < std::exchange(plan_.copied, std::nullopt);
-  mirror_.recopies().tables.clear();
-  if (context_.follows) is_stopping_ |= session_.RetireOthers();
 }
 
 std::function<bool()> ReplicationFeed::MarkEnd() {
-  return [this, end = session_.PresentEnd()] { return reached_.lsn >= end; };
+  is_review_wanted_ |= session_.HasCatalogChanged();
+  return [this, end = session_.PresentEnd()] {
+    return reached_.lsn >= end && !is_review_wanted_ && !targets_.expects_new_table();
+  };
 }
 
 // The surveys give a bound that holds even if the server's clock is behind.
@@ -151,15 +180,19 @@ std::optional<int64_t> ReplicationFeed::source_time_ms() const {
 bool ReplicationFeed::Close() {
   const bool is_done = state() == State::kEnded && is_at_end();
   session_.Close(is_done);
+  if (const std::optional<Error> fault = is_done ? tables_.FirstFault() : std::nullopt) throw Error(*fault);
   return is_done;
 }
 
 bool ReplicationFeed::Recover(const Error& error) {
   if (const auto* lost = dynamic_cast<const table::LostValue*>(&error)) {
-    for (const MirroredTable& table : session_.tables()) {
-      if (table.destination().name().ToString() == lost->stream) NoteRecopy(table, table.LacksRow());
+    for (const auto& [name, table] : tables_.all()) {
+      if (name.ToString() != lost->stream) continue;
+      if (!NeedsFullIdentity(name, table.LacksRow()))
+        mirror_.leftovers().recopies.insert_or_assign(name, table.LacksRow());
+      return true;
     }
-    return !distrusted_.empty();
+    return false;
   }
   const bool is_outage = error.kind() == ErrorKind::kOutage;
   const bool is_final = !context_.follows || !is_outage;
@@ -168,22 +201,28 @@ bool ReplicationFeed::Recover(const Error& error) {
   return is_outage && context_.options.stop.stop_requested();
 }
 
-// While copies wait for their commit, the feed reads on to find all the tables that need another. Restarting for each
-// of them would throw those copies away each time.
-void ReplicationFeed::NoteRecopy(const MirroredTable& table, const MaybeRecopy& recopy) {
+// Each update of a filtered table could need a copy of it, which would be a burden on the source. So the second such
+// copy is not made, and the next survey finds a fault.
+bool ReplicationFeed::NeedsFullIdentity(const catalog::TableName& name, const NeedsRecopy& recopy) {
+  Mirror::Leftovers& leftovers = mirror_.leftovers();
+  return recopy.is_due_to_filter && !leftovers.had_one_for_filter.insert(name).second &&
+         leftovers.need_full_identity.insert(name).second;
+}
+
+void ReplicationFeed::NoteRecopy(MirroredTable& table, const MaybeRecopy& recopy) {
   if (!recopy) return;
-  // Each update of some table could need a copy of it, which would be a burden on the source.
-  const catalog::TableName& name = table.destination().name();
-  if (auto& copied = mirror_.recopies().had_one_for_filter; recopy->is_due_to_filter && !copied.insert(name).second) {
-    copied.erase(name);
-    throw Error(fmt::format("{} would be copied once more, because {}", name.ToString(), recopy->reason),
-                "Then start or resume the pipeline, which makes one last copy.", ErrorKind::kUnsafe);
+  // The copy fails if the value is still there, so the table's changes before it are committed first. They cannot be
+  // told from those of this transaction, and so must be read again.
+  std::optional<Lsn>& pause = mirror_.leftovers().pause;
+  if (recopy->is_due_to_value && transaction_ && pause != transaction_->commit_lsn &&
+      transaction_->commit_lsn >= held_until_ && table.HasChangesBefore(transaction_->commit_lsn)) {
+    pause = transaction_->commit_lsn;
+    is_aborted_ = true;
+    return;
   }
-  mirror_.recopies().tables.insert_or_assign(name, *recopy);
-  distrusted_.insert(&table);
-  if (plan_.copied) return;
-  mirror_.recopies().good_until = recopy->good_until;
-  is_aborted_ = true;
+  is_review_wanted_ |= NeedsFullIdentity(table.table().name(), *recopy);
+  table.RequestCopy(*recopy);
+  targets_.PollSoon();
 }
 
 // Notes that the stream has brought all transactions before `lsn`. On reaching a table's position, the last of them
@@ -191,30 +230,44 @@ void ReplicationFeed::NoteRecopy(const MirroredTable& table, const MaybeRecopy& 
 void ReplicationFeed::AdvanceTo(Lsn lsn) {
   reached_.lsn = std::max(reached_.lsn, lsn);
   for (; !ahead_.empty() && ahead_.begin()->first <= reached_.lsn; ahead_.erase(ahead_.begin())) {
-    const MirroredTable& table = *ahead_.begin()->second;
-    const LastTransaction& had = table.last();
+    const auto& [name, had] = ahead_.begin()->second;
     const bool is_sent_again = had.commit_time_us != 0 && had.commit_lsn >= plan_.confirmed;
-    if (is_sent_again ? last_ != had : last_.commit_lsn >= had.commit_lsn)
-      NoteRecopy(table, NeedsRecopy{"the source's log no longer has the transactions that it was given"});
+    const auto table = tables_.all().find(name);
+    if (table != tables_.all().end() && (is_sent_again ? last_ != had : last_.commit_lsn >= had.commit_lsn))
+      NoteRecopy(table->second, NeedsRecopy{"the source's log no longer has the transactions that it was given"});
   }
 }
 
+// Returns true if the stream has been replaced, and the message that has come to `lsn` must be ignored.
+bool ReplicationFeed::ReopensStreamBefore(Lsn lsn) {
+  if (reopen_at_.empty() || lsn < *reopen_at_.begin()) return false;
+  AdvanceTo(*reopen_at_.begin());
+  stream_start_ = reached_.lsn;
+  reopen_at_.erase(reopen_at_.begin(), reopen_at_.upper_bound(stream_start_));
+  session_.ReopenStream(stream_start_);
+  return true;
+}
+
 void ReplicationFeed::Take(const Begin& begin) {
+  if (ReopensStreamBefore(begin.commit_lsn)) return;
   AdvanceTo(begin.commit_lsn);
   transaction_ = begin;
-  is_paused_ = plan_.pause && begin.commit_lsn >= *plan_.pause;
-  is_mid_transaction_ = !is_paused_ && (!plan_.copied || begin.commit_lsn < *plan_.copied);
+  is_paused_ = begin.commit_lsn == mirror_.leftovers().pause && reached_.lsn >= held_until_;
+  is_mid_transaction_ = !is_paused_;
 }
 
 void ReplicationFeed::Take(const End& end) {
   if (transaction_) last_ = {transaction_->commit_lsn, transaction_->commit_time_us};
+  for (const catalog::TableName& name : std::exchange(kept_apart_, {})) {
+    if (const auto table = tables_.all().find(name); table != tables_.all().end()) table->second.Flush();
+  }
   transaction_.reset();
   is_mid_transaction_ = false;
   AdvanceTo(end.after_commit);
 }
 
 void ReplicationFeed::Take(const Keepalive& keepalive) {
-  if (!transaction_) AdvanceTo(keepalive.sent);
+  if (!transaction_ && !ReopensStreamBefore(keepalive.sent)) AdvanceTo(keepalive.sent);
   // A server that is shutting down asks until all is acknowledged. A review finds that out, and hangs up.
   is_review_wanted_ |= keepalive.wants_reply;
 }
@@ -222,17 +275,16 @@ void ReplicationFeed::Take(const Keepalive& keepalive) {
 void ReplicationFeed::Take(const Relation& relation) {
   relations_[relation.oid] = relation;
   last_described_ = relation.oid;
-  for (auto [entry, end] = by_oid_.equal_range(relation.oid); entry != end; ++entry)
-    have_relation_.erase(entry->second);
+  std::ranges::for_each(tables_.WithOid(relation.oid), &MirroredTable::ForgetRelation);
 }
 
 // Visits the mirrors of a source table that lack the present transaction. `visit` returns a MaybeRecopy.
 template <class Visit>
 void ReplicationFeed::ForEachTableOf(Oid oid, Visit visit) {
-  for (auto [entry, end] = by_oid_.equal_range(oid); entry != end && !is_aborted_; ++entry) {
-    MirroredTable& table = *entry->second;
-    if (!transaction_ || transaction_->commit_lsn < table.start() || distrusted_.contains(&table)) continue;
-    NoteRecopy(table, visit(table));
+  for (MirroredTable* table : tables_.WithOid(oid)) {
+    if (is_aborted_ || !transaction_ || !table->target().Takes(transaction_->commit_lsn)) continue;
+    if (table->target().NeedsApart(transaction_->commit_lsn)) kept_apart_.insert(table->target().destination().name());
+    NoteRecopy(*table, visit(*table, *transaction_));
     ++context_.pending.records;
   }
 }
@@ -240,27 +292,36 @@ void ReplicationFeed::ForEachTableOf(Oid oid, Visit visit) {
 void ReplicationFeed::Take(const RowChange& change) {
   const Oid leaf = std::exchange(last_described_, std::nullopt).value_or(change.table);
   if (leaf != change.table)
-    ForEachTableOf(leaf, [](MirroredTable&) { return NeedsRecopy{"it was a partition for a while"}; });
-  ForEachTableOf(change.table, [&](MirroredTable& table) { return Apply(table, change, leaf); });
+    ForEachTableOf(leaf, [](MirroredTable&, const Begin&) { return NeedsRecopy{"it was a partition for a while"}; });
+  const Begin begin = transaction_.value_or(Begin());
+  const auto is_surprised = [&](const MirroredTable* table) {
+    return table->target().Takes(begin.commit_lsn) &&
+           ((leaf != change.table && !table->HasPartition(leaf)) ||
+            (!table->has_relation() && !table->Knows(relations_.at(change.table), begin)));
+  };
+  if (std::ranges::any_of(tables_.WithOid(change.table), is_surprised)) {
+    session_.AwaitVisible(begin);
+    Review();
+  }
+  ForEachTableOf(change.table, [&](MirroredTable& table, const Begin& transaction) {
+    return Apply(table, change, leaf, transaction);
+  });
   unflushed_bytes_ += static_cast<int64_t>(change.bytes);
 }
 
-MaybeRecopy ReplicationFeed::Apply(MirroredTable& table, const RowChange& change, Oid leaf) {
-  const bool is_new_relation = have_relation_.insert(&table).second;
-  const auto is_unknown_partition = [&] { return leaf != change.table && !table.HasPartition(leaf); };
-  if (is_unknown_partition() || (is_new_relation && !table.Knows(relations_.at(change.table)))) Review();
-  if (is_aborted_ || !transaction_) return std::nullopt;
-  if (is_unknown_partition()) return NeedsRecopy{"a partition came and went"};
-  if (MaybeRecopy recopy = is_new_relation ? table.SetRelation(relations_.at(change.table)) : std::nullopt)
+MaybeRecopy ReplicationFeed::Apply(MirroredTable& table, const RowChange& change, Oid leaf, const Begin& transaction) {
+  if (leaf != change.table && !table.HasPartition(leaf)) return NeedsRecopy{"a partition came and went"};
+  if (MaybeRecopy recopy =
+          table.has_relation() ? std::nullopt : table.SetRelation(relations_.at(change.table), transaction))
     return recopy;
-  return table.Apply(change, leaf, transaction_->commit_lsn);
+  return table.Apply(change, leaf, transaction);
 }
 
 void ReplicationFeed::Take(const Truncation& truncation) {
   last_described_.reset();
   for (const Oid oid : truncation.tables) {
-    ForEachTableOf(oid, [](MirroredTable& table) {
-      table.Truncate();
+    ForEachTableOf(oid, [](MirroredTable& table, const Begin& transaction) {
+      table.Truncate(transaction);
       return std::nullopt;
     });
   }

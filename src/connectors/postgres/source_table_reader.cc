@@ -26,9 +26,9 @@ TableDefinition FindDefinition(Database& database, const std::string& name) {
 }  // namespace
 
 SourceTableReader::SourceTableReader(const std::string& url, const table::Table& table, const std::string& name)
-    : database_(url) {
+    : database_(std::make_unique<Database>(Server{url})), locks_(database_->server()) {
   const std::optional<TableDefinition> mirrored = TableDefinition::In(table.metadata().properties);
-  shape_ = FindDefinition(database_, !name.empty() ? name : mirrored ? mirrored->ToString() : table.name().table);
+  shape_ = FindDefinition(*database_, !name.empty() ? name : mirrored ? mirrored->ToString() : table.name().table);
   const iceberg::Type& row = table.metadata().schema().row;
   for (const iceberg::Field& field : row.fields) {
     if (shape_.ColumnNamed(field.name) == nullptr) {
@@ -48,9 +48,18 @@ SourceTableReader::SourceTableReader(const std::string& url, const table::Table&
   notes_ = MirrorNotes::In(table.metadata().properties).value_or(MirrorNotes());
 }
 
+void SourceTableReader::ReconnectIfEnded() {
+  if (!watched_ || !watched_->must_give_way) return;
+  database_ = std::make_unique<Database>(Server(database_->server()));
+  watched_.reset();
+}
+
 ReferenceTable::IsBehind SourceTableReader::Freeze() {
-  database_.Freeze();
-  return [now = database_.Now()](const table::Table& table) {
+  ReconnectIfEnded();
+  database_->Freeze();
+  // A pooler may have no second session to watch from.
+  if (!database_->is_pooled()) watched_ = locks_.Watch(database_->connection().backend_pid());
+  return [now = database_->Now()](const table::Table& table) {
     return std::ranges::any_of(
         PipelinesTable(table.environment()).Extended(table, StoredPositions(table)),
         [&](const auto& stored) { return IsStream(stored.first) && now.IsWellPast(WalPosition::At(stored.second)); });
@@ -62,19 +71,24 @@ table::RowSupply SourceTableReader::rows() {
     iceberg::Type row = columns_;
     for (iceberg::Field& field : row.fields) field.required = false;
     try {
-      TableCopy copy(database_, shape_, row, states_, /*with_children=*/!notes_.omits_children);
+      CopyReader copy(*database_, shape_, row, states_, {.with_children = !notes_.omits_children});
       while (const BatchPtr batch = copy.Next()) consume(batch);
     } catch (const UnfitValue& error) {
       throw ValueDoesNotFit(error);
+    } catch (const Error&) {
+      if (!watched_ || !watched_->must_give_way) throw;
+      throw Error(fmt::format("the comparison has given way to a statement that needs a lock on {}", shape_.ToString()),
+                  "Run the command again.");
     }
   };
 }
 
 bool SourceTableReader::IsFollowedBy(const table::Table& table) {
+  ReconnectIfEnded();
   return std::ranges::any_of(PipelineState::AllIn(table.metadata().properties) | std::views::values,
                              [&](const PipelineState& state) {
                                const std::optional<Address> address = StoredAddressIn(state);
-                               return address && database_.FindSlot(address->slot).value_or(Slot()).is_active;
+                               return address && database_->FindSlot(address->slot).value_or(Slot()).is_active;
                              });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "connectors/postgres/database.h"
+#include "connectors/postgres/lock_watch.h"
 #include "connectors/postgres/notes.h"
 #include "connectors/postgres/values.h"
 #include "pipeline/reference_table.h"
@@ -23,7 +23,11 @@ class SourceTableReader final : public ReferenceTable {
   bool IsFollowedBy(const table::Table& table) override;
 
  private:
-  Database database_;
+  void ReconnectIfEnded();
+
+  std::unique_ptr<Database> database_;
+  LockWatch locks_;
+  std::shared_ptr<const LockWatch::Watched> watched_;  // The session, from the first Freeze on.
   TableDefinition shape_;
   MirrorNotes notes_;
   iceberg::Type columns_ = iceberg::Type::Struct({});

@@ -100,7 +100,8 @@ std::optional<Error> ObjectionToFilters(const Scope& scope, const TableMapping& 
 
 std::optional<Error> Surveyor::ObjectionTo(const InspectedTable& table, const TableMapping& mapping) const {
   const TableDefinition& definition = table.definition;
-  const iceberg::Type had = past_.columns_of(scopes_[mapping.route].TargetOf(ListingOf(definition)));
+  const catalog::TableName target = scopes_[mapping.route].TargetOf(ListingOf(definition));
+  const iceberg::Type had = past_.columns_of(target, definition);
   if (auto leak = LeakBy(mapping, had)) return leak;
   const std::string user = QuotedName(database_.user());
   if (!table.is_readable) {
@@ -120,6 +121,12 @@ std::optional<Error> Surveyor::ObjectionTo(const InspectedTable& table, const Ta
   }
   if (auto objection = ObjectionToNames(definition.ToString(), mapping.row, had)) return objection;
   if (auto objection = ObjectionToFilters(scopes_[mapping.route], mapping)) return objection;
+  if (past_.need_full_identity.contains(target) && !table.has_full_identity)
+    return Error(
+        fmt::format("updates of {} keep leaving out large values that the filter, or a row that enters it, needs",
+                    definition.ToString()),
+        fmt::format("Run ALTER TABLE {} REPLICA IDENTITY FULL;{}", definition.Quoted(),
+                    definition.file == 0 ? " and the same for each of its partitions." : ""));
   return publication_.ObjectionTo(table);
 }
 
@@ -170,7 +177,7 @@ void Surveyor::NoteRestricted(const std::vector<ListedTable>& listed, const std:
   past_.restricted = std::move(restricted);
 }
 
-std::map<Oid, std::vector<size_t>> Surveyor::RoutesOf(const std::vector<ListedTable>& listed) const {
+std::map<Oid, std::vector<size_t>> Surveyor::RoutesOf(const std::vector<ListedTable>& listed, Result& result) const {
   std::map<Oid, std::vector<size_t>> routes;
   for (const ListedTable& table : listed) {
     for (size_t route = 0; route < scopes_.size(); ++route) {
@@ -180,10 +187,13 @@ std::map<Oid, std::vector<size_t>> Surveyor::RoutesOf(const std::vector<ListedTa
         continue;
       }
       const std::string message = fmt::format("{}.{} is unlogged, and so is not mirrored", table.schema, table.name);
-      if (scopes_[route].Names(table))
-        throw Error(message, fmt::format("Run ALTER TABLE {} SET LOGGED; or take it out of --include.",
-                                         QuotedTable(table.schema, table.name)));
-      notify_(message);
+      if (scopes_[route].Names(table)) {
+        const std::string remedy = fmt::format("Run ALTER TABLE {} SET LOGGED; or take it out of --include.",
+                                               QuotedTable(table.schema, table.name));
+        result.faults.try_emplace(scopes_[route].TargetOf(table), route, Error(message, remedy));
+      } else {
+        notify_(message);
+      }
     }
   }
   return routes;
@@ -199,61 +209,86 @@ void Surveyor::NoteLimits(const InspectedTable& table) const {
                         fmt::join(table.left_out, ", ")));
 }
 
-Surveyor::TableMappings Surveyor::Survey(const std::function<bool(const catalog::TableName&)>& may_wait,
-                                         std::string_view suspected) {
-  const std::vector<ListedTable> listed = ListTables(database_);
-  std::map<Oid, std::vector<size_t>> routes_of = RoutesOf(listed);
-  const std::vector<InspectedTable> tables =
-      Inspect(database_, std::vector(std::from_range, routes_of | std::views::keys), publication_.names(),
-              publication_.has_generated_columns());
+Surveyor::Result Surveyor::Survey(bool allows_faults, bool follows) {
+  for (;;) {
+    if (std::optional<Result> result = TrySurvey(allows_faults, follows)) return *std::move(result);
+  }
+}
 
-  TableMappings mappings;
+std::optional<Surveyor::Result> Surveyor::TrySurvey(bool allows_faults, bool follows) {
+  const bool is_running = allows_faults && follows;
+  const std::vector<ListedTable> listed = ListTables(database_);
+  Result result;
+  std::map<Oid, std::vector<size_t>> routes_of = RoutesOf(listed, result);
+  std::vector<InspectedTable> tables = Inspect(database_, std::vector(std::from_range, routes_of | std::views::keys),
+                                               publication_.names(), publication_.has_generated_columns());
+  // If two tables would go to one mirror, the one that has it already comes first.
+  std::map<catalog::TableName, int> claims;
+  const auto target_of = [&](const InspectedTable& table) {
+    return scopes_[routes_of[table.definition.oid].at(0)].TargetOf(ListingOf(table.definition));
+  };
+  for (const InspectedTable& table : tables) ++claims[target_of(table)];
+  std::ranges::stable_partition(tables, [&](const InspectedTable& table) {
+    return claims[target_of(table)] == 1 || past_.is_mirror_of(target_of(table), table.definition.oid);
+  });
+
   std::vector<const InspectedTable*> published;
   std::set<Oid> accepted;
-  std::optional<Error> failure;
+  std::set<std::string> messages;
   for (const InspectedTable& table : tables) {
     const TableDefinition& definition = table.definition;
     const auto names_it = [&](const Scope& scope) { return scope.Names(ListingOf(definition)); };
-    const auto can_wait = [&](size_t route) { return may_wait(scopes_[route].TargetOf(ListingOf(definition))); };
     if (!publication_.is_managed() && definition.membership == 0 && std::ranges::none_of(scopes_, names_it)) continue;
-    if (table.is_locked && std::ranges::all_of(routes_of[definition.oid], can_wait)) continue;
-    std::optional<Error> objection;
+    bool is_mapped = false;
     accepted.insert(definition.oid);
     for (const size_t route : routes_of[definition.oid]) {
       const TableMapping mapping = scopes_[route].Map(route, definition);
       const catalog::TableName name = scopes_[route].TargetOf(ListingOf(definition));
-      objection = ObjectionTo(table, mapping);
-      if (!objection && !mappings.try_emplace(name, mapping).second) {
-        throw Error::Usage(fmt::format("{} and {} would both go to {}", mappings.at(name).definition.ToString(),
-                                       definition.ToString(), name.ToString()),
-                           R"(Use a --table like "{schema}.{table}", or leave one out with --exclude.)");
+      std::optional<Error> objection = ObjectionTo(table, mapping);
+      if (!objection && table.is_locked && !publication_.HasInPlace(table) && is_running)
+        objection = Error(fmt::format("{} is locked, and cannot be published until that ends", definition.ToString()));
+      if (!objection && !result.mappings.try_emplace(name, mapping).second) {
+        objection =
+            Error::Usage(fmt::format("{} and {} would both go to {}", result.mappings.at(name).definition.ToString(),
+                                     definition.ToString(), name.ToString()),
+                         R"(Use a --table like "{schema}.{table}", or leave one out with --exclude.)");
+        if (!is_running) throw Error(*objection);
+        notify_(fmt::format("{} is not mirrored yet: {}", definition.ToString(), objection->Explanation(". ")));
       }
+      is_mapped |= !objection;
       if (!objection) continue;
       accepted.erase(definition.oid);
-      if (may_wait(name)) {
-        notify_(
-            fmt::format("{} is not mirrored yet: {}. {}", definition.ToString(), objection->what(), objection->hint()));
-      } else if (!failure) {
-        const std::string advice =
-            fmt::format("To go on without the table, add --exclude '{}'.", definition.ToString());
-        failure = objection->With(Remedy::Advice(advice)).As(ErrorKind::kFailed);
-      }
+      messages.insert(objection->what());
+      const std::string advice = fmt::format("To go on without the table, add --exclude '{}'.", definition.ToString());
+      result.faults.try_emplace(name, route, objection->With(Remedy::Advice(advice)).As(ErrorKind::kFailed));
     }
-    // One that has lost a grant stays, so that it need not be copied again. One that has lost its identity must not.
-    if (!objection || (definition.membership != 0 && definition.sends_changes)) published.push_back(&table);
-    if (!objection && (past_.is_new || definition.membership == 0)) NoteLimits(table);
+    // One that has lost a grant stays, for when it has that again. One that has lost its identity must not.
+    if (is_mapped || (definition.membership != 0 && definition.sends_changes)) published.push_back(&table);
+    if (is_mapped && (past_.is_new || definition.membership == 0)) NoteLimits(table);
   }
-  if (failure && failure->what() != suspected) return Survey(may_wait, failure->what());
-  if (const std::optional<Error> typo = failure ? std::nullopt : UnusedName(listed, mappings)) {
+  if (!std::ranges::includes(suspected_, messages)) {
+    suspected_.merge(messages);
+    return std::nullopt;
+  }
+  suspected_ = std::move(messages);
+
+  const bool fails = !result.faults.empty() && (!allows_faults || (result.mappings.empty() && !follows));
+  if (const std::optional<Error> typo = result.faults.empty() ? UnusedName(listed, result.mappings) : std::nullopt) {
     if (past_.is_new) throw Error(*typo);
     notify_(typo->what());
   }
   past_.is_new = false;
   NoteRestricted(listed, accepted);
-  if (failure) std::erase_if(published, [](const InspectedTable* table) { return table->definition.membership == 0; });
-  const bool has_changed = publication_.SetTables(published);
-  if (failure) throw Error(*failure);
-  return has_changed ? Survey(may_wait) : mappings;
+  if (fails) std::erase_if(published, [](const InspectedTable* table) { return table->definition.membership == 0; });
+  const bool has_changed = publication_.SetTables(published, /*may_wait=*/!is_running);
+  if (fails) throw Error(result.faults.begin()->second.error);
+  // A table may have been locked only after it was inspected.
+  const auto is_misplaced = [&](const InspectedTable* table) {
+    return accepted.contains(table->definition.oid) && !publication_.HasInPlace(*table);
+  };
+  if (std::ranges::any_of(published, is_misplaced)) return std::nullopt;
+  std::erase_if(result.faults, [&](const auto& fault) { return result.mappings.contains(fault.first); });
+  return has_changed ? std::nullopt : std::optional(std::move(result));
 }
 
 std::optional<Error> Surveyor::UnusedName(const std::vector<ListedTable>& listed, const TableMappings& mappings) const {

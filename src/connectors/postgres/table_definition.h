@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "table/write/renames.h"
 
 namespace meltrun::ingest::postgres {
 
@@ -67,6 +68,19 @@ struct TableDefinition {
     bool operator==(const Partition&) const = default;
   };
 
+  // Where a publication's row is in pg_publication. Each ALTER PUBLICATION writes a new row in the page's next slot, so
+  // this tells one such statement from several, of which one may have undone another.
+  struct PublicationRow {
+    Oid listing = 0;         // The catalog row that puts the table in the publication.
+    int slot = 0;            // 0 if unknown.
+    std::vector<int> slots;  // Those of all publications, in order.
+    std::string upkeep;      // Changes if pg_publication is vacuumed or rewritten, which frees slots.
+    bool was_vacuumed = false;
+
+    // Other publications are no part of the table's definition.
+    bool operator==(const PublicationRow&) const { return true; }
+  };
+
   std::string database;
   std::string schema;
   std::string name;
@@ -81,11 +95,16 @@ struct TableDefinition {
   // Changes if the table leaves its publication and returns, or if the publication is altered. 0 while the table is in
   // no publication.
   int64_t membership = 0;
+  PublicationRow publication_row;
   // Changes when the table moves to another schema. 0 unless it is published by FOR TABLES IN SCHEMA or FOR ALL TABLES.
   int64_t schema_stamp = 0;
   // When the server's statistics were last reset. Only they reveal updates and deletes in a table that cannot publish
   // any, so this is empty if `sends_changes`.
   std::string statistics_stamp;
+
+  // The value that a column has in the rows from before it was added, as text, by the column's number. It is not
+  // stored, since the column may not be selected.
+  std::map<int, std::string> values_of_old_rows;
 
   // These read and write kDefinitionProperty. In returns nothing for a table that is not a mirror.
   static std::optional<TableDefinition> In(const Properties& properties);
@@ -99,12 +118,18 @@ struct TableDefinition {
   std::string Source() const { return (file == 0 ? "" : "ONLY ") + Quoted(); }
   // Returns null if there is no such column.
   const Column* ColumnNamed(std::string_view wanted) const;
+  const Column* ColumnNumbered(int number) const;
   bool operator==(const TableDefinition&) const = default;
 };
 
 // These quote identifiers for SQL.
 std::string QuotedName(std::string_view name);
 std::string QuotedTable(std::string_view schema, std::string_view name);
+// Quotes a string constant for SQL.
+std::string QuotedText(std::string_view text);
+
+// The columns that have other names now. There are none if the two are different tables.
+table::Renames RenamesBetween(const TableDefinition& before, const TableDefinition& now);
 
 // Returns why the DDL between `before` and `now` may have changed rows without the replication stream showing it, so
 // that the table must be copied again. Returns nothing if the stream can be trusted.

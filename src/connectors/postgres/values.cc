@@ -167,6 +167,14 @@ UnfitValue::UnfitValue(const std::string& column, const std::string& problem)
             fmt::format("Change the value, or give the column another type, like --schema '{} string'.",
                         QuotedName(column))) {}
 
+std::map<std::string, int> WantedScalesIn(const ColumnStates& states) {
+  std::map<std::string, int> scales;
+  for (const auto& [name, state] : states) {
+    if (state.wanted_scale) scales[name] = *state.wanted_scale;
+  }
+  return scales;
+}
+
 void DescribeColumns(const TableDefinition& definition, const Type& row, ColumnStates& states) {
   for (const iceberg::Field& field : row.fields) {
     const TableDefinition::Column& column = *definition.ColumnNamed(field.name);

@@ -48,6 +48,8 @@ struct ColumnState {
 };
 using ColumnStates = std::map<std::string, ColumnState>;  // By column name.
 
+// The wanted scales of the columns that have one.
+std::map<std::string, int> WantedScalesIn(const ColumnStates& states);
 // Sets the `is_` flags in `states` for the columns of `row`. What has been seen so far is kept.
 void DescribeColumns(const TableDefinition& definition, const iceberg::Type& row, ColumnStates& states);
 

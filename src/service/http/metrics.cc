@@ -69,9 +69,16 @@ void PrometheusText::AddPipelines(const Json& statuses) {
     Add("meltrun_pipeline_staleness_seconds", "The age of the oldest change in the source that readers cannot see.",
         labels, status["staleness_seconds"]);
     Add("meltrun_pipeline_lag_records", "Records in Kafka that are not committed.", labels, status["lag"]);
+    for (const char* state : {"copying", "stalled", "stopped"}) {
+      Add("meltrun_pipeline_held_tables", "Its tables that stay at their last good snapshots.",
+          Overlaid(labels, {{"state", state}}),
+          std::ranges::count_if(status["table_states"], [&](const Json& table) { return table["state"] == state; }));
+    }
     if (status["slot"].is_null()) continue;
     Add("meltrun_pipeline_lag_bytes", "PostgreSQL's log that is not committed.", labels, status["slot"]["lag_bytes"]);
     Add("meltrun_pipeline_retained_bytes", "The log that its slot keeps.", labels, status["slot"]["retained_bytes"]);
+    Add("meltrun_pipeline_retained_limit_bytes", "How much log its slot may keep.", labels,
+        status["slot"]["limit_bytes"]);
   }
 }
 

@@ -91,7 +91,7 @@ Json PipelineWatch::Statuses(Pipelines stored) {
         {{"staleness_seconds", readers ? Json(static_cast<double>(readers->staleness().count()) / 1000) : Json()},
          {"budget", own->second.budget ? own->second.budget->Status() : Json()}});
     if (own->second.error && status["state"] != "paused")
-      status.update({{"state", "failed"}, {"last_error", own->second.error}});
+      status.update({{"state", "failed"}, {"reason", own->second.error}, {"last_error", own->second.error}});
     lags.emplace_back(statuses.size() - 1, AskForLag(pipeline, own->second));
   }
   lock.unlock();

@@ -6,7 +6,7 @@
 namespace meltrun::table {
 
 void WriterSchema::ApplyTo(iceberg::TableMetadata& table) const {
-  if (owns_schema) return ConformSchema(table, row, key);
+  if (owns_schema) return ConformSchema(table, row, key, new_names);
   for (const int id : dropped_ids) {
     if (const iceberg::Field* column = table.schema().row.Child(id)) DropColumn(table, std::string(column->name));
   }

@@ -16,7 +16,8 @@ struct WriterSchema {
   std::vector<std::string> key;                   // Without a key, rows are appended.
   bool owns_schema = false;                       // See TableWriter::Options for these two.
   bool is_partial = false;
-  std::vector<int> dropped_ids;  // The table's columns that the writer drops, by field id.
+  std::vector<int> dropped_ids;          // The table's columns that the writer drops, by field id.
+  std::map<int, std::string> new_names;  // The names that an owner of the schema gives to columns, by field id.
 
   // Changes the table's current schema as the writer's next commit will. Throws if the table cannot take the rows.
   void ApplyTo(iceberg::TableMetadata& table) const;

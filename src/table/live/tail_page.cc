@@ -122,6 +122,7 @@ std::string TailPage::Encode() const {
                  {"owns_schema", schema.owns_schema},
                  {"is_partial", schema.is_partial},
                  {"dropped_ids", schema.dropped_ids},
+                 {"new_names", schema.new_names},
                  {"batches", tail.changes.batches().size()},
                  {"first", first},
                  {"total_size", total_size},
@@ -159,6 +160,7 @@ TailPage TailPage::Decode(const BufferPtr& bytes) {
   header.at("owns_schema").get_to(tail.schema.owns_schema);
   header.at("is_partial").get_to(tail.schema.is_partial);
   header.at("dropped_ids").get_to(tail.schema.dropped_ids);
+  header.at("new_names").get_to(tail.schema.new_names);
   for (const Json& advance : header.at("advances"))
     tail.advances.push_back({advance.at(0), advance.at(1), advance.at(2)});
   if (header.contains("replaced_in")) {

@@ -165,6 +165,26 @@ void PendingChanges::DropColumn(const std::string& name) {
   }
 }
 
+void PendingChanges::RenameColumns(const Renames& renames) {
+  const auto renamed = [&](const arrow::RecordBatch& rows) {
+    arrow::FieldVector fields;
+    arrow::ArrayVector columns;
+    for (const auto& [field, column] : std::views::zip(rows.schema()->fields(), rows.columns())) {
+      if (IsDisplaced(renames, field->name())) continue;
+      fields.push_back(field->WithName(NameAfter(renames, field->name())));
+      columns.push_back(column);
+    }
+    return arrow::RecordBatch::Make(arrow::schema(fields), rows.num_rows(), columns);
+  };
+  for (ChangesPtr& shared : batches_) {
+    ChangeBatch batch = *shared;
+    batch.rows = renamed(*batch.rows);
+    if (batch.old_keys) batch.old_keys = renamed(*batch.old_keys);
+    batch.unchanged = WithNewNames(std::move(batch.unchanged), renames);
+    shared = std::make_shared<const ChangeBatch>(std::move(batch));
+  }
+}
+
 FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
   FoldedChanges folded{{ToArrow(row), Projected(&ChangeBatch::rows, row)}};
   const auto row_count = static_cast<int32_t>(folded.rows.size());

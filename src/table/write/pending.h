@@ -6,6 +6,7 @@
 #include "base/arrow.h"
 #include "iceberg/type.h"
 #include "table/keys.h"
+#include "table/write/renames.h"
 
 namespace meltrun::table {
 
@@ -81,6 +82,7 @@ class PendingChanges {
   void Convert(const iceberg::Type& row);
   // Removes a column's values from the rows.
   void DropColumn(const std::string& name);
+  void RenameColumns(const Renames& renames);
   // Returns the net effect of the changes, with rows of type `row`. `key` is a struct of the key columns, and is empty
   // for a table without a key. The result points into this object.
   FoldedChanges Fold(const iceberg::Type& row, const iceberg::Type& key) const;

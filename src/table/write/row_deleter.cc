@@ -33,8 +33,8 @@ void RowDeleter::Begin(std::vector<FileTask> live) {
   dead_.ForgetAllBut(tasks_);
 }
 
-void RowDeleter::Include(const iceberg::DataFile& file) {
-  tasks_.push_back({std::make_shared<const iceberg::DataFile>(file)});
+void RowDeleter::Include(FileTask task) {
+  tasks_.push_back(std::move(task));
   newly_dead_.emplace_back();
 }
 
@@ -103,6 +103,19 @@ std::vector<int64_t> RowDeleter::Delete(std::span<const Key> keys) {
   return row_ids;
 }
 
+void RowDeleter::DeleteKeysOf(const std::vector<FileTask>& others) {
+  std::vector<Key> keys;
+  const auto delete_lot = [&] {
+    SortByKey(std::span(keys), std::identity());
+    Delete(std::exchange(keys, {}));
+  };
+  Scan(table_, others, {index_.key()}).ForEach([&](const FileRows& rows) {
+    keys.append_range(KeysOf(rows.LiveRows()->columns()));
+    if (keys.size() >= 8 * kLotKeys) delete_lot();
+  });
+  delete_lot();
+}
+
 bool RowDeleter::DeleteOneEach(std::vector<Key> keys) {
   std::ranges::sort(keys);
   std::vector<size_t> wanted;
@@ -126,9 +139,10 @@ void RowDeleter::Finish(Change& change) {
   if (!misplaced.empty()) dead_.Load(misplaced);
   dead_.Add(more, change);
   std::erase_if(change.added, [&](const iceberg::DataFile& file) {
-    const bool is_all_dead = change.removed.erase(file.identity()) > 0;
-    if (is_all_dead) table_.environment().store.Delete(file.path);
-    return is_all_dead;
+    const bool is_needless = change.removed.erase(file.identity()) > 0;
+    // Another attempt may need a file that this one has not written.
+    if (is_needless && change.transient.contains(file.path)) table_.environment().store.Delete(file.path);
+    return is_needless;
   });
 }
 

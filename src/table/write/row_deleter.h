@@ -25,18 +25,20 @@ class RowDeleter {
   // `live` are the data files of the snapshot that the commit builds on.
   void Begin(std::vector<FileTask> live);
   // Makes the rows of a data file that this commit adds visible to later calls.
-  void Include(const iceberg::DataFile& file);
+  void Include(FileTask task);
 
   // Deletes every row that has one of the sorted `keys`. Returns each key's old row id, or kInheritedRowId if it has
   // none.
   std::vector<int64_t> Delete(std::span<const Key> keys);
+  // Deletes every row that has the key of some row of `others`, which are not among the included files.
+  void DeleteKeysOf(const std::vector<FileTask>& others);
   // Deletes one row for each of `keys`, which may repeat. Returns false if some key has too few rows.
   bool DeleteOneEach(std::vector<Key> keys);
   // Reads the live rows that have the sorted `keys`. If a key has several rows, `row_of_key` names the newest.
   StoredRows Read(std::span<const Key> keys, const iceberg::Type& columns);
 
   // Writes the position deletes and adds them to `change`, which must already add the included files. An included file
-  // with no row left is taken out of `change` and deleted.
+  // with no row left is taken out of `change`, and so are the included deletes that new ones replace.
   void Finish(Change& change);
 
  private:

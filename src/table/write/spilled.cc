@@ -33,7 +33,7 @@ PendingChanges SpilledChanges::Read() const {
       batch.unchanged[column] = LoadAll<ChangeBatch::Unchanged>(std::string_view(*rows.Read()));
     changes.Add(std::move(batch));
   }
-  for (const std::string& name : dropped_columns_) changes.DropColumn(name);
+  for (const auto& edit : edits_) edit(changes);
   return changes;
 }
 

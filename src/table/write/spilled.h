@@ -25,8 +25,8 @@ class SpilledChanges {
  public:
   SpilledChanges(Spill& spill, const PendingChanges& changes);
   PendingChanges Read() const;
-  // Makes Read leave out this column.
-  void DropColumn(const std::string& name) { dropped_columns_.push_back(name); }
+  // Makes Read apply `edit` to the changes, after any earlier edits.
+  void Edit(std::function<void(PendingChanges&)> edit) { edits_.push_back(std::move(edit)); }
 
  private:
   // One ChangeBatch.
@@ -39,7 +39,7 @@ class SpilledChanges {
   };
 
   std::deque<Part> parts_;
-  std::vector<std::string> dropped_columns_;
+  std::vector<std::function<void(PendingChanges&)>> edits_;
 };
 
 }  // namespace meltrun::table

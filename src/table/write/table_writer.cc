@@ -93,13 +93,27 @@ void TableWriter::DropColumn(const std::string& name, std::function<bool(const P
   }
   std::erase_if(row_.fields, [&](const Field& field) { return field.name == name; });
   pending_.DropColumn(name);
-  for (SpilledChanges& spilled : spilled_) spilled.DropColumn(name);
+  for (SpilledChanges& spilled : spilled_) spilled.Edit([name](PendingChanges& changes) { changes.DropColumn(name); });
   drops_[name] = std::move(is_done);
   StartNewTail();
 }
 
+void TableWriter::RenameColumns(const Renames& renames) {
+  if (renames.empty()) return;
+  Invariant(options_.owns_schema && !load_);
+  for (const Field& field : table_.exists() ? table_.metadata().schema().row.fields : std::vector<Field>()) {
+    const std::string name = new_names_.contains(field.id) ? new_names_[field.id] : field.name;
+    if (renames.contains(name)) new_names_[field.id] = renames.at(name);
+    if (IsDisplaced(renames, name)) new_names_.erase(field.id);
+  }
+  pending_.RenameColumns(renames);
+  for (SpilledChanges& spilled : spilled_)
+    spilled.Edit([renames](PendingChanges& changes) { changes.RenameColumns(renames); });
+  StartNewTail();
+}
+
 WriterSchema TableWriter::CurrentSchema() const {
-  WriterSchema schema{row_, key_, options_.owns_schema, options_.is_partial};
+  WriterSchema schema{row_, key_, options_.owns_schema, options_.is_partial, {}, new_names_};
   if (!table_.exists()) return schema;
   for (const auto& [name, is_done] : drops_) {
     const Field* column = table_.metadata().schema().row.Child(name);
@@ -144,8 +158,8 @@ TableMetadata TableWriter::Draft() const {
 }
 
 void TableWriter::Add(ChangeBatch batch) {
-  Invariant(!load_);
   if (batch.truncates) {
+    if (load_) load_->tasks.clear();
     spilled_.clear();
     StartNewTail();
   }
@@ -158,12 +172,20 @@ void TableWriter::Truncate() {
   truncates_ = true;
 }
 
-void TableWriter::Replace(const BatchStream& rows) {
-  Invariant(!has_pending());
+TableMetadata TableWriter::PlanFiles() {
   CreateIfCatalogMust();
-  staged_ms_ = table_.environment().clock.NowMs();
-  load_ = std::make_unique<BulkLoad>(table_.environment(), NextMetadata(), rows);
-  truncates_ = true;
+  return NextMetadata();
+}
+
+void TableWriter::Load(LoadedFiles files) {
+  Invariant(pending_.empty() && spilled_.empty() && !load_);
+  load_ = std::make_unique<LoadedFiles>(std::move(files));
+}
+
+void TableWriter::Discard() {
+  ClearPending();
+  staged_ = {};
+  deleter_.reset();
 }
 
 void TableWriter::Spill() {
@@ -211,6 +233,11 @@ void TableWriter::FindReplacedRows() {
   resolved_count_ = pending_.size();
 }
 
+void TableWriter::BuildKeyIndex() {
+  if (key_.empty() || options_.deletes != DeleteMode::kPosition || table_.current_snapshot() == nullptr) return;
+  Deleter(table_.metadata()).index().Find(CurrentTasks(table_), {});
+}
+
 void TableWriter::CreateEmpty() {
   if (table_.exists()) return;
   table::Commit(table_,
@@ -226,8 +253,9 @@ void TableWriter::CommitTogether(const std::vector<Move>& moves) {
   std::vector<Proposal> proposals;
   for (const Move& move : moves) {
     TableWriter& writer = *move.writer;
-    if (!writer.load_) writer.staged_ms_ = writer.table_.environment().clock.NowMs();
+    writer.staged_ms_ = writer.load_ ? writer.load_->staged_ms : writer.table_.environment().clock.NowMs();
     writer.CreateIfCatalogMust();
+    if (writer.load_ && !writer.pending_.empty()) writer.CreateEmpty();  // The key index needs the table.
     // A row to remove may be among those that are added, which only rounds can see.
     const bool removes_rows =
         writer.key_.empty() && std::ranges::any_of(writer.pending_.batches(),
@@ -248,20 +276,35 @@ void TableWriter::CommitTogether(const std::vector<Move>& moves) {
   table::Commit(proposals);
   for (const Move& move : moves) {
     TableWriter& writer = *move.writer;
-    writer.truncates_ = false;
-    writer.drops_.clear();
-    writer.load_.reset();
-    writer.spilled_.clear();
-    writer.pending_ = {};
-    writer.StartNewTail();
+    writer.ClearPending();
     const Staged staged = std::exchange(writer.staged_, {});
     if (writer.options_.deletes == DeleteMode::kPosition) writer.Index(staged, writer.table_.metadata());
   }
 }
 
+void TableWriter::ClearPending() {
+  truncates_ = false;
+  drops_.clear();
+  new_names_.clear();
+  load_.reset();
+  spilled_.clear();
+  pending_ = {};
+  StartNewTail();
+}
+
 TableMetadata TableWriter::NextMetadata() const {
   TableMetadata table = table_.exists() ? table_.metadata() : Draft();
-  if (options_.owns_schema || table_.exists()) CurrentSchema().ApplyTo(table);
+  const auto is_of_load = [&](const Schema& schema) {
+    const Schema& loaded = load_->written_for.schema();
+    return schema.row == loaded.row && schema.identifier_ids == loaded.identifier_ids;
+  };
+  // Files that a branch has held have their schema in the table already, perhaps with fields that main lacks.
+  if (const auto found = load_ ? std::ranges::find_if(table.schemas, is_of_load) : table.schemas.end();
+      found != table.schemas.end()) {
+    table.current_schema_id = found->id;
+  } else if (options_.owns_schema || table_.exists()) {
+    CurrentSchema().ApplyTo(table);
+  }
   if (options_.owns_schema) table.properties.erase(kKeyProperty);
   if (annotate_) annotate_(table.properties);
   if (!key_.empty() && table.schema().identifier_ids.empty()) SetKeyProperty(table, key_);
@@ -275,18 +318,24 @@ Change TableWriter::Prepare() {
     for (const FilePtr& file : files.data) change.removed.insert(file->identity());
     for (const FilePtr& file : files.deletes) change.removed.insert(file->identity());
   }
-  if (load_) {
-    if (LayoutOf(load_->table()) != LayoutOf(change.metadata))
-      throw Error(fmt::format("another process has changed the layout of {} while its rows were being written",
-                              table_.name().ToString()),
-                  "Run the command again.", ErrorKind::kOvertaken);
-    change.added = load_->Take();
-    return change;
-  }
+  if (commit_edit_) commit_edit_(change.metadata);
   is_deleting_ = false;
+  if (load_) AddLoadedFiles(change);
   StageAll(change);
   if (is_deleting_) DeleterFor(change).Finish(change);
   return change;
+}
+
+void TableWriter::AddLoadedFiles(Change& change) {
+  if (LayoutOf(load_->written_for) != LayoutOf(change.metadata))
+    throw Error(fmt::format("another process has changed the layout of {} while its rows were being written",
+                            table_.name().ToString()),
+                "Run the command again.", ErrorKind::kOvertaken);
+  for (const FileTask& task : load_->tasks) {
+    change.added.emplace_back(*task.file).first_row_id.reset();
+    for (const FilePtr& deletes : task.position_deletes) change.added.push_back(*deletes);
+  }
+  if (has_stored_rows() && (load_->replaces_keys || !load_->deleted_keys.empty())) DeleterFor(change);
 }
 
 void TableWriter::Stage(const PendingChanges& changes, Staged& staged, Change& change) {
@@ -317,7 +366,7 @@ void TableWriter::StageAll(Change& change) {
     Stage(changes, round, change);
     for (const WrittenFile& one : round.files) {
       change.transient.insert(one.file.path);
-      deleter.Include(one.file);
+      deleter.Include({std::make_shared<const DataFile>(one.file)});
     }
     Index(round, change.metadata);
     const BatchPtr& removed = round.folded->key_values;
@@ -341,7 +390,7 @@ TableWriter::FoldedPtr TableWriter::Complete(const FoldedPtr& given, const Chang
 std::vector<int64_t> TableWriter::DeleteOldRows(const FoldedChanges& folded, Change& change) {
   if (folded.keys.empty() || !has_old_rows()) return {};
   // Equality deletes do not reach the rows of their own commit.
-  if (options_.deletes == DeleteMode::kEquality && spilled_.empty()) {
+  if (options_.deletes == DeleteMode::kEquality && spilled_.empty() && !load_) {
     AddEqualityDeletes(table_.environment(), KeyNamed(change.metadata, key_), folded, change);
     return {};
   }
@@ -388,7 +437,12 @@ RowDeleter& TableWriter::Deleter(const TableMetadata& table) {
 
 RowDeleter& TableWriter::DeleterFor(const Change& change) {
   RowDeleter& deleter = Deleter(change.metadata);
-  if (!std::exchange(is_deleting_, true)) deleter.Begin(truncates_ ? std::vector<FileTask>() : CurrentTasks(table_));
+  if (std::exchange(is_deleting_, true)) return deleter;
+  deleter.Begin(truncates_ ? std::vector<FileTask>() : CurrentTasks(table_));
+  if (!load_) return deleter;
+  if (has_stored_rows()) deleter.Delete(load_->deleted_keys);
+  if (has_stored_rows() && load_->replaces_keys) deleter.DeleteKeysOf(load_->tasks);
+  for (const FileTask& task : load_->tasks) deleter.Include(task);
   return deleter;
 }
 

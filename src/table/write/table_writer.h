@@ -60,12 +60,22 @@ class TableWriter {
   // name, it is a new column. `is_done` tells from the table's properties whether another writer has already replaced
   // the column, in which case the table's column is kept.
   void DropColumn(const std::string& name, std::function<bool(const Properties&)> is_done);
+  // Renames columns, with their pending and stored values, in the next commit. The writer must own the schema, and a
+  // Reshape with the new names must follow.
+  void RenameColumns(const Renames& renames);
+  // Has every commit apply `edit` to the table's metadata, which still has the snapshot before that commit as its
+  // current one. Unlike an Annotate, it is no reason to commit.
+  void SetCommitEdit(std::function<void(iceberg::TableMetadata&)> edit) { commit_edit_ = std::move(edit); }
   void Add(ChangeBatch batch);
   // Makes the next commit remove all of the table's rows. Nothing may be pending.
   void Truncate();
-  // Writes `rows` now; the next commit replaces the table's contents with them. Nothing may be pending, and nothing may
-  // be added until that commit.
-  void Replace(const BatchStream& rows);
+  // Returns the metadata to write files for, if they are to be given to Load. It may have to create the table.
+  iceberg::TableMetadata PlanFiles();
+  // Makes the next commit add these files, and then apply the changes that are added from now on, with position
+  // deletes. Nothing may be pending but a Truncate, and the columns must not change until that commit.
+  void Load(LoadedFiles files);
+  // Forgets all that is pending, and the key index.
+  void Discard();
   // Moves the pending changes out of memory, and creates the table if it is absent. The next commit then deletes by
   // position, whatever Options::deletes says.
   void Spill();
@@ -82,6 +92,9 @@ class TableWriter {
   // Finds the rows of the table's snapshot that the pending changes replace, for the tails that are made before either
   // changes. It looks up only the keys that are new since the last call, but may first have to build the key index.
   void FindReplacedRows();
+
+  // Brings the key index up to date with the table's files, which the next upsert would otherwise have to do.
+  void BuildKeyIndex();
 
   // Creates the table without rows, unless it exists.
   void CreateEmpty();
@@ -112,6 +125,8 @@ class TableWriter {
   // Says that the pending changes have been altered, and not just added to.
   void StartNewTail();
   void CommitDrops();
+  void ClearPending();
+  void AddLoadedFiles(Change& change);
   // Makes one attempt's change for the table's current version.
   Change Prepare();
   void Stage(const PendingChanges& changes, Staged& staged, Change& change);
@@ -124,19 +139,22 @@ class TableWriter {
   // Returns the deleter, which is made anew if the key has changed. DeleterFor also calls Begin, once in each attempt.
   RowDeleter& Deleter(const iceberg::TableMetadata& table);
   RowDeleter& DeleterFor(const Change& change);
-  bool has_old_rows() const { return !spilled_.empty() || (table_.current_snapshot() != nullptr && !truncates_); }
+  bool has_old_rows() const { return load_ || !spilled_.empty() || has_stored_rows(); }
+  bool has_stored_rows() const { return table_.current_snapshot() != nullptr && !truncates_; }
 
   Table& table_;
   Options options_;
   iceberg::Type row_;
   std::vector<std::string> key_;
   Annotate annotate_;
+  std::function<void(iceberg::TableMetadata&)> commit_edit_;
   std::optional<RowDeleter> deleter_;
 
   bool truncates_ = false;
   std::map<std::string, std::function<bool(const Properties&)>> drops_;  // The `is_done` of each pending DropColumn.
-  std::unique_ptr<BulkLoad> load_;                                       // The files of a pending Replace.
-  std::deque<SpilledChanges> spilled_;                                   // These changes are older than `pending_`.
+  std::map<int, std::string> new_names_;                                 // Of the pending RenameColumns, by field id.
+  std::unique_ptr<LoadedFiles> load_;   // These rows are older than all pending changes.
+  std::deque<SpilledChanges> spilled_;  // These changes are older than `pending_`.
   PendingChanges pending_;
   Staged staged_;
   int64_t staged_ms_ = 0;

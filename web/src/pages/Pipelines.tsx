@@ -10,7 +10,7 @@ import { lagOf, State } from "../components/pipelines";
 import { Rows } from "../components/Rows";
 import { TableLink } from "../components/tables";
 import { ago, bytes, count, counted, duration, rounded } from "../format";
-import type { Pipeline, Reading } from "../types";
+import type { Pipeline, Reading, TableState } from "../types";
 
 function SampleRate({ name, rate, isOrdered }: { name: string; rate: number; isOrdered: boolean }) {
   const [typed, setTyped] = useState<number | string>(Number((100 * rate).toPrecision(10)));
@@ -88,6 +88,23 @@ function Partitions({ partitions }: Pick<Pipeline, "partitions">) {
   );
 }
 
+function HeldTables({ tables }: { tables: TableState[] }) {
+  const held = tables.filter(({ state }) => state !== "active");
+  if (held.length === 0) return null;
+  return (
+    <Rows
+      rows={held}
+      empty=""
+      columns={[
+        ["Held table", ({ table }) => table],
+        ["State", ({ state }) => state],
+        ["Copied", ({ copied_share: share }) => (share === null ? "" : `${(100 * share).toFixed(0)}%`), "right"],
+        ["Why", ({ reason, remedy }) => [reason, remedy].filter(Boolean).join(". ")],
+      ]}
+    />
+  );
+}
+
 function PipelineCard({ pipeline }: { pipeline: Pipeline }) {
   const { name, slot, last_error, last_error_at, freshness_target_seconds: target } = pipeline;
   const readings = useApi<Reading[]>("activity").data ?? [];
@@ -115,6 +132,8 @@ function PipelineCard({ pipeline }: { pipeline: Pipeline }) {
           {last_error}
         </Alert>
       )}
+      {slot?.warning && <Alert color="yellow">{slot.warning}</Alert>}
+      <HeldTables tables={pipeline.table_states} />
       {pipeline.lag_error && <Alert color="yellow">The lag is unknown: {pipeline.lag_error}</Alert>}
       {pipeline.is_own && (
         <>

@@ -1,0 +1,77 @@
+#include "connectors/mirror/replay.h"
+
+namespace meltrun::ingest::mirror {
+namespace {
+
+table::ChangeBatch UpsertsOf(const BatchPtr& rows, const std::vector<std::string>& key) {
+  std::vector<int> columns;
+  for (const std::string& name : key) columns.push_back(rows->schema()->GetFieldIndex(name));
+  table::ChangeBatch batch{.rows = rows, .old_keys = Unwrap(rows->SelectColumns(columns))->Slice(0, 0)};
+  for (int32_t row = 0; row < rows->num_rows(); ++row) batch.steps.push_back({.row = row});
+  return batch;
+}
+
+}  // namespace
+
+// An update of a row that has been read again and found may use that row, unless it changes the key. Otherwise a row
+// that is updated all the time would be read again for ever.
+bool Replay::IsUncertain(const PartialUpdate& update, Offset ranges_end) const {
+  if (update.commit < ranges_end || wanted_.contains(update.old_key)) return true;
+  const auto found = reread_.find(update.old_key);
+  return found != reread_.end() && update.commit < found->second.end &&
+         (!found->second.exists || update.key != update.old_key);
+}
+
+void Replay::Add(const ChangeQueue::Chunk& chunk, Offset ranges_end) {
+  if (chunk.end) added_until_ = chunk.end->offset;
+  if (!chunk.changes) return;
+  table::ChangeBatch batch = *chunk.changes->Read().batches().at(0);
+  std::set<int32_t> uncertain_rows;
+  for (const PartialUpdate& update : chunk.partial_updates) {
+    if (!IsUncertain(update, ranges_end)) continue;
+    uncertain_rows.insert(update.row);
+    wanted_.insert(update.key);
+  }
+  for (table::ChangeBatch::Unchanged& one : batch.unchanged | std::views::values | std::views::join)
+    one.needs_old_row &= !uncertain_rows.contains(one.row);
+  Keep(std::move(batch));
+}
+
+// A row that is not found keeps its wrong values, until the change that has removed it from the source is applied.
+Offset Replay::ReadWantedRows(SourceTable& source, const std::vector<std::string>& key) {
+  constexpr size_t kLotKeys = 1000;
+  std::erase_if(reread_, [&](const auto& one) { return one.second.end <= added_until_; });
+  while (!wanted_.empty()) {
+    const std::vector keys(std::from_range, wanted_ | std::views::take(kLotKeys));
+    const std::vector<bool> exists =
+        source.ReadRows(keys, [&](const SourceSnapshot& snapshot, const table::BatchStream& rows) {
+          reread_until_ = std::max(reread_until_, snapshot.end);
+          while (const BatchPtr batch = rows()) Keep(UpsertsOf(batch, key));
+        });
+    for (size_t i = 0; i < keys.size(); ++i) {
+      reread_[keys[i]] = {reread_until_, exists[i]};
+      wanted_.erase(keys[i]);
+    }
+  }
+  return reread_until_;
+}
+
+void Replay::Keep(table::ChangeBatch batch) {
+  filtered_ += transforms_.Apply(batch);
+  if (!batch.truncates && batch.size() == 0) return;
+  table::PendingChanges changes;
+  changes.Add(std::move(batch));
+  ready_.emplace_back(spill_, changes);
+  bytes_ += changes.bytes();
+}
+
+void Replay::MoveTo(table::TableWriter& writer, int64_t bytes_max) {
+  Invariant(wanted_.empty());
+  for (; !ready_.empty(); ready_.pop_front()) {
+    writer.Add(*ready_.front().Read().batches().at(0));
+    if (writer.pending_bytes() >= bytes_max) writer.Spill();
+  }
+  bytes_ = 0;
+}
+
+}  // namespace meltrun::ingest::mirror
