@@ -108,6 +108,18 @@ BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows) {
   return arrow::RecordBatch::Make(batch->schema(), std::ssize(rows), std::move(columns));
 }
 
+ArrayPtr TakeRowsOrNull(const arrow::Array& column, std::span<const int32_t> rows) {
+  arrow::Int32Builder indexes;
+  for (const int32_t row : rows) Check(row < 0 ? indexes.AppendNull() : indexes.Append(row));
+  return Unwrap(arrow::compute::Take(column, *Unwrap(indexes.Finish())));
+}
+
+BatchPtr WithColumn(const arrow::RecordBatch& batch, const FieldPtr& field, const ArrayPtr& values) {
+  const int index = batch.schema()->GetFieldIndex(field->name());
+  return Unwrap(index < 0 ? batch.AddColumn(batch.num_columns(), field, values)
+                          : batch.SetColumn(index, field, values));
+}
+
 BufferPtr Serialized(const arrow::RecordBatch& batch) {
   return Unwrap(arrow::ipc::SerializeRecordBatch(batch, {.use_threads = false}));
 }

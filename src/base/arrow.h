@@ -86,6 +86,11 @@ BatchPtr SliceOf(const BatchPtr& batch, int64_t first, int64_t count);
 // These copy the rows with the given indexes, in the given order. The indexes are not bounds-checked.
 ArrayPtr TakeRows(const arrow::Array& column, std::span<const int32_t> rows);
 BatchPtr TakeRows(const BatchPtr& batch, std::span<const int32_t> rows);
+// The same, but a negative index gives a null.
+ArrayPtr TakeRowsOrNull(const arrow::Array& column, std::span<const int32_t> rows);
+
+// Returns `batch` with `values` as its column of that name. A new column comes last.
+BatchPtr WithColumn(const arrow::RecordBatch& batch, const FieldPtr& field, const ArrayPtr& values);
 // These convert a batch to and from Arrow IPC bytes, for spilling. The bytes do not include the schema.
 BufferPtr Serialized(const arrow::RecordBatch& batch);
 BatchPtr Deserialized(const SchemaPtr& schema, BufferPtr bytes);

@@ -68,6 +68,12 @@ Error Error::At(std::string_view place) const {
   return placed;
 }
 
+Error Error::WithReason(std::string_view reason) const {
+  Error copy(std::string(what(), place_length_).append(reason), remedies_, kind_);
+  copy.place_length_ = place_length_;
+  return copy;
+}
+
 Error Error::As(ErrorKind kind) const {
   Error copy = *this;
   copy.kind_ = kind;

@@ -71,6 +71,9 @@ class Error : public std::runtime_error {
   Error With(Remedy remedy) const;
   Error Without(Remedy::Kind kind) const;
 
+  // A copy with another reason, at the same place.
+  Error WithReason(std::string_view reason) const;
+
   // The message without the outermost place that At has added.
   std::string_view reason() const { return std::string_view(what()).substr(place_length_); }
   ErrorKind kind() const { return kind_; }

@@ -2,11 +2,14 @@
 
 #include <absl/strings/numbers.h>
 
+#include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/properties.h"
 #include "cli/terminal.h"
 #include "connectors/registry.h"
+#include "decode/columns.h"
+#include "transform/metadata_columns.h"
 
 namespace meltrun::cli {
 namespace {
@@ -38,6 +41,78 @@ std::optional<Tiles::Options> TilesIn(const Arguments& arguments) {
   });
 }
 
+std::vector<std::string> MetadataColumnsIn(const Arguments& arguments) {
+  const std::vector<std::string> known(kMetadataColumns.begin(), kMetadataColumns.end());
+  std::vector<std::string> names = arguments.ColumnNames("--metadata-columns");
+  for (const std::string& name : names) {
+    if (!std::ranges::contains(known, name))
+      throw Error::Usage(
+          fmt::format("{}: there is no metadata column {}", arguments.LabelOf("--metadata-columns"), name),
+          SuggestAmong(name, known, "metadata columns"));
+  }
+  return names;
+}
+
+PrivacyRules PrivacyRulesIn(const Arguments& arguments) {
+  std::vector<PrivacyRules::Rule> rules;
+  for (const std::string& pattern : arguments.ColumnNames("--drop"))
+    rules.push_back({pattern, PrivacyRules::Action::kDrop});
+  for (const std::string& list : arguments.All("--mask")) {
+    for (const std::string& text : list.empty() ? std::vector{list} : SplitList(list))
+      rules.push_back(At(arguments.LabelOf("--mask"), [&] { return PrivacyRules::Rule::OfMask(text); }));
+  }
+  return {std::move(rules), arguments.Text("--mask-key", FirstVariable({"MELTRUN_MASK_KEY"}))};
+}
+
+// meltrun.toml has the entries of a table in no order, so each column is put after those that it reads.
+std::vector<ComputedColumn> ComputedColumnsIn(const Arguments& arguments) {
+  std::vector<ComputedColumn> given;
+  for (const std::string& text : arguments.All("--compute")) {
+    const ComputedColumn column = At(arguments.LabelOf("--compute"), [&] { return ComputedColumn::Parse(text); });
+    // A route's own expression comes after the pipeline's, and takes its place.
+    if (const auto earlier = FindNamed(given, column.name, &ComputedColumn::name); earlier != given.end())
+      given.erase(earlier);
+    given.push_back(column);
+  }
+  std::vector<ComputedColumn> ordered;
+  while (!given.empty()) {
+    const auto is_ready = [&](const ComputedColumn& column) {
+      return std::ranges::all_of(TopLevelNames(column.reads), [&](const std::string& name) {
+        return absl::EqualsIgnoreCase(name, column.name) ||
+               FindNamed(given, name, &ComputedColumn::name) == given.end();
+      });
+    };
+    const auto next = std::ranges::find_if(given, is_ready);
+    if (next == given.end())
+      throw Error::Usage(fmt::format("{}: column {} is computed from others that are computed from it",
+                                     arguments.LabelOf("--compute"), given[0].name),
+                         "Give one of them a new name.");
+    ordered.push_back(*next);
+    given.erase(next);
+  }
+  return ordered;
+}
+
+table::MergeRule MergeRuleIn(const Arguments& arguments, const TransformOptions& transforms) {
+  using enum table::MergeRule::Mode;
+  const std::string mode = arguments.Text("--write-mode");
+  table::MergeRule rule{.mode = mode == "history"       ? kHistory
+                                : mode == "soft-delete" ? kSoftDelete
+                                                        : kUpsert,
+                        .version_column = std::string(Unquoted(arguments.Text("--version-column"))),
+                        .metadata_columns = transforms.metadata_columns};
+  for (const ComputedColumn& column : transforms.computed) {
+    if (transforms.DependsOnMetadata({column.name})) rule.metadata_columns.push_back(column.name);
+  }
+  if (arguments.Has("--version-column") && rule.version_column.empty())
+    throw Error::Usage(arguments.LabelOf("--version-column") + " names no column");
+  if (arguments.Has("--version-column") &&
+      transforms.privacy.ActionFor(rule.version_column) != PrivacyRules::Action::kKeep)
+    throw Error::Usage(fmt::format("the version column {} cannot be dropped or masked", rule.version_column),
+                       "Later changes are compared with its stored values.");
+  return rule;
+}
+
 TransformOptions TransformsIn(const Arguments& arguments) {
   const Properties sample = arguments.Pairs("--sample", {"rate", "by"});
   TransformOptions transforms{
@@ -46,7 +121,11 @@ TransformOptions TransformsIn(const Arguments& arguments) {
       .is_sampled = arguments.Has("--sample"),
       .sample_rate = At(arguments.LabelOf("--sample"), [&] { return ParseRate(TextProperty(sample, "rate", "1")); }),
       .sample_by = NamesIn({TextProperty(sample, "by")}),
-      .tiles = TilesIn(arguments)};
+      .tiles = TilesIn(arguments),
+      .computed = ComputedColumnsIn(arguments),
+      .metadata_columns = MetadataColumnsIn(arguments),
+      .privacy = PrivacyRulesIn(arguments)};
+  transforms.merge = MergeRuleIn(arguments, transforms);
   At(arguments.LabelOf("--where"), [&] { return transforms.FilterColumns(); });
   if (transforms.tiles) transforms.select = transforms.tiles->Inputs();
   return transforms;
@@ -54,12 +133,14 @@ TransformOptions TransformsIn(const Arguments& arguments) {
 
 Route RouteIn(const Arguments& arguments, const std::string& pipeline) {
   using enum table::DeleteMode;
+  const TransformOptions transforms = TransformsIn(arguments);
   return {.table = arguments.Parsed("--table", TableTemplate::Parse).value_or(TableTemplate()),
-          .transforms = TransformsIn(arguments),
+          .transforms = transforms,
           .write = {.deletes = arguments.Choice<table::DeleteMode>("--deletes",
                                                                    {{"position", kPosition}, {"equality", kEquality}}),
                     .new_table = NewTableOf(arguments),
-                    .summary = {{"meltrun.pipeline", pipeline}}}};
+                    .summary = {{"meltrun.pipeline", pipeline}},
+                    .merge = transforms.merge}};
 }
 
 // The same command is run again and again, so options for a new table get a notice only where the table differs.
@@ -143,7 +224,18 @@ std::vector<Option> PipelineOptionList() {
           .WithDefault("1h")
           .PipelineWide(),
       Option{"--commit-rows", "N", "Commit after this many records"}.PipelineWide(),
-      {"--where", "CONDITION", "Take only rows like \"country <> 'XX'\""},
+      Option{"--write-mode", "MODE", "auto, append, upsert, soft-delete, history, or overwrite with this run's input"}
+          .WithDefault("auto"),
+      {"--version-column", "COLUMN", "The change with the highest value in it wins, whatever the order of arrival"},
+      {"--where", "CONDITION", "Take only rows that meet a SQL condition, like \"country <> 'XX'\""},
+      {"--compute", "NAME=VALUE", "Add or replace a column, like \"total=price * quantity\"; may be repeated",
+       Option::kRepeated},
+      {"--drop", "COLUMNS", "Never store these columns; * and ? are as in a shell", Option::kRepeated},
+      {"--mask", "NAME=VALUE", "Store a column's hash, null or redact it, like email=hash; may be repeated",
+       Option::kRepeated},
+      {"--mask-key", "TEXT", "The secret key of those hashes. Others can see a flag, so prefer MELTRUN_MASK_KEY"},
+      {"--metadata-columns", "COLUMNS", "Add any of _source_time, _ingested_at, _source_position and _source_table",
+       Option::kRepeated},
       {"--select", "COLUMNS", "Take only these columns, and the key", Option::kRepeated},
       {"--sample", "NAME=VALUE", "Take a share of the rows: rate=0.1, and by=COLUMNS", Option::kRepeated},
       {"--partition-by", "FIELDS", "For a new table, like \"day(ts), bucket(16, id)\""},

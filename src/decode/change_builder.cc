@@ -70,15 +70,13 @@ ChangeBuilder::ChangeBuilder(const Layout& layout, const Block& block, size_t ex
   if (upserts()) decoded_.changes.steps.reserve(expected_rows);
   const auto is_text = [](const iceberg::Field& field) { return field.type.id == iceberg::TypeId::kString; };
   checks_empty_key_ = layout.may_be_postgres && layout.dialect.has_changes() && layout.source.key.empty() &&
-                      std::ranges::all_of(key_type_.fields, is_text);
+                      std::ranges::all_of(key_type_.fields | std::views::take(layout.key.size()), is_text);
 }
 
 bool ChangeBuilder::RequireRowSchema(uint64_t hash) {
   if (layout_.known_schemas.contains(hash)) return true;
   if (layout_.outdated_schemas.contains(hash)) {
-    Unframer unframer(*layout_.schemas, /*may_fetch=*/false, block_.topic);
-    const int64_t time_ms = FactsOf(block_, *record_, layout_.with_keys, unframer).time_ms;
-    if (MayBeOutdated(layout_.source, block_, time_ms)) return false;
+    if (MayBeOutdated(layout_.source, block_, origins_.facts().time_ms)) return false;
   }
   throw LayoutMismatch(LayoutMismatch::NewSchema{hash, /*is_of_row=*/true});
 }
@@ -104,8 +102,12 @@ void ChangeBuilder::AcceptRow() {
 }
 
 void ChangeBuilder::AcceptOldKey() {
+  if (!layout_.version_inputs.empty() && old_row_ == kNone) {
+    old_row_ = static_cast<int32_t>(key_builder_->length() - 1);
+    has_doubtful_version_ = MayOldVersionBeFilledIn();
+  }
   int64_t nulls = 0;
-  for (int i = 0; i < key_builder_->num_children(); ++i) nulls += key_builder_->child(i)->null_count();
+  for (int i = 0; i < std::ssize(layout_.key); ++i) nulls += key_builder_->child(i)->null_count();
   if (std::exchange(key_nulls_, nulls) != nulls) return;
   has_filled_key_ = !is_tombstone_ && IsOldKeyFilledIn();
   if (!has_filled_key_) step_.old_key = static_cast<int32_t>(key_builder_->length() - 1);
@@ -115,13 +117,44 @@ void ChangeBuilder::AcceptOldKey() {
 // Debezium fills the other NOT NULL columns with their defaults, or else with "" or 0.
 bool ChangeBuilder::IsOldKeyFilledIn() const {
   if (checks_empty_key_) {
-    return std::ranges::all_of(std::views::iota(0, key_builder_->num_children()),
+    return std::ranges::all_of(std::views::iota(0, static_cast<int>(layout_.key.size())),
                                [&](int index) { return LastBytesOf(*key_builder_->child(index)).empty(); });
   }
   return layout_.may_be_postgres && std::ranges::any_of(layout_.unproven_key, [&](const Layout::UnprovenKey& column) {
            const std::string_view bytes = LastBytesOf(*key_builder_->child(column.index));
            return bytes == column.default_bytes || IsFiller(bytes);
          });
+}
+
+// The same for the version of the last old key. A version's default is mostly 0 or 1.
+bool ChangeBuilder::MayOldVersionBeFilledIn() const {
+  if (!layout_.may_be_postgres || !layout_.dialect.has_changes()) return false;
+  for (auto i = static_cast<int>(layout_.key.size()); i < key_builder_->num_children(); ++i) {
+    if (IsFiller(absl::StripPrefix(LastBytesOf(*key_builder_->child(i)), "\1"))) return true;
+  }
+  return false;
+}
+
+void ChangeBuilder::NoteOldVersion() {
+  const int32_t old_row = std::exchange(old_row_, kNone);
+  old_versions_.resize(key_builder_->length(), kNone);
+  if (step_.old_key == kNone || has_row()) return;
+  if (!has_doubtful_version_ || origins_.facts().has_whole_old_row) old_versions_[step_.old_key] = old_row;
+}
+
+// Whether the tombstone only follows a delete event. It has neither that event's version nor its source table, and so
+// could remove another row.
+bool ChangeBuilder::IsTombstoneOfDelete() const {
+  const bool is_of_envelopes = layout_.dialect.known_style() == RecordStyle::kEnvelope;
+  if (is_of_envelopes && (layout_.has_source_table_key || !block_.has_messages())) return true;
+  if (layout_.has_source_table_key && layout_.dialect.has_changes() &&
+      layout_.source.name.table != layout_.source.topic) {
+    throw Error("this tombstone does not say which source table its row is from",
+                "Have Debezium keep its delete events alone, with delete.tombstone.handling.mode=rewrite.",
+                ErrorKind::kUnsafe);
+  }
+  const Record* previous = record_ == block_.records.data() ? nullptr : record_ - 1;
+  return is_of_envelopes && previous != nullptr && previous->key == record_->key && !IsAbsent(previous->value);
 }
 
 // Makes the commit fail at this record with `reason` if the table has no row with the record's key, unless a later
@@ -203,7 +236,12 @@ void ChangeBuilder::Truncate() {
   if (layout_.source.is_merged) refuse("is for only one of the source tables that the table merges");
   if (!layout_.source.name.table.empty() && layout_.source.topic != block_.topic && !layout_.dialect.has_changes())
     refuse("has no order against the changes, which come in another topic");
-  decoded_.changes = {.truncates = true, .position_hashes = std::move(decoded_.changes.position_hashes)};
+  // The record is then decoded again, as the first of another batch.
+  if (layout_.keeps_old_rows && (decoded_.changes.truncates || !decoded_.changes.steps.empty()))
+    throw Error("the changes before a TRUNCATE must be kept");
+  decoded_.changes = {.truncates = true,
+                      .position_hashes = std::move(decoded_.changes.position_hashes),
+                      .truncated_at_us = origins_.time_us().value_or(0)};
 }
 
 void ChangeBuilder::EmptySourceTable(const SourceName& name) {
@@ -257,6 +295,11 @@ void ChangeBuilder::EndChange() {
     decoded_.changes.steps.push_back({std::exchange(step_.old_key, kNone)});
     RequireStoredRow(kNoDocument);
   }
+  if (!layout_.version_inputs.empty() || layout_.has_source_table_key) [[unlikely]] {
+    if (is_tombstone_ && step_.old_key != kNone && IsTombstoneOfDelete()) step_ = {};
+    NoteOldVersion();
+  }
+  if (origins_.has_columns()) origins_.FillTo(row_builder_->length(), key_builder_->length());
   if (upserts() && (step_.old_key != kNone || has_row())) decoded_.changes.steps.push_back(step_);
   step_ = {};
   deletes_ = is_tombstone_ = has_filled_key_ = lacks_document_ = false;
@@ -273,6 +316,10 @@ Decoded ChangeBuilder::Finish(size_t records) {
     columns.at(OperationColumn()) = Unwrap(operations_.Finish());
     changes.rows = arrow::RecordBatch::Make(layout_.row_schema, changes.rows->num_rows(), std::move(columns));
   }
+  for (auto i = static_cast<int>(layout_.key.size()); upserts() && i < changes.old_keys->num_columns(); ++i)
+    changes.old_keys = WithColumn(*changes.old_keys, layout_.key_schema->field(i),
+                                  TakeRowsOrNull(*changes.old_keys->column(i), old_versions_));
+  origins_.AddColumnsTo(changes);
   return std::move(decoded_);
 }
 

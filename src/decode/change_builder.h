@@ -3,6 +3,7 @@
 #include <functional>
 #include <string_view>
 
+#include "decode/change_origins.h"
 #include "decode/decoder.h"
 #include "decode/source_table.h"
 #include "decode/value_decoder.h"
@@ -36,7 +37,11 @@ class ChangeBuilder {
     return upserts() ? "r" : "u";
   }
 
-  void StartRecord(const Record& record) { record_ = &record; }
+  void StartRecord(const Record& record) {
+    record_ = &record;
+    origins_.StartRecord(record);
+  }
+  ChangeOrigins& origins() { return origins_; }
   // Throws a LayoutMismatch unless the layout has accepted the row schema with this hash for the current record.
   // Returns false if the schema is an outdated one, which must be checked again for every record.
   bool RequireRowSchema(uint64_t hash);
@@ -86,6 +91,9 @@ class ChangeBuilder {
   void Truncate();
   void SkipTombstone();
   bool IsOldKeyFilledIn() const;
+  bool MayOldVersionBeFilledIn() const;
+  bool IsTombstoneOfDelete() const;
+  void NoteOldVersion();
   void RequireStoredRow(const Error& reason);
   [[noreturn]] void RefuseDeleteWithoutKey() const;
 
@@ -98,6 +106,8 @@ class ChangeBuilder {
   ValueDecoder rows_;
   ValueDecoder keys_;
   arrow::StringBuilder operations_;
+  ChangeOrigins origins_{layout_, block_};
+  std::vector<int32_t> old_versions_;  // For each old key, the one that has its version, or kNone.
   int64_t key_nulls_ = 0;
   bool has_shard_key_ = std::ranges::contains(layout_.key, kShardColumn);
   bool checks_empty_key_ = false;   // Whether an old key of only empty strings counts as a filler.
@@ -106,6 +116,8 @@ class ChangeBuilder {
   // The state of the change that is being read.
   const Record* record_ = nullptr;
   uint64_t source_hash_ = 0;
+  int32_t old_row_ = table::ChangeBatch::kNone;  // The first of its old keys, as the message key may follow.
+  bool has_doubtful_version_ = false;
   bool has_filled_key_ = false;
   bool lacks_document_ = false;
   table::ChangeBatch::Step step_;

@@ -131,15 +131,20 @@ void Columns::CopyColumnFrom(const Columns& other, std::string_view name) {
   }
 }
 
-Columns Columns::Of(const iceberg::TableMetadata& table, bool inputs_only) {
+Columns Columns::Of(const iceberg::TableMetadata& table, bool inputs_only,
+                    const std::function<bool(const std::string&)>& is_derived) {
   Columns columns;
   if (!inputs_only) columns.row = table.schema().row;
   if (!table.properties.contains(kTraitsProperty)) return columns;
   const Json stored = VersionedProperty(table.properties, kTraitsProperty);
   At(fmt::format("the table property {}", kTraitsProperty), [&] {
     for (const auto& [name, type] : PropertiesIn(stored, "inputs")) {
-      if (!columns.row.Child(name))
-        columns.row.fields.push_back({.name = name, .type = iceberg::TypeFromJson(stored["inputs"][name])});
+      const iceberg::Field input{.name = name, .type = iceberg::TypeFromJson(stored["inputs"][name])};
+      if (columns.row.Child(name) == nullptr) {
+        columns.row.fields.push_back(input);
+      } else if (is_derived(name)) {
+        *columns.row.Child(name) = input;
+      }
     }
     LoadTraits(columns.row, "", stored.at("columns"), columns);
   });

@@ -56,8 +56,10 @@ struct Columns {
   std::map<std::string, ColumnTraits> traits_by_path;  // ChildPath makes the keys.
 
   // Loads a table's columns. A table property keeps their traits, so that every run reads values in the same way, and
-  // also the input columns that a route reads but does not store. With `inputs_only`, only the latter are loaded.
-  static Columns Of(const iceberg::TableMetadata& table, bool inputs_only);
+  // also the input columns that a route reads but does not store. With `inputs_only`, only the latter are loaded. An
+  // input takes the place of the table's column of its name if that `is_derived`.
+  static Columns Of(const iceberg::TableMetadata& table, bool inputs_only,
+                    const std::function<bool(const std::string&)>& is_derived);
   // Writes the property that Of reads. `unstored` names the input columns. Only traits that differ from `loaded` are
   // written, since another process may have stored newer ones meanwhile.
   void StoreTraits(const Columns& loaded, const std::vector<std::string>& unstored, Properties& properties) const;
@@ -93,6 +95,12 @@ bool HoldsValues(iceberg::Type type);
 // Whether `names` contains the column name `name`, ignoring letter case.
 inline bool ContainsName(const std::vector<std::string>& names, std::string_view name) {
   return FindNamed(names, name) != names.end();
+}
+
+// The top-level columns that dotted names lead into.
+inline std::vector<std::string> TopLevelNames(std::vector<std::string> names) {
+  for (std::string& name : names) name = name.substr(0, name.find('.'));
+  return names;
 }
 
 // The path of the member `name` of the field at `parent`, in lower case, like "address.city". The row's path is empty.

@@ -11,6 +11,7 @@ namespace meltrun::ingest {
 struct Decoded {
   size_t records = 0;              // How many records were decoded.
   int64_t skipped_tombstones = 0;  // Tombstones that delete nothing: they have no key, or the stream is appended.
+  int64_t filtered = 0;            // Rows that transforms have left out since.
   table::ChangeBatch changes;
 };
 

@@ -131,9 +131,13 @@ class JsonReader {
         changes_.AcceptOldKey();
       } else if (name == "op" && value.type() == json_type::string) {
         operation = value.get_string();
-      } else if (name == "source" && layout_.checks_source() && value.type() == json_type::object) {
+      } else if (name == "source" && (layout_.checks_source() || changes_.origins().wants_time()) &&
+                 value.type() == json_type::object) {
         Members(value.get_object()).ForEach([&](std::string_view member, Value& part) {
-          if (NamesSource(member, /*is_flattened=*/false)) changes_.AddSourceNamePart(member, StringOrBooleanOf(part));
+          if (layout_.checks_source() && NamesSource(member, /*is_flattened=*/false))
+            changes_.AddSourceNamePart(member, StringOrBooleanOf(part));
+          if (int64_t time_ms = 0; member == "ts_ms" && part.get(time_ms) == simdjson::SUCCESS)
+            changes_.origins().SetEventTime(time_ms);
         });
       }
     });

@@ -64,11 +64,16 @@ struct Layout {
   CsvHeader csv;                     // For Kafka messages in CSV, which have no header row.
   Dialect dialect;
 
-  bool skips_unknown_members = false;      // Set by --schema-changes ignore.
-  std::vector<std::string> table_columns;  // All of the table's columns, even those that this stream has not written.
-  bool is_partial = false;                 // Whether a column that a record lacks keeps its stored value.
-  std::vector<std::string> key;            // The columns to upsert by. If empty, rows are appended.
-  bool is_keyed = false;                   // Whether the table or --key has a key, even before `key` is set.
+  bool skips_unknown_members = false;       // Set by --schema-changes ignore.
+  std::vector<std::string> table_columns;   // All of the table's columns, even those that this stream has not written.
+  bool is_partial = false;                  // Whether a column that a record lacks keeps its stored value.
+  std::vector<std::string> key;             // The columns to upsert by. If empty, rows are appended.
+  bool is_keyed = false;                    // Whether the table or --key has a key, even before `key` is set.
+  std::vector<std::string> key_inputs;      // Those of `key` that the table's key is only computed from.
+  std::vector<std::string> version_inputs;  // The columns that a row's version is, or is computed from.
+  std::vector<std::string> metadata_columns;  // See TransformOptions::FeedMetadataColumns.
+  bool has_source_table_key = false;          // Whether kSourceTableColumn is part of the table's key.
+  bool keeps_old_rows = false;                // See table::MergeRule.
   Columns columns;
   ColumnSelection selection;
   std::shared_ptr<const Placeholder> placeholder = Placeholder::Default();
@@ -94,7 +99,7 @@ struct Layout {
   std::vector<std::string> notices;
 
   SchemaPtr row_schema;  // `columns.row` in Arrow.
-  SchemaPtr key_schema;  // The key columns in Arrow.
+  SchemaPtr key_schema;  // The key columns in Arrow, and then the version inputs.
 
   // Whether values may be Debezium's Placeholder. That includes plain rows with a key, which may be flattened events.
   bool has_placeholders() const { return dialect.has_changes() || (!key.empty() && format != InputFormat::kJson); }

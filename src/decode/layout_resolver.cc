@@ -13,6 +13,7 @@
 #include "decode/source_changes.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/data_file.h"
+#include "transform/metadata_columns.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -28,6 +29,8 @@ void RequireKey(Layout& layout) {
       throw Error(fmt::format("there is no column {} to be the key", name),
                   "Check --key. " + SuggestAmong(name, layout.columns.row.ChildNames(), "columns"));
     }
+    name = column->name;
+    if (ContainsName(layout.key_inputs, name)) continue;
     if (column->type.is_nested() || column->type.is_floating()) {
       throw Error(
           fmt::format("the key column {} would be of type {}, which cannot be a key", name, ToString(column->type)),
@@ -35,7 +38,6 @@ void RequireKey(Layout& layout) {
            Remedy::SetOption("give the column another type", "--schema",
                              name + (column->type.is_nested() ? " string" : " long"))});
     }
-    name = column->name;
     column->required = true;
   }
 }
@@ -75,6 +77,11 @@ void RequireKnownName(const CsvHeader& header, const Layout& layout) {
               ErrorKind::kUnsafe);
 }
 
+Error OtherKey(const std::vector<std::string>& stored, const std::vector<std::string>& given) {
+  return Error::Usage(fmt::format("the table's key is {}, not {}", fmt::join(stored, ", "), fmt::join(given, ", ")),
+                      "Leave out --key, or ingest into another table.");
+}
+
 // Format version 2 has no nanosecond timestamps.
 void UseMicroseconds(Type& type) {
   if (type.is_timestamp()) type.id = type.has_zone() ? iceberg::TypeId::kTimestampTz : iceberg::TypeId::kTimestamp;
@@ -110,7 +117,8 @@ void UpdateDerivedFields(Layout& layout) {
   RequireKey(layout);
   layout.selection.Bind(layout.columns, layout.key);
   Type key = Type::Struct({});
-  for (const std::string& name : layout.key) {
+  for (const std::string& name : std::array{layout.key, layout.version_inputs} | std::views::join) {
+    if (layout.key.empty() || key.Child(name) != nullptr || layout.columns.row.Child(name) == nullptr) continue;
     key.fields.push_back(*layout.columns.row.Child(name));
     key.fields.back().required = false;  // An old row may lack a key column.
   }
@@ -120,28 +128,54 @@ void UpdateDerivedFields(Layout& layout) {
 
 }  // namespace
 
+LayoutResolver::LayoutResolver(DecodeOptions options, Target target)
+    : options_(std::move(options)), target_(std::move(target)) {
+  const TransformOptions& transforms = options_.transforms;
+  const std::vector<std::string> key =
+      options_.key.empty() && options_.write_mode != WriteMode::kAppend ? target_.key : options_.key;
+  const auto is_made = [&](const std::string& name) { return transforms.Computes(name) || transforms.IsOwn(name); };
+  if (std::ranges::none_of(key, is_made)) return;
+  if (target_.is_key_fixed && !std::ranges::is_permutation(key, target_.key, absl::EqualsIgnoreCase))
+    throw OtherKey(target_.key, key);
+  table_key_ = key;
+  target_.is_key_fixed = false;
+  for (std::vector<std::string>* names : {&options_.key, &target_.key}) {
+    std::vector<std::string> inputs = TopLevelNames(transforms.InputsOf(*names));
+    names->clear();
+    std::ranges::copy_if(inputs, std::back_inserter(*names),
+                         [&](const std::string& name) { return !ContainsName(*names, name); });
+  }
+}
+
 Layout LayoutResolver::Start() const {
-  Layout layout{.format = options_.format,
-                .with_keys = options_.with_keys,
-                .schemas = options_.schemas,
-                .csv = {options_.delimiter, options_.declared.row.ChildNames(), options_.has_decimal_commas},
-                .table_columns = target_.columns.row.ChildNames(),
-                .is_partial = target_.owned.has_value(),
-                .is_keyed = !options_.key.empty() || !target_.key.empty(),
-                .columns = target_.columns,
-                .selection = ColumnSelection(options_.selection),
-                .placeholder = options_.placeholder,
-                .source = target_.source,
-                .merges_sources = options_.merges_sources};
+  Layout layout{
+      .format = options_.format,
+      .with_keys = options_.with_keys,
+      .schemas = options_.schemas,
+      .csv = {options_.delimiter, options_.declared.row.ChildNames(), options_.has_decimal_commas},
+      .table_columns = target_.columns.row.ChildNames(),
+      .is_partial = target_.owned.has_value(),
+      .is_keyed = !options_.key.empty() || !target_.key.empty(),
+      .version_inputs = TopLevelNames(options_.transforms.InputsOf({options_.transforms.merge.version_column})),
+      .metadata_columns = options_.transforms.FeedMetadataColumns(),
+      .has_source_table_key = ContainsName(table_key_, kSourceTableColumn),
+      .keeps_old_rows = options_.transforms.merge.keeps_old_rows(),
+      .columns = target_.columns,
+      .selection = ColumnSelection(options_.transforms),
+      .placeholder = options_.placeholder,
+      .source = target_.source,
+      .merges_sources = options_.merges_sources};
+  std::erase(layout.version_inputs, "");
+  for (const std::string& name : options_.key.empty() ? target_.key : options_.key) {
+    if (!table_key_.empty() && (!ContainsName(table_key_, name) || options_.transforms.Computes(name)))
+      layout.key_inputs.push_back(name);
+  }
   if (!layout.columns.row.fields.empty()) {
     layout.skips_unknown_members = options_.schema_changes == SchemaChanges::kIgnore;
     for (const std::string& name : options_.key) layout.key.push_back(PathNamed(layout.columns.row, name).name);
     if (layout.key.empty() && options_.write_mode != WriteMode::kAppend) layout.key = target_.key;
-    if (target_.is_key_fixed && !layout.key.empty() && !std::ranges::is_permutation(target_.key, layout.key)) {
-      throw Error::Usage(
-          fmt::format("the table's key is {}, not {}", fmt::join(target_.key, ", "), fmt::join(layout.key, ", ")),
-          "Leave out --key, or ingest into another table.");
-    }
+    if (target_.is_key_fixed && !layout.key.empty() && !std::ranges::is_permutation(target_.key, layout.key))
+      throw OtherKey(target_.key, layout.key);
     UpdateDerivedFields(layout);
     layout.columns.Keep([&](const std::string& name) {
       if (std::ranges::contains(layout.key, name) || layout.selection.Consults(name)) return true;
@@ -288,7 +322,9 @@ bool LayoutResolver::ApplyProbe(Layout& layout, RecordProbe probe, const Block& 
   RequireKey(layout);
   FindUnprovenKey(layout, probe);
   if (probe.has_new_row) RequireColumns(layout.selection.consulted(), layout, probe);
-  if (probe.has_new_row && creating) RequireColumns(layout.selection.selected(), layout, probe);
+  std::vector<std::string> selected = layout.selection.selected();
+  std::erase_if(selected, [&](const std::string& name) { return !layout.selection.Reads(name); });
+  if (probe.has_new_row && creating) RequireColumns(selected, layout, probe);
   return is_outdated;
 }
 
@@ -331,7 +367,9 @@ bool LayoutResolver::MergeProbedSchema(Layout& layout, const RecordProbe& probe,
 
 void LayoutResolver::DecideKey(Layout& layout, const std::vector<std::string>& message_key) const {
   layout.key = options_.key;
+  if (!table_key_.empty()) return;
   const bool upserts = options_.write_mode == WriteMode::kUpsert || layout.is_partial ||
+                       !options_.transforms.merge.is_default() ||
                        (options_.write_mode != WriteMode::kAppend && layout.dialect.has_changes());
   if (layout.key.empty() && upserts) layout.key = message_key;
   if (layout.key.empty() && upserts) {

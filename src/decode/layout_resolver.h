@@ -9,7 +9,7 @@ namespace meltrun::ingest {
 
 struct RecordProbe;
 
-// The values of --write-mode.
+// The values of --write-mode. Those that keep old rows are upserts here.
 enum class WriteMode { kAuto, kAppend, kUpsert, kOverwrite };
 
 // The user's options for decoding the records of one route.
@@ -17,10 +17,10 @@ struct DecodeOptions {
   InputFormat format = InputFormat::kAuto;
   bool with_keys = false;  // Each line of a file is a dumped Kafka record: {"key": ..., "value": ...}.
   WriteMode write_mode = WriteMode::kAuto;
-  std::vector<std::string> key;  // From --key.
+  std::vector<std::string> key;  // From --key. It may have computed columns and metadata columns.
   Columns declared;              // From --schema.
   SchemaChanges schema_changes = SchemaChanges::kEvolve;
-  ColumnSelection::Options selection;
+  TransformOptions transforms;
   char delimiter = ',';  // For Kafka messages in CSV. A file's delimiter is in its blocks.
   bool has_decimal_commas = false;
   std::shared_ptr<Schemas> schemas;
@@ -47,7 +47,10 @@ class LayoutResolver {
     SourceHistory source;
   };
 
-  LayoutResolver(DecodeOptions options, Target target) : options_(std::move(options)), target_(std::move(target)) {}
+  LayoutResolver(DecodeOptions options, Target target);
+
+  // The key that the table is to have. Empty if that is Layout::key.
+  const std::vector<std::string>& table_key() const { return table_key_; }
 
   // The layout to begin with, before any record has been read. Throws if the options contradict the table.
   Layout Start() const;
@@ -69,7 +72,8 @@ class LayoutResolver {
   void Merge(Layout& layout, Columns incoming, SchemaChanges policy) const;
 
   DecodeOptions options_;
-  Target target_;
+  Target target_;  // Its key and that of the options are replaced by the columns that they are made from.
+  std::vector<std::string> table_key_;
 };
 
 }  // namespace meltrun::ingest

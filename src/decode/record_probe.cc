@@ -289,7 +289,10 @@ RecordProbe ProbeRecord(const Layout& layout, const Block& block, uint32_t recor
     if (csv == nullptr)
       probe.schema = Columns::Described(block.rows ? iceberg::FromArrow(*block.rows->schema()) : RawRow());
     if (probe.schema && block.table)
-      probe.schema->traits_by_path = Columns::Of(*block.table, /*inputs_only=*/false).traits_by_path;
+      probe.schema->traits_by_path =
+          Columns::Of(*block.table, /*inputs_only=*/false, /*is_derived=*/[](const std::string&) {
+            return false;
+          }).traits_by_path;
   } else {
     Unframer unframer(*layout.schemas, /*may_fetch=*/true, block.topic);
     probe.facts = FactsOf(block, block.records[record], layout.with_keys, unframer);

@@ -24,15 +24,27 @@ void AddMembersOnPath(Columns& columns, const std::string& dotted_name) {
 
 }  // namespace
 
-ColumnSelection::ColumnSelection(Options options) : options_(std::move(options)) {
-  for (const std::string& name : options_.filter_columns) consulted_.push_back(name.substr(0, name.find('.')));
+ColumnSelection::ColumnSelection(const TransformOptions& transforms)
+    : selects_all_(transforms.select.empty()),
+      may_sample_by_position_(transforms.is_sampled && transforms.sample_by.empty()),
+      privacy_(transforms.privacy),
+      selected_(transforms.select),
+      computed_(std::from_range, transforms.computed | std::views::transform(&ComputedColumn::name)),
+      input_paths_(transforms.InputColumns()),
+      needed_(TopLevelNames(transforms.FilterColumns())),
+      consulted_(TopLevelNames(input_paths_)) {
+  std::erase_if(selected_,
+                [&](const std::string& name) { return transforms.IsOwn(name) || transforms.Computes(name); });
 }
 
 bool ColumnSelection::Consults(std::string_view name) const { return ContainsName(consulted_, name); }
 
+bool ColumnSelection::NeedsValueOf(std::string_view name) const { return ContainsName(needed_, name); }
+
 bool ColumnSelection::Reads(std::string_view name) const {
-  return options_.columns.empty() || ContainsName(options_.columns, name) || ContainsName(always_read_, name) ||
-         Consults(name);
+  const bool is_stored =
+      !privacy_.Drops(name) && !ContainsName(computed_, name) && (selects_all_ || ContainsName(selected_, name));
+  return is_stored || ContainsName(always_read_, name) || Consults(name);
 }
 
 void ColumnSelection::Bind(Columns& columns, const std::vector<std::string>& key) {
@@ -41,10 +53,10 @@ void ColumnSelection::Bind(Columns& columns, const std::vector<std::string>& key
   for (const iceberg::Field& field : columns.row.fields) {
     if (field.required) always_read_.push_back(field.name);
   }
-  samples_by_position_ = options_.may_sample_by_position && key.empty();
+  samples_by_position_ = may_sample_by_position_ && key.empty();
   is_bound_ = std::ranges::all_of(consulted_, [&](const std::string& name) { return columns.row.Child(name); });
   if (!is_bound_) return;
-  for (const std::string& name : options_.filter_columns) AddMembersOnPath(columns, name);
+  for (const std::string& name : input_paths_) AddMembersOnPath(columns, name);
 }
 
 }  // namespace meltrun::ingest

@@ -28,7 +28,9 @@ std::string SuccessorOf(const std::string& gone, const Layout& layout, const Rec
     const bool is_taken =
         std::ranges::contains(layout.source.former_columns, name, &SourceHistory::FormerColumn::renamed_to);
     const iceberg::Type& type = probe.schema->row.Child(name)->type;
-    if (old_column != nullptr && !is_taken && place_among(probe.columns, name, added) == place &&
+    if (is_taken || place_among(probe.columns, name, added) != place) continue;
+    if (old_column == nullptr && layout.selection.Protects(gone)) return name;  // Its type is not known.
+    if (old_column != nullptr &&
         (old_column->type.id == type.id || CanPromote(old_column->type, type) ||
          layout.columns.TraitsAt(ChildPath("", gone)).origin == ColumnTraits::Origin::kDeclared))
       return name;
@@ -124,6 +126,16 @@ TrackedColumns TrackSourceColumns(Layout& layout, const RecordProbe& probe, cons
     const std::string successor = SuccessorOf(name, layout, probe, added);
     source.former_columns.push_back({name, probe.facts.time_ms, successor});
     if (successor.empty()) continue;
+    if (layout.selection.Protects(name) && !layout.selection.Protects(successor) &&
+        layout.columns.TraitsAt(ChildPath("", successor)).origin != ColumnTraits::Origin::kDeclared) {
+      throw Error(
+          fmt::format("column {} is dropped or masked, and seems to have been renamed to column {}, which is not", name,
+                      successor),
+          fmt::format("Add a rule for {}. If it is another column, and may be stored, declare it with --schema.",
+                      successor),
+          ErrorKind::kUnsafe);
+    }
+    if (layout.columns.row.Child(name) == nullptr) continue;
     tracked.renamed.push_back(successor);
     layout.notices.push_back(
         fmt::format("column {0} has left the events, and {1} has come in its place. If it was renamed, give the older "

@@ -34,6 +34,15 @@ std::string_view WithoutFlattenedPrefix(std::string_view member) {
   return absl::StripPrefix(member.substr(2), "source_");
 }
 
+bool HasBlankMember(simdjson::ondemand::value& row) {
+  static const RE2 kBlank(R"re((?:null|false|0(?:\.0+)?|""|"AA=="|"1970-01-01[^"]*")\s*)re");
+  bool has_blank = false;
+  Members(row.get_object()).ForEach([&](std::string_view, simdjson::ondemand::value& member) {
+    has_blank |= RE2::FullMatch(member.raw_json_token(), kBlank);
+  });
+  return has_blank;
+}
+
 // Collects EventFacts from the members of one record. Each style of event names its table in other members. A plain row
 // may have columns with the same names, so the facts are only decided once all members have been visited.
 class FactSearch {
@@ -52,6 +61,9 @@ class FactSearch {
     }
     VisitMember(name, kind == json_type::string ? value.get_string().value() : std::string_view());
     if (kind == json_type::number && (name == "es" || name == "__source_ts_ms")) std::ignore = value.get(time_ms_);
+    if (is_thorough_ && kind == json_type::number && (name == "ts_ms" || name == "__ts_ms" || name == "ts"))
+      std::ignore = value.get(name == "ts" ? maxwell_time_s_ : captured_ms_);
+    if (is_thorough_ && kind == json_type::object && name == "before") has_whole_old_row_ = !HasBlankMember(value);
     if (kind == json_type::array && name == "tableChanges") {
       static const RE2 kDrop(R"("type"\s*:\s*"DROP")");
       has_dropped_table_ = RE2::PartialMatch(value.raw_json().value(), kDrop);
@@ -84,6 +96,9 @@ class FactSearch {
 
   EventFacts Found() && {
     EventFacts facts{.status = status(), .connector = std::move(connector_), .time_ms = time_ms_};
+    const bool is_maxwell = has_type_ && has_rows_ && maxwell_time_s_ > 0 && maxwell_time_s_ < INT32_MAX * 4L;
+    facts.change_time_ms = time_ms_ > 0 ? time_ms_ : is_maxwell ? maxwell_time_s_ * 1000 : captured_ms_;
+    facts.has_whole_old_row = has_whole_old_row_;
     // A snapshot starts with a DROP for each table, even if no rows are to follow.
     facts.empties_table = facts.status == EventFacts::Status::kDdl && !is_snapshot_ && FindEmptied();
     facts.has_documents = has_operation_ && (has_text_image_ || facts.connector == "mongodb");
@@ -153,7 +168,10 @@ class FactSearch {
   std::string ddl_;
   std::string database_name_;
   int64_t time_ms_ = -1;
+  int64_t captured_ms_ = -1;
+  int64_t maxwell_time_s_ = -1;
   int members_ = 0;
+  bool has_whole_old_row_ = false;
   bool is_snapshot_ = false;
   bool has_operation_ = false;
   bool has_text_image_ = false;
@@ -212,6 +230,7 @@ EventFacts FactsOf(const Block& block, const Record& record, bool with_keys, Unf
   const Searched searched = Search(block, record, with_keys && !block.has_messages(), unframer, search);
   EventFacts facts = searched == Searched::kValue ? std::move(search).Found() : EventFacts();
   if (facts.time_ms <= 0) facts.time_ms = record.timestamp_ms;
+  if (facts.change_time_ms <= 0) facts.change_time_ms = record.timestamp_ms;
   return facts;
 }
 

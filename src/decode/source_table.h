@@ -33,6 +33,9 @@ struct EventFacts {
   // Whether the record is DDL that drops or truncates `name`. The name's table may then be a comma-separated list, or
   // empty if a whole database is dropped.
   bool empties_table = false;
+  int64_t change_time_ms = -1;  // The same, but with the time at which it was captured before that of the message.
+  // Whether the event has an old row in JSON with no null, zero or empty value, so that Debezium has made up no part.
+  bool has_whole_old_row = false;
   bool has_documents = false;  // Whether the event's rows are MongoDB documents.
 };
 

@@ -1,5 +1,7 @@
 #include "decode/stencil_reader.h"
 
+#include <absl/strings/numbers.h>
+
 #include "decode/json_reader.h"
 
 namespace meltrun::ingest {
@@ -67,10 +69,14 @@ void StencilReader::BindEnvelope(Members envelope, Pattern& pattern) {
     if (name == "op") {
       if (pattern.operation || !value.is_scalar()) throw UnsupportedRecord();
       pattern.operation = pattern.stencil.AddHole(value);
-    } else if (name == "source" && layout_.checks_source() && value.type() == simdjson::ondemand::json_type::object) {
+    } else if (name == "source" && value.type() == simdjson::ondemand::json_type::object) {
       // The source table's name gets no holes, so that an event of another table is parsed and checked.
       Members(value.get_object()).ForEach([&](std::string_view member, Members::Value& part) {
-        if (!NamesSource(member, /*is_flattened=*/false)) pattern.stencil.AddHoles(part);
+        if (member == "ts_ms" && part.is_scalar() && changes_.origins().wants_time()) {
+          pattern.time = pattern.stencil.AddHole(part);
+        } else if (!layout_.checks_source() || !NamesSource(member, /*is_flattened=*/false)) {
+          pattern.stencil.AddHoles(part);
+        }
       });
     } else if (name != "before" && name != "after") {
       pattern.stencil.AddHoles(value);
@@ -120,6 +126,8 @@ bool StencilReader::Apply(const Pattern& pattern) {
     operation = changes_.FlattenedOperation(*operation, *deleted);
     if (changes_.TakesOnlyKey(*operation)) return false;
   }
+  if (int64_t time_ms = 0; pattern.time && absl::SimpleAtoi(pattern.stencil[*pattern.time].text, &time_ms))
+    changes_.origins().SetEventTime(time_ms);
   if (pattern.old_key) {
     Append(*pattern.old_key, pattern.stencil);
     changes_.AcceptOldKey();

@@ -27,11 +27,11 @@ class StencilReader {
     std::vector<Cell> members;
   };
   // A stencil, with the meaning of its holes. `operation` and `deleted` are the holes of "op" or "__op", and
-  // "__deleted".
+  // "__deleted". `time` is that of the source's "ts_ms", if it is wanted.
   struct Pattern {
     Stencil stencil;
     std::optional<Cell> row, old_row, old_key;
-    std::optional<size_t> operation, deleted;
+    std::optional<size_t> operation, deleted, time;
   };
   // Thrown for a record that no pattern can describe, such as one with a list for a column.
   struct UnsupportedRecord : std::exception {};

@@ -265,9 +265,9 @@ bool ValueDecoder::TakesPlaceholder(std::string_view text) {
 
 void ValueDecoder::LeaveUnchanged(bool is_placeholder) {
   const std::string& column = names_[0];
-  const bool is_consulted = layout_->selection.Consults(column);
+  const bool is_consulted = layout_->selection.NeedsValueOf(column);
   if (!is_placeholder && is_consulted) {
-    throw Error(fmt::format("the record leaves out column {}, by which the route chooses its rows", column),
+    throw Error(fmt::format("the record leaves out column {}, by which the route chooses or orders its rows", column),
                 "With --partial-updates, filter and sample by columns that every record has.");
   }
   if (layout_->key.empty() || is_within_struct_ || is_consulted || std::ranges::contains(layout_->key, column)) {

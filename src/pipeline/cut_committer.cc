@@ -71,7 +71,9 @@ void CutCommitter::CommitEach(const std::vector<Destination*>& tables, const std
 }
 
 void CutCommitter::Announce(Destination& destination) const {
-  if (context_.options.on_commit) context_.options.on_commit(destination.table());
+  if (!context_.options.on_commit) return;
+  context_.options.on_commit(destination.table());
+  if (destination.tombstones().exists()) context_.options.on_commit(destination.tombstones());
 }
 
 }  // namespace meltrun::ingest

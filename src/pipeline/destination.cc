@@ -3,8 +3,24 @@
 #include <ranges>
 
 #include "base/random.h"
+#include "transform/stored_transforms.h"
 
 namespace meltrun::ingest {
+namespace {
+
+// Runs work for readers that looks at stored rows, and returns whether it succeeded. Cleaning may have removed the
+// files of the snapshot, and a lost value is for the commit to report.
+bool TryReading(const std::function<void()>& work) try {
+  work();
+  return true;
+} catch (const table::LostValue&) {
+  return false;
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::kNotFound) throw;
+  return false;
+}
+
+}  // namespace
 
 Destination::Destination(Common& common, size_t route_index, const Route& route, std::unique_ptr<table::Table> table,
                          StoreState store_state)
@@ -14,6 +30,8 @@ Destination::Destination(Common& common, size_t route_index, const Route& route,
       table_(std::move(table)),
       store_state_(std::move(store_state)) {
   if (route.overwrites && table_->exists()) writer_.Truncate();
+  if (table_->exists() && !route.transforms.privacy.empty())
+    route.transforms.privacy.NoteMatched(StoredTransforms::In(table_->metadata().properties).matched_rules);
 }
 
 table::Table& Destination::table() {
@@ -26,13 +44,24 @@ PositionTracker& Destination::positions() {
   return positions_;
 }
 
+std::optional<std::string> Destination::AdoptTable(bool applies_new_rules) {
+  RequireSameTransforms(table(), route_.transforms);
+  if (!applies_new_rules || common_.is_dry_run) return std::nullopt;
+  std::optional<std::string> notice = ApplyNewRules(table(), route_.transforms);
+  if (notice) writer_.ForgetRowType();
+  return notice;
+}
+
 void Destination::SetSchema(TransformChain transforms, table::Annotate annotate) {
   FlushHeldRows();
   const RowSchema& output = transforms.output();
-  writer_.Reshape(output.row, output.key, [this, annotate = std::move(annotate)](Properties& properties) {
+  const auto annotate_all = [this, annotate = std::move(annotate), row = output.row](Properties& properties) {
     if (annotate) annotate(properties);
+    if (!route_.write.is_partial || !route_.transforms.privacy.empty())
+      StoredTransforms::Store(route_.transforms, row, properties);
     if (store_state_) store_state_(properties, is_announced_);
-  });
+  };
+  if (!common_.is_dry_run) writer_.Reshape(output.row, output.key, annotate_all);
   transforms_ = std::move(transforms);
   CountPendingBytes();
 }
@@ -43,11 +72,16 @@ void Destination::DropColumn(const std::string& name, std::function<bool(const P
 }
 
 int64_t Destination::Add(table::ChangeBatch changes) {
-  const int64_t filtered = transforms_.Apply(changes);
+  const int64_t filtered = Transform(changes);
+  AddTransformed(std::move(changes));
+  return filtered;
+}
+
+void Destination::AddTransformed(table::ChangeBatch changes) {
+  transforms_.Aggregate(changes);
   const bool removes_rows = transforms_.output().key.empty() ? changes.old_keys != nullptr : !changes.steps.empty();
   if (changes.truncates || changes.rows->num_rows() > 0 || removes_rows) writer_.Add(std::move(changes));
   CountPendingBytes();
-  return filtered;
 }
 
 void Destination::Write(const std::function<void(table::TableWriter&)>& use) {
@@ -82,7 +116,7 @@ std::optional<table::Tail> Destination::MakeTail(table::Positions more) {
   if (!writer_.has_tail()) return std::nullopt;
   table::Tail tail;
   if (has_changes()) {
-    tail = writer_.MakeTail();
+    if (!TryReading([&] { tail = writer_.MakeTail(); })) return std::nullopt;
     tail.advances = positions_.Advances(std::move(more));
     std::erase_if(tail.advances, [](const table::Advance& advance) { return IsVoucherKey(advance.source); });
   }
@@ -94,6 +128,10 @@ std::optional<table::Tail> Destination::MakeTail(table::Positions more) {
   tail.table_uuid = table_->metadata().uuid;
   if (const iceberg::Snapshot* snapshot = table_->current_snapshot()) tail.sequence_number = snapshot->sequence_number;
   return tail;
+}
+
+void Destination::FindReplacedRows() {
+  TryReading([&] { writer_.FindReplacedRows(); });
 }
 
 bool Destination::IsQuiet() const {

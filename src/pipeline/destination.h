@@ -18,6 +18,7 @@ class Destination {
   struct Common {
     PipelinesTable pipelines;
     int64_t pending_bytes = 0;  // The sum of theirs.
+    bool is_dry_run = false;    // Whether no table may be changed.
   };
 
   // `route` is the pipeline's route number `route_index`. It and `common` must outlive this. `table` need not exist
@@ -31,8 +32,14 @@ class Destination {
   // These two wait for a commit that is under way.
   table::Table& table();
   PositionTracker& positions();
+  // See table::Tombstones. No commit may be under way.
+  const table::Table& tombstones() const { return writer_.tombstones(); }
   // The same as positions().Stored(key), but it does not wait, and so may be from before a commit that is under way.
   const Json& StoredPosition(const std::string& key) const { return positions_.Stored(key); }
+
+  // Throws if the table has been written with transforms that the route contradicts. With `applies_new_rules`, it then
+  // drops or masks the stored values that the route's rules are new to, and may return a notice of that.
+  std::optional<std::string> AdoptTable(bool applies_new_rules);
 
   // Describes the changes that follow. `annotate`, which may be null, edits the table's properties in their commits.
   // Throws, and changes nothing, if the table cannot take the rows that come out of `transforms`.
@@ -44,6 +51,9 @@ class Destination {
 
   // Transforms `changes` and keeps them for the next commit. Returns how many rows were filtered out.
   int64_t Add(table::ChangeBatch changes);
+  // The two halves of Add. In place of the first, which throws for a bad row, a feed may use an equal TransformChain.
+  int64_t Transform(table::ChangeBatch& changes) { return transforms_.ApplyToRows(changes); }
+  void AddTransformed(table::ChangeBatch changes);
   // For what a feed has transformed by itself, or what needs no transforms. `use` is given the table's writer.
   void Write(const std::function<void(table::TableWriter&)>& use);
   // Asks for a commit even if no rows are added, as when only the columns or the properties have changed.
@@ -71,10 +81,10 @@ class Destination {
   bool is_announced() const { return is_announced_; }
   void MarkAnnounced() { is_announced_ = true; }
   // What a commit with the positions `more` would do now, for readers. The table must exist. Returns nothing if some of
-  // the waiting changes are no longer in memory.
+  // the waiting changes are no longer in memory, or need rows that cannot be read.
   std::optional<table::Tail> MakeTail(table::Positions more);
   // See TableWriter::FindReplacedRows.
-  void FindReplacedRows() { writer_.FindReplacedRows(); }
+  void FindReplacedRows();
 
   // Whether only positions wait, and they can be stored as quiet ranges in place of a commit.
   bool IsQuiet() const;

@@ -17,6 +17,8 @@ class DestinationSet {
                  Destination::StoreState store_state = nullptr);
 
   const std::string& pipeline() const { return pipeline_; }
+  // Keeps the destinations from changing their tables, as a new type of a column would at once.
+  void StartDryRun() { common_.is_dry_run = true; }
   // The route of that number, with the sample rate that a command has set.
   const Route& route(size_t index) const { return routes_.at(index).route; }
   // The open tables, in the order in which they were opened. Side tables are not among them.

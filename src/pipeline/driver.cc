@@ -200,6 +200,7 @@ std::string Driver::SetupScript() {
 
 std::vector<Driver::Previewed> Driver::Preview() {
   const std::unique_ptr<DestinationSet> destinations = OpenDestinations();
+  destinations->StartDryRun();
   FeedContext context{environment_, *destinations, definition_.options, /*follows=*/false, report_};
   std::vector<Previewed> tables;
   for (const auto& [destination, row] : definition_.connector->Preview(context)) {

@@ -136,14 +136,6 @@ bool ReaderLink::PublishForReaders() {
   if (!cut) return false;
 
   std::vector<Destination*> unindexed;
-  const auto find_replaced_rows = [](Destination& table) {
-    try {
-      table.FindReplacedRows();
-    } catch (const Error& error) {
-      // Cleaning may have removed the files of the snapshot. Readers then go by keys.
-      if (error.kind() != ErrorKind::kNotFound) throw;
-    }
-  };
   for (const auto& [name, readers] : publisher_->TakeReadership()) {
     Destination* table = context_.destinations.Find(name);
     if (table == nullptr || !table->table().exists() || !readers.wants_tail) continue;
@@ -157,12 +149,12 @@ bool ReaderLink::PublishForReaders() {
     if (indexed_.insert(table).second) {
       unindexed.push_back(table);
     } else {
-      find_replaced_rows(*table);
+      table->FindReplacedRows();
     }
   }
   if (!Publish(*cut, started_ms)) return false;
   // The key index may have to be built, which no reader should wait for.
-  for (Destination* table : unindexed) find_replaced_rows(*table);
+  for (Destination* table : unindexed) table->FindReplacedRows();
   return true;
 }
 

@@ -192,7 +192,7 @@ class MirrorFeed final : public ingest::Feed {
     if (change.omits_note && change.before && change.after)
       changes.partial_updates = {
           {0, reached_, {std::to_string(change.before->id)}, {std::to_string(change.after->id)}}};
-    target.Add(std::move(changes));
+    Invariant(!target.Add(std::move(changes)));
     ++context_.pending.records;
   }
 

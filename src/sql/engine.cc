@@ -2,15 +2,12 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
-#include <arrow/c/bridge.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <duckdb.hpp>
 #include <duckdb/catalog/catalog_search_path.hpp>
-#include <duckdb/common/arrow/arrow_converter.hpp>
-#include <duckdb/common/vector_operations/vector_operations.hpp>
 #include <duckdb/main/client_data.hpp>
 #include <duckdb/parser/parser.hpp>
 #include <duckdb/parser/query_node/select_node.hpp>
@@ -20,6 +17,7 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "iceberg/arrow_types.h"
+#include "sql/chunk_exporter.h"
 #include "sql/confinement.h"
 #include "sql/lake_catalog.h"
 #include "sql/sketches.h"
@@ -29,47 +27,6 @@ namespace meltrun::sql {
 namespace {
 
 using duckdb::LogicalType;
-using Id = duckdb::LogicalTypeId;
-
-bool IsWideInteger(const LogicalType& type) { return type.id() == Id::HUGEINT || type.id() == Id::UBIGINT; }
-
-// The nearest type that Iceberg has too, so that every output format can write it. Text is the last resort.
-LogicalType Portable(const LogicalType& type) {
-  if (IsWideInteger(type)) return LogicalType::DECIMAL(kDecimalPrecisionMax, 0);
-  switch (type.id()) {
-    case Id::BOOLEAN:
-    case Id::INTEGER:
-    case Id::BIGINT:
-    case Id::FLOAT:
-    case Id::DOUBLE:
-    case Id::DECIMAL:
-    case Id::DATE:
-    case Id::TIME:
-    case Id::TIMESTAMP:
-    case Id::TIMESTAMP_TZ:
-    case Id::TIMESTAMP_NS:
-    case Id::BLOB: return type;
-    case Id::SQLNULL:
-    case Id::TINYINT:
-    case Id::UTINYINT:
-    case Id::SMALLINT:
-    case Id::USMALLINT: return LogicalType::INTEGER;
-    case Id::UINTEGER: return LogicalType::BIGINT;
-    case Id::TIMESTAMP_SEC:
-    case Id::TIMESTAMP_MS: return LogicalType::TIMESTAMP;
-    case Id::LIST: return LogicalType::LIST(Portable(duckdb::ListType::GetChildType(type)));
-    case Id::ARRAY: return LogicalType::LIST(Portable(duckdb::ArrayType::GetChildType(type)));
-    case Id::MAP:
-      return LogicalType::MAP(Portable(duckdb::MapType::KeyType(type)), Portable(duckdb::MapType::ValueType(type)));
-    case Id::STRUCT: {
-      if (duckdb::StructType::IsUnnamed(type)) return LogicalType::VARCHAR;
-      auto members = duckdb::StructType::GetChildTypes(type);
-      for (auto& [name, member] : members) member = Portable(member);
-      return LogicalType::STRUCT(members);
-    }
-    default: return LogicalType::VARCHAR;
-  }
-}
 
 [[noreturn]] void Fail(const duckdb::ErrorData& error) {
   const std::string_view message = error.Message();
@@ -111,49 +68,22 @@ std::optional<ResultSet> ListTables(const duckdb::SQLStatement& statement, duckd
                    }};
 }
 
-// Passes a query's chunks on as Arrow batches of portable types.
-class ResultStream {
- public:
-  ResultStream(duckdb::ClientContext& context, duckdb::QueryResult& result)
-      : context_(context), result_(result), properties_(context.GetClientProperties()) {
-    for (const LogicalType& type : result.types) types_.push_back(Portable(type));
-    auto names = result.names;
-    duckdb::QueryResult::DeduplicateColumns(names);
-    ArrowSchema exported;
-    duckdb::ArrowConverter::ToArrowSchema(&exported, types_, names, properties_);
-    schema_ = Unwrap(arrow::ImportSchema(&exported));
+// Passes the result's chunks on as Arrow batches.
+void Stream(duckdb::ClientContext& context, duckdb::QueryResult& result,
+            const std::function<void(const ResultSet&)>& consume) {
+  auto names = result.names;
+  duckdb::QueryResult::DeduplicateColumns(names);
+  ChunkExporter exporter(context, result.types, names);
+  iceberg::Type row = exporter.RowType();
+  for (size_t i = 0; i < row.fields.size(); ++i) {
+    if (IsWideInteger(result.types[i])) row.fields[i].attributes[kWholeNumberAttribute] = true;
   }
-
-  iceberg::Type RowType() const {
-    iceberg::Type row = iceberg::FromArrow(*schema_);
-    for (size_t i = 0; i < row.fields.size(); ++i) {
-      if (IsWideInteger(result_.types[i])) row.fields[i].attributes[kWholeNumberAttribute] = true;
-    }
-    return row;
-  }
-
-  BatchPtr Next() {
-    const auto chunk = result_.Fetch();
-    if (result_.HasError()) Fail(result_.GetErrorObject());
-    if (!chunk || chunk->size() == 0) return nullptr;
-    duckdb::DataChunk portable;
-    portable.Initialize(context_, types_);
-    for (size_t i = 0; i < types_.size(); ++i) {
-      duckdb::VectorOperations::Cast(context_, chunk->data[i], portable.data[i], chunk->size());
-    }
-    portable.SetCardinality(*chunk);
-    ArrowArray exported;
-    duckdb::ArrowConverter::ToArrowArray(portable, &exported, properties_, {});
-    return Unwrap(arrow::ImportRecordBatch(&exported, schema_));
-  }
-
- private:
-  duckdb::ClientContext& context_;
-  duckdb::QueryResult& result_;
-  duckdb::ClientProperties properties_;
-  duckdb::vector<LogicalType> types_;
-  SchemaPtr schema_;
-};
+  consume({row, [&]() -> BatchPtr {
+             const auto chunk = result.Fetch();
+             if (result.HasError()) Fail(result.GetErrorObject());
+             return chunk && chunk->size() > 0 ? exporter.Export(*chunk) : nullptr;
+           }});
+}
 
 // DuckDB lets every user read the rows that it spills, so its folder goes inside one that only this user can enter.
 // Failures are ignored, as DuckDB reports them if it comes to need the folder.
@@ -256,8 +186,7 @@ void Engine::Run(const std::string& statements, const std::function<void(const R
       const auto result = pending->Execute();
       if (result->HasError()) Fail(result->GetErrorObject());
       if (result->properties.return_type != duckdb::StatementReturnType::QUERY_RESULT) continue;
-      ResultStream stream(*connection.context, *result);
-      consume({stream.RowType(), [&] { return stream.Next(); }});
+      Stream(*connection.context, *result, consume);
     }
   } catch (const duckdb::Exception& exception) {
     Fail(duckdb::ErrorData(exception));

@@ -84,11 +84,16 @@ std::vector<std::string> FindAbsentFiles(const Table& table) {
   return faults;
 }
 
-RowSupply CurrentRows(const Table& table, const iceberg::Type& columns) {
-  return [&table, columns](const std::function<void(const BatchPtr&)>& consume) {
-    Scan(table, CurrentTasks(table), {.columns = columns, .decodes_ahead = true}).ForEach([&](const FileRows& rows) {
-      consume(rows.LiveRows());
-    });
+RowSupply RowsOf(const Table& table, std::vector<FileTask> tasks, Scan::Options options) {
+  options.decodes_ahead = true;
+  return [&table, tasks = std::move(tasks), options](const std::function<void(const BatchPtr&)>& consume) {
+    Scan(table, tasks, options).ForEach([&](const FileRows& rows) { consume(rows.LiveRows()); });
+  };
+}
+
+RowSupply CurrentRows(const Table& table, const iceberg::Type& columns, const Filter& filter) {
+  return [&table, columns, filter](const std::function<void(const BatchPtr&)>& consume) {
+    RowsOf(table, CurrentTasks(table), {columns, filter})(consume);
   };
 }
 
@@ -100,12 +105,13 @@ Comparison::Comparison(const Table& table, std::vector<std::string> key, const R
   const size_t bucket_count = std::clamp<int64_t>(memory_bytes / (16 * kKiB), 16, 4096);
   Buckets<Entry> buckets(bucket_count, memory_bytes, environment.spill_folder);
   const auto add = [&](bool is_ours, const BatchPtr& batch) {
-    (is_ours ? our_rows_ : their_rows_) += batch->num_rows();
+    int64_t& count = is_ours ? our_rows_ : their_rows_;
+    const uint64_t first = std::exchange(count, count + batch->num_rows());
     if (key_.empty() && !theirs) return;
     const std::vector<Key> keys = KeysOf(KeyColumnsOf(batch)->columns());
     const std::vector<Key> rows = theirs && !key_.empty() ? KeysOf(batch->columns()) : keys;
     for (size_t i = 0; i < keys.size(); ++i)
-      buckets.Add(absl::HashOf(keys[i]) % bucket_count, {keys[i], rows[i], is_ours});
+      buckets.Add(absl::HashOf(keys[i]) % bucket_count, {keys[i], rows[i], is_ours, first + i});
   };
   if (theirs) theirs(std::bind_front(add, false));
   ours(std::bind_front(add, true));
@@ -134,8 +140,13 @@ void Comparison::Judge(std::span<const Entry> same_key, bool has_theirs, bool is
       if (faults_.size() < kFaultsMax) faults_.insert(fault);
     }
   };
-  const int64_t ours = std::ranges::count(same_key, true, &Entry::is_ours);
+  const int64_t ours = std::ranges::count_if(same_key, [](const Entry& entry) { return entry.is_ours; });
   const int64_t theirs = std::ssize(same_key) - ours;
+  for (const Entry& entry : same_key) {
+    if (key_.empty() || !has_theirs) break;
+    if (entry.is_ours && theirs == 0) our_extra_rows_.add(uint64_t{entry.number});
+    if (!entry.is_ours && (ours == 0 || fault.ours != fault.theirs)) their_new_rows_.add(uint64_t{entry.number});
+  }
   if (!key_.empty() && ours > 1) return note(kDuplicated, 1);
   if (!has_theirs) return;
   if (!is_subset) note(kMissing, theirs - ours);

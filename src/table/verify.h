@@ -6,6 +6,7 @@
 #include <set>
 
 #include "table/keys.h"
+#include "table/read/scan.h"
 #include "table/table.h"
 
 namespace meltrun::table {
@@ -19,8 +20,11 @@ std::vector<std::string> FindWrongStatistics(const Table& table);
 
 // A source of rows that can be read repeatedly: each call passes all of its batches to `consume`.
 using RowSupply = std::function<void(const std::function<void(const BatchPtr&)>& consume)>;
+// Supplies the live rows of some files, each time in the same order. `table` must outlive the result.
+RowSupply RowsOf(const Table& table, std::vector<FileTask> tasks, Scan::Options options);
+
 // Supplies the live rows of the table's current snapshot. `table` must outlive the result.
-RowSupply CurrentRows(const Table& table, const iceberg::Type& columns);
+RowSupply CurrentRows(const Table& table, const iceberg::Type& columns, const Filter& filter = {});
 
 // Compares a table's rows ("ours") with those of a reference ("theirs"), and finds duplicate keys. It works on 128-bit
 // hashes, which spill to disk if they outgrow memory.
@@ -49,6 +53,11 @@ class Comparison {
   const std::map<Kind, int64_t>& counts() const { return counts_; }
   // The first kFaultsMax faults found. counts() includes all faults.
   const std::multiset<Fault>& faults() const { return faults_; }
+  // With a key: all of our rows whose keys they lack, and all of theirs that we lack or have with other values. Rows
+  // are numbered from 0 as they were supplied.
+  const iceberg::Bitmap& our_extra_rows() const { return our_extra_rows_; }
+  const iceberg::Bitmap& their_new_rows() const { return their_new_rows_; }
+
   // Drops the faults that `earlier` did not find too, except duplicates, and returns how many were dropped. Drops none
   // if `earlier` reached kFaultsMax.
   int64_t KeepThoseOf(const Comparison& earlier);
@@ -59,7 +68,8 @@ class Comparison {
   struct Entry {
     Key key;
     Key row;
-    bool is_ours;
+    bool is_ours : 1;
+    uint64_t number : 63;
 
     auto operator<=>(const Entry&) const = default;
   };
@@ -73,6 +83,8 @@ class Comparison {
   int64_t their_rows_ = 0;
   std::map<Kind, int64_t> counts_;
   std::multiset<Fault> faults_;
+  iceberg::Bitmap our_extra_rows_;
+  iceberg::Bitmap their_new_rows_;
 };
 
 }  // namespace meltrun::table

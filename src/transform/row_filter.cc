@@ -13,7 +13,7 @@ std::vector<int32_t> RowFilter::KeptRows(const arrow::RecordBatch& rows,
 
 int64_t RowFilter::Apply(table::ChangeBatch& changes) {
   // Without a key, the rows to remove are whole. The table has only those that passed the filter.
-  if (key_.empty() && changes.old_keys) {
+  if (!has_key_ && changes.old_keys) {
     const std::vector<int32_t> removed = KeptRows(*changes.old_keys, {});
     changes.old_keys = removed.empty() ? nullptr : TakeRows(changes.old_keys, removed);
   }
@@ -48,8 +48,8 @@ void RowFilter::RewriteSteps(table::ChangeBatch& changes, const arrow::RecordBat
     std::erase_if(rows, [](const auto& one) { return one.row == kNone; });
   }
   arrow::ArrayVector keys;
-  for (const std::string& name : key_) keys.push_back(TakeRows(*all.GetColumnByName(name), deleted));
   const SchemaPtr schema = changes.old_keys->schema();
+  for (const std::string& name : schema->field_names()) keys.push_back(TakeRows(*all.GetColumnByName(name), deleted));
   changes.old_keys =
       Concatenate(schema, {changes.old_keys, arrow::RecordBatch::Make(schema, std::ssize(deleted), keys)});
 }

@@ -12,7 +12,7 @@ namespace meltrun::ingest {
 // A feed must give the true value of every column that a filter reads, and never mark it as unchanged.
 class RowFilter : public TransformStage {
  public:
-  explicit RowFilter(const RowSchema& input) : key_(input.key) {}
+  explicit RowFilter(const RowSchema& input) : has_key_(!input.key.empty()) {}
 
   int64_t Apply(table::ChangeBatch& changes) final;
 
@@ -24,7 +24,7 @@ class RowFilter : public TransformStage {
   std::vector<int32_t> KeptRows(const arrow::RecordBatch& rows, std::span<const uint64_t> position_hashes) const;
   void RewriteSteps(table::ChangeBatch& changes, const arrow::RecordBatch& all, std::span<const int32_t> kept) const;
 
-  const std::vector<std::string> key_;
+  const bool has_key_;
 };
 
 }  // namespace meltrun::ingest

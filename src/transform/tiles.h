@@ -47,9 +47,10 @@ class Tiles final : public TransformStage {
 
   // Moves the rows of `changes` into the tiles.
   int64_t Apply(table::ChangeBatch& changes) override;
-  BatchPtr HeldRows() const override;
-  void ForgetHeldRows() override;
-  int64_t held_bytes() const override { return bytes_; }
+  // The tiles so far, or null. They are held until a commit.
+  BatchPtr HeldRows() const;
+  void ForgetHeldRows();
+  int64_t held_bytes() const { return bytes_; }
 
  private:
   struct Column {

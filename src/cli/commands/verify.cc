@@ -5,6 +5,7 @@
 #include "connectors/registry.h"
 #include "live/directory.h"
 #include "table/write/table_writer.h"
+#include "transform/stored_transforms.h"
 
 namespace meltrun::cli {
 namespace {
@@ -96,9 +97,10 @@ class Verification {
   bool Compare(ingest::ReferenceTable& source) {
     const auto is_behind = source.Freeze();
     const int schema_id = table_.metadata().current_schema_id;
-    const table::RowSupply ours = CurrentRows(table_, source.columns());
+    const table::RowSupply ours = CurrentRows(table_, source.columns(), CurrentRowsFilter());
     const auto compare = [&] {
-      return Comparison(table_, KeyAmong(source.columns()), ours, source.rows(), source.is_filtered());
+      return Comparison(table_, KeyAmong(source.columns(), /*is_of_source=*/true), ours, source.rows(),
+                        source.is_filtered());
     };
     Comparison comparison = compare();
     // A row that was only on its way does not differ in the same way once the table has passed that moment.
@@ -139,8 +141,16 @@ class Verification {
     return false;
   }
 
-  std::vector<std::string> KeyAmong(const iceberg::Type& columns) const {
-    const std::vector<std::string> key = table::KeyColumns(table_.metadata());
+  // Leaves out the rows that are deleted or replaced, in a table that keeps those.
+  table::Filter CurrentRowsFilter() const {
+    const table::MergeRule rule{ingest::StoredTransforms::In(table_.metadata().properties).mode};
+    const iceberg::Type& row = table_.metadata().schema().row;
+    return rule.keeps_old_rows() ? table::Filter::On(row, IsCurrentRow(rule, row)) : table::Filter();
+  }
+
+  std::vector<std::string> KeyAmong(const iceberg::Type& columns, bool is_of_source = false) const {
+    std::vector<std::string> key = table::KeyColumns(table_.metadata());
+    if (is_of_source && columns.Child(table::kValidToColumn) == nullptr) std::erase(key, table::kValidToColumn);
     const bool has_all =
         std::ranges::all_of(key, [&](const std::string& name) { return columns.Child(name) != nullptr; });
     return has_all ? key : std::vector<std::string>();

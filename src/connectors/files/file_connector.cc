@@ -12,7 +12,7 @@ bool ReadsColumn(const RecordRoute& route, std::string_view name) {
   // A key that only the table knows may be any column.
   const bool has_unknown_key =
       route.decode.key.empty() && !route.transforms.tiles && route.decode.write_mode != WriteMode::kAppend;
-  return has_unknown_key || ColumnSelection(route.decode.selection).Reads(name) ||
+  return has_unknown_key || ColumnSelection(route.decode.transforms).Reads(name) ||
          FindNamed(route.decode.key, name) != route.decode.key.end();
 }
 

@@ -8,6 +8,16 @@
 #include "table/read/scan.h"
 
 namespace meltrun::ingest::mirror {
+namespace {
+
+std::vector<std::string> ComparedColumns(const TransformOptions& transforms, const iceberg::Type& row) {
+  std::vector<std::string> names = row.ChildNames();
+  std::erase_if(
+      names, [&](const std::string& name) { return transforms.IsOwn(name) || transforms.DependsOnMetadata({name}); });
+  return names;
+}
+
+}  // namespace
 
 RangeAudit::RangeAudit(Destination& destination, RowSchema input, std::shared_ptr<SourceTable> source, Ranges ranges,
                        const table::PendingChanges& pending)
@@ -15,7 +25,8 @@ RangeAudit::RangeAudit(Destination& destination, RowSchema input, std::shared_pt
       transforms_(destination.route().transforms),
       input_(std::move(input)),
       source_(std::move(source)),
-      key_(input_.key.empty() ? table_.metadata().schema().row : table::KeyNamed(table_.metadata(), input_.key)),
+      compared_(table::KeyNamed(table_.metadata(), ComparedColumns(transforms_, destination.row()))),
+      key_(input_.key.empty() ? compared_ : table::KeyNamed(table_.metadata(), input_.key)),
       outcome_{.later_ranges = std::move(ranges)} {
   for (const table::ChangesPtr& changes : pending.batches()) Note(*changes);
 }
@@ -80,21 +91,26 @@ void RangeAudit::Compare(const SourceTable::ComparableRange& range) {
   const auto theirs = [&](const Consume& consume) {
     const int64_t start_ms = clock.NowMs();
     TransformChain transforms(transforms_, input_);
+    const iceberg::Projection to_compared(transforms.output().row, compared_, iceberg::Projection::Match::kByName);
     source_->ReadRange(range.range, [&](const SourceSnapshot& snapshot, const table::BatchStream& rows) {
       end_ = snapshot.end;
-      for (table::ChangeBatch changes; (changes.rows = rows()); consume(changes.rows)) {
-        if (collated) collated->NoteSourceRows(*changes.rows);
+      while (const BatchPtr batch = rows()) {
+        if (collated) collated->NoteSourceRows(*batch);
+        table::ChangeBatch changes{.rows = batch};
         transforms.Apply(changes);
+        consume(to_compared(*changes.rows));
       }
     });
     outcome_.source_time = Millis(clock.NowMs() - start_ms);
   };
   const auto ours = [&](const Consume& consume) {
-    const iceberg::Predicate filter = collated                  ? collated->Bounds(row)
-                                      : range.condition.empty() ? iceberg::Predicate()
-                                                                : ParsePredicate(range.condition, row);
+    iceberg::Predicate filter = collated                  ? collated->Bounds(row)
+                                : range.condition.empty() ? iceberg::Predicate()
+                                                          : ParsePredicate(range.condition, row);
+    if (transforms_.merge.keeps_old_rows())
+      filter = iceberg::Predicate::Join(iceberg::Predicate::Op::kAnd, {filter, IsCurrentRow(transforms_.merge, row)});
     const auto tasks = PairWithDeletes(table_, ListFiles(table_, table_.current_snapshot(), filter, row));
-    table::Scan(table_, tasks, {row, table::Filter::On(row, filter)}).ForEach([&](const table::FileRows& rows) {
+    table::Scan(table_, tasks, {compared_, table::Filter::On(row, filter)}).ForEach([&](const table::FileRows& rows) {
       if (is_abandoned_) throw Interrupted("the audit was cancelled");
       consume(collated ? collated->RowsWithin(rows.LiveRows()) : rows.LiveRows());
     });

@@ -30,7 +30,7 @@ class RangeAudit {
              const table::PendingChanges& pending);
 
   void Run();
-  // Must be given every later change of the table.
+  // Must be given every later change of the table, after its transforms.
   void Note(const table::ChangeBatch& changes);
   // Says that the comparison can prove nothing, as after a change of the table's columns.
   void Abandon();
@@ -45,7 +45,8 @@ class RangeAudit {
   const TransformOptions& transforms_;
   const RowSchema input_;
   const std::shared_ptr<SourceTable> source_;
-  const iceberg::Type key_;  // The key's columns, or all columns of a table without a key.
+  const iceberg::Type compared_;  // The table's columns that follow from the source's row alone.
+  const iceberg::Type key_;       // The key's columns, or all compared ones of a table without a key.
   absl::flat_hash_set<table::Key> changed_keys_;
   std::atomic<bool> is_abandoned_ = false;
 

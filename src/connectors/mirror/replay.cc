@@ -1,14 +1,16 @@
 #include "connectors/mirror/replay.h"
 
+#include "transform/metadata_columns.h"
+
 namespace meltrun::ingest::mirror {
 namespace {
 
-table::ChangeBatch UpsertsOf(const BatchPtr& rows, const std::vector<std::string>& key) {
-  std::vector<int> columns;
-  for (const std::string& name : key) columns.push_back(rows->schema()->GetFieldIndex(name));
-  table::ChangeBatch batch{.rows = rows, .old_keys = Unwrap(rows->SelectColumns(columns))->Slice(0, 0)};
-  for (int32_t row = 0; row < rows->num_rows(); ++row) batch.steps.push_back({.row = row});
-  return batch;
+// The old keys of a feed's changes have the metadata columns too.
+table::ChangeBatch UpsertsOf(const BatchPtr& rows, std::vector<std::string> key) {
+  for (const std::string_view name : kMetadataColumns) {
+    if (rows->GetColumnByName(std::string(name)) && !std::ranges::contains(key, name)) key.emplace_back(name);
+  }
+  return table::ChangeBatch::Upserts(rows, key);
 }
 
 }  // namespace
@@ -57,7 +59,12 @@ Offset Replay::ReadWantedRows(SourceTable& source, const std::vector<std::string
 }
 
 void Replay::Keep(table::ChangeBatch batch) {
-  filtered_ += transforms_.Apply(batch);
+  try {
+    filtered_ += transforms_.Apply(batch);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kInternal) throw;
+    throw CopyAgain(error.what());  // That fails only if the source still has the bad row.
+  }
   if (!batch.truncates && batch.size() == 0) return;
   table::PendingChanges changes;
   changes.Add(std::move(batch));

@@ -56,6 +56,7 @@ struct SourceSnapshot {
   Offset end = 0;  // Every transaction that it sees has committed before this.
   // Exact when a table without a key is read. Otherwise it may also be false for a transaction that is seen.
   std::function<bool(const Transaction&)> sees;
+  int64_t time_us = 0;  // When it was taken, by the source's clock.
 };
 
 // Thrown by a read that has given way to the application, or has failed for another transient reason.
@@ -73,8 +74,8 @@ inline Interrupted OpenWriters() {
                      "They are among the source's open transactions.");
 }
 
-// One table of the source, with fixed columns. Several threads use it at once. Every call is a short transaction of its
-// own, and may throw Interrupted.
+// One table of the source, with fixed columns and then its route's TransformOptions::FeedMetadataColumns. Several
+// threads use it at once. Every call is a short transaction of its own, and may throw Interrupted.
 class SourceTable {
  public:
   // Must read `rows` to their end.

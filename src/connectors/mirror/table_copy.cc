@@ -1,7 +1,10 @@
 #include "connectors/mirror/table_copy.h"
 
 #include "catalog/metering.h"
+#include "iceberg/evolution.h"
 #include "pipeline/commit_loop.h"
+#include "table/write/replace_rows.h"
+#include "transform/metadata_columns.h"
 
 namespace meltrun::ingest::mirror {
 namespace {
@@ -20,6 +23,23 @@ constexpr int kBacklogRoundsMax = 3;
 // How long the source keeps its log for a copy from the table's own files, so that a restart need not read the source.
 constexpr int64_t kRewriteLogMs = 900'000;
 constexpr int64_t kPauseMinMs = 25;
+
+// Old rows could not be told apart by another key.
+std::optional<Error> ObjectionToKey(const table::Table& table, const TransformChain& transforms,
+                                    const table::Renames& renames) {
+  std::vector<std::string> stored = table::KeyColumns(table.metadata());
+  std::erase(stored, table::kValidToColumn);
+  const RowSchema& output = transforms.output();
+  const auto stays = [&](const std::string& name) {
+    const std::string now = table::NameAfter(renames, name);
+    return std::ranges::contains(output.key, now) &&
+           CanWiden(table.metadata().schema().row.Child(name)->type, output.row.Child(now)->type);
+  };
+  if (stored.size() == output.key.size() && std::ranges::all_of(stored, stays)) return std::nullopt;
+  return Error("its source has another key now, or one of another type, and it keeps old rows by the former one",
+               "To keep those and start anew, give the table another name with meltrun table rename.",
+               ErrorKind::kUnsafe);
+}
 
 // Each read has its own buffers for the file that it writes.
 table::Environment EnvironmentOfReads(table::Environment environment, const CopySizes& sizes) {
@@ -40,9 +60,13 @@ TableCopy::TableCopy(const FeedContext& context, Destination& destination, RowSc
       input_(std::move(input)),
       plan_(std::move(plan)),
       sizes_(sizes),
+      is_merged_(route_.write.merge.keeps_old_rows() && destination.table().current_snapshot() != nullptr),
+      objection_(is_merged_ ? ObjectionToKey(destination.table(), {route_.transforms, input_}, plan_.renames)
+                            : std::nullopt),
       branch_(destination.table(), plan_.resumes.has_value(), std::bind_front(&TableCopy::Annotate, this)),
       replay_(*environment_.spill, {route_.transforms, input_}),
-      checkpoint_(plan_.resumes.value_or(Checkpoint{.applied = plan_.start, .can_resume = !is_one_read_})),
+      checkpoint_(
+          plan_.resumes.value_or(Checkpoint{.applied = plan_.start, .can_resume = !is_one_read_ && !hides_key_})),
       stored_checkpoint_(plan_.resumes ? plan_.resumes->ToJson() : Json()),
       checkpoint_due_ms_(start_ms_ + kCheckpointMs),
       ranges_end_(checkpoint_.read_until),
@@ -207,17 +231,19 @@ void TableCopy::Apply(const std::deque<ChangeQueue::Chunk>& chunks, Offset range
 }
 
 void TableCopy::Plan() {
+  if (objection_) throw Error(*objection_);
   if (!plan_.resumes && !plan_.source->HaveWritersEnded()) throw OpenWriters();
   const std::vector<KeyRange> ranges = PlanRanges();
 
   table::TableWriter::Options options = route_.write;
   options.deletes = table::DeleteMode::kPosition;
+  options.merge = {};
   options.summary = {{kStagedSummaryKey, "true"}};
   auto writer = std::make_unique<table::TableWriter>(branch_.table(), options);
   const RowSchema output = TransformChain(route_.transforms, input_).output();
   writer->RenameColumns(plan_.renames);
   // Only a commit that creates the table stores these.
-  writer->Reshape(output.row, output.key, [this](Properties& properties) {
+  writer->Reshape(output.row, route_.write.merge.RowKey(output.key), [this](Properties& properties) {
     if (plan_.describe) plan_.describe(properties);
     if (store_state_) store_state_(properties, /*is_announced=*/false);
   });
@@ -279,6 +305,7 @@ void TableCopy::Read(RangeRef range) {
     {
       const std::scoped_lock lock(mutex_);
       range->snapshot = snapshot;
+      read_time_us_ = std::max(read_time_us_, snapshot.time_us);
       if (is_one_read_) only_snapshot_ = snapshot;
     }
     // The only read of a table may take days, so its files are committed in pieces.
@@ -286,9 +313,9 @@ void TableCopy::Read(RangeRef range) {
       int64_t bytes = 0;
       Write(
           [&]() -> BatchPtr {
-            for (table::ChangeBatch changes; !is_one_read_ || bytes < sizes_.range_bytes_max;) {
+            while (!is_one_read_ || bytes < sizes_.range_bytes_max) {
               if (is_cancelled_) throw Interrupted("the copy was cancelled");
-              changes.rows = rows();
+              table::ChangeBatch changes{.rows = rows()};
               has_more = changes.rows != nullptr;
               if (!has_more) break;
               bytes += BytesOf(*changes.rows);
@@ -352,7 +379,7 @@ void TableCopy::CommitToBranch(std::vector<Written> written, std::vector<KeyRang
   writer_->Load(std::move(loaded));
   checkpoint_.has_changes |= !replay_.empty();
   replay_.MoveTo(*writer_, PendingBytesMax(environment_) / 2);
-  checkpoint_.remaining = std::move(remaining);
+  if (!hides_key_) checkpoint_.remaining = std::move(remaining);
   if (plan_.describe) plan_.describe(checkpoint_.description);
   const Json checkpoint = checkpoint_.ToJson();
   writer_->Commit({{Checkpoint::kKey, stored_checkpoint_, checkpoint}});
@@ -461,8 +488,15 @@ bool TableCopy::HandOver(Offset reached, Destination& destination, const std::fu
   destination.Write([&](table::TableWriter& writer) { writer.RenameColumns(plan_.renames); });
   set_schema();
   destination.Write([&](table::TableWriter& writer) {
-    if (!plan_.repair) writer.Truncate();
-    writer.Load(std::move(loaded));
+    if (is_merged_) {
+      ReplaceCurrentRows(destination.table(), writer, route_.write.merge, input_.key, loaded,
+                         read_time_us_ != 0 ? read_time_us_ : NowUs());
+      for (const table::FileTask& task : is_staged_ ? std::vector<table::FileTask>() : loaded.tasks)
+        environment_.store.Delete(task.file->path);
+    } else {
+      if (!plan_.repair) writer.Truncate();
+      writer.Load(std::move(loaded));
+    }
     replay_.MoveTo(writer, PendingBytesMax(environment_) / 2);
   });
   return true;

@@ -81,8 +81,8 @@ class TableCopy : public std::enable_shared_from_this<TableCopy> {
   // Gives `destination` the rows and the changes, for its next commit. `set_schema` is called first. Returns false, and
   // does nothing, if the copy is not ready.
   bool HandOver(Offset reached, Destination& destination, const std::function<void()>& set_schema);
-  // After HandOver: the snapshot of the staging branch that has those rows, if there is one.
-  std::optional<int64_t> staged_snapshot_id() const { return branch_.snapshot_id(); }
+  // After HandOver: the snapshot of the staging branch that has those rows, if the table has been given its files.
+  std::optional<int64_t> staged_snapshot_id() const { return is_merged_ ? std::nullopt : branch_.snapshot_id(); }
 
   void Cancel();
   // Whether no job is running.
@@ -136,6 +136,12 @@ class TableCopy : public std::enable_shared_from_this<TableCopy> {
   const CopyPlan plan_;
   const CopySizes sizes_;
   const bool is_one_read_ = input_.key.empty() || plan_.has_final_rows;
+  // Whether the key is hashed. The bounds of ranges are then not stored, and the copy cannot resume.
+  const bool hides_key_ =
+      std::ranges::any_of(input_.key, [&](const std::string& name) { return route_.transforms.Derives(name); });
+  // Whether the copy is applied as changes to the table's rows, as the table keeps old ones.
+  const bool is_merged_;
+  const std::optional<Error> objection_;  // Why that cannot be done.
   const int64_t start_ms_ = NowMs();
   std::atomic<bool> is_cancelled_ = false;
   std::atomic<bool> has_created_table_ = false;
@@ -174,6 +180,7 @@ class TableCopy : public std::enable_shared_from_this<TableCopy> {
   int64_t done_bytes_ = 0;
   int64_t resumed_bytes_ = 0;
   int64_t rows_ = 0;
+  int64_t read_time_us_ = 0;  // The source's time of the last read.
   Report uncounted_;
 };
 

@@ -40,14 +40,14 @@ void Target::Stop(const Error& fault) {
 }
 
 void Target::NoteFault(const Error& fault, std::string stored_reason) {
-  fault_ = fault;
+  fault_ = stored_reason == fault.what() ? fault : destination_.route().transforms.privacy.Showable(fault);
   fault_reason_ = std::move(stored_reason);
   if (!shared_.context.follows) return;  // The run ends with this error.
   shared_.NotifyOnce(fmt::format("{} {}: {}", destination_.name().ToString(),
                                  destination_.table().current_snapshot()
                                      ? "stays as it is for now, while the other tables go on"
                                      : "is not mirrored yet",
-                                 fault.Explanation(". ")));
+                                 fault_->Explanation(". ")));
 }
 
 std::optional<Hold> Target::hold() const {
@@ -117,11 +117,20 @@ void Target::MarkChanged() {
   if (state_ == State::kStreaming) destination_.MarkChanged();
 }
 
-void Target::Add(StreamChanges changes) {
-  if (state_ == State::kCopying) return copy_->Add(std::move(changes));
-  if (state_ != State::kStreaming) return;
+std::optional<Error> Target::Add(StreamChanges changes) {
+  if (state_ != State::kStreaming) {
+    if (state_ == State::kCopying) copy_->Add(std::move(changes));
+    return std::nullopt;
+  }
+  try {
+    shared_.context.pending.filtered += destination_.Transform(changes.batch);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kInternal) throw;
+    return error;
+  }
   if (audit_) audit_->Note(changes.batch);
-  shared_.context.pending.filtered += destination_.Add(std::move(changes.batch));
+  destination_.AddTransformed(std::move(changes.batch));
+  return std::nullopt;
 }
 
 void Target::PollCopy(const Position& reached) {
@@ -154,7 +163,11 @@ void Target::PollCopy(const Position& reached) {
 }
 
 void Target::TryPublish(Offset reached) {
-  if (state_ != State::kCopying || !copy_->HandOver(reached, destination_, [&] { ApplySchema(); })) return;
+  try {
+    if (state_ != State::kCopying || !copy_->HandOver(reached, destination_, [&] { ApplySchema(); })) return;
+  } catch (const CopyAgain&) {
+    return EnterHold(State::kWaiting);
+  }
   copy_->AddCountsTo(shared_.context.pending);
   NoteEndOfCopy();
   handover_ = {copy_->staged_snapshot_id(), is_from_source_};
@@ -166,12 +179,14 @@ std::shared_ptr<RangeAudit> Target::StartAudit(RangeAudit::Ranges& ranges) {
   if (state_ != State::kStreaming || needs_commit() || !open_source_) return nullptr;
   table::Table& table = destination_.table();
   table.Refresh();
-  const auto is_alike = [](const iceberg::Field& a, const iceberg::Field& b) {
-    return a.name == b.name && CanWiden(a.type, b.type) && CanWiden(b.type, a.type);
+  if (table.current_snapshot() == nullptr) return nullptr;
+  const iceberg::Type& stored = table.metadata().schema().row;
+  const auto is_stored = [&](const iceberg::Field& field) {
+    const iceberg::Field* own = stored.Child(field.name);
+    return own != nullptr && own->name == field.name && CanWiden(own->type, field.type) &&
+           CanWiden(field.type, own->type);
   };
-  if (table.current_snapshot() == nullptr ||
-      !std::ranges::equal(table.metadata().schema().row.fields, destination_.row().fields, is_alike))
-    return nullptr;
+  if (!std::ranges::all_of(destination_.row().fields, is_stored)) return nullptr;
   const std::optional<table::Tail> tail = destination_.MakeTail({});
   if (!tail || !tail->schema.new_names.empty()) return nullptr;
   return audit_ = std::make_shared<RangeAudit>(destination_, input_, open_source_(), std::exchange(ranges, {}),
@@ -182,10 +197,12 @@ void Target::EndAudit(RangeAudit::Outcome outcome) {
   audit_.reset();
   const std::string name = destination_.name().ToString();
   if (outcome.error)
-    shared_.NotifyOnce(fmt::format("{} could not be audited: {}", name, outcome.error->Explanation(". ")));
+    shared_.NotifyOnce(fmt::format("{} could not be audited: {}", name,
+                                   destination_.route().transforms.privacy.Showable(*outcome.error).Explanation(". ")));
   if (outcome.wrong_rows == 0) return;
   const std::string finding =
       fmt::format("the audit has found {} to differ from the source", Counted(outcome.wrong_rows, "row"));
+  if (destination_.route().write.merge.keeps_old_rows()) outcome.repair.range = {};
   const bool is_whole = outcome.repair.range.is_everything();
   shared_.settings.notify(fmt::format("copying {}{} again, because {}", is_whole ? "" : "a part of ", name, finding));
   last_repair_ = fmt::format("{}: {}", FormatInstant(NowMs()), finding);

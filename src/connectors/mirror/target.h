@@ -68,7 +68,8 @@ class Target {
   }
   // Whether Add must get that transaction's changes apart from those of all others.
   bool NeedsApart(Offset commit) const { return state_ == State::kCopying && copy_->NeedsApart(commit); }
-  void Add(StreamChanges changes);
+  // Returns the error of a row that the table's transforms fail for. The table has then been given none of the changes.
+  [[nodiscard]] std::optional<Error> Add(StreamChanges changes);
   // Whether the connector must not keep any change back when it calls Targets::Poll.
   bool is_watched() const { return state_ == State::kCopying || audit_; }
 

@@ -16,8 +16,18 @@ void AppendCell(ValueWriter& values, const Cell& cell) {
 
 }  // namespace
 
-ChangeWriter::ChangeWriter(const iceberg::Type& row, const std::vector<std::string>& key, ColumnStates& states)
-    : has_key_(!key.empty()), rows_(row, &states), old_keys_(Identifying(row, key), &states) {}
+ChangeWriter::ChangeWriter(const iceberg::Type& row, const std::vector<std::string>& key, ColumnStates& states,
+                           const std::vector<std::string>& metadata_columns)
+    : has_key_(!key.empty()),
+      rows_(row, &states),
+      old_keys_(Identifying(row, key), &states),
+      row_origins_(metadata_columns),
+      old_key_origins_(metadata_columns) {}
+
+void ChangeWriter::SetOrigin(const ChangeOrigin& origin) {
+  row_origins_.FillTo(rows_.size(), origin);
+  old_key_origins_.FillTo(old_keys_.size(), origin);
+}
 
 void ChangeWriter::SetRelation(const Relation& relation, const std::map<std::string, std::string>& absent_values) {
   absent_values_ = absent_values;
@@ -90,8 +100,8 @@ bool ChangeWriter::LeavesUnchanged(std::string_view column) const {
 
 table::ChangeBatch ChangeWriter::Finish() {
   bytes_ = 0;
-  batch_.rows = rows_.Finish();
-  if (has_key_ || old_keys_.size() > 0) batch_.old_keys = old_keys_.Finish();
+  batch_.rows = row_origins_.AddTo(rows_.Finish());
+  if (has_key_ || old_keys_.size() > 0) batch_.old_keys = old_key_origins_.AddTo(old_keys_.Finish());
   return std::exchange(batch_, {});
 }
 

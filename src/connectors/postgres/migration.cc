@@ -9,15 +9,30 @@
 namespace meltrun::ingest::postgres {
 
 std::string FilterHashOf(const TransformOptions& transforms, const TableMapping& mapping) {
-  if (!transforms.filters_rows()) return "";
-  std::vector<std::string> names = transforms.FilterColumns();
+  Json derived = Json::array();
+  for (const ComputedColumn& column : transforms.computed) derived.push_back({column.name, column.expression});
+  if (!transforms.filters_rows() && derived.empty()) return "";
+  std::vector<std::string> names = transforms.InputColumns();
   if (transforms.sample_rate < 1 && transforms.sample_by.empty() && mapping.definition.key.empty())
     names.append_range(mapping.InputFor(transforms).row.ChildNames());
   Json facts = {transforms.where, transforms.sample_rate, transforms.sample_by};
+  if (!derived.empty()) facts.push_back(derived);
   for (const TableDefinition::Column& column : mapping.definition.columns) {
     if (FindNamed(names, column.name) != names.end()) facts.push_back(column.number);
   }
   return fmt::format("{:08x}", Crc32(facts.dump()));
+}
+
+Properties RulesOf(const TransformOptions& transforms, const TableMapping& mapping) {
+  Properties rules;
+  for (const std::string& name :
+       transforms.privacy.empty() ? std::vector<std::string>() : mapping.OutputFor(transforms).ChildNames()) {
+    const PrivacyRules::Action action =
+        transforms.IsOwn(name) ? PrivacyRules::Action::kKeep : transforms.privacy.ActionFor(name);
+    if (action != PrivacyRules::Action::kKeep) rules[name] = ToString(action);
+    if (action == PrivacyRules::Action::kHash) rules[name] += " " + transforms.privacy.key_fingerprint();
+  }
+  return rules;
 }
 
 iceberg::Type WithNewNames(iceberg::Type row, const table::Renames& renames) {

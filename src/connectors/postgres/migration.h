@@ -7,8 +7,12 @@
 // Decides what DDL on a source table means for its mirror's rows.
 namespace meltrun::ingest::postgres {
 
-// A hash of all that decides which rows of the source table pass the route's filters. Empty if all rows do.
+// A hash of all that decides which rows of the source table pass the route's filters, and what is computed from
+// them. Empty if the mirror has all rows as they are.
 std::string FilterHashOf(const TransformOptions& transforms, const TableMapping& mapping);
+
+// The mask of each masked column, by its name. That of a hash includes its key's fingerprint.
+Properties RulesOf(const TransformOptions& transforms, const TableMapping& mapping);
 
 // A row type after `renames`.
 iceberg::Type WithNewNames(iceberg::Type row, const table::Renames& renames);

@@ -49,8 +49,9 @@ Connector::Previews Mirror::Preview(DestinationSet& destinations) {
   Connector::Previews previews;
   for (auto& [name, mapping] : surveyor.Survey(/*allows_faults=*/false, /*follows=*/false).mappings) {
     if (const table::Table* table = ExistingTable(destinations, name))
-      KeepNumberTypes(mapping, table->metadata().schema().row, NumbersStoredAsText(*table, mapping));
-    previews.emplace_back(&destinations.Open(mapping.route, name), mapping.row);
+      KeepNumberTypes(mapping, SourceRowOf(table->metadata()), NumbersStoredAsText(*table, mapping));
+    previews.emplace_back(&destinations.Open(mapping.route, name),
+                          mapping.OutputFor(options_.scopes[mapping.route].transforms));
   }
   return previews;
 }
@@ -74,11 +75,16 @@ Surveyor Mirror::NewSurveyor(const DestinationSet& destinations, Database& datab
   const auto columns_of = [&destinations](const catalog::TableName& name, const TableDefinition& source) {
     const table::Table* table = ExistingTable(destinations, name);
     if (table == nullptr) return iceberg::Type::Struct({});
-    const iceberg::Type& row = table->metadata().schema().row;
+    iceberg::Type row = SourceRowOf(table->metadata());
     const auto is_known = [&](const TableDefinition::Column& column) { return row.Child(column.name) != nullptr; };
     if (std::ranges::all_of(source.columns, is_known)) return row;  // This spares parsing the definition.
     return WithNewNames(
         row, RenamesBetween(TableDefinition::In(table->metadata().properties).value_or(TableDefinition()), source));
+  };
+  const auto renames_of = [&destinations](const catalog::TableName& name, const TableDefinition& source) {
+    const table::Table* table = ExistingTable(destinations, name);
+    const auto before = table != nullptr ? TableDefinition::In(table->metadata().properties) : std::nullopt;
+    return before ? RenamesBetween(*before, source) : table::Renames();
   };
   const auto is_mirror_of = [&destinations](const catalog::TableName& name, Oid oid) {
     const table::Table* table = ExistingTable(destinations, name);
@@ -87,7 +93,7 @@ Surveyor Mirror::NewSurveyor(const DestinationSet& destinations, Database& datab
   return {database,
           publication,
           options_.scopes,
-          {!destinations.state(), restricted_, columns_of, is_mirror_of, leftovers_.need_full_identity},
+          {!destinations.state(), restricted_, columns_of, is_mirror_of, renames_of, leftovers_.need_full_identity},
           std::bind_front(&Mirror::NotifyOnce, this)};
 }
 

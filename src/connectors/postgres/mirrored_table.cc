@@ -5,6 +5,7 @@
 #include "connectors/postgres/numbers.h"
 #include "connectors/postgres/upgrade.h"
 #include "iceberg/evolution.h"
+#include "transform/stored_transforms.h"
 
 namespace meltrun::ingest::postgres {
 namespace {
@@ -51,7 +52,7 @@ MirroredTable::MirroredTable(Source& source, mirror::Target& target, TableMappin
   notes_.numbers_as_text = NumbersStoredAsText(table(), mapping_);
   // A resnapshot chooses the types of numbers anew.
   TableMapping carried = mapping_;
-  CarryOver(TableDefinition::In(metadata.properties).value_or(TableDefinition()), metadata.schema().row, carried);
+  CarryOver(TableDefinition::In(metadata.properties).value_or(TableDefinition()), SourceRowOf(metadata), carried);
   if (state().needs_copy) {
     notes_.numbers_as_text.clear();
   } else {
@@ -103,7 +104,10 @@ std::optional<std::string> MirroredTable::Follow(const TableDefinition& before, 
     return database.IsEmpty(partition);
   };
   if (auto reason = WhyRowsMayDiffer(before, definition(), is_empty)) return reason;
-  if (FilterHashOf(transforms(), mapping_) != notes_.filter) return "its --where or --sample now chooses other rows";
+  if (FilterHashOf(transforms(), mapping_) != notes_.filter)
+    return transforms().computed.empty() && notes_.source_row.is_null()
+               ? "its --where or --sample now chooses other rows"
+               : "its --compute, --where or --sample has changed";
   if (before.columns != definition().columns) {
     notes_.columns_from = database.VisibleEnd();
     changed_ = std::max(changed_, notes_.columns_from - 1);
@@ -124,7 +128,8 @@ bool MirroredTable::KeepsLayoutColumns() const try {
   iceberg::TableMetadata trial = table().metadata();
   const table::Renames renames =
       RenamesBetween(TableDefinition::In(trial.properties).value_or(TableDefinition()), definition());
-  ConformSchema(trial, mapping_.row, definition().key, table::NewNamesById(trial.schema().row, renames));
+  ConformSchema(trial, mapping_.OutputFor(transforms()), definition().key,
+                table::NewNamesById(trial.schema().row, renames));
   return true;
 } catch (const Error&) {
   return false;
@@ -147,8 +152,11 @@ std::optional<std::string> MirroredTable::WhyCopy(const std::optional<TableDefin
   if (!start) return "the source switched to another timeline before the table's last change";
   if (start->timeline != source_.history.timeline() && (!log_from || start->wal.lsn < *log_from))
     return "the source has switched to another timeline, and its slot does not have the changes since";
-  if (!std::ranges::is_permutation(table::KeyColumns(table().metadata()), before->key))
+  const std::vector<std::string> key = table::KeyColumns(table().metadata());
+  if (!std::ranges::is_permutation(key, before->key) &&
+      !std::ranges::is_permutation(key, transforms().merge.RowKey(before->key)))
     return "the mirror has another key";
+  if (!ColumnsWithNewRules(table().metadata(), transforms()).fields.empty()) return "a --drop or --mask is new to it";
   last_ = start->last;
   changed_ = start->changed;
   if (auto reason = Follow(*before, had)) return reason;
@@ -160,7 +168,7 @@ void MirroredTable::Start(std::optional<Lsn> log_from) {
   const std::optional<TableDefinition> before =
       table().exists() ? TableDefinition::In(table().metadata().properties) : std::nullopt;
   const table::Renames renames = before ? RenamesBetween(*before, definition()) : table::Renames();
-  const iceberg::Type had = before ? WithNewNames(table().metadata().schema().row, renames) : iceberg::Type();
+  const iceberg::Type had = before ? WithNewNames(SourceRowOf(table().metadata()), renames) : iceberg::Type();
   if (const std::optional<std::string> reason = WhyCopy(before, had, log_from); reason || !before) {
     RequestCopy({reason.value_or(kIsNew)});
     if (log_from && ResumeCopy(*log_from)) untold_reason_.reset();
@@ -168,14 +176,18 @@ void MirroredTable::Start(std::optional<Lsn> log_from) {
   }
   is_stream_trusted_ = true;
   if (state().hold || !Defaults().FitIn(table().metadata().format_version)) {
-    if (!log_from || committed_lsn() < *log_from) return RequestCopy({"a column was added with values"});
+    if (!log_from || committed_lsn() < *log_from || transforms().merge.keeps_old_rows())
+      return RequestCopy({"a column was added with values"});
     target_.RequestCopy(kIsRewritten);
     source_.notify(fmt::format("writing the default of a new column into the files of {}", table().name().ToString()));
     SetSchema({}, /*has_defaults=*/false);
-    return StartCopy({.source = mirror::SourceOfStoredRows(table(), Defaults().AddedTo(mapping_.row), renames),
-                      .start = {committed_lsn()},
-                      .renames = renames,
-                      .has_final_rows = true});
+    RowSchema input = mapping_.InputFor(transforms());
+    input.row = Defaults().AddedTo(input.row);
+    return StartCopy(
+        {.source = mirror::SourceOfStoredRows(table(), TransformChain(transforms(), input).output().row, renames),
+         .start = {committed_lsn()},
+         .renames = renames,
+         .has_final_rows = true});
   }
   const bool has_new_notes =
       !MirrorNotes::In(table().metadata().properties) || notes_.omits_children != mapping_.omits_children;
@@ -201,8 +213,9 @@ bool MirroredTable::ResumeCopy(Lsn log_from) {
 
   const auto unresumed = std::tuple(mapping_, notes_);
   LoadNotes(checkpoint.description);
-  const iceberg::Type had = CarryOver(*before, staged->row, mapping_);
-  if (Follow(*before, had) || !Defaults().FitIn(table().metadata().format_version)) {
+  const iceberg::Type had = CarryOver(*before, SourceRowOf(checkpoint.description, staged->row), mapping_);
+  const bool has_same_rules = notes_.rules == RulesOf(transforms(), mapping_);
+  if (!has_same_rules || Follow(*before, had) || !Defaults().FitIn(table().metadata().format_version)) {
     std::tie(mapping_, notes_) = unresumed;
     return false;
   }
@@ -221,7 +234,7 @@ bool MirroredTable::ResumeCopy(Lsn log_from) {
 
 void MirroredTable::RequestCopy(const NeedsRecopy& recopy) {
   target_.RequestCopy(table().current_snapshot() == nullptr ? kIsNew : recopy.storable_reason);
-  untold_reason_ = recopy.reason;
+  untold_reason_ = transforms().privacy.empty() ? recopy.reason : recopy.storable_reason;
   SetScales(mapping_, recopy.wanted_scales);
   columns_ = ColumnHistory();
   changes_.reset();
@@ -277,9 +290,13 @@ void MirroredTable::SetSchema(const table::Renames& renames, bool has_defaults) 
   std::erase_if(notes_.numbers_as_text,
                 [&](const std::string& name) { return !mapping_.scaled_columns.contains(name); });
   notes_.omits_children = mapping_.omits_children;
+  const bool derives =
+      transforms().merge.keeps_old_rows() || !transforms().computed.empty() || !transforms().privacy.empty();
+  notes_.source_row = derives ? ToJson(mapping_.row) : Json();
+  notes_.rules = RulesOf(transforms(), mapping_);
   RowSchema input = mapping_.InputFor(transforms());
   DescribeColumns(definition(), input.row, states_);
-  changes_ = std::make_unique<ChangeWriter>(input.row, input.key, states_);
+  changes_ = std::make_unique<ChangeWriter>(input.row, input.key, states_, mapping_.metadata_columns);
   gathered_ = {};
   has_relation_ = false;
   const auto open_source = [this, row = input.row] {
@@ -370,6 +387,8 @@ MaybeRecopy MirroredTable::Apply(const RowChange& change, Oid leaf, const Begin&
   } catch (const Error& error) {
     return NeedsRecopy{error.what()};
   }
+  if (!mapping_.metadata_columns.empty())
+    changes_->SetOrigin({transaction.unix_time_us(), FormatLsn(transaction.commit_lsn), definition().ToString()});
   const auto is_unchanged = [&](const std::string& name) { return changes_->LeavesUnchanged(name); };
   if (transforms().filters_rows() && std::ranges::any_of(filter_columns_, is_unchanged)) return LacksRow();
   NoteChange(transaction);
@@ -386,11 +405,14 @@ NeedsRecopy MirroredTable::LacksRow() const {
 }
 
 void MirroredTable::Truncate(const Begin& transaction) {
+  if (transforms().merge.keeps_old_rows()) Flush();
+  if (!changes_) return;
   changes_->Finish();
   gathered_.partial_updates.clear();
   NoteChange(transaction);
   table::ChangeBatch nothing = changes_->Finish();
   nothing.truncates = true;
+  nothing.truncated_at_us = transaction.unix_time_us();
   Give(std::move(nothing));
 }
 
@@ -401,7 +423,10 @@ void MirroredTable::Flush() {
 void MirroredTable::Give(table::ChangeBatch batch) {
   batch.stream = target_.destination().name().ToString();  // So that a LostValue names the table.
   gathered_.batch = std::move(batch);
-  target_.Add(std::exchange(gathered_, {}));
+  // The copy fails only if the source still has the bad row.
+  if (const std::optional<Error> bad = target_.Add(std::exchange(gathered_, {})))
+    RequestCopy({.reason = bad->Explanation(". "),
+                 .storable_reason = bad->WithReason(WithoutValues(bad->reason())).Explanation(". ")});
 }
 
 bool MirroredTable::HasUnknownLabels() const {

@@ -53,8 +53,14 @@ MirroredTable* MirroredTables::Open(const catalog::TableName& name, const TableM
     return nullptr;
   }
   if (is_new_ && !destination.table().exists())
-    At("--partition-by for " + mapping.definition.ToString(),
-       [&] { iceberg::ParsePartitionSpec(destination.route().write.new_table.partition_by, mapping.row); });
+    At("--partition-by for " + mapping.definition.ToString(), [&] {
+      iceberg::ParsePartitionSpec(destination.route().write.new_table.partition_by,
+                                  mapping.OutputFor(destination.route().transforms));
+    });
+  // A table that keeps no old rows is copied again instead, in the background.
+  if (const auto notice =
+          destination.AdoptTable(/*applies_new_rules=*/destination.route().write.merge.keeps_old_rows()))
+    mirror_.Notify(*notice);
   return &tables_.try_emplace(name, source_, targets_.Open(destination), mapping).first->second;
 }
 

@@ -4,6 +4,7 @@
 
 #include "connectors/postgres/position.h"
 #include "connectors/postgres/table_definition.h"
+#include "iceberg/metadata.h"
 
 namespace meltrun::ingest::postgres {
 
@@ -17,7 +18,9 @@ struct MirrorNotes {
   std::map<std::string, int> key_ends;    // ColumnState::ends, for the key's columns that have any.
   bool omits_children = false;            // See TableMapping.
   RestrictedTables restricted;            // For the whole pipeline. Only a few of its tables store them.
-  std::string filter;                     // A hash of what has chosen the mirror's rows. Empty if it has all of them.
+  std::string filter;                     // See FilterHashOf.
+  Properties rules;                       // See RulesOf.
+  Json source_row;  // TableMapping::row, if transforms give the mirror other columns. Otherwise null.
   // By here, the source had the stored columns. The table's position may be earlier, if it has only gained some since.
   Lsn columns_from = INT64_MAX;
   // No session that has decoded earlier transactions may be trusted with the table. See LosesNewlyPublishedTables.
@@ -28,5 +31,11 @@ struct MirrorNotes {
   // Adds them to the property that TableDefinition::Store has written.
   void Store(Properties& properties) const;
 };
+
+// TableMapping::row as it was for a mirror that has these properties, and rows of type `stored`.
+iceberg::Type SourceRowOf(const Properties& properties, const iceberg::Type& stored);
+inline iceberg::Type SourceRowOf(const iceberg::TableMetadata& table) {
+  return SourceRowOf(table.properties, table.schema().row);
+}
 
 }  // namespace meltrun::ingest::postgres

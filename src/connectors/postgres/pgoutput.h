@@ -15,6 +15,9 @@ struct Begin {
   Lsn commit_lsn;
   int64_t commit_time_us;
   uint32_t xid;
+
+  // PostgreSQL counts from the year 2000.
+  int64_t unix_time_us() const { return commit_time_us + 946'684'800'000'000; }
 };
 
 // The commit of a transaction.

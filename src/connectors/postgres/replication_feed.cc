@@ -171,9 +171,8 @@ std::function<bool()> ReplicationFeed::MarkEnd() {
 
 // The surveys give a bound that holds even if the server's clock is behind.
 std::optional<int64_t> ReplicationFeed::source_time_ms() const {
-  constexpr int64_t kPostgresEpochMs = 946'684'800'000;  // The year 2000.
   if (last_.commit_time_us == 0) return std::nullopt;
-  return std::max(kPostgresEpochMs + last_.commit_time_us / 1000,
+  return std::max(Begin{.commit_time_us = last_.commit_time_us}.unix_time_us() / 1000,
                   reached_.lsn >= plan_.surveyed.lsn ? surveyed_ms_ : passed_ms_);
 }
 

@@ -36,13 +36,14 @@ bool MatchesAny(const std::vector<std::string>& patterns, const ListedTable& tab
 
 RowSchema TableMapping::InputFor(const TransformOptions& transforms) const {
   RowSchema input{row, definition.key};
-  for (const std::string& name : transforms.FilterColumns()) {
+  for (const std::string& name : transforms.InputColumns()) {
     const auto column = FindNamed(definition.columns, name, &TableDefinition::Column::name);
     if (column == definition.columns.end() || input.row.Child(column->name) != nullptr) continue;
     if (ScaleFollowsValues(*column))
       throw Error(
-          fmt::format("the numeric column {} has no fixed scale, so a filter can read it only if it is stored", name),
-          "Add it to --select.");
+          fmt::format("the numeric column {} has no fixed scale, so an expression can read it only if it is stored",
+                      name),
+          "Add it to --select. To hide its values, use --mask with null in place of --drop.");
     input.row.fields.push_back({.name = column->name, .type = NaturalType(*column)});
   }
   return input;
@@ -66,7 +67,9 @@ TableMapping Scope::Map(size_t route, const TableDefinition& definition) const {
   const std::vector<std::string>& columns = transforms.select;
   for (const TableDefinition::Column& column : definition.columns) {
     const bool is_key = std::ranges::contains(definition.key, column.name);
-    if (!is_key && !columns.empty() && FindNamed(columns, column.name) == columns.end()) continue;
+    const bool is_dropped = transforms.privacy.Drops(column.name);
+    if (!is_key && (is_dropped || (!columns.empty() && FindNamed(columns, column.name) == columns.end()))) continue;
+    mapping.hides_key |= is_key && transforms.Derives(column.name);
     const iceberg::Field* given = declared.Child(column.name);
     iceberg::Type type = given ? given->type : NaturalType(column);
     if (is_key && (type.is_nested() || type.is_floating())) {
@@ -76,6 +79,7 @@ TableMapping Scope::Map(size_t route, const TableDefinition& definition) const {
     }
     mapping.row.fields.push_back({.name = column.name, .type = type});
   }
+  mapping.metadata_columns = transforms.FeedMetadataColumns();
   mapping.omits_children = std::ranges::any_of(include, [&](const std::string& pattern) {
     return pattern.starts_with(kOnly) && Matches(pattern, ListingOf(definition));
   });
@@ -97,9 +101,10 @@ std::optional<Error> UnknownTableIn(const Scope& scope, const std::vector<Listed
 
 bool IsRestricted(const std::vector<Scope>& scopes, const ListedTable& listed) {
   return std::ranges::any_of(scopes, [&](const Scope& scope) {
-    // The --select of a pipeline's only route applies under any name.
+    // The --select, --drop and --mask of a pipeline's only route apply under any name.
     return MatchesAny(scope.exclude, listed) ||
-           (scopes.size() > 1 && !scope.transforms.select.empty() && scope.Takes(listed));
+           (scopes.size() > 1 && (!scope.transforms.select.empty() || !scope.transforms.privacy.empty()) &&
+            scope.Takes(listed));
   });
 }
 
@@ -115,8 +120,10 @@ std::optional<Error> LeakByRenaming(const std::vector<Scope>& scopes, const Tabl
   // Another namespace may have other readers, so what went there is not thereby allowed here.
   std::set<std::string> allowed;
   for (size_t route = 0; route < scopes.size(); ++route) {
-    if (scopes[route].Takes(earlier) && scopes[route].TargetOf(earlier).space == own.TargetOf(earlier).space)
-      allowed.insert_range(scopes[route].Map(route, definition).row.ChildNames());
+    if (!scopes[route].Takes(earlier) || scopes[route].TargetOf(earlier).space != own.TargetOf(earlier).space) continue;
+    for (const std::string& name : scopes[route].Map(route, definition).row.ChildNames()) {
+      if (!scopes[route].transforms.Derives(name) || own.transforms.Derives(name)) allowed.insert(name);
+    }
   }
   if (allowed.empty() && definition.oid == earlier.oid) allowed.insert_range(had.ChildNames());
   for (const iceberg::Field& field : mapping.row.fields) {

@@ -11,12 +11,18 @@ namespace meltrun::ingest::postgres {
 struct TableMapping {
   size_t route;  // The number of the route that takes the table.
   TableDefinition definition;
-  iceberg::Type row;                     // The mirror's columns.
-  std::set<std::string> scaled_columns;  // The decimal columns whose scale follows their values.
-  bool omits_children = false;           // Whether the route asks for it without the tables that inherit from it.
+  iceberg::Type row;                          // The source's columns that the mirror stores, before any transform.
+  std::set<std::string> scaled_columns;       // The decimal columns whose scale follows their values.
+  bool omits_children = false;                // Whether the route asks for it without the tables that inherit from it.
+  std::vector<std::string> metadata_columns;  // See TransformOptions::FeedMetadataColumns.
+  bool hides_key = false;                     // Whether the mirror has hashes in place of the key's values.
 
-  // The rows that are read from the source: the mirror's columns, and any others that the route's filters need.
+  // The rows that are read from the source: the mirror's columns, and any others that the route's transforms need.
   RowSchema InputFor(const TransformOptions& transforms) const;
+  // The mirror's columns. Throws if the transforms do not suit the table.
+  iceberg::Type OutputFor(const TransformOptions& transforms) const {
+    return TransformChain(transforms, InputFor(transforms)).output().row;
+  }
 };
 
 // Which tables and columns of a database one route takes.

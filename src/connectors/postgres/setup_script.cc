@@ -109,7 +109,7 @@ void AddPublication(Database& database, const Json& facts, const Address& addres
   bool has_partitions = false;
   for (const InspectedTable& table : tables) {
     const bool must_be_added =
-        table.definition.membership == 0 && !(is_managed && table.is_owned && !database.is_standby());
+        table.definition.membership == 0 && (!is_managed || !table.is_owned || database.is_standby());
     // A publication of all changes would make the server refuse updates of a table without an identity.
     const bool needs_identity =
         !table.definition.sends_changes && (must_be_added || (is_managed && table.has_had_changes));

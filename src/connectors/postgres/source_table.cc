@@ -7,12 +7,15 @@
 #include "connectors/postgres/key_sql.h"
 #include "connectors/postgres/numbers.h"
 #include "connectors/postgres/visibility.h"
+#include "transform/metadata_columns.h"
 
 namespace meltrun::ingest::postgres {
 namespace {
 
 using mirror::KeyRange;
 using mirror::KeyText;
+
+constexpr const char* kNowUsSql = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint";
 
 mirror::Interrupted BeingAltered() {
   return mirror::Interrupted("it is locked, or is being altered", "Its copy goes on by itself once that has ended.");
@@ -89,7 +92,7 @@ class PostgresTable final : public mirror::SourceTable {
   std::vector<ComparableRange> SplitForAudit(int64_t bytes) override {
     const TableDefinition::Column* first = table().key.empty() ? nullptr : table().ColumnNamed(table().key[0]);
     const bool can_split =
-        first != nullptr && first->dimensions == 0 &&
+        first != nullptr && first->dimensions == 0 && !mapping_.hides_key &&
         std::ranges::contains(std::array<Oid, 6>{kInt2, kInt4, kInt8, kPgUuid, kText, kVarchar}, first->type) &&
         mapping_.row.Child(first->name)->type == NaturalType(*first);
     std::vector<KeyRange> ranges;
@@ -166,13 +169,15 @@ class PostgresTable final : public mirror::SourceTable {
     if (needs_place && table().key.empty() && sessions_->is_standby()) return InTransactionOfSlot(work);
     sessions_->Use(is_cancelled_, [&](Database& database) {
       const Lsn replayed = database.is_standby() ? database.Now().lsn : 0;
-      const Json facts = database.QueryJson(fmt::format(
-          "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; {}; SELECT json_build_array({}, pg_current_snapshot(), {})",
-          LockSql(), IsUnalteredSql(table()), database.is_standby() ? "NULL" : "pg_current_wal_insert_lsn()"));
+      const Json facts =
+          database.QueryJson(fmt::format("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; {}; SELECT "
+                                         "json_build_array({}, pg_current_snapshot(), {}, {})",
+                                         LockSql(), IsUnalteredSql(table()),
+                                         database.is_standby() ? "NULL" : "pg_current_wal_insert_lsn()", kNowUsSql));
       if (facts[0] != true) throw BeingAltered();
       // A standby shows a commit just before it counts it as replayed, so it is asked once more.
       const Lsn end = database.is_standby() ? database.Now().lsn : ParseLsn(facts[2]);
-      work(database, {end, database.is_standby() ? CommitsBefore(replayed) : SeenBySnapshot(facts[1])});
+      work(database, {end, database.is_standby() ? CommitsBefore(replayed) : SeenBySnapshot(facts[1]), facts[3]});
       EndTransaction(database);
       if (needs_place) database.VisibleEnd();  // So that the stream soon comes to `end`.
     });
@@ -198,7 +203,7 @@ class PostgresTable final : public mirror::SourceTable {
           if (database.QueryJson(fmt::format("{}; SELECT to_json({} AND {})", LockSql(), IsUnalteredSql(table()),
                                              is_same_file)) != true)
             throw BeingAltered();
-          work(database, {lsn, CommitsBefore(lsn)});
+          work(database, {lsn, CommitsBefore(lsn), database.QueryJson(fmt::format("SELECT {}", kNowUsSql))});
         },
         Database::Kind::kReplication);
   }
@@ -216,11 +221,14 @@ class PostgresTable final : public mirror::SourceTable {
     if (table().key.empty()) database.Execute("SET LOCAL tcp_user_timeout = 0");
     try {
       CopyReader reader(database, table(), input_, states, {.condition = condition});
+      MetadataColumnBuilder origins(mapping_.metadata_columns);
       consume(snapshot, [&] {
         database.connection().while_waiting();
         BatchPtr batch = reader.Next();
         if (!batch) EndTransaction(database);  // The source need not wait while the last files are written.
-        return batch;
+        if (!batch || origins.empty()) return batch;
+        origins.FillTo(batch->num_rows(), {snapshot.time_us, FormatLsn(snapshot.end), table().ToString()});
+        return origins.AddTo(batch);
       });
     } catch (const UnfitValue&) {
       std::map<std::string, int> scales = WantedScalesIn(states);

@@ -6,6 +6,7 @@
 #include "connectors/postgres/mirror.h"
 #include "pipeline/state.h"
 #include "table/commit/positions.h"
+#include "transform/stored_transforms.h"
 
 namespace meltrun::ingest::postgres {
 namespace {
@@ -30,7 +31,13 @@ SourceTableReader::SourceTableReader(const std::string& url, const table::Table&
   const std::optional<TableDefinition> mirrored = TableDefinition::In(table.metadata().properties);
   shape_ = FindDefinition(*database_, !name.empty() ? name : mirrored ? mirrored->ToString() : table.name().table);
   const iceberg::Type& row = table.metadata().schema().row;
+  const StoredTransforms transforms = StoredTransforms::In(table.metadata().properties);
+  const iceberg::Type source_row = SourceRowOf(table.metadata());
   for (const iceberg::Field& field : row.fields) {
+    // Only old rows have a column that the source has dropped.
+    const bool is_former =
+        transforms.mode != table::MergeRule::Mode::kUpsert && source_row.Child(field.name) == nullptr;
+    if (is_former || std::ranges::contains(transforms.derived_columns, field.name)) continue;
     if (shape_.ColumnNamed(field.name) == nullptr) {
       odd_columns_.push_back(fmt::format("the source has no column {}", field.name));
     } else {

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "iceberg/predicate.h"
+#include "transform/where.h"
 
 namespace meltrun::ingest::postgres {
 namespace {
@@ -81,16 +82,50 @@ void RequireComparableAsText(const iceberg::Predicate& condition, const iceberg:
       {Remedy::SetOption("compare the mirror's text all the same", "--schema", QuotedName(field.name) + " string")});
 }
 
-// Why the route's --where or --sample cannot be applied to the table, if it cannot.
-std::optional<Error> ObjectionToFilters(const Scope& scope, const TableMapping& mapping) try {
-  const RowSchema input = mapping.InputFor(scope.transforms);
-  const TransformChain trial(scope.transforms, input);
-  if (scope.transforms.where.empty()) return std::nullopt;
+// The route's --where, if it only compares the source's columns with constants. Its field ids are indexes into `row`.
+std::optional<iceberg::Predicate> SimpleConditionOn(const iceberg::Type& row, const TransformOptions& transforms) try {
+  if (transforms.where.empty() ||
+      std::ranges::any_of(WhereFilter::ColumnsIn(transforms.where),
+                          [&](const std::string& name) { return transforms.Computes(name); }))
+    return std::nullopt;
   std::deque<iceberg::Field> columns;
   const auto find = [&](const std::string& name) {
-    return iceberg::FieldPath{&columns.emplace_back(PathNamed(input.row, name).indexes[0])};
+    const iceberg::FieldPath path = PathNamed(row, name);
+    return iceberg::FieldPath{&columns.emplace_back(path.indexes[0], name, path.field->type)};
   };
-  RequireComparableAsText(iceberg::ParsePredicate(scope.transforms.where, find), input.row, mapping, scope);
+  return iceberg::ParsePredicate(transforms.where, find);
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+// Throws if the mirror could not find the row that a change is to, or its audit could not tell which rows it should
+// have.
+void RequireMirrorable(const TransformOptions& transforms, const TableDefinition& table) {
+  constexpr const char* kRemedy = "Give the table a primary key, or a route of its own.";
+  if (table.key.empty() && transforms.merge.keeps_old_rows())
+    throw Error("it has no key, and this --write-mode needs one", kRemedy);
+  if (table.key.empty() && table.sends_changes && !transforms.metadata_columns.empty())
+    throw Error(
+        "it has no key, so a delete finds its row by all columns, and would not know those of --metadata-columns",
+        kRemedy);
+  for (const std::string& name : table.key) {
+    if (transforms.Computes(name))
+      throw Error(fmt::format("--compute would replace its key column {}, and a mirror has its source's key", name),
+                  "Give the computed column another name.");
+  }
+  std::vector<std::string> filtered_by = WhereFilter::ColumnsIn(transforms.where);
+  filtered_by.append_range(transforms.sample_by);
+  if (transforms.DependsOnMetadata(filtered_by))
+    throw Error("a mirror cannot choose its rows by a metadata column, which differs in each copy");
+}
+
+// Why the route's transforms cannot be applied to the table, if they cannot.
+std::optional<Error> ObjectionToTransforms(const Scope& scope, const TableMapping& mapping) try {
+  RequireMirrorable(scope.transforms, mapping.definition);
+  const RowSchema input = mapping.InputFor(scope.transforms);
+  const TransformChain trial(scope.transforms, input);
+  if (const auto condition = SimpleConditionOn(input.row, scope.transforms))
+    RequireComparableAsText(*condition, input.row, mapping, scope);
   return std::nullopt;
 } catch (const Error& error) {
   return error.At(mapping.definition.ToString());
@@ -120,7 +155,7 @@ std::optional<Error> Surveyor::ObjectionTo(const InspectedTable& table, const Ta
                                definition.ToString(), name));
   }
   if (auto objection = ObjectionToNames(definition.ToString(), mapping.row, had)) return objection;
-  if (auto objection = ObjectionToFilters(scopes_[mapping.route], mapping)) return objection;
+  if (auto objection = ObjectionToTransforms(scopes_[mapping.route], mapping)) return objection;
   if (past_.need_full_identity.contains(target) && !table.has_full_identity)
     return Error(
         fmt::format("updates of {} keep leaving out large values that the filter, or a row that enters it, needs",
@@ -141,6 +176,18 @@ std::optional<Error> Surveyor::LeakBy(const TableMapping& mapping, const iceberg
     return Error(
         fmt::format("the key of {} now has the column {}, which --select leaves out", definition.ToString(), name),
         "A mirror needs its key, so add the column to --select.");
+  }
+  const Scope& scope = scopes_[mapping.route];
+  const auto is_protected = [&](const std::string& name) {
+    return scope.transforms.privacy.ActionFor(name) != PrivacyRules::Action::kKeep;
+  };
+  for (const auto& [old_name, name] : scope.transforms.privacy.empty()
+                                          ? table::Renames()
+                                          : past_.renames_of(scope.TargetOf(ListingOf(definition)), definition)) {
+    if (!is_protected(old_name) || is_protected(name) || scope.declared.Child(name) != nullptr) continue;
+    return Error(fmt::format("column {} of {} is dropped or masked, and has been renamed to {}, which is not", old_name,
+                             definition.ToString(), name),
+                 fmt::format("Add a rule for {}. To store it as it is, declare it with --schema.", name));
   }
   std::vector parts(std::from_range, definition.partitions | std::views::transform(&TableDefinition::Partition::oid));
   parts.push_back(definition.oid);
@@ -277,6 +324,10 @@ std::optional<Surveyor::Result> Surveyor::TrySurvey(bool allows_faults, bool fol
     if (past_.is_new) throw Error(*typo);
     notify_(typo->what());
   }
+  for (const TableMapping& mapping : result.mappings | std::views::values) {
+    if (auto typo = scopes_[mapping.route].transforms.privacy.UnmatchedRule(mapping.row.ChildNames()))
+      throw *std::move(typo);
+  }
   past_.is_new = false;
   NoteRestricted(listed, accepted);
   if (fails) std::erase_if(published, [](const InspectedTable* table) { return table->definition.membership == 0; });
@@ -302,7 +353,8 @@ std::optional<Error> Surveyor::UnusedName(const std::vector<ListedTable>& listed
     }
     for (const std::string& name :
          std::array{scope.transforms.select, scope.declared.ChildNames()} | std::views::join) {
-      if (FindNamed(columns, name) == columns.end())
+      if (FindNamed(columns, name) == columns.end() && !scope.transforms.Computes(name) &&
+          !scope.transforms.IsOwn(name))
         return Error(fmt::format("none of the tables has a column {}", name), SuggestAmong(name, columns, "columns"));
     }
   }

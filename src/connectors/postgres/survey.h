@@ -33,6 +33,8 @@ class Surveyor {
     // has for them now.
     std::function<iceberg::Type(const catalog::TableName&, const TableDefinition& source)> columns_of;
     std::function<bool(const catalog::TableName&, Oid)> is_mirror_of;
+    // Gives the columns that `source` has renamed since a table in the warehouse last stored its definition.
+    std::function<table::Renames(const catalog::TableName&, const TableDefinition& source)> renames_of;
     // The mirrors that have been copied again and again for their filters, and so need REPLICA IDENTITY FULL.
     const std::set<catalog::TableName>& need_full_identity;
   };

@@ -165,6 +165,7 @@ Error RecordFeed::ErrorAt(const BadRecord& bad, const Block& block) const {
 
 std::optional<Cut> RecordFeed::CutFor(const std::vector<Destination*>& due) {
   is_awaited_cut_ = state() == State::kNeedsCommit && !is_blocked_;
+  router_.RequireRulesMatch(/*has_ended=*/source_->ended() && is_drained());
   Cut cut = router_.CutFor(due);
   if (!std::ranges::all_of(cut.rounds, &Cut::Round::empty)) source_->Confirm();
   return cut;

@@ -49,7 +49,13 @@ void RefuseTogether(const Arguments& arguments, const RecordRoute& route) {
     throw Error::Usage(
         fmt::format("{} has no use with --write-mode append", route.write.is_partial ? "--partial-updates" : "--key"),
         "Leave out one of the two.");
-  for (const char* option : {"--key", "--select", "--partial-updates"}) {
+  if (appends && arguments.Has("--version-column"))
+    throw Error::Usage("--version-column has no use with --write-mode append", "Leave out one of the two.");
+  if (route.write.is_partial && route.write.merge.keeps_old_rows())
+    throw Error::Usage(fmt::format("--write-mode {} needs whole rows, and --partial-updates writes parts of them",
+                                   arguments.Text("--write-mode")),
+                       "Leave out one of the two.");
+  for (const char* option : {"--key", "--select", "--partial-updates", "--version-column"}) {
     if (route.transforms.tiles && arguments.Has(option))
       throw Error::Usage(fmt::format("{} has no use with --tiles", option), "Leave out one of the two.");
   }
@@ -86,20 +92,22 @@ DecodeOptions DecodeOptionsIn(const Arguments& arguments, const TransformOptions
       .write_mode = arguments.Choice<WriteMode>("--write-mode", {{"auto", WriteMode::kAuto},
                                                                  {"append", WriteMode::kAppend},
                                                                  {"upsert", WriteMode::kUpsert},
-                                                                 {"overwrite", WriteMode::kOverwrite}}),
+                                                                 {"overwrite", WriteMode::kOverwrite},
+                                                                 {"soft-delete", WriteMode::kUpsert},
+                                                                 {"history", WriteMode::kUpsert}}),
       .key = arguments.ColumnNames("--key"),
       .declared = arguments.Parsed("--schema", Columns::Declared).value_or(Columns()),
       .schema_changes = arguments.Choice<SchemaChanges>(
           "--schema-changes",
           {{"evolve", SchemaChanges::kEvolve}, {"stop", SchemaChanges::kStop}, {"ignore", SchemaChanges::kIgnore}}),
-      .selection = {transforms.select, transforms.FilterColumns(),
-                    transforms.is_sampled && transforms.sample_by.empty()},
+      .transforms = transforms,
       .delimiter = arguments.Has("--delimiter") ? DelimiterIn(arguments) : ',',
       .has_decimal_commas = arguments.Flag("--decimal-comma"),
       .schemas = SchemasIn(arguments, clock),
       .merges_sources = arguments.Flag("--merge-sources"),
       .placeholder = PlaceholderIn(arguments),
       .time_columns = TimeColumnsIn(arguments.Text("--partition-by"))};
+  if (!transforms.merge.version_column.empty()) options.time_columns.push_back(transforms.merge.version_column);
   if (transforms.tiles) options.time_columns.push_back(transforms.tiles->time);
   return options;
 }
@@ -120,8 +128,6 @@ std::string OwnerOf(const PipelineArguments& given, const RecordRoute& route, co
 std::vector<Option> RecordOptions() {
   return {
       {"--key", "COLUMNS", "The primary key (default: the table's, or that of the messages)", Option::kRepeated},
-      Option{"--write-mode", "MODE", "auto, append, upsert, or overwrite the table's rows with this run's input"}
-          .WithDefault("auto"),
       {"--merge-sources", "", "Let several source tables feed one table, as shards or partitions do"},
       {"--unavailable-value", "TEXT", "Debezium's placeholder for an unchanged value, if it is not the default one"},
       Option{"--input-format", "FORMAT", "auto, debezium, canal, maxwell, json, csv, avro, protobuf, parquet or raw"}

@@ -20,7 +20,8 @@ const iceberg::Type& RejectRow() {
 
 // A bad record cannot be taken apart, so a route that leaves columns out must not keep any of it.
 bool LeavesColumnsOut(const RecordRoute& route) {
-  return !route.transforms.select.empty() || route.decode.schema_changes == SchemaChanges::kIgnore;
+  return !route.transforms.select.empty() || !route.transforms.privacy.empty() ||
+         route.decode.schema_changes == SchemaChanges::kIgnore;
 }
 
 void AppendBytesTo(arrow::ArrayBuilder& builder, std::string_view bytes) {

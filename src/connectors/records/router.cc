@@ -266,6 +266,22 @@ void Router::DispatchForRoute(RouteState& state, const Slice& slice, Dispatched&
   }
 }
 
+void Router::RequireRulesMatch(bool has_ended) {
+  for (RouteState& state : routes_) {
+    const PrivacyRules& rules = state.route.transforms.privacy;
+    if (!rules.UnmatchedRule({})) continue;
+    std::vector<std::string> columns;
+    for (const TableDecoder* table : state.tables | std::views::values)
+      columns.append_range(table->destination().row().ChildNames());
+    std::optional<Error> error = rules.UnmatchedRule(columns);
+    if (columns.empty() || !error) continue;
+    if (has_ended || state.route.table.is_fixed())
+      throw error->With(Remedy::Advice("If only later records have it, declare it with --schema."));
+    if (!std::exchange(state.has_told_of_rule, true) && state.route.decode.notify)
+      state.route.decode.notify(fmt::format("{} so far. {}", error->what(), error->hint()));
+  }
+}
+
 void Router::AdvancePast(const Slice& slice) {
   const Block& block = *slice.block;
   for (const std::string& stream : block.forgotten_streams) Forget(stream);

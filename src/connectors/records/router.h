@@ -59,6 +59,9 @@ class Router final : public RecordSink {
   // The cut for committing the tables in `due`. It adds the tables that must commit with them and the vouchers, and
   // orders the commits so that a crash between any two leaves every stream resumable.
   Cut CutFor(const std::vector<Destination*>& due);
+  // Throws if a --drop or --mask has matched none of the columns so far. For a route of many tables it gives a notice
+  // instead, unless the source `has_ended`.
+  void RequireRulesMatch(bool has_ended);
   // Is called after that cut has been committed. Returns the position that each stream would now be resumed from, for
   // the streams in which that may have changed.
   table::Positions NoteCommitted();
@@ -79,6 +82,7 @@ class Router final : public RecordSink {
     std::map<catalog::TableName, TableDecoder*> tables;
     std::map<std::string, StreamCursor> cursors;              // By stream.
     std::map<catalog::TableName, std::string> source_tables;  // The first source table that went to each table.
+    bool has_told_of_rule = false;
   };
 
   void AddOpenDestinations();

@@ -17,7 +17,8 @@ TEST(Router, ACrashBetweenAnyTwoCommitsLosesAndRepeatsNothing) {
     const table::Environment& environment = warehouse.environment;
     std::vector<RecordRoute> routes;
     for (const char* table : {"by.{table}", "fixed.all", "fixed.rare"})
-      routes.emplace_back(test::RouteTo(table, warehouse.clock, routes.size())).decode.selection = {{"id", "value"}};
+      routes.emplace_back(test::RouteTo(table, warehouse.clock, routes.size())).decode.transforms.select = {"id",
+                                                                                                            "value"};
     routes.back().headers = {{"kind", "rare"}};
     test::Log::Topic topic;
     std::map<std::string, Warehouse::Rows> expected;

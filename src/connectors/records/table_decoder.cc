@@ -25,10 +25,25 @@ LayoutResolver::Target TargetOf(const table::Table& table, const Columns& column
   const iceberg::TableMetadata& metadata = table.metadata();
   target.format_version = metadata.format_version;
   target.key = table::KeyColumns(metadata);
-  target.is_key_fixed = !metadata.schema().identifier_ids.empty();
+  const bool is_history =
+      route.write.merge.mode == table::MergeRule::Mode::kHistory && std::erase(target.key, table::kValidToColumn) > 0;
+  target.is_key_fixed = is_history || !metadata.schema().identifier_ids.empty();
   if (route.write.is_partial) target.owned = ColumnsOwnedBy(route.owner, metadata.properties);
   if (!route.overwrites) target.source = SourceHistory::In(metadata.properties, route.owner);
   return target;
+}
+
+// The table's columns as the source has them: without those that transforms add, and with the types from before those.
+Columns SourceColumnsOf(const table::Table& table, const TransformOptions& transforms) {
+  if (!table.exists()) return {};
+  const auto is_derived = [&](const std::string& name) { return transforms.Derives(name); };
+  Columns columns = Columns::Of(table.metadata(), /*inputs_only=*/transforms.tiles.has_value(), is_derived);
+  const std::vector<std::string> inputs = TopLevelNames(transforms.InputColumns());
+  std::erase_if(columns.row.fields, [&](const iceberg::Field& field) {
+    return transforms.IsOwn(field.name) || (transforms.Computes(field.name) && !ContainsName(inputs, field.name));
+  });
+  for (iceberg::Field& field : columns.row.fields) field.required &= !is_derived(field.name);
+  return columns;
 }
 
 // A mirror's table must hold nothing but the rows of its source.
@@ -50,13 +65,16 @@ bool DecodesAlike(const Layout& a, const Layout& b) { return a.row_schema == b.r
 TableDecoder::TableDecoder(DestinationSet& destinations, Destination& destination, const RecordRoute& route)
     : destination_(destination),
       route_(route),
-      stored_columns_(destination.table().exists() ? Columns::Of(destination.table().metadata(),
-                                                                 /*inputs_only=*/route.transforms.tiles.has_value())
-                                                   : Columns()),
+      stored_columns_(SourceColumnsOf(destination.table(), route.transforms)),
       resolver_(route.decode, TargetOf(destination.table(), stored_columns_, route)),
       rejects_(route.rejects ? std::make_unique<Rejects>(destinations, destination, route) : nullptr) {
   if (destination.table().exists()) RequireNoMirror(destination.name(), destination.table().metadata().properties);
-  Adopt(std::make_shared<const Layout>(resolver_.Start()));
+  destination.AdoptTable(/*applies_new_rules=*/false);
+  const auto layout = std::make_shared<const Layout>(resolver_.Start());
+  TransformsFor(*layout);  // Throws before any stored value is changed.
+  if (const auto notice = destination.AdoptTable(/*applies_new_rules=*/true); notice && route.decode.notify)
+    route.decode.notify(*notice);
+  Adopt(layout);
 }
 
 LayoutPtr TableDecoder::LayoutFor(const Block& block) {
@@ -76,41 +94,66 @@ TableDecoder::Plan TableDecoder::Prepare(const Block& block, std::span<const uin
                                          std::optional<Decoded> ahead) {
   LayoutPtr current = LayoutFor(block);
   if (!DecodesAlike(*layout, *current)) ahead.reset();
+  std::shared_ptr<TransformChain> transforms = transforms_;
   Plan plan;
+  // A transform fails for a whole batch. Its bad record is found by halving the batches, which then grow again.
+  size_t batch_max = records.size();
   for (int64_t rejected = rejected_, fits = 0;;) {
-    Decoded decoded = ahead ? *std::move(ahead) : DecodeWhatFits(*current, block, records);
+    const std::span batch = records.first(std::min(batch_max, records.size()));
+    Decoded decoded = ahead ? *std::move(ahead) : DecodeWhatFits(*current, block, batch);
     ahead = std::nullopt;
-    const bool was_fitted = !plan.steps.empty() && std::holds_alternative<Plan::NewLayout>(plan.steps.back());
-    Invariant(decoded.records > 0 || !was_fitted);
-    records = records.subspan(decoded.records);
+    const size_t count = decoded.records;
+    const auto* fitted = plan.steps.empty() ? nullptr : std::get_if<Plan::NewLayout>(&plan.steps.back());
+    Invariant(count > 0 || fitted == nullptr || records.empty() || fitted->record != records[0]);
+    try {
+      decoded.filtered = transforms->ApplyToRows(decoded.changes);
+    } catch (const Error& error) {
+      if (count == 0) throw;
+      batch_max = std::max<size_t>(count / 2, 1);
+      if (count > 1) continue;
+      if (!PlanBadRecord(block, records[0], error.At(block.PlaceOf(records[0])), rejected, plan)) return plan;
+      records = records.subspan(1);
+      continue;
+    }
+    records = records.subspan(count);
     plan.steps.emplace_back(std::move(decoded));
     if (records.empty()) return plan;
+    if (count == batch.size()) {
+      batch_max *= 2;
+      continue;
+    }
     try {
       current = std::make_shared<const Layout>(At(block.PlaceOf(records[0]), [&] {
         Layout next = resolver_.Resolve(*current, block, records[0]);
         // A layout and a batch for each of many new fields would take memory by the square of their number.
         constexpr int kSingleFitsMax = 8;
         if (++fits > kSingleFitsMax) next = resolver_.ResolveAhead(std::move(next), block, records);
-        TransformsFor(next);  // Throws now, while all tables can still stop at this record.
+        // This may throw, while all tables can still stop at this record.
+        transforms = std::make_shared<TransformChain>(TransformsFor(next));
         return next;
       }));
       plan.steps.emplace_back(Plan::NewLayout{records[0], current});
-    } catch (const Error& caught) {
-      const Error error = block.has_messages() ? caught.Without(Remedy::Kind::kEditInput) : caught;
-      if (!rejects_ || error.kind() != ErrorKind::kFailed) {
-        plan.failure = {records[0], error};
-        return plan;
-      }
-      const bool is_new = !rejects_->Has(block, records[0]);
-      if (is_new && ++rejected > route_.rejects_max) {
-        const Remedy limit = Remedy::Advice("That is one more than --max-rejects allows.");
-        plan.failure = {records[0], error.With(limit).As(ErrorKind::kUnsafe)};
-        return plan;
-      }
-      if (is_new) plan.steps.emplace_back(BadRecord{records[0], error});
+    } catch (const Error& error) {
+      if (!PlanBadRecord(block, records[0], error, rejected, plan)) return plan;
       records = records.subspan(1);
     }
   }
+}
+
+bool TableDecoder::PlanBadRecord(const Block& block, uint32_t record, Error error, int64_t& rejected,
+                                 Plan& plan) const {
+  error = route_.transforms.privacy.Showable(block.has_messages() ? error.Without(Remedy::Kind::kEditInput) : error);
+  if (!rejects_ || error.kind() != ErrorKind::kFailed) {
+    plan.failure = {record, error};
+  } else if (rejects_->Has(block, record)) {
+    return true;
+  } else if (++rejected > route_.rejects_max) {
+    plan.failure = {record,
+                    error.With(Remedy::Advice("That is one more than --max-rejects allows.")).As(ErrorKind::kUnsafe)};
+  } else {
+    plan.steps.emplace_back(BadRecord{record, error});
+  }
+  return !plan.failure;
 }
 
 // Rows that wait to be appended cannot share a commit with upserts.
@@ -125,7 +168,8 @@ std::optional<BadRecord> TableDecoder::Apply(const Block& block, Plan plan, Repo
   for (auto& step : plan.steps) {
     if (auto* decoded = std::get_if<Decoded>(&step)) {
       counts.skipped_tombstones += decoded->skipped_tombstones;
-      counts.filtered += destination_.Add(std::move(decoded->changes));
+      counts.filtered += decoded->filtered;
+      destination_.AddTransformed(std::move(decoded->changes));
     } else if (const auto* bad = std::get_if<BadRecord>(&step)) {
       ++rejected_;
       ++counts.rejected;
@@ -155,13 +199,30 @@ iceberg::Type TableDecoder::Preview(const Block& block, std::span<const uint32_t
 
 TransformChain TableDecoder::TransformsFor(const Layout& layout) const {
   TransformOptions options = destination_.route().transforms;
-  // No row is decoded until the columns that the filters read are known.
-  if (!layout.selection.is_bound()) options = {.select = options.select, .tiles = options.tiles};
+  // No row is decoded until the columns that transforms read are known. A delete needs only its key.
+  if (!layout.selection.is_bound()) {
+    const auto lacks_input = [&](const ComputedColumn& column) {
+      return std::ranges::any_of(TopLevelNames(route_.transforms.InputsOf({column.name})),
+                                 [&](const std::string& name) { return layout.columns.row.Child(name) == nullptr; });
+    };
+    std::erase_if(options.computed, lacks_input);
+    options.where.clear();
+    options.sample_rate = 1;
+    const std::string& version = options.merge.version_column;
+    if (layout.columns.row.Child(version) == nullptr && !options.Computes(version) && !options.IsOwn(version))
+      options.merge.version_column.clear();
+  }
   const auto is_untyped = [&](const std::vector<std::string>& names) {
     const std::string path = std::ranges::fold_left(names, std::string(), ChildPath);
     return layout.columns.TraitsAt(path).origin == ColumnTraits::Origin::kUntyped;
   };
-  return {options, {layout.columns.row, layout.key, {kOperationColumn}, is_untyped}};
+  return {options,
+          {layout.columns.row,
+           layout.key,
+           {kOperationColumn},
+           is_untyped,
+           resolver_.table_key(),
+           layout.dialect.has_changes()}};
 }
 
 // Drops the columns and prints the notices that `layout` has and the present layout has not.
@@ -186,11 +247,12 @@ void TableDecoder::Adopt(LayoutPtr layout) {
   std::vector<std::string> unstored;
   std::vector<std::string> owned;
   for (const iceberg::Field& field : decoded.fields) {
-    if (tiles || (stored.fields.size() < decoded.fields.size() && stored.Child(field.name) == nullptr)) {
+    if (tiles || route_.transforms.Derives(field.name) ||
+        (!route_.transforms.select.empty() && stored.Child(field.name) == nullptr))
       unstored.push_back(field.name);
-    } else if (!std::ranges::contains(layout->key, field.name)) {
-      owned.push_back(field.name);
-    }
+  }
+  for (const iceberg::Field& field : stored.fields) {
+    if (!std::ranges::contains(transforms.output().key, field.name)) owned.push_back(field.name);
   }
   const auto annotate = [this, layout, unstored, owned, &tiles](Properties& properties) {
     RequireNoMirror(destination_.name(), properties);
@@ -209,6 +271,7 @@ void TableDecoder::Adopt(LayoutPtr layout) {
   if (layout_) ActOnDecisions(*layout);
   destination_.SetSchema(std::move(transforms), annotate);
   width_ = AllPaths(decoded).size();
+  transforms_ = std::make_shared<TransformChain>(TransformsFor(*layout));
   layout_ = std::move(layout);
 }
 

@@ -63,6 +63,8 @@ class TableDecoder {
 
  private:
   TransformChain TransformsFor(const Layout& layout) const;
+  // Adds the record to the plan as a reject. Returns false if it is the plan's failure instead.
+  bool PlanBadRecord(const Block& block, uint32_t record, Error error, int64_t& rejected, Plan& plan) const;
   void ActOnDecisions(const Layout& layout);
   void Adopt(LayoutPtr layout);
 
@@ -73,6 +75,7 @@ class TableDecoder {
   std::unique_ptr<Rejects> rejects_;
 
   LayoutPtr layout_;
+  std::shared_ptr<TransformChain> transforms_;  // For `layout_`. A plan has the changes that come out of it.
   size_t width_ = 0;
   std::map<std::string, Dialect> dialects_;  // By topic, or else by stream.
   int64_t rejected_ = 0;

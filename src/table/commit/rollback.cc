@@ -40,6 +40,8 @@ void RestoreKey(TableMetadata& table, Schema& restored) {
 }  // namespace
 
 Rollback PlanRollback(const Table& table, const Snapshot& snapshot) {
+  if (snapshot.sequence_number < table.metadata().IntegerProperty(kRollbackFloorProperty, 0))
+    throw Error("that snapshot holds values which have since been dropped or masked", "Choose a later one.");
   Rollback rollback{{.metadata = table.metadata()}};
   TableMetadata& next = rollback.change.metadata;
   next.refs["main"].snapshot_id = snapshot.id;

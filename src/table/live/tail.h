@@ -18,6 +18,7 @@ struct WriterSchema {
   bool is_partial = false;
   std::vector<int> dropped_ids;          // The table's columns that the writer drops, by field id.
   std::map<int, std::string> new_names;  // The names that an owner of the schema gives to columns, by field id.
+  bool keeps_old_rows = false;  // See MergeRule. An owner of the schema then keeps the columns that only old rows have.
 
   // Changes the table's current schema as the writer's next commit will. Throws if the table cannot take the rows.
   void ApplyTo(iceberg::TableMetadata& table) const;

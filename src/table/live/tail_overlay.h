@@ -25,6 +25,12 @@ class TailOverlay {
 
   // As ScanPlan::Of for the current snapshot, with the changes applied. The plan must not outlive the overlay.
   ScanPlan Plan(const Table& table, const iceberg::Predicate& filter) const;
+  // Reads the rows that have the sorted `keys` in the columns `key`. The snapshot has such rows only at `places`.
+  StoredRows ReadAt(const Table& table, const iceberg::Type& key, std::span<const Key> keys, const ReplacedRows& places,
+                    const iceberg::Type& columns) const {
+    return Read(table, {key, keys, arrow::NullArray(1), &places}, columns);
+  }
+
   // How many rows the tails have brought, including those that they have since replaced.
   int64_t row_count() const { return std::ssize(is_live_); }
 

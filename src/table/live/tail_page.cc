@@ -123,6 +123,7 @@ std::string TailPage::Encode() const {
                  {"is_partial", schema.is_partial},
                  {"dropped_ids", schema.dropped_ids},
                  {"new_names", schema.new_names},
+                 {"keeps_old_rows", schema.keeps_old_rows},
                  {"batches", tail.changes.batches().size()},
                  {"first", first},
                  {"total_size", total_size},
@@ -161,6 +162,7 @@ TailPage TailPage::Decode(const BufferPtr& bytes) {
   header.at("is_partial").get_to(tail.schema.is_partial);
   header.at("dropped_ids").get_to(tail.schema.dropped_ids);
   header.at("new_names").get_to(tail.schema.new_names);
+  tail.schema.keeps_old_rows = header.value("keeps_old_rows", false);
   for (const Json& advance : header.at("advances"))
     tail.advances.push_back({advance.at(0), advance.at(1), advance.at(2)});
   if (header.contains("replaced_in")) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "iceberg/arrow_types.h"
 #include "iceberg/json_value.h"
 
 namespace meltrun::table {
@@ -107,21 +108,13 @@ class Filler {
     }
     if (!lost.empty()) {
       const auto [batch, offset, key, reason] = std::ranges::min(lost);
-      throw LostValue(reason != nullptr ? *reason : LackOf(field, key), (*batch)->stream, offset);
+      throw LostValue(reason != nullptr
+                          ? *reason
+                          : LackOfValue(field, context_.key, *folded_.key_values, folded_.value_of_key[key]),
+                      (*batch)->stream, offset);
     }
     if (key_part != nullptr) return KeyColumn(*key_part);
     return TakeRows(*Unwrap(arrow::Concatenate(choices)), picks);
-  }
-
-  Error LackOf(const Field& column, int32_t key) const {
-    std::string shown;
-    AppendAsJson(shown, context_.key, *Unwrap(folded_.key_values->ToStructArray()), folded_.value_of_key[key]);
-    return Error(fmt::format("column {} of the row {} holds a placeholder for a large value that did not change, and "
-                             "the table has no such row to take it from",
-                             column.name, shown),
-                 "Run ALTER TABLE ... REPLICA IDENTITY FULL in PostgreSQL so that later events carry such values, and "
-                 "have this row sent again.",
-                 ErrorKind::kUnsafe);
   }
 
   const FoldedChanges& folded_;
@@ -132,6 +125,21 @@ class Filler {
 };
 
 }  // namespace
+
+StoredRows StoredRows::None(size_t keys, const iceberg::Type& columns) {
+  return {Concatenate(ToArrow(columns), {}), std::vector(keys, ChangeBatch::kNone)};
+}
+
+Error LackOfValue(const Field& column, const iceberg::Type& key, const arrow::RecordBatch& keys, int32_t row) {
+  std::string shown;
+  AppendAsJson(shown, key, *Unwrap(keys.ToStructArray()), row);
+  return Error(fmt::format("column {} of the row {} holds a placeholder for a large value that did not change, and "
+                           "the table has no such row to take it from",
+                           column.name, shown),
+               "Run ALTER TABLE ... REPLICA IDENTITY FULL in PostgreSQL so that later events carry such values, and "
+               "have this row sent again.",
+               ErrorKind::kUnsafe);
+}
 
 std::vector<std::string> ColumnsLackedBy(const iceberg::Type& writer_row, const iceberg::Type& table_row) {
   std::vector<std::string> names = table_row.ChildNames();

@@ -14,6 +14,9 @@ namespace meltrun::table {
 struct StoredRows {
   BatchPtr rows;
   std::vector<int32_t> row_of_key;  // For each key, an index into `rows`, or ChangeBatch::kNone.
+
+  // The result of seeking that many keys in an empty table.
+  static StoredRows None(size_t keys, const iceberg::Type& columns);
 };
 
 // What FillIn needs to know about the table.
@@ -43,6 +46,9 @@ struct LostValue : Error {
   std::string stream;
   int64_t offset;
 };
+
+// The reason of a LostValue for a placeholder in `column`. Its change's key is in row `row` of `keys`, of type `key`.
+Error LackOfValue(const iceberg::Field& column, const iceberg::Type& key, const arrow::RecordBatch& keys, int32_t row);
 
 // Returns the same changes with complete rows. Throws LostValue if an unchanged value cannot be found.
 FoldedChanges FillIn(const FoldedChanges& folded, const FillContext& context);

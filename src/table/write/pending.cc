@@ -87,6 +87,14 @@ ChangeBatch WithoutFirst(ChangeBatch batch, int64_t count) {
 
 }  // namespace
 
+ChangeBatch ChangeBatch::Upserts(const BatchPtr& rows, const std::vector<std::string>& key) {
+  std::vector<int> columns;
+  for (const std::string& name : key) columns.push_back(rows->schema()->GetFieldIndex(name));
+  ChangeBatch batch{.rows = rows, .old_keys = Unwrap(rows->SelectColumns(columns))->Slice(0, 0)};
+  for (int32_t row = 0; row < rows->num_rows(); ++row) batch.steps.push_back({.row = row});
+  return batch;
+}
+
 void PendingChanges::Add(ChangeBatch batch) {
   Append(std::make_shared<const ChangeBatch>(std::move(batch)));
   MergeSmallBatches();
@@ -185,7 +193,12 @@ void PendingChanges::RenameColumns(const Renames& renames) {
   }
 }
 
-FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
+ArrayPtr PendingChanges::OldValuesOf(const Field& column) const {
+  const Type only = Type::Struct({column});
+  return Concatenate(ToArrow(only), Projected(&ChangeBatch::old_keys, only))->column(0);
+}
+
+FoldedChanges PendingChanges::Fold(const Type& row, const Type& key, bool numbers_keys) const {
   FoldedChanges folded{{ToArrow(row), Projected(&ChangeBatch::rows, row)}};
   const auto row_count = static_cast<int32_t>(folded.rows.size());
   if (key.fields.empty()) {
@@ -244,17 +257,16 @@ FoldedChanges PendingChanges::Fold(const Type& row, const Type& key) const {
       if (const Field* kept = row.Child(column)) folded.origins[kept->name];
     }
   }
-  if (folded.origins.empty()) return folded;
-  std::vector<int32_t> key_of_value(is_new.size(), ChangeBatch::kNone);
+  if (folded.origins.empty() && !numbers_keys) return folded;
+  folded.key_of_value.assign(is_new.size(), ChangeBatch::kNone);
   for (int32_t index = 0; const auto& [touched, value] : touches)
-    key_of_value[value] = folded.keys[index] == touched ? index : ++index;
-  for (auto& [column, origins] : folded.origins) origins = Trace(column, folded, key_of_value);
+    folded.key_of_value[value] = folded.keys[index] == touched ? index : ++index;
+  for (auto& [column, origins] : folded.origins) origins = Trace(column, folded);
   return folded;
 }
 
 // Every step counts, in order: the last may leave the column as an earlier one set it.
-std::vector<FoldedChanges::Origin> PendingChanges::Trace(const std::string& column, const FoldedChanges& folded,
-                                                         std::span<const int32_t> key_of_value) const {
+std::vector<FoldedChanges::Origin> PendingChanges::Trace(const std::string& column, const FoldedChanges& folded) const {
   constexpr int32_t kNone = ChangeBatch::kNone;
   std::vector<FoldedChanges::Origin> origins(folded.keys.size());
   for (int32_t key = 0; key < std::ssize(origins) && !truncates_; ++key) origins[key].stored_key = key;
@@ -268,8 +280,8 @@ std::vector<FoldedChanges::Origin> PendingChanges::Trace(const std::string& colu
       for (const ChangeBatch::Unchanged& one : rows) unchanged[one.row] = &one;
     }
     for (const auto [old_key, row] : batch.steps) {
-      const int32_t from = old_key == kNone ? kNone : key_of_value[first_old_key + old_key];
-      const int32_t to = row == kNone ? kNone : key_of_value[first_row + row];
+      const int32_t from = old_key == kNone ? kNone : folded.key_of_value[first_old_key + old_key];
+      const int32_t to = row == kNone ? kNone : folded.key_of_value[first_row + row];
       const FoldedChanges::Origin before = std::exchange(origins[from == kNone ? to : from], {});
       if (to == kNone) continue;
       origins[to] = unchanged[row] ? before : FoldedChanges::Origin{static_cast<int32_t>(first_row + row)};

@@ -40,6 +40,10 @@ struct ChangeBatch {
   std::vector<int32_t> new_rows;  // Indexes of some `rows` whose keys are known to have had no row before.
   // For each row, a hash of its position in the source. Empty unless rows are sampled by position.
   std::vector<uint64_t> position_hashes;
+  int64_t truncated_at_us = 0;  // The source's time of the truncation, if that is known.
+
+  // Upserts each of `rows`. The batch's old keys, of which it has none, are of the columns `key`.
+  static ChangeBatch Upserts(const BatchPtr& rows, const std::vector<std::string>& key);
 
   // The number of changes: the steps, or in a table without a key, the rows that are appended or deleted.
   int64_t size() const {
@@ -68,6 +72,10 @@ struct FoldedChanges {
   BatchPtr key_values;                    // The key columns, with repeats. Without a key, the whole rows to delete.
   std::vector<int32_t> value_of_key;      // For each key, a row of `key_values` that has it.
   std::vector<int32_t> replacing_values;  // The subset of `value_of_key` for which the table may have an old row.
+  // For each row of `key_values`, the index of its key. It is kNone for one that no step uses, and for an old key that
+  // its step keeps. Empty unless it was asked for, or there are `origins`.
+  std::vector<int32_t> key_of_value;
+
   // For each column that some row left unchanged, by name: the origin of each key's value.
   std::map<std::string, std::vector<Origin>> origins;
 };
@@ -85,7 +93,10 @@ class PendingChanges {
   void RenameColumns(const Renames& renames);
   // Returns the net effect of the changes, with rows of type `row`. `key` is a struct of the key columns, and is empty
   // for a table without a key. The result points into this object.
-  FoldedChanges Fold(const iceberg::Type& row, const iceberg::Type& key) const;
+  // With `numbers_keys`, it has FoldedChanges::key_of_value.
+  FoldedChanges Fold(const iceberg::Type& row, const iceberg::Type& key, bool numbers_keys = false) const;
+  // The values that the old keys of all batches have in a column, or nulls where they lack it.
+  ArrayPtr OldValuesOf(const iceberg::Field& column) const;
 
   bool empty() const { return batches_.empty(); }
   // An estimate of the memory that the changes take, including what committing them will need.
@@ -102,8 +113,7 @@ class PendingChanges {
   std::vector<BatchPtr> Projected(BatchPtr ChangeBatch::* part, const iceberg::Type& type) const;
 
   // Follows each key through the steps to find where its final value of `column` comes from.
-  std::vector<FoldedChanges::Origin> Trace(const std::string& column, const FoldedChanges& folded,
-                                           std::span<const int32_t> key_of_value) const;
+  std::vector<FoldedChanges::Origin> Trace(const std::string& column, const FoldedChanges& folded) const;
 
   bool truncates_ = false;
   std::vector<ChangesPtr> batches_;

@@ -10,6 +10,7 @@
 #include "iceberg/projection.h"
 #include "iceberg/pruning.h"
 #include "table/commit/commit.h"
+#include "table/commit/rollback.h"
 #include "table/write/key_columns.h"
 #include "table/write/rewrite.h"
 
@@ -87,6 +88,34 @@ void RetypeColumns(Table& table, const Type& known, const Type& wanted, const An
     if (annotate) annotate(change.metadata.properties);
     AddRewrite(table, writes_defaults ? CurrentTasks(table) : FilesWithValuesOf(table, replaced), {with_defaults},
                change);
+    return change;
+  });
+}
+
+bool EditColumns(Table& table, const std::function<ColumnEdit()>& plan) {
+  return Commit(table, [&]() -> std::optional<Change> {
+    const ColumnEdit edit = plan();
+    if (edit.dropped.empty() && edit.edited.fields.empty()) return std::nullopt;
+    Change change{.metadata = table.metadata(), .staged_ms = table.environment().clock.NowMs()};
+    std::vector<int> ids;
+    for (const std::string& name : std::array{edit.dropped, edit.edited.ChildNames()} | std::views::join) {
+      const int id = ids.emplace_back(TopLevelColumn(table.metadata(), name).id);
+      for (const PartitionSpec& spec : table.metadata().specs) {
+        if (std::ranges::contains(spec.fields, id, &PartitionField::source_id))
+          throw Error(
+              fmt::format("the stored values of column {} cannot be changed, as the table is partitioned by it", name),
+              "Ingest into a new table.", ErrorKind::kUnsafe);
+      }
+    }
+    for (const std::string& name : edit.dropped) DropColumn(change.metadata, name);
+    EvolveSchema(change.metadata, edit.edited);
+    if (change.metadata.properties.contains(kKeyProperty))
+      SetKeyProperty(change.metadata, KeyColumns(table.metadata()));
+    edit.annotate(change.metadata.properties);
+    if (table.current_snapshot() != nullptr)
+      AddRewrite(table, FilesWithValuesOf(table, ids), {.metadata = change.metadata, .edit = edit.edit}, change);
+    if (!change.removed.empty())
+      change.metadata.properties[kRollbackFloorProperty] = std::to_string(table.metadata().last_sequence_number + 1);
     return change;
   });
 }

@@ -29,6 +29,18 @@ iceberg::Type WithStorableDefaults(iceberg::Type row, const Table& table);
 void MergeTwoColumns(Table& table, const std::string& dropped, const std::string& kept, bool prefers_dropped,
                      const Annotate& annotate);
 
+// A change to the values of some columns, in all rows.
+struct ColumnEdit {
+  std::vector<std::string> dropped;
+  iceberg::Type edited = iceberg::Type::Struct({});  // The other columns that change, with their new types.
+  std::function<BatchPtr(const BatchPtr&)> edit;
+  Annotate annotate;
+};
+
+// Commits the edit that `plan` makes for the table's current version, and rewrites every file that has such a value.
+// The table cannot be rolled back to before that. Returns false if the edit has no columns.
+bool EditColumns(Table& table, const std::function<ColumnEdit()>& plan);
+
 // Returns `table` with columns added and promoted to hold `row`. Throws ErrorKind::kOvertaken if another writer has
 // changed a column to an incompatible type.
 iceberg::TableMetadata Widened(iceberg::TableMetadata table, const iceberg::Type& row);

@@ -87,6 +87,16 @@ StoredRows RowDeleter::Read(std::span<const Key> keys, const iceberg::Type& colu
   return stored;
 }
 
+std::vector<FileTask> RowDeleter::TasksThat(const std::function<bool(const iceberg::DataFile&)>& is_wanted) const {
+  std::vector<FileTask> wanted;
+  for (size_t i = 0; i < tasks_.size(); ++i) {
+    if (!is_wanted(*tasks_[i].file)) continue;
+    wanted.emplace_back(tasks_[i]).more_deletes.push_back(
+        PositionDeleteFilter([this, i]() -> const iceberg::Bitmap& { return newly_dead_[i]; }));
+  }
+  return wanted;
+}
+
 std::vector<int64_t> RowDeleter::Delete(std::span<const Key> keys) {
   std::vector<int64_t> row_ids(keys.size(), kInheritedRowId);
   for (size_t first = 0; first < keys.size(); first += kLotKeys) {

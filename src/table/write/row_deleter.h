@@ -37,6 +37,9 @@ class RowDeleter {
   // Reads the live rows that have the sorted `keys`. If a key has several rows, `row_of_key` names the newest.
   StoredRows Read(std::span<const Key> keys, const iceberg::Type& columns);
 
+  // The tasks whose files pass `is_wanted`, with the deletes of this attempt. They must not outlast the attempt.
+  std::vector<FileTask> TasksThat(const std::function<bool(const iceberg::DataFile&)>& is_wanted) const;
+
   // Writes the position deletes and adds them to `change`, which must already add the included files. An included file
   // with no row left is taken out of `change`, and so are the included deletes that new ones replace.
   void Finish(Change& change);

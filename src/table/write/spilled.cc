@@ -15,8 +15,9 @@ Spill::Piece KeepValues(Spill& spill, const std::vector<T>& values) {
 SpilledChanges::SpilledChanges(Spill& spill, const PendingChanges& changes) {
   for (const ChangesPtr& shared : changes.batches()) {
     const ChangeBatch& batch = *shared;
-    Part& part = parts_.emplace_back(ChangeBatch{.truncates = batch.truncates, .stream = batch.stream},
-                                     SpilledBatch(spill, *batch.rows), std::nullopt, KeepValues(spill, batch.steps));
+    Part& part = parts_.emplace_back(
+        ChangeBatch{.truncates = batch.truncates, .stream = batch.stream, .truncated_at_us = batch.truncated_at_us},
+        SpilledBatch(spill, *batch.rows), std::nullopt, KeepValues(spill, batch.steps));
     if (batch.old_keys) part.old_keys.emplace(spill, *batch.old_keys);
     for (const auto& [column, rows] : batch.unchanged) part.unchanged.emplace(column, KeepValues(spill, rows));
   }

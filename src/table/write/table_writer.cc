@@ -8,7 +8,9 @@
 #include "base/random.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/evolution.h"
+#include "iceberg/projection.h"
 #include "table/commit/commit.h"
+#include "table/read/scan.h"
 #include "table/write/file_writer.h"
 
 namespace meltrun::table {
@@ -81,7 +83,8 @@ void TableWriter::Reshape(const Type& row, const std::vector<std::string>& key, 
     pending_ = std::move(converted);
   }
   row_ = std::move(storable);
-  key_ = key;
+  source_key_ = key;
+  key_ = options_.merge.RowKey(key);
   annotate_ = std::move(annotate);
   StartNewTail();
 }
@@ -113,7 +116,8 @@ void TableWriter::RenameColumns(const Renames& renames) {
 }
 
 WriterSchema TableWriter::CurrentSchema() const {
-  WriterSchema schema{row_, key_, options_.owns_schema, options_.is_partial, {}, new_names_};
+  WriterSchema schema{row_, key_,       options_.owns_schema,           options_.is_partial,
+                      {},   new_names_, options_.merge.keeps_old_rows()};
   if (!table_.exists()) return schema;
   for (const auto& [name, is_done] : drops_) {
     const Field* column = table_.metadata().schema().row.Child(name);
@@ -146,6 +150,7 @@ TableMetadata TableWriter::Draft() const {
   for (const std::string& name : key_) {
     Field* column = schema.row.Child(name);
     Invariant(column != nullptr);
+    if (key_.back() == kValidToColumn) continue;  // See WriterSchema::ApplyTo.
     column->required = true;
     schema.identifier_ids.push_back(column->id);
   }
@@ -158,6 +163,8 @@ TableMetadata TableWriter::Draft() const {
 }
 
 void TableWriter::Add(ChangeBatch batch) {
+  if (merges() && options_.merge.keeps_old_rows() && std::exchange(batch.truncates, false))
+    DeleteAllRows(batch.truncated_at_us);
   if (batch.truncates) {
     if (load_) load_->tasks.clear();
     spilled_.clear();
@@ -165,6 +172,32 @@ void TableWriter::Add(ChangeBatch batch) {
   }
   truncates_ |= batch.truncates;
   pending_.Add(std::move(batch));
+}
+
+void TableWriter::AddOrSpill(ChangeBatch batch) {
+  Add(std::move(batch));
+  if (pending_bytes() >= table_.environment().memory_bytes / 8) Spill();
+}
+
+void TableWriter::DeleteAllRows(int64_t time_us) {
+  const TableMetadata next = NextMetadata();
+  const Type& row = next.schema().row;
+  const Type key = KeyNamed(next, source_key_);
+  const auto delete_keys_of = [&](const arrow::RecordBatch& rows) {
+    const BatchPtr keys = Projection(FromArrow(*rows.schema()), key, Projection::Match::kByName)(rows);
+    AddOrSpill(DeletesAt(time_us, keys, options_.merge));
+  };
+  const PendingChanges pending = pending_;
+  const size_t spilled_count = spilled_.size();
+  std::vector<FileTask> tasks = has_stored_rows() ? CurrentTasks(table_) : std::vector<FileTask>();
+  if (load_) tasks.append_range(load_->tasks);
+  Scan(table_, tasks, {key, Filter::On(row, IsCurrentRow(options_.merge, row))}).ForEach([&](const FileRows& rows) {
+    delete_keys_of(*rows.LiveRows());
+  });
+  for (size_t i = 0; i <= spilled_count; ++i) {
+    const PendingChanges changes = i < spilled_count ? spilled_[i].Read() : pending;
+    for (const ChangesPtr& batch : changes.batches()) delete_keys_of(*batch->rows);
+  }
 }
 
 void TableWriter::Truncate() {
@@ -204,33 +237,60 @@ bool TableWriter::ChangesMetadata() const {
 void TableWriter::StartNewTail() {
   tail_id_ = RandomPositiveInt64();
   replaced_.reset();
+  merged_.reset();
 }
 
-Tail TableWriter::MakeTail() const {
+void TableWriter::MergePending(const TableMetadata& next, RowDeleter* stored) try {
+  if (merged_ && !merged_->IsFor(table_, next)) StartNewTail();
+  if (!merged_) merged_.emplace(table_, next, source_key_, options_.merge, tombstones_);
+  merged_->CatchUp(pending_, stored);
+} catch (...) {
+  StartNewTail();
+  throw;
+}
+
+const PendingChanges& TableWriter::PlainChanges() {
+  if (!merges() || pending_.empty()) return pending_;
+  const TableMetadata next = NextMetadata();
+  if (has_stored_rows()) Deleter(next).Begin(CurrentTasks(table_));
+  MergePending(next, has_stored_rows() ? &Deleter(next) : nullptr);
+  return merged_ ? merged_->changes() : pending_;
+}
+
+StoredRows TableWriter::ReadStored(std::span<const Key> keys, const Type& columns) {
+  key_ = KeyColumns(table_.metadata());
+  RowDeleter& deleter = Deleter(table_.metadata());
+  deleter.Begin(CurrentTasks(table_));
+  return deleter.Read(keys, columns);
+}
+
+Tail TableWriter::MakeTail() {
+  const PendingChanges& changes = PlainChanges();
   const Snapshot* snapshot = table_.current_snapshot();
   const bool is_resolved =
-      replaced_ && snapshot != nullptr && replaced_->snapshot_id == snapshot->id && resolved_count_ == pending_.size();
-  return {
-      .id = tail_id_, .schema = CurrentSchema(), .changes = pending_, .replaced = is_resolved ? replaced_ : nullptr};
+      replaced_ && snapshot != nullptr && replaced_->snapshot_id == snapshot->id && resolved_count_ == changes.size();
+  return {.id = tail_id_, .schema = CurrentSchema(), .changes = changes, .replaced = is_resolved ? replaced_ : nullptr};
 }
 
 void TableWriter::FindReplacedRows() {
   const Snapshot* snapshot = table_.current_snapshot();
   if (key_.empty() || options_.deletes != DeleteMode::kPosition || snapshot == nullptr || truncates_) return;
+  if (merges() && !has_tail()) return;
+  const PendingChanges& changes = PlainChanges();
   if (!replaced_ || replaced_->snapshot_id != snapshot->id) {
     replaced_ = std::make_shared<const ReplacedRows>(snapshot->id);
     resolved_count_ = 0;
   }
-  if (resolved_count_ == pending_.size()) return;
+  if (resolved_count_ == changes.size()) return;
   const TableMetadata next = NextMetadata();
   const Type key = KeyNamed(next, key_);
-  const PendingChanges unresolved = pending_.From(resolved_count_);
+  const PendingChanges unresolved = changes.From(resolved_count_);
   if (const FoldedChanges folded = unresolved.Fold(key, key); !folded.replacing_values.empty()) {
     const auto replaced = std::make_shared<ReplacedRows>(*replaced_);
     Deleter(next).AddPositionsOf(folded.keys, replaced->positions);
     replaced_ = replaced;
   }
-  resolved_count_ = pending_.size();
+  resolved_count_ = changes.size();
 }
 
 void TableWriter::BuildKeyIndex() {
@@ -358,10 +418,24 @@ void TableWriter::Stage(const PendingChanges& changes, Staged& staged, Change& c
 
 // Spilled changes are staged in rounds that each fit in memory. A round finds earlier rounds' rows like the table's.
 void TableWriter::StageAll(Change& change) {
-  if (spilled_.empty()) return Stage(pending_, staged_, change);
+  if (spilled_.empty() && (!merges() || pending_.empty())) return Stage(pending_, staged_, change);
+  if (spilled_.empty()) {
+    const int64_t tail_id = tail_id_;
+    MergePending(change.metadata, has_old_rows() ? &DeleterFor(change) : nullptr);
+    if (tail_id_ != tail_id) staged_.layout = nullptr;  // The changes have been merged anew, and must be folded again.
+    Invariant(merged_.has_value());
+    merged_->CommitTombstones();
+    return Stage(merged_->changes(), staged_, change);
+  }
   RowDeleter& deleter = DeleterFor(change);
   for (const SpilledChanges& spilled : spilled_) {
-    const PendingChanges changes = spilled.Read();
+    PendingChanges changes = spilled.Read();
+    if (merges()) {
+      MergedChanges merged(table_, change.metadata, source_key_, options_.merge, tombstones_);
+      merged.CatchUp(changes, &deleter);
+      merged.CommitTombstones();
+      changes = merged.changes();
+    }
     Staged round;
     Stage(changes, round, change);
     for (const WrittenFile& one : round.files) {
@@ -380,8 +454,7 @@ TableWriter::FoldedPtr TableWriter::Complete(const FoldedPtr& given, const Chang
   if (options_.is_partial) context.foreign = ColumnsLackedBy(row_, context.row);
   if (!context.IsNeededFor(*given)) return given;
   context.read = [&](std::span<const Key> keys, const Type& columns) -> StoredRows {
-    if (has_old_rows()) return DeleterFor(change).Read(keys, columns);
-    return {Concatenate(ToArrow(columns), {}), std::vector(keys.size(), ChangeBatch::kNone)};
+    return has_old_rows() ? DeleterFor(change).Read(keys, columns) : StoredRows::None(keys.size(), columns);
   };
   return std::make_shared<FoldedChanges>(FillIn(*given, context));
 }

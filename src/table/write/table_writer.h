@@ -9,6 +9,7 @@
 #include "table/live/tail.h"
 #include "table/write/bulk_load.h"
 #include "table/write/key_columns.h"
+#include "table/write/merged_changes.h"
 #include "table/write/partitioned.h"
 #include "table/write/pending.h"
 #include "table/write/retype.h"
@@ -40,6 +41,7 @@ class TableWriter {
     Properties summary;        // Added to every snapshot.
     bool is_partial = false;   // Columns that the rows lack belong to other writers, and are left alone.
     bool owns_schema = false;  // The table gets exactly the rows' columns and key. See ConformSchema.
+    MergeRule merge;           // The rows must have its columns.
   };
 
   // One writer's share of CommitTogether: the source positions that its commit advances.
@@ -56,6 +58,9 @@ class TableWriter {
   // New and promoted columns wait for the next commit. Any other change of type rewrites the table now, and so does a
   // new column whose initial default the table cannot hold. Throws, changing nothing, if a value would be lost.
   void Reshape(const iceberg::Type& row, const std::vector<std::string>& key, Annotate annotate);
+  // Says that the table's columns have been replaced since this writer was made. Nothing may be pending.
+  void ForgetRowType() { row_ = table_.metadata().schema().row; }
+
   // Drops a column, with its pending and stored values, in the next commit. If the next Reshape has a column of that
   // name, it is a new column. `is_done` tells from the table's properties whether another writer has already replaced
   // the column, in which case the table's column is kept.
@@ -67,6 +72,9 @@ class TableWriter {
   // current one. Unlike an Annotate, it is no reason to commit.
   void SetCommitEdit(std::function<void(iceberg::TableMetadata&)> edit) { commit_edit_ = std::move(edit); }
   void Add(ChangeBatch batch);
+  // The same for any number of batches, which are spilled as they outgrow memory.
+  void AddOrSpill(ChangeBatch batch);
+
   // Makes the next commit remove all of the table's rows. Nothing may be pending.
   void Truncate();
   // Returns the metadata to write files for, if they are to be given to Load. It may have to create the table.
@@ -80,15 +88,20 @@ class TableWriter {
   // position, whatever Options::deletes says.
   void Spill();
   bool has_pending() const { return !pending_.empty() || !spilled_.empty() || load_ || truncates_; }
-  // The memory that pending changes take. Spilled changes do not count.
-  int64_t pending_bytes() const { return pending_.bytes(); }
+  // The memory that pending changes take. Spilled changes do not count. Merging them takes as much again.
+  int64_t pending_bytes() const { return pending_.bytes() * (merges() ? 2 : 1); }
+  const Table& tombstones() const { return tombstones_.table(); }
   // Whether the next commit would change the table's schema or properties. The table must exist.
   bool ChangesMetadata() const;
 
   // Whether a Tail can show all that is pending, which it cannot once changes are spilled or written.
   bool has_tail() const { return spilled_.empty() && !load_ && (!truncates_ || !pending_.empty()); }
-  // The pending changes as a Tail with no advances. The table must exist.
-  Tail MakeTail() const;
+  // The pending changes as a Tail with no advances. The table must exist. With a MergeRule it reads stored rows, and
+  // may throw LostValue.
+  Tail MakeTail();
+
+  // Reads some columns of the committed rows that have these sorted keys. The table must have a key.
+  StoredRows ReadStored(std::span<const Key> keys, const iceberg::Type& columns);
   // Finds the rows of the table's snapshot that the pending changes replace, for the tails that are made before either
   // changes. It looks up only the keys that are new since the last call, but may first have to build the key index.
   void FindReplacedRows();
@@ -124,6 +137,12 @@ class TableWriter {
   WriterSchema CurrentSchema() const;
   // Says that the pending changes have been altered, and not just added to.
   void StartNewTail();
+  // The pending changes as plain upserts and deletes. It is no part of a commit attempt.
+  const PendingChanges& PlainChanges();
+  // Brings `merged_` up to date with the pending changes.
+  void MergePending(const iceberg::TableMetadata& next, RowDeleter* stored);
+  // Deletes every key that the table or the pending changes have.
+  void DeleteAllRows(int64_t time_us);
   void CommitDrops();
   void ClearPending();
   void AddLoadedFiles(Change& change);
@@ -140,12 +159,14 @@ class TableWriter {
   RowDeleter& Deleter(const iceberg::TableMetadata& table);
   RowDeleter& DeleterFor(const Change& change);
   bool has_old_rows() const { return load_ || !spilled_.empty() || has_stored_rows(); }
+  bool merges() const { return !options_.merge.is_default() && !key_.empty(); }
   bool has_stored_rows() const { return table_.current_snapshot() != nullptr && !truncates_; }
 
   Table& table_;
   Options options_;
   iceberg::Type row_;
-  std::vector<std::string> key_;
+  std::vector<std::string> source_key_;  // As Reshape was given it.
+  std::vector<std::string> key_;         // MergeRule::RowKey of that.
   Annotate annotate_;
   std::function<void(iceberg::TableMetadata&)> commit_edit_;
   std::optional<RowDeleter> deleter_;
@@ -156,6 +177,8 @@ class TableWriter {
   std::unique_ptr<LoadedFiles> load_;   // These rows are older than all pending changes.
   std::deque<SpilledChanges> spilled_;  // These changes are older than `pending_`.
   PendingChanges pending_;
+  Tombstones tombstones_{table_};
+  std::optional<MergedChanges> merged_;  // Of `pending_`.
   Staged staged_;
   int64_t staged_ms_ = 0;
   int64_t tail_id_ = 0;
