@@ -7,7 +7,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench import cost, ingest, kafka, keys, layout, mirror, optimize, read, soak
+from bench import cost, ingest, kafka, keys, layout, mirror, optimize, read, soak, transforms
 from bench.ch import benchmark as ch
 from bench.live import benchmark as live
 from bench.race import benchmark as race
@@ -16,6 +16,7 @@ from bench.scale_out import benchmark as scale_out
 
 BENCHMARKS = {
     "ingest": ingest,
+    "transforms": transforms,
     "keys": keys,
     "kafka": kafka,
     "read": read,

@@ -81,6 +81,17 @@ def test_example_of_a_live_read(meltrun):
     assert meltrun.rows(table="web.visits") == [{"id": 1}, {"id": 2}]
 
 
+def test_examples_of_transforms_and_erasing(meltrun):
+    shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
+    output = run(meltrun, blocks("bash", "transforms.md") + blocks("bash", "privacy.md"))
+    assert all(row["cents"] == round(row["total"] * 100) > 1000 for row in meltrun.rows(table="shop.big"))
+    assert len(meltrun.rows(table="shop.versions")) > len(
+        meltrun.rows("--where=_valid_to is null", table="shop.versions")
+    )
+    assert "shop.people: erased 1 live row" in output
+    assert meltrun.rows(table="shop.people") == []
+
+
 def test_examples(meltrun):
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
     output = run(meltrun, examples("sh", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))))

@@ -3,7 +3,9 @@
 MELTRUN_SEEDS=100 asks for a longer run.
 """
 
+import collections
 import functools
+import itertools
 import os
 import random
 import re
@@ -103,6 +105,27 @@ def test_history(meltrun, written, seed):
         compare(meltrun, history, rng, at)
     history.drop_former_sources()
     compare(meltrun, history, rng)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_changes_between_snapshots(meltrun, written, seed):
+    history, rng = written(seed), random.Random(seed)
+    schemas = {one.snapshotId(): one.schemaId() for one in history.table.snapshots()}
+    pairs = [pair for pair in itertools.permutations(schemas, 2) if schemas[pair[0]] == schemas[pair[1]]]
+    current = history.table.currentSnapshot().snapshotId()
+    meltrun.run("table", "register", TABLE, history.table.location())
+
+    def rows_at(snapshot):
+        stored = history.session.sql(f"SELECT * FROM {history.name} VERSION AS OF {snapshot}").toArrow()
+        return collections.Counter(map(repr, rows_of(stored)))
+
+    for first, second in rng.sample([pair for pair in pairs if pair[1] != current], 3):
+        before, after = rows_at(first), rows_at(second)
+        found = {"delete": collections.Counter(), "insert": collections.Counter()}
+        for row in read(meltrun, "sql", f"FROM changes('{TABLE}', {first}, {second})"):
+            kind = row.pop("_change_type")
+            found[kind][repr(row)] += 1
+        assert found == {"delete": before - after, "insert": after - before}
 
 
 def test_every_kind_of_delete_occurs(written, deletes):

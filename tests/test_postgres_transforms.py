@@ -66,7 +66,9 @@ def test_rules_reach_new_tables_new_columns_and_new_names(meltrun, database, ver
     process = database.follow("--drop=note", "--mask=n*=redact", f"--format-version={version}")
     database.await_state(process, "t", "active")
     database.run("CREATE TABLE u (id int PRIMARY KEY, note text); INSERT INTO u VALUES (1, 'zebra')")
-    database.run("ALTER TABLE t ADD name text DEFAULT 'zebra'", "ALTER TABLE t RENAME TO w", "DELETE FROM w WHERE id > 1")
+    database.run(
+        "ALTER TABLE t ADD name text DEFAULT 'zebra'", "ALTER TABLE t RENAME TO w", "DELETE FROM w WHERE id > 1"
+    )
     eventually(lambda: database.mirrored("w") == [{"id": 1, "n": "[redacted]", "name": "[redacted]"}])
     eventually(lambda: database.mirrored("u") == [{"id": 1}])
     database.run("ALTER TABLE u RENAME note TO remark", "UPDATE u SET remark = 'zebra 2'")
@@ -93,7 +95,9 @@ def test_a_large_value_that_does_not_change_keeps_its_hash(meltrun, database, mo
     database.mirror(*options)
     database.run("UPDATE t SET n = 1", "UPDATE t SET id = 2")
     assert "again" not in database.mirror(*options)
-    assert {(row["note"], row["size"]) for row in database.mirrored("t")} == {(hashed(database.value(f"SELECT {LARGE}")), 16000)}
+    assert {(row["note"], row["size"]) for row in database.mirrored("t")} == {
+        (hashed(database.value(f"SELECT {LARGE}")), 16000)
+    }
 
 
 def test_history_has_the_table_as_it_was_after_each_transaction(meltrun, database):
@@ -128,7 +132,9 @@ def test_a_new_copy_loses_no_old_row(meltrun, database, mode):
     assert database.mirrored("t") == before
 
     meltrun.run("pipeline", "resnapshot", PIPELINE)
-    database.run("DELETE FROM t WHERE id = 3", "UPDATE t SET n = 88 WHERE id = 4", "INSERT INTO t VALUES (1, 5, 'back')")
+    database.run(
+        "DELETE FROM t WHERE id = 3", "UPDATE t SET n = 88 WHERE id = 4", "INSERT INTO t VALUES (1, 5, 'back')"
+    )
     database.mirror(f"--write-mode={mode}")
     assert current(meltrun, mode) == database.run("SELECT * FROM t")
     ended = meltrun.sql(f"SELECT id FROM shop.t WHERE {ENDS[mode]} IS NOT NULL ORDER BY id")

@@ -57,7 +57,9 @@ def timed(rows):
     """With times as the milliseconds since START_MS."""
 
     def since_start(text):
-        return round((datetime.fromisoformat(text) - datetime.fromtimestamp(START_MS / 1000, UTC)).total_seconds() * 1000, 3)
+        return round(
+            (datetime.fromisoformat(text) - datetime.fromtimestamp(START_MS / 1000, UTC)).total_seconds() * 1000, 3
+        )
 
     times = ("_valid_from", "_valid_to", "_deleted_at")
     return unordered({name: since_start(v) if name in times and v else v for name, v in row.items()} for row in rows)
@@ -88,7 +90,9 @@ def test_the_highest_version_wins_in_any_order(meltrun, mode, seed):
     options = [*VERSIONED, f"--write-mode={mode}", f"--deletes={['position', 'equality'][seed % 2]}"]
     for part in range(3):
         part_of = arrived[part * len(arrived) // 3 : (part + 1) * len(arrived) // 3]
-        meltrun.ingest(part_of, *options, f"--commit-rows={dice.choice([7, 60, 1000])}", f"--format-version={2 + seed // 2}")
+        meltrun.ingest(
+            part_of, *options, f"--commit-rows={dice.choice([7, 60, 1000])}", f"--format-version={2 + seed // 2}"
+        )
         if part == 1:
             meltrun.run("optimize", TABLE, "--mode=full")
     assert_matches(timed(meltrun.rows()), changes, mode, is_ordered=False)
@@ -219,7 +223,9 @@ def test_a_commit_that_outgrows_memory(meltrun, mode):
     meltrun.ingest(rows, *VERSIONED, f"--write-mode={mode}", "--memory=64MiB")
     highest = {row["id"]: row["v"] for row in sorted(rows, key=lambda row: row["v"])}
     current = "WHERE _valid_to IS NULL" if mode == "history" else ""
-    assert meltrun.sql(f"SELECT count(*) AS n, sum(v) AS v FROM {TABLE} {current}") == [{"n": 50_000, "v": sum(highest.values())}]
+    assert meltrun.sql(f"SELECT count(*) AS n, sum(v) AS v FROM {TABLE} {current}") == [
+        {"n": 50_000, "v": sum(highest.values())}
+    ]
 
 
 @pytest.mark.parametrize(

@@ -139,8 +139,8 @@ Command Program() {
               "  meltrun optimize shop.orders --mode full",
           .options = Session::Options(),
           .subcommands = {DemoCommand(), IngestCommand(), RunCommand(), PipelineCommand(), CostCommand(), SqlCommand(),
-                          ScanCommand(), OptimizeCommand(), CleanCommand(), IndexCommand(), TableCommand(),
-                          VerifyCommand(), TaskCommand(), CompletionCommand()}};
+                          ScanCommand(), OptimizeCommand(), CleanCommand(), EraseCommand(), IndexCommand(),
+                          TableCommand(), VerifyCommand(), TaskCommand(), CompletionCommand()}};
 }
 
 int Main(int argc, char** argv, const std::string& version) {

@@ -30,6 +30,7 @@ Command CleanCommand();
 Command CompletionCommand();
 Command CostCommand();
 Command DemoCommand();
+Command EraseCommand();
 Command IndexCommand();
 Command IngestCommand();
 Command OptimizeCommand();

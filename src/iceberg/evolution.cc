@@ -91,6 +91,21 @@ std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted) {
   return merger.replaced_ids;
 }
 
+std::vector<std::string> RestoreReplacedColumns(Type& now, const Type& then) {
+  std::vector<std::string> restored;
+  for (Field& field : now.fields) {
+    if (const Field* same = then.Child(field.id)) {
+      for (const std::string& member : RestoreReplacedColumns(field.type, same->type))
+        restored.push_back(field.name + "." + member);
+    } else if (const Field* earlier = then.Child(field.name); earlier != nullptr && now.Child(earlier->id) == nullptr &&
+                                                              ToString(earlier->type) != ToString(field.type)) {
+      field = *earlier;
+      restored.push_back(field.name);
+    }
+  }
+  return restored;
+}
+
 void DropColumn(TableMetadata& table, const std::string& name) {
   Schema next = table.schema();
   const Field* column = next.row.Child(name);

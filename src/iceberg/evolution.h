@@ -17,6 +17,10 @@ inline constexpr const char* kInitialDefault = "initial-default";
 // commit.
 std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted);
 
+// Undoes those replacements: gives `now` the fields that the earlier row type `then` has in their places. Returns their
+// dotted names.
+std::vector<std::string> RestoreReplacedColumns(Type& now, const Type& then);
+
 // Removes a top-level column from the current schema, if it is there. Throws if the table's key or layout needs it.
 void DropColumn(TableMetadata& table, const std::string& name);
 

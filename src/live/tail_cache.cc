@@ -42,7 +42,9 @@ Request TailCache::RequestFor(const table::Table& table, const std::string& writ
 
 // An overlay cannot take changes back, and must not change while a query reads it.
 bool TailCache::CanGrowTo(const table::Table& table, const std::vector<Offer>& offers) const {
-  if (!IsFor(table) || overlay_.use_count() != 1 || table.metadata().schema().row != row_) return false;
+  if (!IsFor(table) || overlay_.use_count() != 1 || table.metadata().schema().row != row_ ||
+      !erased_->IsFor(table.metadata()))
+    return false;
   return std::ranges::all_of(applied_, [&](const auto& entry) {
     return std::ranges::any_of(offers, [&](const Offer& offer) {
       return offer.writer.id == entry.first && offer.page.tail.id == entry.second.tail_id &&
@@ -62,6 +64,7 @@ std::optional<table::LiveTable> TailCache::Apply(const std::shared_ptr<const tab
     snapshot_id_ = SnapshotIdOf(*table);
     row_ = table->metadata().schema().row;
     overlay_ = std::make_shared<table::TailOverlay>();
+    erased_ = std::make_shared<table::ErasedRows>(table->environment(), table->metadata());
   }
   bytes_ = 0;
   for (Offer& offer : offers) {
@@ -84,7 +87,8 @@ bool TailCache::Fetch(const table::Table& table, Offer offer) {
     if (page.tail.replaced) applied.replaced = page.tail.replaced;
     // The first page starts too late if the overlay has had to be made anew.
     if (page.first == applied.size) {
-      overlay_->Apply(table, page.tail.schema, page.tail.changes, applied.replaced.get());
+      const std::optional<table::PendingChanges> unerased = erased_->Without(page.tail.changes);
+      overlay_->Apply(table, page.tail.schema, unerased ? *unerased : page.tail.changes, applied.replaced.get());
       applied.size = page.end();
       if (applied.size >= page.total_size) return true;
     }

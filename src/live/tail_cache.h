@@ -2,6 +2,7 @@
 
 #include "live/writers.h"
 #include "table/live/table_reader.h"
+#include "table/write/erased_rows.h"
 
 namespace meltrun::live {
 
@@ -43,7 +44,8 @@ class TailCache {
   int64_t snapshot_id_ = 0;
   iceberg::Type row_;  // The table's columns, with those that the tails add.
   std::shared_ptr<table::TailOverlay> overlay_;
-  std::map<std::string, Applied> applied_;  // By the writer's id.
+  std::shared_ptr<const table::ErasedRows> erased_;  // A writer may not know of the latest erasure yet.
+  std::map<std::string, Applied> applied_;           // By the writer's id.
   int64_t bytes_ = 0;
 };
 

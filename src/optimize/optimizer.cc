@@ -198,6 +198,7 @@ class Pass {
                   .is_asked_for = options.is_asked_for,
                   .now_ms = table.environment().clock.NowMs(),
                   .order = options.order,
+                  .purged_files = options.purged_files,
                   .divides_sorts = options.executor != nullptr} {
     table::RequireWritable(table.metadata());
     FilterOf(table.metadata(), policy_);  // Throws now for an invalid filter, which no retry would fix.

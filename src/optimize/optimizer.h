@@ -14,6 +14,7 @@ namespace meltrun::optimize {
 struct Options {
   std::optional<Mode> mode;              // If unset, the table's triggers decide.
   std::optional<table::RowOrder> order;  // Overrides the table's order; see PlanOptions::order.
+  std::set<std::string> purged_files;    // See PlanOptions.
   bool is_asked_for = true;              // A user started the pass, and not the background service.
   bool dry_run = false;                  // Only plans, and reports what would be removed and read.
   std::stop_token stop;                  // Abandons the work that is not committed yet, without an error.

@@ -60,6 +60,10 @@ class Planner {
     std::set<FilePtr> to_clear;
     for (const auto& [partition, files] : partitions) {
       if (planning_.finished.contains(partition)) continue;
+      if (!planning_.purged_files.empty()) {
+        plans[partition] = PlanPurge(partition, files, to_clear);
+        continue;
+      }
       const Files own = Where(files, [&](const FileTask& task) { return matches_(*task.file); });
       std::optional<PartitionPlan> plan;
       if (planning_.mode == Mode::kFull || planning_.full_is_due) plan = PlanFull(partition, own);
@@ -114,6 +118,17 @@ class Planner {
   std::string ToSort(size_t files) const {
     return Counted(static_cast<int64_t>(files), "file") + " to put in " +
            (order_ ? order_->Describe(table_.schema().row) : "");
+  }
+
+  // Each file is rewritten by itself. Adds the delete files to be purged to `to_clear`.
+  PartitionPlan PlanPurge(const Partition& partition, const Files& files, std::set<FilePtr>& to_clear) const {
+    const auto is_purged = [&](const FilePtr& file) { return planning_.purged_files.contains(file->path); };
+    PartitionPlan plan{partition, Mode::kMajor, "rows are erased"};
+    for (const FileTask& task : files) {
+      if (is_purged(task.file)) plan.tasks.push_back({Task::Kind::kRewrite, {task}});
+      to_clear.insert_range(task.LooseDeletes() | std::views::filter(is_purged));
+    }
+    return plan;
   }
 
   std::optional<PartitionPlan> PlanFull(const Partition& partition, const Files& files) const {

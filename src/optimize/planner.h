@@ -37,6 +37,8 @@ struct PlanOptions {
   int64_t now_ms = 0;
   std::set<iceberg::Partition> finished;  // Partitions not to rewrite again.
   std::optional<table::RowOrder> order;   // Overrides the table's order. All files are settled in it, at any cost.
+  // If there are any, just the data files and delete files with these paths are to be removed from the table.
+  std::set<std::string> purged_files;
   bool divides_sorts = false;  // Splits large sorts among tasks. That copies rows twice, so it needs a cluster to pay.
 };
 

@@ -1,8 +1,11 @@
 #include "optimize/policy.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 
 #include "base/units.h"
+#include "table/commit/change.h"
 
 namespace meltrun::optimize {
 namespace {
@@ -37,7 +40,28 @@ Policy ReadPolicy(const Properties& properties, std::vector<std::string>& names)
 
 Policy Policy::Of(const Properties& properties) {
   std::vector<std::string> names;
-  return ReadPolicy(properties, names);
+  Policy policy = ReadPolicy(properties, names);
+  const std::optional<Millis> interval = PurgeInterval(properties);
+  if (!interval) return policy;
+  if (!policy.enabled || !policy.filter.empty() || !BooleanProperty(properties, "table-expire.enabled", true) ||
+      !BooleanProperty(properties, "gc.enabled", true)) {
+    throw Error(fmt::format("{} needs all of the table to be optimized and cleaned", table::kDeletedRowsProperty),
+                "Unset self-optimizing.enabled, self-optimizing.filter, table-expire.enabled and gc.enabled.");
+  }
+  if (policy.full_interval > interval || !policy.full_interval) {
+    policy.full_interval = interval;
+    policy.full_rewrites_all = false;
+  }
+  return policy;
+}
+
+std::optional<Millis> PurgeInterval(const Properties& properties) {
+  const std::string text = TextProperty(properties, table::kDeletedRowsProperty);
+  if (!text.empty() && !absl::ascii_isalpha(text.back()))
+    throw WrongProperty(properties, table::kDeletedRowsProperty, "Give its unit, like 30d or 12h.");
+  return DurationProperty(properties, table::kDeletedRowsProperty, std::nullopt).transform([](Millis time) {
+    return time / 4;
+  });
 }
 
 std::vector<std::string> Policy::PropertyNames() {

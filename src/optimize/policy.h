@@ -33,6 +33,10 @@ struct Policy {
   static std::vector<std::string> PropertyNames();
 };
 
+// A quarter of the table's table::kDeletedRowsProperty, if it has one. Files with deletes are rewritten that often, and
+// snapshots and refs are kept that long. The other half is left for the work itself.
+std::optional<Millis> PurgeInterval(const Properties& properties);
+
 inline constexpr const char* kFilterProperty = "self-optimizing.filter";
 inline constexpr const char* kZOrderProperty = "self-optimizing.zorder";
 inline constexpr const char* kDefaultGroup = "default";

@@ -17,6 +17,7 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "iceberg/arrow_types.h"
+#include "sql/changes.h"
 #include "sql/chunk_exporter.h"
 #include "sql/confinement.h"
 #include "sql/lake_catalog.h"
@@ -118,6 +119,7 @@ std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment, tabl
   RegisterScanPlanning(config, environment.pool.size());
   auto database = std::make_unique<duckdb::DuckDB>(nullptr, &config);
   RegisterSketchFunctions(*database->instance);
+  RegisterChangesFunction(*database->instance);
   return database;
 }
 

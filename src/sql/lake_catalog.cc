@@ -17,6 +17,7 @@
 #include "base/datetime.h"
 #include "base/once.h"
 #include "base/text.h"
+#include "sql/changes.h"
 #include "sql/read_only.h"
 #include "sql/table_scan.h"
 
@@ -94,6 +95,11 @@ class LakeSchema final : public ReadOnlySchema {
     return best;
   }
 
+  table::LiveTable LoadCommitted(ClientContext& context, const std::string& table_name) {
+    Pin(context);
+    return reader_.LoadCommitted({name, table_name});
+  }
+
   const std::vector<std::string>& TableNames() {
     return table_names_.Get([&] {
       const std::vector<TableName> names = WithHints([&] { return environment_.catalog.ListTables(name); });
@@ -102,19 +108,31 @@ class LakeSchema final : public ReadOnlySchema {
   }
 
  private:
+  void Pin(ClientContext& context) {
+    pinned_.Get([&] {
+      // After BEGIN, any number of commits may come before a statement reads its table.
+      reader_.Pin(/*lasts=*/!context.transaction.IsAutoCommit());
+      return true;
+    });
+  }
+
   // A table that is only listed, and not read, needs no uncommitted rows.
   LakeTable& Load(ClientContext& context, const std::string& table_name, const duckdb::BoundAtClause* at,
                   bool is_read) {
     const std::scoped_lock lock(mutex_);
     return *WithHints([&] {
-      pinned_.Get([&] {
-        // After BEGIN, any number of commits may come before a statement reads its table.
-        reader_.Pin(/*lasts=*/!context.transaction.IsAutoCommit());
-        return true;
-      });
-      const table::LiveTable table =
+      Pin(context);
+      table::LiveTable table =
           is_read && at == nullptr ? reader_.Load({name, table_name}) : reader_.LoadCommitted({name, table_name});
-      const iceberg::TableView view = ViewAt(table.table->metadata(), at);
+      iceberg::TableView view;
+      if (at != nullptr && at->GetValue().type().id() == duckdb::LogicalTypeId::STRUCT) {
+        const ChangedRowsView& changed =
+            changed_views_.emplace_back(ChangedRowsView::At(table.table->metadata(), at->GetValue()));
+        view = changed.view;
+        table.without = changed.without;
+      } else {
+        view = ViewAt(table.table->metadata(), at);
+      }
       std::unique_ptr<LakeTable>& entry = entries_[{view.snapshot, view.schema, table.overlay.get()}];
       if (entry) return entry.get();
       duckdb::CreateTableInfo info(*this, table_name);
@@ -134,6 +152,7 @@ class LakeSchema final : public ReadOnlySchema {
   std::map<std::tuple<const iceberg::Snapshot*, const iceberg::Schema*, const table::TailOverlay*>,
            std::unique_ptr<LakeTable>>
       entries_;
+  std::vector<ChangedRowsView> changed_views_;
 };
 
 // It owns what has been looked up, so its tables stay as they were at one moment for as long as it lasts.
@@ -230,6 +249,13 @@ struct LakeInfo final : duckdb::StorageExtensionInfo {
 };
 
 }  // namespace
+
+std::shared_ptr<const table::Table> LoadCommitted(ClientContext& context, const TableName& name) {
+  return duckdb::Catalog::GetSchema(context, kLakeCatalogName, name.space)
+      .Cast<LakeSchema>()
+      .LoadCommitted(context, name.table)
+      .table;
+}
 
 void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment, table::TableReader& reader) {
   using Info = optional_ptr<duckdb::StorageExtensionInfo>;

@@ -29,7 +29,9 @@ void AppendValue(const arrow::Array& column, int64_t row, std::string& bytes) {
   if (column.IsNull(row)) return;
   if (column.type_id() == arrow::Type::BOOL) {
     AppendLittle(bytes, As<arrow::BooleanArray>(column).Value(row));
-  } else if (column.type_id() == arrow::Type::LIST) {
+  } else if (column.type_id() == arrow::Type::STRUCT) {
+    for (const ArrayPtr& member : As<arrow::StructArray>(column).fields()) AppendValue(*member, row, bytes);
+  } else if (column.type_id() == arrow::Type::LIST || column.type_id() == arrow::Type::MAP) {
     const auto& list = As<arrow::ListArray>(column);
     AppendLittle(bytes, list.value_length(row));
     for (int64_t i = list.value_offset(row); i < list.value_offset(row + 1); ++i) AppendValue(*list.values(), i, bytes);

@@ -34,7 +34,7 @@ inline uint64_t KeyWord(int64_t value) { return static_cast<uint64_t>(value) ^ 1
 // Returns the 128-bit XXH3 hash of `bytes`.
 Key HashedKey(std::string_view bytes);
 
-// Returns the key of each row. There must be at least one column, and each is a primitive or a list of primitives.
+// Returns the key of each row. There must be at least one column.
 std::vector<Key> KeysOf(const arrow::ArrayVector& columns);
 
 // Binary search for the first index in [0, size) at which `is_before` is false, or size - 1 if there is none. It has no

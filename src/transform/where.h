@@ -16,8 +16,11 @@ class WhereFilter final : public RowFilter {
   // The columns that a condition names, with dots for members of structs. Throws a usage error if it cannot be parsed.
   static std::vector<std::string> ColumnsIn(const std::string& condition);
 
- private:
+  // Whether iceberg::ParsePredicate takes the condition.
+  bool is_simple() const { return expression_ == nullptr; }
   void Choose(const arrow::RecordBatch& rows, std::span<const uint64_t>, std::span<uint8_t> kept) const override;
+
+ private:
   iceberg::Predicate ParseSimple(const std::string& condition, const RowSchema& input) const;
 
   iceberg::Type row_;  // With field ids, which the predicate refers to.

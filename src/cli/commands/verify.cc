@@ -98,9 +98,15 @@ class Verification {
     const auto is_behind = source.Freeze();
     const int schema_id = table_.metadata().current_schema_id;
     const table::RowSupply ours = CurrentRows(table_, source.columns(), CurrentRowsFilter());
+    const table::ErasedRows erased(table_.environment(), table_.metadata());
+    const table::RowSupply theirs = [&](const std::function<void(const BatchPtr&)>& consume) {
+      source.rows()([&](const BatchPtr& rows) { consume(erased.Without(rows)); });
+    };
+    // Without the key, the erased rows cannot be told among the source's.
+    const bool is_subset =
+        source.is_filtered() || (!erased.empty() && KeyAmong(source.columns(), /*is_of_source=*/true).empty());
     const auto compare = [&] {
-      return Comparison(table_, KeyAmong(source.columns(), /*is_of_source=*/true), ours, source.rows(),
-                        source.is_filtered());
+      return Comparison(table_, KeyAmong(source.columns(), /*is_of_source=*/true), ours, theirs, is_subset);
     };
     Comparison comparison = compare();
     // A row that was only on its way does not differ in the same way once the table has passed that moment.
@@ -111,9 +117,9 @@ class Verification {
       report_["rows_in_flight"] = comparison.KeepThoseOf(earlier);
     }
     problems_ = source.odd_columns();
-    Note(comparison, ours, source.rows());
+    Note(comparison, ours, theirs);
     report_["source_rows"] = comparison.their_rows();
-    summary_ += fmt::format(", and they {} {}", source.is_filtered() ? "are all in" : "equal", source.name());
+    summary_ += fmt::format(", and they {} {}", is_subset ? "are all in" : "equal", source.name());
     if (report_["rows_in_flight"] > 0)
       summary_ += fmt::format(" but for {} that are changing", FormatCount(report_["rows_in_flight"]));
     hint_ = is_behind(table_)

@@ -91,6 +91,7 @@ void RangeAudit::Compare(const SourceTable::ComparableRange& range) {
   const auto theirs = [&](const Consume& consume) {
     const int64_t start_ms = clock.NowMs();
     TransformChain transforms(transforms_, input_);
+    const table::ErasedRows erased(table_.environment(), table_.metadata());
     const iceberg::Projection to_compared(transforms.output().row, compared_, iceberg::Projection::Match::kByName);
     source_->ReadRange(range.range, [&](const SourceSnapshot& snapshot, const table::BatchStream& rows) {
       end_ = snapshot.end;
@@ -98,7 +99,7 @@ void RangeAudit::Compare(const SourceTable::ComparableRange& range) {
         if (collated) collated->NoteSourceRows(*batch);
         table::ChangeBatch changes{.rows = batch};
         transforms.Apply(changes);
-        consume(to_compared(*changes.rows));
+        consume(to_compared(*erased.Without(changes.rows)));
       }
     });
     outcome_.source_time = Millis(clock.NowMs() - start_ms);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "table/write/erased_rows.h"
+
 namespace meltrun::ingest::mirror {
 namespace {
 
@@ -31,7 +33,9 @@ StagingBranch::Version StagingBranch::ViewOf(const Version& real) {
   view->refs.clear();
   view->snapshots.clear();
   view->snapshot_log.clear();
-  std::erase_if(view->properties, [](const auto& one) { return one.first.starts_with("meltrun."); });
+  std::erase_if(view->properties, [](const auto& one) {
+    return one.first.starts_with("meltrun.") && one.first != table::kErasedProperty;
+  });
   if (snapshot_id_) {
     const auto& snapshot = view->snapshots[*snapshot_id_] = real->metadata->snapshots.at(*snapshot_id_);
     view->refs["main"].snapshot_id = snapshot->id;
@@ -50,7 +54,7 @@ StagingBranch::Version StagingBranch::Load(const TableName& name, const Version&
 // The branch's earlier snapshot is removed at once. If it expired after the copy was published, some engines would
 // delete the files that it had added, since it is no ancestor of main.
 iceberg::TableMetadata StagingBranch::WithBranchOf(const iceberg::TableMetadata& view) const {
-  iceberg::TableMetadata real = *real_->metadata;
+  iceberg::TableMetadata real = *real_.value_or(catalog::TableVersion()).metadata;
   real.schemas = view.schemas;
   real.last_column_id = view.last_column_id;
   real.last_sequence_number = view.last_sequence_number;

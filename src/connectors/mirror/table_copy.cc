@@ -254,7 +254,7 @@ void TableCopy::Plan() {
   writer_ = std::move(writer);
 
   const std::scoped_lock lock(mutex_);
-  layout_ = std::move(layout);
+  layout_ = std::make_unique<const iceberg::TableMetadata>(std::move(layout));
   if (!is_staged_) needs_log_from_ = INT64_MAX;
   int64_t remaining_bytes = 0;
   for (const KeyRange& range : ranges) remaining_bytes += ranges_.emplace_back(range).keys.bytes;
@@ -354,12 +354,10 @@ void TableCopy::Read(RangeRef range) {
 
 void TableCopy::Write(const table::BatchStream& rows, std::vector<Written>& written) {
   const int64_t start_ms = NowMs();
-  Invariant(layout_.has_value());
   written.emplace_back(std::make_unique<table::BulkLoad>(environment_, *layout_, rows), start_ms);
 }
 
-table::LoadedFiles TableCopy::Loaded(std::vector<Written> written) const {
-  Invariant(layout_.has_value());
+table::LoadedFiles TableCopy::Loaded(const std::vector<Written>& written) const {
   table::LoadedFiles loaded{.written_for = *layout_, .staged_ms = NowMs()};
   for (const auto& [files, since_ms] : written) {
     for (const iceberg::DataFile& file : files->Take())
@@ -373,7 +371,7 @@ void TableCopy::CommitToBranch(std::vector<Written> written, std::vector<KeyRang
   if (is_cancelled_) return;
   writer_->CreateEmpty();
   has_created_table_ = true;
-  table::LoadedFiles loaded = Loaded(std::move(written));
+  table::LoadedFiles loaded = Loaded(std::exchange(written, {}));
   // The log may have brought a row before its range was read.
   loaded.replaces_keys = checkpoint_.has_changes && !is_one_read_;
   writer_->Load(std::move(loaded));

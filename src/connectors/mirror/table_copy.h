@@ -111,7 +111,7 @@ class TableCopy : public std::enable_shared_from_this<TableCopy> {
   std::vector<KeyRange> PlanRanges();
   void Read(RangeRef range);
   void Write(const table::BatchStream& rows, std::vector<Written>& written);
-  table::LoadedFiles Loaded(std::vector<Written> written) const;
+  table::LoadedFiles Loaded(const std::vector<Written>& written) const;
   void Apply(const std::deque<ChangeQueue::Chunk>& chunks, Offset ranges_end);
   void CommitToBranch(std::vector<Written> written, std::vector<KeyRange> remaining);
   void Annotate(Properties& properties) const;
@@ -159,8 +159,8 @@ class TableCopy : public std::enable_shared_from_this<TableCopy> {
 
   mutable std::mutex mutex_;  // Guards all of the following.
   ChangeQueue queue_{*environment_.spill};
-  std::optional<iceberg::TableMetadata> layout_;  // What files are written for. It is set once, by Plan.
-  std::list<Range> ranges_;                       // Those that have not been read to their ends, in order.
+  std::unique_ptr<const iceberg::TableMetadata> layout_;  // What files are written for. It is set once, by Plan.
+  std::list<Range> ranges_;                               // Those that have not been read to their ends, in order.
   std::vector<Written> written_;
   std::optional<SourceSnapshot> only_snapshot_;  // If there is just one read.
   Offset ranges_end_ = 0;

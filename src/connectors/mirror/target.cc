@@ -213,7 +213,7 @@ void Target::EndAudit(RangeAudit::Outcome outcome) {
 void Target::NoteCommitted(const Position& reached) {
   if (std::exchange(handover_, std::nullopt)) copy_.reset();
   if (!repair_) return;
-  Repair repair = *std::exchange(repair_, std::nullopt);
+  Repair repair = *std::move(repair_);
   EnterHold(State::kWaiting);
   // The connector starts a copy of the whole table, as it does any other.
   if (!repair.range.is_everything())

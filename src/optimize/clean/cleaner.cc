@@ -41,7 +41,7 @@ class Cleaner::Run {
         folders_(*cleaner.folders_),
         table_(table),
         policy_(policy),
-        options_(options) {}
+        options_(std::move(options)) {}
 
   // Expiry comes after whatever adds snapshots or refs, so that a second run finds nothing to do.
   CleaningReport Clean() && {
@@ -93,6 +93,7 @@ class Cleaner::Run {
   }
 
   Expiry DueToExpire() const {
+    if (options_.must_expire) return PlanForcedExpiry(table_.metadata(), options_.must_expire);
     TableMetadata table = table_.metadata();
     table.refs.insert_range(foreseen_tags_);
     return PlanExpiry(table, policy_.retention, NowMs(), table::Claim::Held(table_, table::Claim::Kind::kSnapshot));
@@ -239,7 +240,7 @@ class Cleaner::Run {
 };
 
 CleaningReport Cleaner::Clean(table::Table& table, const CleaningPolicy& policy, Options options) {
-  return Run(*this, table, policy, options).Clean();
+  return Run(*this, table, policy, std::move(options)).Clean();
 }
 
 std::string CleaningReport::Describe(bool dry_run) const {

@@ -36,6 +36,8 @@ class Cleaner {
     bool dry_run = false;
     // Whether to put off expiry until some snapshot is a tenth past its time, so that one commit expires many.
     bool is_patient = false;
+    // If this is set, the snapshots expire for which it is true, and the policy is ignored. See PlanForcedExpiry.
+    std::function<bool(const iceberg::Snapshot&)> must_expire;
   };
 
   // `folders` tells which folders other tables use, so that their files are not taken for orphans. Cleaners of one

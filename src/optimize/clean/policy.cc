@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "optimize/policy.h"
 #include "table/write/table_writer.h"
 
 namespace meltrun::optimize {
@@ -72,6 +73,7 @@ Retention RetentionOf(const Properties& properties) {
       .age_min = DurationProperty(properties, "snapshot.keep.min-duration", 10min).value_or(0ms),
       .ref_age_max = DurationProperty(properties, "history.expire.max-ref-age-ms", std::nullopt),
       .checkpoint_age_max = DurationProperty(properties, "snapshot.keep.flink.checkpoint-retention", 7 * 24h),
+      .age_limit = PurgeInterval(properties),
   };
 }
 
@@ -132,8 +134,9 @@ CleaningPolicy CleaningPolicy::Of(const Properties& properties) {
 }
 
 Millis CleaningPolicy::Interval() const {
-  const Millis shortest = std::min({retention.age_max, retention.count_max ? retention.age_min : kForEver,
-                                    data_expiry ? data_expiry->retention : kForEver});
+  const Millis shortest =
+      std::min({retention.age_max, retention.age_limit.value_or(kForEver),
+                retention.count_max ? retention.age_min : kForEver, data_expiry ? data_expiry->retention : kForEver});
   return std::clamp<Millis>(shortest / 10, 1s, 5min);
 }
 

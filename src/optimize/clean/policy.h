@@ -16,6 +16,8 @@ struct Retention {
   std::optional<Millis> ref_age_max;  // A tag or branch expires when its snapshot is older than this.
   // How long to keep the snapshot with another streaming writer's last checkpoint. If unset, for ever.
   std::optional<Millis> checkpoint_age_max;
+  // No snapshot but the current one is kept longer, whatever the other settings and the refs say. See PurgeInterval.
+  std::optional<Millis> age_limit;
 };
 
 // Removes data files whose rows are all older than `retention`, from the `data-expire.*` properties.

@@ -114,6 +114,33 @@ Expiry PlanExpiry(const TableMetadata& table, const Retention& retention, int64_
     if (!kept.contains(id) && (on_branches.contains(id) || expirer.AgeOf(*snapshot) >= retention.age_max))
       expiry.snapshots.insert(id);
   }
+  if (!retention.age_limit) return expiry;
+  Expiry forced = PlanForcedExpiry(table, [&](const Snapshot& snapshot) {
+    return expirer.AgeOf(snapshot) >= *retention.age_limit && !std::ranges::contains(in_use, snapshot.id);
+  });
+  expiry.snapshots.merge(forced.snapshots);
+  expiry.refs.merge(forced.refs);
+  return expiry;
+}
+
+Expiry PlanForcedExpiry(const TableMetadata& table, const std::function<bool(const Snapshot&)>& must_go) {
+  Expiry expiry;
+  for (const auto& [id, snapshot] : table.snapshots) {
+    if (snapshot.get() != table.current_snapshot() && must_go(*snapshot)) expiry.snapshots.insert(id);
+  }
+  std::set<int64_t> kept;
+  for (const auto& [name, ref] : table.refs) {
+    if (expiry.snapshots.contains(ref.snapshot_id)) expiry.refs.insert(name);
+    for (const Snapshot* snapshot : table.Ancestry(name)) {
+      if (expiry.snapshots.contains(snapshot->id)) break;
+      kept.insert(snapshot->id);
+    }
+  }
+  for (const Snapshot* snapshot : table.SnapshotsInOrder() | std::views::reverse) {
+    const Snapshot* parent = snapshot->parent_id ? table.FindSnapshot(*snapshot->parent_id) : nullptr;
+    if (parent != nullptr && expiry.snapshots.contains(snapshot->id) && !kept.contains(parent->id))
+      expiry.snapshots.insert(parent->id);
+  }
   return expiry;
 }
 

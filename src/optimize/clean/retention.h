@@ -24,6 +24,11 @@ struct Expiry {
 Expiry PlanExpiry(const iceberg::TableMetadata& table, const Retention& retention, int64_t now_ms,
                   std::span<const int64_t> in_use);
 
+// Returns the snapshots for which `must_go` is true, but for the current one. With them go the refs that point to them,
+// and their ancestors that no other ref leads to.
+Expiry PlanForcedExpiry(const iceberg::TableMetadata& table,
+                        const std::function<bool(const iceberg::Snapshot&)>& must_go);
+
 // Returns the name and ref of the tag for the period that ended last, which points to the first snapshot after that
 // end. Returns nullopt if the tag exists, there is no such snapshot yet, or the policy's limits rule it out.
 std::optional<std::pair<std::string, iceberg::SnapshotRef>> PlanTag(const iceberg::TableMetadata& table,

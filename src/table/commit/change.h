@@ -10,6 +10,11 @@
 
 namespace meltrun::table {
 
+// The longest that a deleted row may stay in any file of a table.
+inline constexpr const char* kDeletedRowsProperty = "deleted-rows.retention-time";
+// Snapshots with a lower sequence number than this property's hold values that have since been dropped or masked.
+inline constexpr const char* kRollbackFloorProperty = "meltrun.rollback-floor";
+
 // Moves one source's stored position. The commit fails unless the table's stored position is still `from`.
 struct Advance {
   std::string source;
@@ -29,8 +34,9 @@ struct Change {
   bool forgets_positions = false;  // Discards the stored positions, so that `advances` start from none.
   // Set for a rewrite that changes no row, to the sequence number of the snapshot that the rewrite read.
   std::optional<int64_t> rewrites_sequence_number;
-  bool merges_manifests = false;    // Merges the small manifests, however few there are.
-  int64_t staged_ms = 0;            // When the first added file was written. Files over a day old are refused.
+  bool merges_manifests = false;  // Merges the small manifests, however few there are.
+  bool purges_manifests = false;  // Writes the manifests anew that still list files which earlier commits have removed.
+  int64_t staged_ms = 0;          // When the first added file was written. Files over a day old are refused.
   std::set<std::string> transient;  // Files that another attempt cannot reuse. TryCommit deletes them if it fails.
 };
 

@@ -110,7 +110,7 @@ catalog::TableUpdate Apply(const Table& table, Change& change) {
   // Time travel needs the log to move forwards even if the clock does not.
   next.last_updated_ms = std::max(now_ms, next.last_updated_ms + 1);
   if (!change.added.empty() || !change.removed.empty() || !change.advances.empty() || change.merges_manifests ||
-      change.forgets_positions) {
+      change.purges_manifests || change.forgets_positions) {
     const auto snapshot = std::make_shared<iceberg::Snapshot>(NextSnapshot(table, change));
     next.last_sequence_number = snapshot->sequence_number;
     next.next_row_id += snapshot->added_rows.value_or(0);

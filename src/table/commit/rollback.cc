@@ -12,18 +12,6 @@ namespace {
 
 using namespace iceberg;
 
-void RestoreReplaced(Type& now, const Type& then, const std::string& prefix, std::vector<std::string>& restored) {
-  for (Field& field : now.fields) {
-    if (const Field* same = then.Child(field.id)) {
-      RestoreReplaced(field.type, same->type, prefix + field.name + ".", restored);
-    } else if (const Field* earlier = then.Child(field.name); earlier != nullptr && now.Child(earlier->id) == nullptr &&
-                                                              ToString(earlier->type) != ToString(field.type)) {
-      field = *earlier;
-      restored.push_back(prefix + field.name);
-    }
-  }
-}
-
 // A key column that got its earlier field back stays in the key.
 void RestoreKey(TableMetadata& table, Schema& restored) {
   const auto id_by_name = [&](int id) {
@@ -46,7 +34,7 @@ Rollback PlanRollback(const Table& table, const Snapshot& snapshot) {
   TableMetadata& next = rollback.change.metadata;
   next.refs["main"].snapshot_id = snapshot.id;
   Schema schema = next.schema();
-  RestoreReplaced(schema.row, ViewOfSnapshot(next, snapshot.id).schema->row, "", rollback.restored_columns);
+  rollback.restored_columns = RestoreReplacedColumns(schema.row, ViewOfSnapshot(next, snapshot.id).schema->row);
   if (!rollback.restored_columns.empty()) {
     RestoreKey(next, schema);
     SetCurrentSchema(next, std::move(schema));

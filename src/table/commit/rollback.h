@@ -8,9 +8,6 @@
 
 namespace meltrun::table {
 
-// Snapshots with a lower sequence number than this property's hold values that have since been dropped or masked.
-inline constexpr const char* kRollbackFloorProperty = "meltrun.rollback-floor";
-
 // A planned rollback: the change to commit, and its side effects to report to the user.
 struct Rollback {
   Change change;

@@ -127,18 +127,31 @@ class SnapshotWriter {
       const ManifestKind kind = KindOf(*live.front().file);
       const bool lacks_counts =
           !manifest.added.rows || !manifest.existing.rows || !manifest.deleted.rows;  // Version 1.
-      const bool moves =
-          lacks_counts || (IsSmall(own) && small_count[kind] >= merge_count) || std::ranges::any_of(live, goes);
+      const bool moves = lacks_counts || (IsSmall(own) && small_count[kind] >= merge_count) ||
+                         std::ranges::any_of(live, goes) ||
+                         (change_.purges_manifests && !std::ranges::all_of(*own, IsLive));
       if (!moves) untouched.push_back(manifest);
       for (const ManifestEntry& entry : live) {
         const EntryStatus status = moves && goes(entry) ? EntryStatus::kDeleted : EntryStatus::kExisting;
         if (status == EntryStatus::kDeleted) found.insert(entry.file->identity());
         summary_.Count(*entry.file, status);
-        if (moves) to_write_[kind].push_back({status, entry.file});
+        if (moves)
+          to_write_[kind].push_back({status, status == EntryStatus::kDeleted ? AsRemoved(entry.file) : entry.file});
       }
     }
     Invariant(found == change_.removed);
     return untouched;
+  }
+
+  // A file's bounds are values of its rows, and its entry stays in the table for as long as the manifest does.
+  FilePtr AsRemoved(const FilePtr& file) const {
+    const Properties& properties = metadata_.properties;
+    if (file->content == Content::kPositionDeletes ||
+        (!properties.contains(kDeletedRowsProperty) && !properties.contains(kRollbackFloorProperty)))
+      return file;
+    const auto bare = std::make_shared<DataFile>(*file);
+    bare->metrics = {};
+    return bare;
   }
 
   std::vector<Manifest> WriteManifests() {

@@ -125,6 +125,23 @@ void KeyIndex::AdoptStoredRuns(std::vector<FileTask>& unindexed) {
   has_searched_ = true;
 }
 
+void KeyIndex::RemoveAllOf(const Table& table, const std::set<std::string>& other_files) {
+  const auto is_own = [&](const std::string& file) {
+    return file.starts_with(table.metadata().DataFolder() + "/") || other_files.contains(file);
+  };
+  std::error_code ignored;
+  for (const auto& folder : std::filesystem::directory_iterator(table.environment().cache_folder / "keys", ignored)) {
+    for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+      if (entry.path().extension() != KeyRun::kStoredExtension) continue;
+      try {
+        if (std::ranges::none_of(KeyRun(entry.path()).files(), is_own)) continue;
+      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a damaged run is of no use to any table.
+      }
+      std::filesystem::remove(entry.path(), ignored);
+    }
+  }
+}
+
 void KeyIndex::Prepare(const std::vector<DataFile>& files) && {
   stores_all_runs_ = true;
   std::vector<FileTask> tasks;

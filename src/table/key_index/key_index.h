@@ -30,6 +30,9 @@ class KeyIndex {
   // `key` is a struct of the table's key columns.
   KeyIndex(const Table& table, iceberg::Type key);
 
+  // Deletes the stored runs that cover a file in the table's data folder, or one of `other_files`.
+  static void RemoveAllOf(const Table& table, const std::set<std::string>& other_files);
+
   const iceberg::Type& key() const { return key_; }
   // The total size of this index's runs in the cache folder.
   int64_t StoredBytes() const;

@@ -2,6 +2,7 @@
 
 #include "iceberg/time_travel.h"
 #include "table/live/tail_overlay.h"
+#include "table/read/difference.h"
 
 namespace meltrun::table {
 
@@ -9,9 +10,13 @@ namespace meltrun::table {
 struct LiveTable {
   std::shared_ptr<const Table> table;          // With an overlay, its current schema has the columns that are to come.
   std::shared_ptr<const TailOverlay> overlay;  // Null if there are no such changes.
+  // If this is set, the table is read without the rows that it shares with this snapshot. See RowsOnlyIn.
+  const iceberg::Snapshot* without = nullptr;
 
   // `filter` is bound to the view's schema. With an overlay, the view must be the present one.
   ScanPlan Plan(const iceberg::TableView& view, const iceberg::Predicate& filter) const {
+    if (without != nullptr)
+      return {RowsOnlyIn(*table, view.snapshot, without), ListFiles(*table, view.snapshot).data_files_total};
     return overlay ? overlay->Plan(*table, filter) : ScanPlan::Of(*table, view.snapshot, filter, view.schema->row);
   }
 };

@@ -13,19 +13,7 @@ using iceberg::Predicate;
 constexpr uint32_t kRankOfFirstRow = 2;
 constexpr uint32_t kRankWithoutRow = 1;
 
-// A condition that holds for all of `values`, by which files and pages can be skipped.
-Predicate CoveringAll(const iceberg::Field& column, const arrow::Array& values) {
-  constexpr int64_t kListedMax = 256;
-  if (column.type.is_nested() || column.type.is_floating() || values.null_count() > 0) return {};
-  std::vector<iceberg::Literal> literals;
-  for (int64_t row = 0; row < values.length(); ++row) literals.push_back(LiteralAt(column.type, values, row));
-  if (values.length() <= kListedMax) return {Predicate::Op::kIn, column.id, std::move(literals)};
-  const auto [least, most] = std::ranges::minmax(literals, iceberg::Below);
-  return Predicate::Join(Predicate::Op::kAnd, {{Predicate::Op::kGreaterOrEqual, column.id, {least}},
-                                               {Predicate::Op::kLessOrEqual, column.id, {most}}});
-}
-
-// Leaves only the tails' own tasks, and those with some of `rows`, which are then all that is read of them.
+// Leaves only the tails' own tasks, and those with some of `rows`, and has little else of them read.
 void NarrowTo(const ReplacedRows& rows, std::vector<FileTask>& tasks) {
   std::erase_if(tasks,
                 [&](const FileTask& task) { return !task.contents && !rows.positions.contains(task.file->path); });
@@ -33,7 +21,7 @@ void NarrowTo(const ReplacedRows& rows, std::vector<FileTask>& tasks) {
     if (task.contents) continue;
     task.candidates.clear();
     for (const uint64_t position : rows.positions.at(task.file->path))
-      task.candidates.push_back({static_cast<int64_t>(position), static_cast<int64_t>(position + 1)});
+      task.AddCandidate(static_cast<int64_t>(position));
   }
 }
 

@@ -191,6 +191,17 @@ std::function<bool(const DataFile&)> MayHoldMatches(const TableMetadata& table, 
   return [pruner = Pruner(table, filter, table.schema().row)](const DataFile& file) { return pruner.MayMatch(file); };
 }
 
+Predicate CoveringAll(const iceberg::Field& column, const arrow::Array& values) {
+  constexpr int64_t kListedMax = 256;
+  if (column.type.is_nested() || column.type.is_floating() || values.null_count() > 0) return {};
+  std::vector<iceberg::Literal> literals;
+  for (int64_t row = 0; row < values.length(); ++row) literals.push_back(LiteralAt(column.type, values, row));
+  if (values.length() <= kListedMax) return {Predicate::Op::kIn, column.id, std::move(literals)};
+  const auto [least, most] = std::ranges::minmax(literals, iceberg::Below);
+  return Predicate::Join(Predicate::Op::kAnd, {{Predicate::Op::kGreaterOrEqual, column.id, {least}},
+                                               {Predicate::Op::kLessOrEqual, column.id, {most}}});
+}
+
 LiveFiles ListFiles(const Table& table, const Snapshot* snapshot, const Predicate& filter, const Type& row) {
   LiveFiles files;
   if (snapshot == nullptr) return files;

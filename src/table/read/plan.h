@@ -31,6 +31,9 @@ LiveFiles ListFiles(const Table& table, const iceberg::Snapshot* snapshot, const
 std::function<bool(const iceberg::DataFile&)> MayHoldMatches(const iceberg::TableMetadata& table,
                                                              const iceberg::Predicate& filter);
 
+// A condition that holds for all of `values`, by which files and pages can be skipped.
+iceberg::Predicate CoveringAll(const iceberg::Field& column, const arrow::Array& values);
+
 // Whether an earlier release stored this deletion vector where DuckDB may confuse it with another; see WritePuffin. The
 // next upsert or optimizing pass rewrites such a vector.
 bool IsMisplacedVector(const iceberg::DataFile& deletes);
@@ -44,6 +47,14 @@ struct FileTask {
   // A TailOverlay sets these two: rows in memory to read in place of `file`, and deletes that are not committed yet.
   std::shared_ptr<const StoredFile> contents;
   std::vector<DeleteFilter> more_deletes;
+
+  // Makes a row a candidate that comes after all others. Each range is read as a batch of its own, so the rows between
+  // two near candidates become candidates too.
+  void AddCandidate(int64_t position) {
+    constexpr int64_t kGapRowsMax = 512;
+    if (candidates.empty() || position > candidates.back().end + kGapRowsMax) candidates.push_back({position});
+    candidates.back().end = position + 1;
+  }
 
   std::set<std::string> PositionDeleteIdentities() const;
   bool has_deletes() const { return !position_deletes.empty() || !equality_deletes.empty(); }

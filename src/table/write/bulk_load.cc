@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "iceberg/arrow_types.h"
+#include "table/write/erased_rows.h"
 #include "table/write/file_writer.h"
 #include "table/write/partitioned.h"
 #include "table/write/spilled.h"
@@ -15,11 +16,12 @@ using namespace iceberg;
 BulkLoad::BulkLoad(const Environment& environment, TableMetadata table, const BatchStream& rows)
     : store_(environment.store), environment_(environment.WithStore(store_)), table_(std::move(table)) {
   std::optional<Projection> projection;
+  const ErasedRows erased(environment, table_);
   const BatchStream projected = [&]() -> BatchPtr {
     const BatchPtr batch = rows();
     if (!batch) return nullptr;
     if (!projection) projection.emplace(FromArrow(*batch->schema()), table_.schema().row, Projection::Match::kByName);
-    return (*projection)(*batch);
+    return erased.Without((*projection)(*batch));
   };
   WriteGrouped(projected);
 }

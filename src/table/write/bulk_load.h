@@ -24,7 +24,8 @@ struct LoadedFiles {
 // commit. The destructor deletes the files unless Take was called.
 class BulkLoad {
  public:
-  // Writes all of `rows`, whose columns are matched to the table's by name.
+  // Writes all of `rows`, whose columns are matched to the table's by name, but for those that have been erased from
+  // it.
   BulkLoad(const Environment& environment, iceberg::TableMetadata table, const BatchStream& rows);
 
   // Returns the files, which the caller now owns.

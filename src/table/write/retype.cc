@@ -10,7 +10,6 @@
 #include "iceberg/projection.h"
 #include "iceberg/pruning.h"
 #include "table/commit/commit.h"
-#include "table/commit/rollback.h"
 #include "table/write/key_columns.h"
 #include "table/write/rewrite.h"
 

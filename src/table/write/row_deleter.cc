@@ -64,7 +64,7 @@ StoredRows RowDeleter::Read(std::span<const Key> keys, const iceberg::Type& colu
     sought.emplace_back(own);
     FileTask& input = inputs.emplace_back(tasks_[own.front().task]);
     input.position_deletes.clear();
-    for (const KeyIndex::Match& match : own) input.candidates.push_back({match.position, match.position + 1L});
+    for (const KeyIndex::Match& match : own) input.AddCandidate(match.position);
   }
 
   StoredRows stored{.row_of_key = std::vector(keys.size(), ChangeBatch::kNone)};

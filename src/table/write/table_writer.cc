@@ -20,8 +20,8 @@ using namespace iceberg;
 
 // Whatever a data file's contents and place depend on.
 Json LayoutOf(const TableMetadata& table) {
-  return {table.format_version, table.DataFolder(), ToJson(table.schema().row), table.default_spec_id,
-          ToJson(table.spec().fields)};
+  return {table.format_version,  table.DataFolder(),          ToJson(table.schema().row),
+          table.default_spec_id, ToJson(table.spec().fields), table.Property(kErasedProperty)};
 }
 
 // The deletes go under a spec without fields, which makes them reach a row in whichever partition it was.
@@ -238,23 +238,39 @@ void TableWriter::StartNewTail() {
   tail_id_ = RandomPositiveInt64();
   replaced_.reset();
   merged_.reset();
+  unerased_count_ = 0;
 }
 
-void TableWriter::MergePending(const TableMetadata& next, RowDeleter* stored) try {
+const ErasedRows& TableWriter::DropErased(const TableMetadata& next) {
+  if (!erased_ || !erased_->IsFor(next)) {
+    erased_.emplace(table_.environment(), next);
+    unerased_count_ = 0;
+  }
+  const ErasedRows& erased = *erased_;
+  if (!erased.empty() && erased.Without(pending_.From(unerased_count_))) {
+    pending_ = erased.Without(pending_).value_or(pending_);
+    StartNewTail();
+  }
+  unerased_count_ = pending_.size();
+  return erased;
+}
+
+MergedChanges& TableWriter::MergePending(const TableMetadata& next, RowDeleter* stored) try {
   if (merged_ && !merged_->IsFor(table_, next)) StartNewTail();
   if (!merged_) merged_.emplace(table_, next, source_key_, options_.merge, tombstones_);
   merged_->CatchUp(pending_, stored);
+  return *merged_;
 } catch (...) {
   StartNewTail();
   throw;
 }
 
 const PendingChanges& TableWriter::PlainChanges() {
+  if (table_.metadata().properties.contains(kErasedProperty)) DropErased(NextMetadata());
   if (!merges() || pending_.empty()) return pending_;
   const TableMetadata next = NextMetadata();
   if (has_stored_rows()) Deleter(next).Begin(CurrentTasks(table_));
-  MergePending(next, has_stored_rows() ? &Deleter(next) : nullptr);
-  return merged_ ? merged_->changes() : pending_;
+  return MergePending(next, has_stored_rows() ? &Deleter(next) : nullptr).changes();
 }
 
 StoredRows TableWriter::ReadStored(std::span<const Key> keys, const Type& columns) {
@@ -418,18 +434,20 @@ void TableWriter::Stage(const PendingChanges& changes, Staged& staged, Change& c
 
 // Spilled changes are staged in rounds that each fit in memory. A round finds earlier rounds' rows like the table's.
 void TableWriter::StageAll(Change& change) {
+  const ErasedRows& erased = DropErased(change.metadata);
   if (spilled_.empty() && (!merges() || pending_.empty())) return Stage(pending_, staged_, change);
   if (spilled_.empty()) {
     const int64_t tail_id = tail_id_;
-    MergePending(change.metadata, has_old_rows() ? &DeleterFor(change) : nullptr);
+    MergedChanges& merged = MergePending(change.metadata, has_old_rows() ? &DeleterFor(change) : nullptr);
     if (tail_id_ != tail_id) staged_.layout = nullptr;  // The changes have been merged anew, and must be folded again.
-    Invariant(merged_.has_value());
-    merged_->CommitTombstones();
-    return Stage(merged_->changes(), staged_, change);
+    merged.CommitTombstones();
+    return Stage(merged.changes(), staged_, change);
   }
   RowDeleter& deleter = DeleterFor(change);
   for (const SpilledChanges& spilled : spilled_) {
     PendingChanges changes = spilled.Read();
+    if (std::optional<PendingChanges> rest = erased.Without(changes)) changes = *std::move(rest);
+    if (changes.empty()) continue;
     if (merges()) {
       MergedChanges merged(table_, change.metadata, source_key_, options_.merge, tombstones_);
       merged.CatchUp(changes, &deleter);

@@ -8,6 +8,7 @@
 #include "table/commit/change.h"
 #include "table/live/tail.h"
 #include "table/write/bulk_load.h"
+#include "table/write/erased_rows.h"
 #include "table/write/key_columns.h"
 #include "table/write/merged_changes.h"
 #include "table/write/partitioned.h"
@@ -137,10 +138,12 @@ class TableWriter {
   WriterSchema CurrentSchema() const;
   // Says that the pending changes have been altered, and not just added to.
   void StartNewTail();
+  // Takes the changes of erased rows out of the pending ones, and returns those rows.
+  const ErasedRows& DropErased(const iceberg::TableMetadata& next);
   // The pending changes as plain upserts and deletes. It is no part of a commit attempt.
   const PendingChanges& PlainChanges();
   // Brings `merged_` up to date with the pending changes.
-  void MergePending(const iceberg::TableMetadata& next, RowDeleter* stored);
+  MergedChanges& MergePending(const iceberg::TableMetadata& next, RowDeleter* stored);
   // Deletes every key that the table or the pending changes have.
   void DeleteAllRows(int64_t time_us);
   void CommitDrops();
@@ -177,6 +180,8 @@ class TableWriter {
   std::unique_ptr<LoadedFiles> load_;   // These rows are older than all pending changes.
   std::deque<SpilledChanges> spilled_;  // These changes are older than `pending_`.
   PendingChanges pending_;
+  std::optional<ErasedRows> erased_;
+  int64_t unerased_count_ = 0;  // How many of the pending changes are known to concern none of `erased_`.
   Tombstones tombstones_{table_};
   std::optional<MergedChanges> merged_;  // Of `pending_`.
   Staged staged_;

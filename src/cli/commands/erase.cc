@@ -1,0 +1,194 @@
+#include <re2/re2.h>
+
+#include "base/text.h"
+#include "cli/live_options.h"
+#include "cli/optimizing.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+#include "decode/columns.h"
+#include "iceberg/arrow_types.h"
+#include "live/directory.h"
+#include "live/writers.h"
+#include "optimize/erase/eraser.h"
+#include "pipeline/route.h"
+#include "table/write/key_columns.h"
+#include "table/write/tombstones.h"
+#include "transform/stored_transforms.h"
+#include "transform/where.h"
+
+namespace meltrun::cli {
+namespace {
+
+using optimize::ErasureReport;
+using optimize::RowCondition;
+
+RowCondition ConditionOn(const iceberg::Type& row, const std::string& text) {
+  RowCondition condition{.columns = iceberg::Type::Struct({})};
+  for (const std::string& name : ingest::WhereFilter::ColumnsIn(text)) {
+    const iceberg::Field& column = row.fields[PathNamed(row, name).indexes[0]];
+    if (condition.columns.Child(column.id) == nullptr) condition.columns.fields.push_back(column);
+  }
+  if (condition.columns.fields.empty())
+    throw Error::Usage("the condition names no column", "To remove all rows, use meltrun table drop --purge.");
+  const auto filter = std::make_shared<ingest::WhereFilter>(text, ingest::RowSchema{condition.columns});
+  if (filter->is_simple()) {
+    condition.predicate = ParsePredicate(text, row);
+  } else {
+    condition.test = [filter](const arrow::RecordBatch& rows, std::span<uint8_t> matches) {
+      filter->Choose(rows, {}, matches);
+    };
+  }
+  return condition;
+}
+
+// A pattern for a value in the text of a record. A number or a short text must follow its column's name, as in JSON.
+std::string PatternFor(const iceberg::Field& column, const iceberg::Literal& value) {
+  constexpr size_t kDistinctiveBytes = 6;
+  const std::string text = ToText(column.type, value);
+  const bool is_text = column.type.id == iceberg::TypeId::kString || column.type.id == iceberg::TypeId::kUuid;
+  const std::string name = is_text && text.size() >= kDistinctiveBytes
+                               ? R"((?:^|\W))"
+                               : RE2::QuoteMeta(column.name) + R"(\\?"\s*:\s*(?:\\?")?)";
+  return name + RE2::QuoteMeta(text) + R"((?:$|[^\w.]|\.(?:$|\W)))";
+}
+
+// A rejected record cannot be taken apart. It is erased if it has all of an erased key's values, or a value that the
+// condition asks for by itself.
+RowCondition MentionsOf(const table::Table& rejects, const optimize::FoundRows& found,
+                        const iceberg::Predicate& predicate, const iceberg::Type& row) {
+  const auto wanted = std::make_shared<std::vector<std::deque<RE2>>>();
+  for (const BatchPtr& keys : found.values) {
+    for (int64_t key = 0; key < keys->num_rows(); ++key) {
+      std::deque<RE2>& patterns = wanted->emplace_back();
+      for (int i = 0; const iceberg::Field& column : found.columns.fields) {
+        const iceberg::Literal value = LiteralAt(column.type, *keys->column(i++), key);
+        if (!iceberg::IsNull(value) && column.name != "_source_table")
+          patterns.emplace_back(PatternFor(column, value), RE2::Latin1);
+      }
+      if (patterns.empty()) wanted->pop_back();
+    }
+  }
+  for (const iceberg::Predicate& test :
+       predicate.op == iceberg::Predicate::Op::kOr ? predicate.operands : std::vector{predicate}) {
+    for (const iceberg::Literal& value :
+         test.op == iceberg::Predicate::Op::kIn ? test.values : std::vector<iceberg::Literal>())
+      wanted->emplace_back().emplace_back(PatternFor(*PathOf(row, test.field_id).field, value), RE2::Latin1);
+  }
+  const auto mentions = [wanted](std::string_view text) {
+    return std::ranges::any_of(*wanted, [&](const std::deque<RE2>& patterns) {
+      return std::ranges::all_of(patterns, [&](const RE2& pattern) { return RE2::PartialMatch(text, pattern); });
+    });
+  };
+  return {.columns = table::KeyNamed(rejects.metadata(), {"reason", "key", "value"}),
+          .test = [mentions](const arrow::RecordBatch& rows, std::span<uint8_t> matches) {
+            for (int64_t i = 0; i < rows.num_rows(); ++i) {
+              const auto mentions_it = [&](const ArrayPtr& column) {
+                return column->IsValid(i) && mentions(BytesAt(*column, i));
+              };
+              if (std::ranges::none_of(rows.columns(), mentions_it)) matches[i] = 0;
+            }
+          }};
+}
+
+RowCondition TombstonesOf(const table::Table& tombstones, const optimize::FoundRows& found) {
+  return {.columns = table::KeyNamed(tombstones.metadata(), {"key"}),
+          .test = [&found](const arrow::RecordBatch& rows, std::span<uint8_t> matches) {
+            for (size_t i = 0; const table::Key& key : table::KeysOf(rows.columns()))
+              matches[i++] &= found.keys.contains(key) ? 1 : 0;
+          }};
+}
+
+// Erases from the table that accompanies `table` under its name with `suffix`, if there is one with that column.
+// Returns how many of its rows were erased.
+int64_t EraseBeside(const table::Table& table, const char* suffix, const char* column, bool dry_run,
+                    const std::function<RowCondition(const table::Table&)>& condition_on) {
+  const catalog::TableName name{table.name().space, table.name().table + suffix};
+  table::Table side(table.environment(), name, table.environment().catalog.Load(name, std::nullopt));
+  if (side.current_snapshot() == nullptr || side.metadata().schema().row.Child(column) == nullptr) return 0;
+  const ErasureReport report = Erase(side, condition_on(side), {.dry_run = dry_run, .keeps_rows_out = false});
+  std::ranges::for_each(report.notices, PrintNotice);
+  return report.live_rows;
+}
+
+std::string DescribeErasure(const table::Table& table, const ErasureReport& report, int64_t rejects, bool dry_run) {
+  if (report.files.empty() && report.snapshots_expired.empty() && rejects == 0)
+    return fmt::format("{}: no file holds such a row\n", table.name().ToString());
+  std::string text = fmt::format("{}: {} {}{} from {}, of which {} current\n", table.name().ToString(),
+                                 dry_run ? "would erase" : "erased", Counted(report.live_rows, "live row"),
+                                 report.keys > 0 ? " and every version of " + Counted(report.keys, "key") : "",
+                                 Counted(std::ssize(report.files), "file"), FormatCount(report.files_rewritten));
+  const auto list = [&](std::string_view heading, const auto& items) {
+    if (!items.empty())
+      text += fmt::format("  {}: {}\n", heading, fmt::join(items, dry_run && heading == "files" ? "\n    " : ", "));
+  };
+  if (dry_run) list("files", report.files);
+  if (dry_run) list("snapshots that must expire", report.snapshots_expired);
+  if (!dry_run && !report.snapshots_expired.empty())
+    text += fmt::format("  expired {}\n", Counted(std::ssize(report.snapshots_expired), "snapshot"));
+  list(dry_run ? "tags and branches that must go" : "removed tags and branches", report.refs_expired);
+  if (rejects > 0) text += fmt::format("  and {}\n", Counted(rejects, "rejected record"));
+  return text;
+}
+
+void RunErase(Session& session, const Arguments& arguments) {
+  const bool dry_run = arguments.Flag("--dry-run");
+  table::Table table(session.environment(), TableNameIn(arguments));
+  const service::Bookkeeper bookkeeper = session.KeepBooks(MaintenanceAccountOf(table));
+  if (!dry_run) {
+    // A row that waits for its commit is found only after that.
+    live::Directory writers(session.environment(), ReaderTokenIn(session.settings()));
+    DemandOfAll(writers, live::Request::Want::kSyncAndCommit, table, std::chrono::minutes(1));
+    table.Refresh();
+  }
+  const iceberg::Type row = table.metadata().schema().row;
+  const RowCondition condition = At("--where", [&] { return ConditionOn(row, arguments.Text("--where")); });
+  for (const auto& [column, mask] : ingest::StoredTransforms::In(table.metadata().properties).masks) {
+    if (condition.columns.Child(column) != nullptr)
+      PrintNotice(
+          fmt::format("column {} is masked by {}, and the condition sees its values as they are stored", column, mask));
+  }
+
+  // The side tables come first, since after a crash the keys are known only while the table still has them.
+  int64_t rejects = 0;
+  bool has_found = false;
+  const auto erase_beside = [&](const optimize::FoundRows& found) {
+    has_found = true;
+    rejects += EraseBeside(table, ingest::kRejectsSuffix, "rejected_at", dry_run,
+                           [&](const table::Table& side) { return MentionsOf(side, found, condition.predicate, row); });
+    EraseBeside(table, table::kTombstonesSuffix, "stored_at", dry_run,
+                [&](const table::Table& side) { return TombstonesOf(side, found); });
+  };
+  const ErasureReport report = Erase(table, condition, {.dry_run = dry_run, .on_found = erase_beside});
+  if (!has_found) erase_beside({});
+
+  std::ranges::for_each(report.notices, PrintNotice);
+  PrintNotice(
+      "erase cannot reach the source, other tables, backups, a bucket's old versions, logs, or the cache folders of "
+      "other machines");
+  if (!session.wants_json()) return Print(DescribeErasure(table, report, rejects, dry_run));
+  PrintJson({{"table", table.name().ToString()},
+             {"dry_run", dry_run},
+             {"rows", report.live_rows},
+             {"keys", report.keys},
+             {"files", report.files},
+             {"files_rewritten", report.files_rewritten},
+             {"snapshots_expired", report.snapshots_expired},
+             {"refs_expired", report.refs_expired},
+             {"rejects", rejects},
+             {"bytes_read", ProcessUsage()[Counter::kBytesRead]}});
+}
+
+}  // namespace
+
+Command EraseCommand() {
+  return {.name = "erase",
+          .summary = "Remove rows from every file and snapshot of a table, and keep them out.",
+          .examples = "  meltrun erase shop.customers --where \"email = 'someone@example.com'\" --dry-run",
+          .options = {TableArgument(),
+                      {"--where", "CONDITION", "The rows to erase, in SQL", Option::kRequired},
+                      {"--dry-run", "", "Only list the files, snapshots, tags and branches that would go"}},
+          .settings = ReaderTokenOptions(),
+          .run = RunErase};
+}
+
+}  // namespace meltrun::cli
