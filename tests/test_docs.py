@@ -92,6 +92,11 @@ def test_examples_of_transforms_and_erasing(meltrun):
     assert meltrun.rows(table="shop.people") == []
 
 
+def test_example_of_a_replay(meltrun):
+    assert 'cannot hold "two"' in run(meltrun, blocks("bash", "rejects.md"))
+    assert meltrun.rows(table="shop.stock") == [{"id": 1, "quantity": "3"}, {"id": 2, "quantity": "two"}]
+
+
 def test_examples(meltrun):
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
     output = run(meltrun, examples("sh", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))))

@@ -15,6 +15,12 @@ Option Option::PipelineWide() const {
   return copy;
 }
 
+Option Option::Confidential() const {
+  Option copy = *this;
+  copy.is_confidential = true;
+  return copy;
+}
+
 Option Option::WithDefault(std::string value) const {
   Option copy = *this;
   copy.help += fmt::format(" (default: {})", value);

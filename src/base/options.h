@@ -26,12 +26,15 @@ struct Option {
   Option PipelineWide() const;
   Option WithDefault(std::string value) const;
   Option TakingPath(Path kind = Path::kYes, std::string prefix = "") const;
+  // A copy of this option whose value may hold a secret or a person's data, and so is never stored.
+  Option Confidential() const;
 
   std::string name;         // "--table", or "TABLE" for a positional argument.
   std::string placeholder;  // What the help shows for the value. Empty for a flag.
   std::string help;
   Count count = kOptional;
   bool is_pipeline_wide = false;
+  bool is_confidential = false;
   std::string default_value;  // Empty if the default is not one fixed text.
   Path path = Path::kNo;
   std::string path_prefix;

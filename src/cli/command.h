@@ -35,6 +35,7 @@ Command IndexCommand();
 Command IngestCommand();
 Command OptimizeCommand();
 Command PipelineCommand();
+Command RejectsCommand();
 Command RunCommand();
 Command ScanCommand();
 Command SqlCommand();

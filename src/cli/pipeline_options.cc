@@ -131,6 +131,24 @@ TransformOptions TransformsIn(const Arguments& arguments) {
   return transforms;
 }
 
+// See StoredRoute::options. One SOURCE shows its kind, and the table's positions name its files.
+Json StorableOptions(const Arguments& arguments) {
+  Json options = Json::object();
+  for (const Option& option : PipelineOptionList()) {
+    if (!arguments.Has(option.name) || option.name == "--property") continue;
+    std::vector<std::string> values = arguments.All(option.name);
+    if (option.name == "SOURCE") values = {values[0].contains("://") ? values[0] : "-"};
+    bool is_confidential = option.is_confidential;
+    for (std::string& value : values) {
+      is_confidential |= value.contains("://") && value.contains('@');
+      if (std::error_code error; option.path != Option::Path::kNo && std::filesystem::exists(value, error))
+        value = std::filesystem::absolute(value);
+    }
+    options[option.name] = is_confidential ? Json() : Json(values);
+  }
+  return options;
+}
+
 Route RouteIn(const Arguments& arguments, const std::string& pipeline) {
   using enum table::DeleteMode;
   const TransformOptions transforms = TransformsIn(arguments);
@@ -140,7 +158,8 @@ Route RouteIn(const Arguments& arguments, const std::string& pipeline) {
                                                                    {{"position", kPosition}, {"equality", kEquality}}),
                     .new_table = NewTableOf(arguments),
                     .summary = {{"meltrun.pipeline", pipeline}},
-                    .merge = transforms.merge}};
+                    .merge = transforms.merge},
+          .options = StorableOptions(arguments)};
 }
 
 // The same command is run again and again, so options for a new table get a notice only where the table differs.
@@ -227,13 +246,13 @@ std::vector<Option> PipelineOptionList() {
       Option{"--write-mode", "MODE", "auto, append, upsert, soft-delete, history, or overwrite with this run's input"}
           .WithDefault("auto"),
       {"--version-column", "COLUMN", "The change with the highest value in it wins, whatever the order of arrival"},
-      {"--where", "CONDITION", "Take only rows that meet a SQL condition, like \"country <> 'XX'\""},
+      Option{"--where", "CONDITION", "Take only rows that meet a SQL condition, like \"country <> 'XX'\""}.Confidential(),
       {"--compute", "NAME=VALUE", "Add or replace a column, like \"total=price * quantity\"; may be repeated",
        Option::kRepeated},
       {"--drop", "COLUMNS", "Never store these columns; * and ? are as in a shell", Option::kRepeated},
       {"--mask", "NAME=VALUE", "Store a column's hash, null or redact it, like email=hash; may be repeated",
        Option::kRepeated},
-      {"--mask-key", "TEXT", "The secret key of those hashes. Others can see a flag, so prefer MELTRUN_MASK_KEY"},
+      Option{"--mask-key", "TEXT", "The secret key of those hashes. Others can see a flag, so prefer MELTRUN_MASK_KEY"}.Confidential(),
       {"--metadata-columns", "COLUMNS", "Add any of _source_time, _ingested_at, _source_position and _source_table",
        Option::kRepeated},
       {"--select", "COLUMNS", "Take only these columns, and the key", Option::kRepeated},

@@ -47,6 +47,7 @@ struct Route {
   // With --partial-updates, several routes write different columns of one table. This names the route among them, and
   // keeps its positions apart from theirs. Otherwise it is empty.
   std::string owner;
+  Json options;  // See StoredRoute::options. If this is null, the tables keep what they have.
 
   // A stream is an ordered part of a source, such as a file or a partition, and a position says how far a table has had
   // a stream. This is the key under which a table stores its position in `stream`.

@@ -64,6 +64,18 @@ class FileConnector final : public RecordConnector {
     return stream.starts_with("table:") || FileSource::CanReplay(table.environment().store, stream, rewound.from);
   }
 
+  bool Reads(const StreamLabel& stream) const override { return !stream.is_topic(); }
+  std::shared_ptr<Source> NewRereadingSource(const table::Environment& environment, const table::Positions& positions,
+                                             int64_t /*from_ms*/) const override {
+    FileSource::Options options{.notify = [](const std::string&) {}, .format = options_.format};
+    const FileOpener opener(environment.store, options.format, {});
+    for (const auto& [stream, position] : positions) {
+      if (!stream.starts_with("file:") && !storage::IsRemote(stream)) continue;
+      if (const auto file = opener.Find(KnownFiles::LocationOf(stream, position))) options.paths.push_back(file->path);
+    }
+    return std::make_shared<FileSource>(environment, std::move(options));
+  }
+
  protected:
   std::shared_ptr<Source> NewSource(FeedContext& context) override {
     options_.follows = context.follows;

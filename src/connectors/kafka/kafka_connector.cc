@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/datetime.h"
 #include "base/hash.h"
 #include "connectors/files/table_source.h"
 #include "table/write/key_columns.h"
@@ -139,6 +140,17 @@ std::shared_ptr<Source> KafkaConnector::NewSource(FeedContext& context) {
   options.starts.tables = FactsAbout(context.destinations, routes(), context.environment.clock);
   options.starts.tables.has_start = has_start_;
   return std::make_shared<KafkaSource>(context.environment, std::move(options));
+}
+
+std::shared_ptr<Source> KafkaConnector::NewRereadingSource(const table::Environment& environment,
+                                                           const table::Positions& /*positions*/,
+                                                           int64_t from_ms) const {
+  KafkaSource::Options options = options_;
+  options.starts = {.place = from_ms > 0 ? FormatInstant(from_ms) : "earliest",
+                    .skips_gaps = true,
+                    .notify = [](const std::string&) {},
+                    .tables = {.has_start = true, .keyed = [](const std::string&) { return Keyed::kNo; }}};
+  return std::make_shared<KafkaSource>(environment, std::move(options));
 }
 
 // Whether one of the route's tables has a position in the topics. Those of another owner of its columns do not count.

@@ -41,6 +41,10 @@ class KafkaConnector final : public RecordConnector {
   void Drop(StoredPipeline& pipeline, bool is_forced) const override;
   bool CanReplay(const table::Table& table, const table::Advance& rewound) override;
 
+  bool Reads(const StreamLabel& stream) const override { return options_.address.Reads(stream.name); }
+  std::shared_ptr<Source> NewRereadingSource(const table::Environment& environment, const table::Positions& positions,
+                                             int64_t from_ms) const override;
+
  protected:
   std::shared_ptr<Source> NewSource(FeedContext& context) override;
 

@@ -10,13 +10,19 @@ namespace meltrun::ingest {
 // each record was and why it is bad.
 class Rejects {
  public:
-  Rejects(DestinationSet& destinations, const Destination& main, const RecordRoute& route);
+  // Returns null for a route that stops at bad records, unless an earlier run may have left rejects to retract.
+  static std::unique_ptr<Rejects> Open(DestinationSet& destinations, Destination& main, const RecordRoute& route);
+
+  Rejects(Destination& destination, const RecordRoute& route);
 
   Destination& destination() { return destination_; }
 
-  // Whether an earlier run has stored the record with this number in `block`.
-  bool Has(const Block& block, uint32_t record) const;
+  // Earlier runs have stored the bad records of the block's stream that have a lower offset than this.
+  int64_t ReachIn(const Block& block) const;
   void Add(const Block& block, uint32_t record, std::string_view reason);
+  // Removes the rejects of the records with these ascending offsets, which the main table has now taken after all. That
+  // happens when it reads them again with other options, as after a rollback.
+  void Retract(const Block& block, const std::vector<int64_t>& offsets);
   // Gives the records that were added to the destination, as one batch.
   void Flush();
 
@@ -24,6 +30,7 @@ class Rejects {
   const RecordRoute& route_;
   Destination& destination_;
   std::unique_ptr<arrow::ArrayBuilder> rows_;
+  int64_t last_rejected_us_ = 0;
 };
 
 }  // namespace meltrun::ingest

@@ -27,8 +27,9 @@ void AddKnownPositions(Destination& destination, table::Positions& known) {
   }
 }
 
-Router::Router(const table::Environment& environment, DestinationSet& destinations, std::vector<RecordRoute> routes)
-    : environment_(environment), destinations_(destinations) {
+Router::Router(const table::Environment& environment, DestinationSet& destinations, std::vector<RecordRoute> routes,
+               Selection selection)
+    : environment_(environment), destinations_(destinations), selection_(selection) {
   for (RecordRoute& route : routes) routes_.emplace_back(std::move(route));
   AddOpenDestinations();
 }
@@ -262,7 +263,8 @@ void Router::DispatchForRoute(RouteState& state, const Slice& slice, Dispatched&
       return;
     }
     is_matched[number - slice.begin] = true;
-    if (record.offset >= target->second) dispatched.shares[target->first].records.push_back(number);
+    if ((record.offset >= target->second) == (selection_ == Selection::kNew))
+      dispatched.shares[target->first].records.push_back(number);
   }
 }
 

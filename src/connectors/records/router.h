@@ -37,8 +37,12 @@ class Router final : public RecordSink {
     std::optional<BadRecord> failure;  // A record whose table cannot be told. The shares end before it.
   };
 
+  // Which of its records a table gets: those that it has yet to have, or those that it has had.
+  enum class Selection { kNew, kHad };
+
   // `routes` are some or all of those of `destinations`.
-  Router(const table::Environment& environment, DestinationSet& destinations, std::vector<RecordRoute> routes);
+  Router(const table::Environment& environment, DestinationSet& destinations, std::vector<RecordRoute> routes,
+         Selection selection = Selection::kNew);
 
   void Refresh() override;
   Resumption Resume(const std::string& stream, const std::string& topic) override;
@@ -98,6 +102,7 @@ class Router final : public RecordSink {
 
   const table::Environment& environment_;
   DestinationSet& destinations_;
+  const Selection selection_;
   std::deque<RouteState> routes_;
   std::vector<std::unique_ptr<TableDecoder>> tables_;
   std::set<std::string> advanced_streams_;  // The streams whose resume positions the next commit may change.

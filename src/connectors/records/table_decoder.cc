@@ -10,11 +10,13 @@
 #include "base/units.h"
 #include "connectors/records/column_claims.h"
 #include "pipeline/state.h"
+#include "pipeline/stored_route.h"
 
 namespace meltrun::ingest {
 namespace {
 
 // A file's position also names the style of its records, so that a restart reads the next record as this run would.
+// A partition's position does so for the replay of its rejects.
 constexpr const char* kStyleKey = "shape";
 constexpr std::array<std::string_view, 6> kStyleNames = {"", "debezium", "flattened", "json", "canal", "maxwell"};
 
@@ -67,7 +69,8 @@ TableDecoder::TableDecoder(DestinationSet& destinations, Destination& destinatio
       route_(route),
       stored_columns_(SourceColumnsOf(destination.table(), route.transforms)),
       resolver_(route.decode, TargetOf(destination.table(), stored_columns_, route)),
-      rejects_(route.rejects ? std::make_unique<Rejects>(destinations, destination, route) : nullptr) {
+      rejects_(Rejects::Open(destinations, destination, route)),
+      pipeline_(destinations.pipeline()) {
   if (destination.table().exists()) RequireNoMirror(destination.name(), destination.table().metadata().properties);
   destination.AdoptTable(/*applies_new_rules=*/false);
   const auto layout = std::make_shared<const Layout>(resolver_.Start());
@@ -96,6 +99,7 @@ TableDecoder::Plan TableDecoder::Prepare(const Block& block, std::span<const uin
   if (!DecodesAlike(*layout, *current)) ahead.reset();
   std::shared_ptr<TransformChain> transforms = transforms_;
   Plan plan;
+  const int64_t rejects_reach = rejects_ ? rejects_->ReachIn(block) : 0;
   // A transform fails for a whole batch. Its bad record is found by halving the batches, which then grow again.
   size_t batch_max = records.size();
   for (int64_t rejected = rejected_, fits = 0;;) {
@@ -115,6 +119,8 @@ TableDecoder::Plan TableDecoder::Prepare(const Block& block, std::span<const uin
       records = records.subspan(1);
       continue;
     }
+    for (size_t i = 0; i < count && block.records[records[i]].offset < rejects_reach; ++i)
+      plan.retried.push_back(block.records[records[i]].offset);
     records = records.subspan(count);
     plan.steps.emplace_back(std::move(decoded));
     if (records.empty()) return plan;
@@ -143,9 +149,9 @@ TableDecoder::Plan TableDecoder::Prepare(const Block& block, std::span<const uin
 bool TableDecoder::PlanBadRecord(const Block& block, uint32_t record, Error error, int64_t& rejected,
                                  Plan& plan) const {
   error = route_.transforms.privacy.Showable(block.has_messages() ? error.Without(Remedy::Kind::kEditInput) : error);
-  if (!rejects_ || error.kind() != ErrorKind::kFailed) {
+  if (!route_.rejects || error.kind() != ErrorKind::kFailed) {
     plan.failure = {record, error};
-  } else if (rejects_->Has(block, record)) {
+  } else if (block.records[record].offset < rejects_->ReachIn(block)) {
     return true;
   } else if (++rejected > route_.rejects_max) {
     plan.failure = {record,
@@ -165,6 +171,7 @@ bool TableDecoder::NeedsCommitBefore(const Plan& plan) const {
 }
 
 std::optional<BadRecord> TableDecoder::Apply(const Block& block, Plan plan, Report& counts) {
+  if (!plan.retried.empty()) rejects_->Retract(block, plan.retried);
   for (auto& step : plan.steps) {
     if (auto* decoded = std::get_if<Decoded>(&step)) {
       counts.skipped_tombstones += decoded->skipped_tombstones;
@@ -262,6 +269,7 @@ void TableDecoder::Adopt(LayoutPtr layout) {
     if (!layout->key.empty() && !route_.write.is_partial) RequireNoOwners(properties);
     DefineTiles(tiles ? tiles->Meanings() : Properties(), properties);
     layout->columns.StoreTraits(stored_columns_, unstored, properties);
+    if (rejects_ && !route_.options.is_null()) StoredRoute{pipeline_, route_.owner, route_.options}.Store(properties);
   };
   // A trial, so that a column which means something else stops this record, and not the commit of those before it.
   if (route_.write.is_partial || tiles) {
@@ -276,9 +284,16 @@ void TableDecoder::Adopt(LayoutPtr layout) {
 }
 
 void TableDecoder::AdvanceTo(const Block& block, Json position) {
-  if (!block.has_messages() && !block.rows)
-    position[kStyleKey] = kStyleNames[static_cast<size_t>(LayoutFor(block)->dialect.known_style())];
-  destination_.positions().Advance(route_.PositionKey(block.stream), position);
+  PositionTracker& positions = destination_.positions();
+  const std::string key = route_.PositionKey(block.stream);
+  const Json& before = positions.pending().contains(key) ? positions.pending().at(key) : positions.Stored(key);
+  if (!block.rows && (!block.has_messages() || route_.rejects)) {
+    const auto style = static_cast<size_t>(LayoutFor(block)->dialect.known_style());
+    position[kStyleKey] = kStyleNames[style];
+    if (style == 0 && block.has_messages() && before.contains(kStyleKey)) position[kStyleKey] = before[kStyleKey];
+  }
+  if (!transforms_->output().key.empty()) turns_.Stamp(positions, key, before, position);
+  positions.Advance(key, position);
 }
 
 }  // namespace meltrun::ingest

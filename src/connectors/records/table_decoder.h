@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "connectors/records/rejects.h"
+#include "connectors/records/stream_turns.h"
 #include "decode/decoder.h"
 #include "pipeline/feed.h"
 
@@ -31,6 +32,7 @@ class TableDecoder {
     };
     std::vector<std::variant<Decoded, NewLayout, BadRecord>> steps;  // A bad record among them is to be rejected.
     std::optional<BadRecord> failure;                                // The record that stops the pipeline after them.
+    std::vector<int64_t> retried;  // The offsets of decoded records that an earlier run may have rejected.
   };
 
   // Throws if the route does not suit the table.
@@ -38,7 +40,7 @@ class TableDecoder {
 
   const RecordRoute& route() const { return route_; }
   Destination& destination() const { return destination_; }
-  // Null unless the route rejects bad records.
+  // May be null. See Rejects::Open.
   Rejects* rejects() const { return rejects_.get(); }
   // The number of fields, at any depth, that decoding fills for each record.
   size_t width() const { return width_; }
@@ -73,6 +75,8 @@ class TableDecoder {
   const Columns stored_columns_;  // As the table had them when it was opened.
   const LayoutResolver resolver_;
   std::unique_ptr<Rejects> rejects_;
+  const std::string pipeline_;
+  TurnCounter turns_;
 
   LayoutPtr layout_;
   std::shared_ptr<TransformChain> transforms_;  // For `layout_`. A plan has the changes that come out of it.

@@ -25,6 +25,7 @@ struct MergeRule {
 
   bool is_default() const { return mode == Mode::kUpsert && version_column.empty(); }
   bool keeps_old_rows() const { return mode != Mode::kUpsert; }
+  bool keeps_periods() const { return mode == Mode::kHistory; }
   // If old rows are kept: the column that is null in current rows, and the one in which changes bring their times.
   const char* end_column() const { return mode == Mode::kHistory ? kValidToColumn : kDeletedAtColumn; }
   const char* time_column() const { return mode == Mode::kHistory ? kValidFromColumn : kDeletedAtColumn; }
