@@ -97,6 +97,10 @@ def test_example_of_a_replay(meltrun):
     assert meltrun.rows(table="shop.stock") == [{"id": 1, "quantity": "3"}, {"id": 2, "quantity": "two"}]
 
 
+def test_example_of_a_variant(meltrun):
+    assert re.search(r"seats\D+4", run(meltrun, blocks("bash", "types.md")))
+
+
 def test_examples(meltrun):
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
     output = run(meltrun, examples("sh", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))))

@@ -125,7 +125,7 @@ def test_what_cannot_be_read_is_refused_by_name(meltrun, edit, message):
     assert message in meltrun.fail("sql", f"FROM {TABLE}")
 
 
-@pytest.mark.parametrize("kind", ["variant", "geometry(srid:3857)", "geography"])
+@pytest.mark.parametrize("kind", ["geometry(srid:3857)", "geography"])
 def test_unsupported_columns_are_refused_only_when_selected(meltrun, kind):
     meltrun.ingest([{"id": 1}])
     column = {"id": 2, "name": "odd", "required": False, "type": kind}

@@ -120,6 +120,29 @@ def test_history_has_the_table_as_it_was_after_each_transaction(meltrun, databas
     database.verify("t")
 
 
+def test_append_has_a_row_for_every_change(meltrun, database):
+    options = ["--write-mode=append", "--metadata-columns=_source_position"]
+    database.run(TABLE, f"INSERT INTO t VALUES (1, 0, {LARGE}), (2, 0, 'b')")
+    database.mirror(*options)
+    database.run("UPDATE t SET n = 1 WHERE id = 1; UPDATE t SET n = 1 WHERE id = 1; DELETE FROM t WHERE id = 2")
+    database.mirror(*options)
+    database.run("INSERT INTO t VALUES (2, 5, 'c'); UPDATE t SET id = 3 WHERE id = 2")
+    database.mirror(*options)
+    meltrun.run("pipeline", "resnapshot", PIPELINE)
+    assert "again" in database.mirror(*options)
+    database.verify("t")
+    database.run("TRUNCATE t")
+    database.mirror(*options)
+    log = "string_agg(_op || n, ' ' ORDER BY _valid_from) AS log, min(length(note)) AS size"
+    assert meltrun.sql(f"SELECT id, {log} FROM shop.t GROUP BY id ORDER BY id") == [
+        {"id": 1, "log": "r0 u1 u1 d1", "size": 16000},
+        {"id": 2, "log": "r0 d0 c5 d5", "size": 1},
+        {"id": 3, "log": "c5 d5", "size": 1},
+    ]
+    copied, deleted = meltrun.sql("SELECT _source_position FROM shop.t WHERE id = 2 AND n = 0 ORDER BY _valid_from")
+    assert copied != deleted != {"_source_position": None}
+
+
 @pytest.mark.parametrize("mode", ENDS)
 def test_a_new_copy_loses_no_old_row(meltrun, database, mode):
     database.run(TABLE, ROWS)

@@ -250,7 +250,11 @@ class Describer {
         fixed.update({{"logicalType", "decimal"}, {"precision", decimal.precision()}, {"scale", decimal.scale()}});
         return fixed;
       }
-      case arrow::Type::STRUCT: return Record(type.fields(), NameFor(field));
+      case arrow::Type::STRUCT: {
+        Json record = Record(type.fields(), NameFor(field));
+        if (IsVariant(field)) record["logicalType"] = "variant";
+        return record;
+      }
       case arrow::Type::LIST:
         return WithId({{"type", "array"}, {"items", Value(*type.field(0))}}, "element-id", *type.field(0));
       case arrow::Type::MAP: return Map(field);

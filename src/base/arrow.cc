@@ -13,6 +13,7 @@ namespace {
 constexpr const char* kFieldIdKey = "PARQUET:field_id";
 constexpr const char* kExtensionKey = "ARROW:extension:name";
 constexpr const char* kUuidExtension = "arrow.uuid";
+constexpr const char* kVariantKey = "meltrun:variant";
 
 std::string MetadataValue(const arrow::Field& field, std::string_view key) {
   const int index = field.metadata() ? field.metadata()->FindKey(key) : -1;
@@ -50,6 +51,27 @@ FieldPtr MarkedAsUuid(const FieldPtr& field) {
 }
 
 bool IsUuid(const arrow::Field& field) { return MetadataValue(field, kExtensionKey) == kUuidExtension; }
+
+FieldPtr MarkedAsVariant(const FieldPtr& field) {
+  return field->WithMergedMetadata(arrow::key_value_metadata({kVariantKey}, {"true"}));
+}
+
+bool IsVariant(const arrow::Field& field) { return !MetadataValue(field, kVariantKey).empty(); }
+
+SchemaPtr ReplaceFields(const arrow::Schema& schema, const std::function<FieldPtr(const FieldPtr&)>& replace) {
+  arrow::FieldVector fields = schema.fields();
+  for (FieldPtr& field : fields) {
+    const auto inner = [&] { return ReplaceFields(arrow::Schema(field->type()->fields()), replace)->fields(); };
+    switch (field->type()->id()) {
+      case arrow::Type::STRUCT: field = field->WithType(arrow::struct_(inner())); break;
+      case arrow::Type::LIST: field = field->WithType(arrow::list(inner()[0])); break;
+      case arrow::Type::MAP: field = field->WithType(Unwrap(arrow::MapType::Make(inner()[0]))); break;
+      default: break;
+    }
+    field = replace(field);
+  }
+  return arrow::schema(std::move(fields));
+}
 
 void AppendDecimal(arrow::ArrayBuilder& builder, Int128 unscaled) {
   Check(As<arrow::Decimal128Builder>(builder).Append(

@@ -48,6 +48,12 @@ FieldPtr WithFieldId(const FieldPtr& field, int id);
 std::optional<int> FieldIdOf(const arrow::Field& field);
 FieldPtr MarkedAsUuid(const FieldPtr& field);
 bool IsUuid(const arrow::Field& field);
+// The mark of a variant is meltrun's own, as its form in memory is.
+FieldPtr MarkedAsVariant(const FieldPtr& field);
+bool IsVariant(const arrow::Field& field);
+
+// Returns `schema` with each field, at any depth, replaced by `replace(field)`. Inner fields come first.
+SchemaPtr ReplaceFields(const arrow::Schema& schema, const std::function<FieldPtr(const FieldPtr&)>& replace);
 
 // Returns the unscaled value at `row` of a decimal128 array.
 inline Int128 DecimalAt(const arrow::Array& array, int64_t row) {

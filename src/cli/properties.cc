@@ -17,7 +17,7 @@ constexpr std::string_view kBloomFilterPrefix = "write.parquet.bloom-filter-enab
 void RequireBloomFilterColumn(const iceberg::Type& row, const std::string& name) {
   const iceberg::FieldPath path = PathNamed(row, name);
   if (path.name != name) throw Error::Usage("the column is spelled " + path.name);
-  if (path.field->type.is_nested() || path.field->type.id == iceberg::TypeId::kBoolean)
+  if (!path.field->type.is_comparable() || path.field->type.id == iceberg::TypeId::kBoolean)
     throw Error::Usage(fmt::format("a column of type {} cannot have a Bloom filter", ToString(path.field->type)));
 }
 

@@ -15,6 +15,7 @@
 #include "iceberg/arrow_types.h"
 #include "iceberg/json_value.h"
 #include "iceberg/projection.h"
+#include "iceberg/variant_columns.h"
 #include "parquet/writer.h"
 #include "sql/engine.h"
 
@@ -92,7 +93,7 @@ void PrintCsv(const Type& row, ThreadPool& pool, const Next& next, std::string (
     for (int64_t i = 0; i < batch.num_rows(); ++i) {
       for (size_t c = 0; c < arrays.size(); ++c) {
         const Type& type = row.fields[c].type;
-        const auto field = type.id == TypeId::kString || type.is_nested() ? text_field : CsvField;
+        const auto field = type.id == TypeId::kString || !type.is_comparable() ? text_field : CsvField;
         if (arrays[c]->IsValid(i)) out += field(CellText(type, *arrays[c], i));
         out += c + 1 < arrays.size() ? ',' : '\n';
       }
@@ -136,15 +137,17 @@ void ForEachConformed(const Type& row, const Next& next, const std::function<voi
 }
 
 void PrintParquet(const Type& row, const Next& next) {
-  parquet::Writer writer(ToArrow(row), {}, Print);
-  ForEachConformed(row, next, [&](const BatchPtr& batch) { writer.Write(batch); });
+  const iceberg::VariantSplitter split(*ToArrow(row));
+  parquet::Writer writer(split.schema(), {}, Print);
+  ForEachConformed(row, next, [&](const BatchPtr& batch) { writer.Write(split(batch)); });
   writer.Close();
 }
 
 void PrintArrow(const Type& row, const Next& next) {
   arrow::io::StdoutStream out;
-  const auto writer = Unwrap(arrow::ipc::MakeStreamWriter(&out, ToArrow(row)));
-  ForEachConformed(row, next, [&](const BatchPtr& batch) { Check(writer->WriteRecordBatch(*batch)); });
+  const iceberg::VariantSplitter split(*ToArrow(row));
+  const auto writer = Unwrap(arrow::ipc::MakeStreamWriter(&out, split.schema()));
+  ForEachConformed(row, next, [&](const BatchPtr& batch) { Check(writer->WriteRecordBatch(*split(batch))); });
   Check(writer->Close());
   if (!std::cout.flush()) throw Error::System("write to", "standard output");
 }

@@ -19,7 +19,7 @@ bool Covers(const Type& column, const Type& values) { return column == values ||
 
 // Whether a column can stay as it is when the source's type becomes `values`. Each value is then checked on its own.
 bool CanTake(const Type& column, const Type& values) {
-  if (Covers(column, values)) return true;
+  if (Covers(column, values) || column.id == kVariant) return true;
   if (column.id == kDecimal) return IsInteger(values) || (values.id == kDecimal && values.scale < column.scale);
   if (column.id == kString) return values.id == kUuid || values.id == kTime;
   return column.is_timestamp() && values.is_timestamp() && column.has_zone() == values.has_zone();

@@ -33,7 +33,7 @@ bool Suits(Encoding encoding, const Type& type) {
   switch (encoding) {
     case Encoding::kDefault: return true;
     case Encoding::kUnscaled:
-    case Encoding::kText: return type.id == TypeId::kDecimal;
+    case Encoding::kText: return type.id == TypeId::kDecimal || type.id == TypeId::kVariant;
     case Encoding::kBase64: return type.id == TypeId::kDecimal || bytes;
     case Encoding::kLatin1:
     case Encoding::kHex: return bytes;
@@ -81,7 +81,7 @@ bool MakeOptional(Type& type) {
 void LoadTraits(const Type& type, const std::string& path, const Json& stored, Columns& columns) {
   for (const iceberg::Field& child : type.fields) LoadTraits(child.type, ChildPath(path, child.name), stored, columns);
   const Json* json = FindMember(stored, path);
-  if (json == nullptr || type.is_nested()) return;
+  if (json == nullptr || !type.is_comparable()) return;
   const ColumnTraits traits{Named<Origin>(kOrigins, json->value("origin", "")),
                             Named<Encoding>(kEncodings, json->value("encoding", "")), json->value("scale", 0)};
   if (traits.origin != Origin::kUntyped || type.id == TypeId::kString) columns.traits_by_path[path] = traits;

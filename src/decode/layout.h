@@ -12,6 +12,7 @@
 #include "decode/placeholder.h"
 #include "decode/selection.h"
 #include "decode/source_history.h"
+#include "table/write/merge_rule.h"
 
 namespace meltrun::ingest {
 
@@ -33,8 +34,7 @@ enum class RecordStyle {
 // Whether the style is Canal's or Maxwell's, which mysql_events.h reads.
 inline bool IsMysqlStyle(RecordStyle style) { return style == RecordStyle::kCanal || style == RecordStyle::kMaxwell; }
 
-// When change events are appended, this column holds each one's operation.
-inline constexpr const char* kOperationColumn = "_op";
+using table::kOperationColumn;
 
 // Debezium adds this to the message key when it routes several tables to one topic. It becomes a key column.
 inline constexpr std::string_view kShardColumn = "__dbz__physicalTableIdentifier";

@@ -31,12 +31,12 @@ void RequireKey(Layout& layout) {
     }
     name = column->name;
     if (ContainsName(layout.key_inputs, name)) continue;
-    if (column->type.is_nested() || column->type.is_floating()) {
+    if (!column->type.is_comparable() || column->type.is_floating()) {
       throw Error(
           fmt::format("the key column {} would be of type {}, which cannot be a key", name, ToString(column->type)),
           {Remedy::EditInput(), Remedy::Advice("Check --key."),
            Remedy::SetOption("give the column another type", "--schema",
-                             name + (column->type.is_nested() ? " string" : " long"))});
+                             name + (column->type.is_floating() ? " long" : " string"))});
     }
     column->required = true;
   }

@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "decode/csv.h"
 #include "iceberg/arrow_types.h"
+#include "iceberg/variant_columns.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -18,7 +19,7 @@ using iceberg::TypeId;
 // Appends one row's value of an Arrow array to a ValueDecoder.
 using CellReader = std::function<void(int64_t row)>;
 
-CellReader BindArray(const ArrayPtr& given, ValueDecoder& target, bool is_uuid);
+CellReader BindArray(const ArrayPtr& given, ValueDecoder& target, const arrow::Field& field);
 
 CellReader BindMembers(const arrow::FieldVector& fields, const arrow::ArrayVector& arrays, ValueDecoder& target) {
   target.Expect(TypeId::kStruct);
@@ -26,7 +27,7 @@ CellReader BindMembers(const arrow::FieldVector& fields, const arrow::ArrayVecto
   for (size_t i = 0; i < fields.size(); ++i) {
     const iceberg::Field field = iceberg::FromArrow(*fields[i]);
     ValueDecoder* member = HoldsValues(field.type) ? target.FindMember(field.name) : nullptr;
-    if (member) members.emplace_back(member, BindArray(arrays[i], *member, field.type.id == TypeId::kUuid));
+    if (member) members.emplace_back(member, BindArray(arrays[i], *member, *fields[i]));
   }
   return [members, &target](int64_t row) {
     target.BeginStruct();
@@ -43,9 +44,10 @@ CellReader BindItems(const ArrayPtr& array, ValueDecoder& target) {
   target.Expect(is_map ? TypeId::kMap : TypeId::kList);
   const auto& list = As<arrow::ListArray>(*array);
   std::vector<CellReader> parts;
+  const arrow::FieldVector& fields = (is_map ? list.value_type() : list.type())->fields();
   for (const ArrayPtr& items :
        is_map ? As<arrow::StructArray>(*list.values()).fields() : arrow::ArrayVector{list.values()})
-    parts.push_back(BindArray(items, target.child(parts.size()), /*is_uuid=*/false));
+    parts.push_back(BindArray(items, target.child(parts.size()), *fields[parts.size()]));
   return [parts, &list, &target](int64_t row) {
     target.BeginItems();
     for (int64_t item = list.value_offset(row); item < list.value_offset(row + 1); ++item) {
@@ -66,7 +68,7 @@ ArrayPtr ToSupportedType(const ArrayPtr& array) {
   return Unwrap(arrow::compute::Cast(*array, ToArrow(iceberg::FromArrow(arrow::Field("", array->type())))->type()));
 }
 
-CellReader BindArray(const ArrayPtr& given, ValueDecoder& target, bool is_uuid) {
+CellReader BindArray(const ArrayPtr& given, ValueDecoder& target, const arrow::Field& field) {
   const ArrayPtr array = ToSupportedType(given);
   const auto unless_null = [&](const auto& read) -> CellReader {
     return [array, read, &target](int64_t row) {
@@ -74,6 +76,11 @@ CellReader BindArray(const ArrayPtr& given, ValueDecoder& target, bool is_uuid) 
       read(row);
     };
   };
+  if (target.type().id == TypeId::kVariant) {
+    return unless_null([read = iceberg::ReadAsVariants(field, given), &target](int64_t row) {
+      target.AppendVariant([&] { return read(row); });
+    });
+  }
   const auto values = [&]<class T>(T) { return array->data()->GetValues<T>(1); };
   const auto integers = [&](auto* numbers) {
     return unless_null(
@@ -95,8 +102,9 @@ CellReader BindArray(const ArrayPtr& given, ValueDecoder& target, bool is_uuid) 
     case arrow::Type::STRING: return unless_null([&](int64_t row) { target.AppendString(BytesAt(cells, row)); });
     case arrow::Type::BINARY:
     case arrow::Type::FIXED_SIZE_BINARY:
-      return unless_null([&, as_text = is_uuid && target.type().id == TypeId::kString](int64_t row) {
-        if (as_text) return target.AppendString(FormatUuid(BytesAt(cells, row)));
+      return unless_null([&, type = iceberg::FromArrow(field).type](int64_t row) {
+        if ((type.id == TypeId::kUuid && target.type().id == TypeId::kString) || type.id == TypeId::kVariant)
+          return target.AppendString(ToText(type, LiteralAt(type, cells, row)));
         target.AppendBinary(BytesAt(cells, row));
       });
     case arrow::Type::DECIMAL128:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <simdjson.h>
 
 #include <memory>
@@ -86,6 +87,9 @@ class ValueDecoder {
   // Appends text that may stand for a value of any type, like a CSV cell. Throws unless it is UTF-8. With `may_infer`,
   // a field that has no type yet may become a number or a boolean, and not only a string.
   void AppendUntypedText(std::string_view text, bool may_infer);
+
+  // Appends to a variant column what `encode` returns. An Error that it throws becomes that of a bad value.
+  void AppendVariant(absl::FunctionRef<std::string()> encode);
 
   // These append values from JSON.
   void Append(Value& value);

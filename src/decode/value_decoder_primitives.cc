@@ -15,6 +15,7 @@
 #include "decode/json_reader.h"
 #include "decode/value_decoder.h"
 #include "iceberg/literal.h"
+#include "iceberg/variant_json.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -148,6 +149,7 @@ void ValueDecoder::AppendParsed(std::string_view scalar) {
 
 void ValueDecoder::AppendPrimitive(Value& value, json_type kind) {
   if (kind == json_type::string) return AppendText(value.get_string());
+  if (type_->id == kVariant) return AppendVariant([&] { return EncodeVariant(iceberg::VariantOfJson(value)); });
   if (kind == json_type::number) return AppendNumber(value);
   if (kind == json_type::boolean && type_->id == kBoolean) return AppendBoolean(value.get_bool());
   if (kind == json_type::object && (traits_.encoding == Encoding::kVariableScale || type_->id == kDecimal)) {
@@ -254,7 +256,17 @@ void ValueDecoder::RequireUtf8(std::string_view text) const {
 
 void ValueDecoder::AppendString(std::string_view text) {
   RequireUtf8(text);
-  AppendText(text);
+  AppendText(text, /*is_untyped_text=*/type_->id == kVariant);
+}
+
+void ValueDecoder::AppendVariant(absl::FunctionRef<std::string()> encode) {
+  std::string encoded;
+  try {
+    encoded = encode();
+  } catch (const Error& error) {
+    Refuse(fmt::format("this value: {}", error.reason()), {Remedy::EditInput()});
+  }
+  PushBytes(*builder_, encoded);
 }
 
 void ValueDecoder::AppendBinary(std::string_view bytes) {
@@ -354,6 +366,15 @@ void ValueDecoder::AppendEncoded(std::string_view text, bool is_untyped_text) {
     if (const auto bytes = is_hex ? ParseHex(text) : ParseBase64(text)) return AppendBytes(*bytes);
     const std::string other = is_hex ? "base64" : "hex";
     Refuse(Quoted(text), {SchemaRemedy("read it as " + other, "binary " + other)});
+  }
+  if (type_->id == kVariant) {
+    // Debezium and Canal send a JSON column as a string. Maxwell and MongoDB's documents have it as it is.
+    const bool is_json = is_untyped_text || traits_.encoding == Encoding::kText ||
+                         (layout_->dialect.has_changes() && layout_->dialect.known_style() != RecordStyle::kMaxwell &&
+                          !layout_->source.has_documents);
+    return AppendVariant([&] {
+      return EncodeVariant(is_json ? iceberg::ParseVariant(text) : iceberg::Variant{kString, std::string(text)});
+    });
   }
   if (IsTemporal(*type_) || traits_.adapts) return AppendTemporalText(text);
   if (const auto literal = type_->is_nested() ? std::nullopt : iceberg::FromText(*type_, text)) {

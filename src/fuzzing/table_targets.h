@@ -12,6 +12,7 @@
 #include "parquet/writer.h"
 #include "table/live/tail_page.h"
 #include "testing/support.h"
+#include "iceberg/variant_json.h"
 
 namespace meltrun::fuzzing {
 
@@ -90,6 +91,17 @@ inline Target PuffinTarget() {
             const uint64_t count = read.cardinality();
             read |= iceberg::Bitmap{0, 3, 70'001, 200'600};
             Invariant(read.cardinality() >= count && iceberg::DecodeVector(iceberg::EncodeVector(read)) == read);
+          }};
+}
+
+// Takes its input both as a variant and as JSON.
+inline Target VariantTarget() {
+  const std::string json = R"({"a": [1, -300, 1.50, 2e30, null, true], "b": {"a": "text"}})";
+  return {"variant", {json, EncodeVariant(iceberg::ParseVariant(json))}, [](std::string_view input) {
+            const std::string encoded = EncodeVariant(input.starts_with('{') ? iceberg::ParseVariant(input)
+                                                                             : DecodeVariant(iceberg::SplitVariant(input)));
+            const iceberg::Variant decoded = DecodeVariant(iceberg::SplitVariant(encoded));
+            Invariant(EncodeVariant(decoded) == encoded && Json::accept(ToJsonText(decoded)));
           }};
 }
 

@@ -27,6 +27,7 @@ DataTypePtr ArrowType(const Field& field) {
     case kTimestampTzNs: return arrow::timestamp(arrow::TimeUnit::NANO, "UTC");
     case kString: return arrow::utf8();
     case kUuid: return arrow::fixed_size_binary(16);
+    case kVariant:
     case kBinary: return arrow::binary();
     case kFixed: return arrow::fixed_size_binary(type.size);
     case kDecimal: return arrow::decimal128(type.size, type.scale);
@@ -102,13 +103,14 @@ Type TypeFrom(const arrow::DataType& type) {
 }  // namespace
 
 Field FromArrow(const arrow::Field& field) {
-  return {FieldIdOf(field).value_or(kNoFieldId), field.name(), IsUuid(field) ? Type{kUuid} : TypeFrom(*field.type()),
-          !field.nullable()};
+  Type type = IsUuid(field) ? Type{kUuid} : IsVariant(field) ? Type{kVariant} : TypeFrom(*field.type());
+  return {FieldIdOf(field).value_or(kNoFieldId), field.name(), std::move(type), !field.nullable()};
 }
 
 FieldPtr ToArrow(const Field& field) {
   FieldPtr result = arrow::field(field.name, ArrowType(field), !field.required);
   if (field.id != kNoFieldId) result = WithFieldId(result, field.id);
+  if (field.type.id == kVariant) return MarkedAsVariant(result);
   return field.type.id == kUuid ? MarkedAsUuid(result) : result;
 }
 

@@ -77,6 +77,10 @@ void RefuseIfPartitionedBy(const TableMetadata& table, int replaced_id) {
   }
 }
 
+bool HasVariant(const Type& type) {
+  return type.id == TypeId::kVariant || std::ranges::any_of(type.fields, HasVariant, &Field::type);
+}
+
 }  // namespace
 
 std::vector<int> EvolveSchema(TableMetadata& table, const Type& wanted) {
@@ -169,6 +173,12 @@ int AddSchema(TableMetadata& table, Schema schema) {
 }
 
 void SetCurrentSchema(TableMetadata& table, Schema schema) {
+  for (const Field& column : schema.row.fields) {
+    if (table.format_version < 3 && HasVariant(column.type)) {
+      throw Error::Usage(fmt::format("column {} is or has a variant, which needs format version 3", column.name),
+                         "Use --format-version 3, or keep the JSON in a string.");
+    }
+  }
   table.current_schema_id = AddSchema(table, std::move(schema));
 }
 

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "iceberg/literal.h"
 
 namespace meltrun::iceberg {
 namespace {
@@ -44,7 +43,7 @@ void AppendMap(std::string& out, const Type& type, const arrow::MapArray& map, i
 
 bool IsBareInJson(const Type& type, const Literal& value) {
   if (type.is_floating()) return std::isfinite(std::get<double>(value));
-  return type.id == TypeId::kBoolean || type.id == TypeId::kInt || type.id == TypeId::kLong;
+  return type.id == TypeId::kBoolean || type.id == TypeId::kInt || type.id == TypeId::kLong || type.id == TypeId::kVariant;
 }
 
 }  // namespace
@@ -65,7 +64,13 @@ void AppendAsJson(std::string& out, const Type& type, const arrow::Array& array,
     AppendList(out, type.fields[0].type, *list.values(), list.value_offset(row), list.value_offset(row + 1));
   } else if (type.id == TypeId::kMap) {
     AppendMap(out, type, As<arrow::MapArray>(array), row);
-  } else if (const Literal value = LiteralAt(type, array, row); IsBareInJson(type, value)) {
+  } else {
+    AppendAsJson(out, type, LiteralAt(type, array, row));
+  }
+}
+
+void AppendAsJson(std::string& out, const Type& type, const Literal& value) {
+  if (IsBareInJson(type, value)) {
     out += ToText(type, value);
   } else {
     AppendJsonString(out, ToText(type, value));

@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "base/datetime.h"
 #include "base/text.h"
+#include "iceberg/variant_json.h"
 
 namespace meltrun::iceberg {
 namespace {
@@ -103,6 +104,7 @@ std::string ToText(const Type& type, const Literal& value) {
     case kDate: return FormatDate(std::get<int64_t>(value));
     case kTime: return FormatTime(std::get<int64_t>(value), kMicrosecond);
     case kString: return std::get<std::string>(value);
+    case kVariant: return ToJsonText(DecodeVariant(SplitVariant(std::get<std::string>(value))));
     case kUuid: return FormatUuid(std::get<std::string>(value));
     case kFixed:
     case kBinary: return absl::BytesToHexString(std::get<std::string>(value));
@@ -142,6 +144,7 @@ Literal LiteralAt(const Type& type, const arrow::Array& array, int64_t row) {
   if (array.IsNull(row)) return {};
   if (type.id == kBoolean) return As<arrow::BooleanArray>(array).Value(row);
   if (type.id == kDecimal) return DecimalAt(array, row);
+  if (type.id == kVariant) return std::string(BytesAt(array, row));
   return FromBytes(type, BytesAt(array, row));
 }
 
@@ -163,6 +166,7 @@ void AppendLiteral(const Type& type, const Literal& value, arrow::ArrayBuilder& 
     case kDouble: return Check(As<arrow::DoubleBuilder>(builder).Append(std::get<double>(value)));
     case kDecimal: return AppendDecimal(builder, std::get<Int128>(value));
     case kString:
+    case kVariant:
     case kBinary: return Check(As<arrow::BinaryBuilder>(builder).Append(std::get<std::string>(value)));
     case kUuid:
     case kFixed: {

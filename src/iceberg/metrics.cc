@@ -95,7 +95,7 @@ int64_t CountNans(const arrow::Array& column) {
 ColumnMetrics Measure(const Type& type, const arrow::Array& column) {
   ColumnMetrics metrics{.values = column.length(), .nulls = column.null_count()};
   if (type.is_floating()) metrics.nans = 0;
-  if (metrics.nulls == metrics.values) return metrics;
+  if (metrics.nulls == metrics.values || type.id == TypeId::kVariant) return metrics;
   VisitValues(column, [&]<class Stored>(const Stored&, auto value_at) {
     std::optional<decltype(value_at(0))> lowest;
     auto highest = lowest;

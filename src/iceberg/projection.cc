@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/json_value.h"
+#include "iceberg/variant_columns.h"
 
 namespace meltrun::iceberg {
 namespace {
@@ -29,6 +30,15 @@ ArrayPtr WithChildren(const arrow::Array& parent, const DataTypePtr& type, const
 // Not sliced to the parent's offset, which still applies to them afterwards.
 arrow::ArrayVector ChildrenOf(const arrow::Array& parent) {
   return {std::from_range, parent.data()->child_data | std::views::transform(arrow::MakeArray)};
+}
+
+ArrayPtr ToVariants(const ArrayPtr& array, const Field& from) {
+  // Only the field can say that bytes are a UUID.
+  const FieldPtr field = from.type.id == TypeId::kUuid ? ToArrow(from) : arrow::field(from.name, array->type());
+  const VariantReader read = ReadAsVariants(*field, array);
+  arrow::BinaryBuilder variants;
+  for (int64_t row = 0; row < array->length(); ++row) Check(array->IsNull(row) ? variants.AppendNull() : variants.Append(read(row)));
+  return Unwrap(variants.Finish());
 }
 
 }  // namespace
@@ -69,6 +79,10 @@ arrow::ArrayVector Projection::Members(const arrow::ArrayVector& columns, int64_
 }
 
 ArrayPtr Projection::Convert(const ArrayPtr& array, const Field& from, const Field& to, const DataTypePtr& type) const {
+  if (to.type.id == TypeId::kVariant && (from.type.id != TypeId::kVariant || !array->type()->Equals(*type)))
+    return At("column " + to.name, [&] { return ToVariants(array, from); });
+  if (from.type.id == TypeId::kVariant && to.type.id != TypeId::kVariant && array->null_count() < array->length())
+    throw Error(fmt::format("column {} holds variants, which cannot be read as {}", to.name, ToString(to.type)), "Cast them.");
   if (!to.type.is_nested() && array->type()->Equals(*type)) return array;
   if (array->type_id() == arrow::Type::EXTENSION) {
     return Convert(As<arrow::ExtensionArray>(*array).storage(), from, to, type);

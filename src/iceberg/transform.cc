@@ -81,7 +81,7 @@ std::string Transform::ToString() const {
 
 bool Transform::Accepts(const Type& source) const {
   using enum TypeId;
-  if (source.is_nested() || source.id == kOpaque || source.id == kUnknown) return kind == Kind::kVoid;
+  if (!source.is_comparable() || source.id == kOpaque || source.id == kUnknown) return kind == Kind::kVoid;
   switch (kind) {
     case Kind::kIdentity:
     case Kind::kVoid: return true;

@@ -31,7 +31,8 @@ enum class TypeId {
   kStruct,
   kList,
   kMap,
-  kOpaque,  // Variant, geometry and future types: kept in metadata, but their values are never read or written.
+  kVariant,
+  kOpaque,  // Geometry and future types: kept in metadata, but their values are never read or written.
 };
 
 // `using namespace type_ids` lets a file write kLong for TypeId::kLong.
@@ -55,6 +56,8 @@ struct Type {
   static Type Map(Field key, Field value);
 
   bool is_nested() const { return id == TypeId::kStruct || id == TypeId::kList || id == TypeId::kMap; }
+  // Whether values can be compared and ordered, as those of keys, indexes and partitions must be.
+  bool is_comparable() const { return !is_nested() && id != TypeId::kVariant; }
   bool is_floating() const { return id == TypeId::kFloat || id == TypeId::kDouble; }
   bool is_timestamp() const { return id >= TypeId::kTimestamp && id <= TypeId::kTimestampTzNs; }
   bool has_zone() const { return id == TypeId::kTimestampTz || id == TypeId::kTimestampTzNs; }

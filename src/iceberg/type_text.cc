@@ -32,6 +32,7 @@ constexpr auto kNames = std::to_array<NamedType>({
     {"string", TypeId::kString},
     {"uuid", TypeId::kUuid},
     {"binary", TypeId::kBinary},
+    {"variant", TypeId::kVariant},
     {"bool", TypeId::kBoolean},
     {"integer", TypeId::kInt},
     {"bigint", TypeId::kLong},
@@ -103,7 +104,7 @@ Type ParseType(std::string_view text) {
   if (const auto type = ParsePrimitive(syntax); type && type->id != TypeId::kUnknown) return *type;
   throw Error::Usage(fmt::format("\"{}\" is not a type", absl::StripAsciiWhitespace(text)),
                      "The types are boolean, int, long, float, double, decimal(P,S) up to 38 digits, date, time, "
-                     "timestamp, timestamptz, timestamp_ns, timestamptz_ns, string, uuid, binary, fixed[N], list<T>, "
+                     "timestamp, timestamptz, timestamp_ns, timestamptz_ns, string, uuid, binary, fixed[N], variant, list<T>, "
                      "map<K,V> and struct<name: T, ...>.");
 }
 

@@ -175,6 +175,9 @@ SchemaPtr ArrowSchemaOf(const Footer& footer) {
   Check(pq::arrow::FromParquetSchema(metadata.schema(), ArrowProperties(), metadata.key_value_metadata(), &schema));
   arrow::FieldVector fields = schema->fields();
   std::ranges::transform(fields, fields.begin(), WithLooseMaps);
+  for (int i = 0; FieldPtr& field : fields) {
+    if (metadata.schema()->group_node()->field(i++)->logical_type()->is_variant()) field = MarkedAsVariant(field);
+  }
   return fields == schema->fields() ? schema : arrow::schema(fields, schema->metadata());
 }
 

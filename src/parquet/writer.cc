@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
+#include <arrow/extension/parquet_variant.h>
 #include <arrow/extension/uuid.h>
 #include <arrow/io/interfaces.h>
 #include <fmt/format.h>
@@ -30,17 +31,10 @@ arrow::Compression::type CodecNamed(const std::string& name) {
               "Set write.parquet.compression-codec to zstd, snappy, gzip, lz4, brotli or uncompressed.");
 }
 
-// Arrow annotates a Parquet column as a UUID only if its type is the extension type.
-FieldPtr WithUuidTypes(const FieldPtr& field) {
-  if (IsUuid(*field)) return field->WithType(arrow::extension::uuid());
-  arrow::FieldVector children;
-  for (const FieldPtr& child : field->type()->fields()) children.push_back(WithUuidTypes(child));
-  switch (field->type()->id()) {
-    case arrow::Type::STRUCT: return field->WithType(arrow::struct_(children));
-    case arrow::Type::LIST: return field->WithType(arrow::list(children[0]));
-    case arrow::Type::MAP: return field->WithType(Unwrap(arrow::MapType::Make(children[0])));
-    default: return field;
-  }
+// Arrow annotates a Parquet column as a UUID or a variant only if its type is the extension type.
+FieldPtr WithExtensionType(const FieldPtr& field) {
+  if (IsVariant(*field)) return field->WithType(arrow::extension::variant(field->type()));
+  return IsUuid(*field) ? field->WithType(arrow::extension::uuid()) : field;
 }
 
 // A dictionary pays when values repeat often. Otherwise building it costs time and the file grows.
@@ -129,10 +123,8 @@ void Writer::Open() {
   builder.dictionary_pagesize_limit(options_.dictionary_bytes);
   if (options_.level && arrow::util::Codec::SupportsCompressionLevel(codec)) builder.compression_level(*options_.level);
 
-  arrow::FieldVector fields;
   for (int i = 0; i < schema_->num_fields(); ++i) {
     const FieldPtr& field = schema_->field(i);
-    fields.push_back(WithUuidTypes(field));
     const arrow::Type::type type = field->type()->id();
     if (arrow::is_nested(type) || type == arrow::Type::BOOL || type == arrow::Type::NA) continue;
     if (RepeatsOften(waiting_, i, waiting_rows_)) continue;
@@ -154,7 +146,7 @@ void Writer::Open() {
   const auto properties = builder.build();
   const auto arrow_properties = pq::default_arrow_writer_properties();
   std::shared_ptr<pq::SchemaDescriptor> layout;
-  Check(pq::arrow::ToParquetSchema(arrow::schema(fields).get(), *properties, *arrow_properties, &layout));
+  Check(pq::arrow::ToParquetSchema(ReplaceFields(*schema_, WithExtensionType).get(), *properties, *arrow_properties, &layout));
   const auto root = std::static_pointer_cast<pq::schema::GroupNode>(layout->schema_root());
   auto assembly = std::make_unique<FileAssembly>(output_, root, properties);
   assembly_ = assembly.get();

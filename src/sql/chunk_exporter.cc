@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "iceberg/arrow_types.h"
+#include "sql/variants.h"
 
 namespace meltrun::sql {
 namespace {
@@ -29,6 +30,7 @@ LogicalType Portable(const LogicalType& type) {
     case Id::TIMESTAMP:
     case Id::TIMESTAMP_TZ:
     case Id::TIMESTAMP_NS:
+    case Id::VARIANT:
     case Id::BLOB: return type;
     case Id::SQLNULL:
     case Id::TINYINT:
@@ -60,18 +62,27 @@ ChunkExporter::ChunkExporter(duckdb::ClientContext& context, const duckdb::vecto
                              const duckdb::vector<std::string>& names)
     : context_(context), properties_(context.GetClientProperties()) {
   for (const LogicalType& type : types) types_.push_back(Portable(type));
+  for (const LogicalType& type : types_) exported_types_.push_back(WithoutVariants(type));
   ArrowSchema exported;
-  duckdb::ArrowConverter::ToArrowSchema(&exported, types_, names, properties_);
+  duckdb::ArrowConverter::ToArrowSchema(&exported, exported_types_, names, properties_);
   schema_ = Unwrap(arrow::ImportSchema(&exported));
 }
 
-iceberg::Type ChunkExporter::RowType() const { return iceberg::FromArrow(*schema_); }
+iceberg::Type ChunkExporter::RowType() const {
+  iceberg::Type row = iceberg::FromArrow(*schema_);
+  for (size_t i = 0; i < types_.size(); ++i) RestoreVariants(row.fields[i].type, types_[i]);
+  return row;
+}
 
 BatchPtr ChunkExporter::Export(duckdb::DataChunk& chunk) {
   duckdb::DataChunk portable;
-  portable.Initialize(context_, types_);
-  for (size_t i = 0; i < types_.size(); ++i)
-    duckdb::VectorOperations::Cast(context_, chunk.data[i], portable.data[i], chunk.size());
+  portable.Initialize(context_, exported_types_);
+  for (size_t i = 0; i < types_.size(); ++i) {
+    const bool has_variants = types_[i] != exported_types_[i];
+    duckdb::Vector variants(types_[i], has_variants ? chunk.size() : 0);
+    duckdb::VectorOperations::Cast(context_, chunk.data[i], has_variants ? variants : portable.data[i], chunk.size());
+    if (has_variants) ConvertVariants(variants, portable.data[i], chunk.size());
+  }
   portable.SetCardinality(chunk);
   ArrowArray exported;
   duckdb::ArrowConverter::ToArrowArray(portable, &exported, properties_, {});

@@ -21,6 +21,7 @@ class ChunkExporter {
   duckdb::ClientContext& context_;
   duckdb::ClientProperties properties_;
   duckdb::vector<duckdb::LogicalType> types_;
+  duckdb::vector<duckdb::LogicalType> exported_types_;  // `types_` with BLOB for VARIANT.
   SchemaPtr schema_;
 };
 

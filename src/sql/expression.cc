@@ -113,7 +113,7 @@ class Expression::Program {
   Program(ParsedPtr parsed, const iceberg::Type& inputs) : inputs_(ToArrow(inputs)) {
     connection_.Query("SET TimeZone = 'UTC'");
     connection_.BeginTransaction();
-    const auto types = Import(context(), *inputs_).GetTypes();
+    const auto types = ImportTypes(context(), inputs);
     const std::vector<std::string> names = inputs.ChildNames();
     const auto binder = duckdb::Binder::CreateBinder(context());
     binder->bind_context.AddGenericBinding(binder->GenerateTableIndex(), "row", {names.begin(), names.end()}, types);

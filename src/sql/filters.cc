@@ -73,6 +73,7 @@ Translation Joined(Op op, const duckdb::ConjunctionFilter& filter, const iceberg
 }  // namespace
 
 Translation Translate(const duckdb::TableFilter& filter, const iceberg::Field& column) {
+  if (column.type.id == iceberg::TypeId::kVariant) return {};
   switch (filter.filter_type) {
     case Kind::CONSTANT_COMPARISON: return Constant(filter.Cast<duckdb::ConstantFilter>(), column);
     case Kind::IN_FILTER: return Comparison(Op::kIn, column, filter.Cast<duckdb::InFilter>().values);

@@ -70,7 +70,7 @@ struct GlobalScan final : duckdb::GlobalTableFunctionState {
       if (!goes_out && translation.suffices) continue;
       const idx_t column = types.size();
       columns.fields.push_back(field);
-      types.push_back(Import(context, *ToArrow(iceberg::Type::Struct({field}))).GetTypes()[0]);
+      types.push_back(ImportTypes(context, iceberg::Type::Struct({field}))[0]);
       if (goes_out) output_of_column[column] = all_go_out ? slot : output - input.projection_ids.begin();
       if (!translation.suffices)
         AddConditions(*filter, duckdb::BoundReferenceExpression(types[column], column), conditions->children);
@@ -268,7 +268,7 @@ void RegisterScanPlanning(duckdb::DBConfig& config, int threads) {
 
 duckdb::vector<duckdb::LogicalType> SqlTypes(ClientContext& context, iceberg::Type row) {
   ReplaceOpaque(row);  // Such a column is refused only if a query reads it.
-  return Import(context, *ToArrow(row)).GetTypes();
+  return ImportTypes(context, row);
 }
 
 duckdb::virtual_column_map_t VirtualColumns(const iceberg::TableMetadata& table) {

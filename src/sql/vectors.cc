@@ -4,6 +4,8 @@
 #include <arrow/c/bridge.h>
 
 #include "base/flags.h"
+#include "iceberg/arrow_types.h"
+#include "sql/variants.h"
 
 namespace meltrun::sql {
 namespace {
@@ -39,14 +41,20 @@ duckdb::SelectionVector Entries(duckdb::Vector& indexes, const sel_t* kept, idx_
   return entries;
 }
 
-}  // namespace
-
 duckdb::ArrowTableSchema Import(duckdb::ClientContext& context, const arrow::Schema& schema) {
   duckdb::ArrowSchemaWrapper exported;
   Check(arrow::ExportSchema(schema, &exported.arrow_schema));
   duckdb::ArrowTableSchema imported;
   duckdb::ArrowTableFunction::PopulateArrowTableSchema(context, imported, exported.arrow_schema);
   return imported;
+}
+
+}  // namespace
+
+duckdb::vector<duckdb::LogicalType> ImportTypes(duckdb::ClientContext& context, const iceberg::Type& row) {
+  duckdb::vector<duckdb::LogicalType> types = Import(context, *ToArrow(row)).GetTypes();
+  for (size_t i = 0; i < types.size(); ++i) types[i] = WithVariants(types[i], row.fields[i].type);
+  return types;
 }
 
 VectorFeed::VectorFeed(duckdb::ClientContext& context, duckdb::vector<duckdb::LogicalType> types)
@@ -110,6 +118,11 @@ duckdb::DataChunk& VectorFeed::Next() {
     if (const auto& [source, strings] = dictionaries_[i]; source) {
       chunk_.data[i].Dictionary(
           strings, Entries(converted_.data[i], count < size ? kept.data() : nullptr, count, source->length));
+    } else if (converted_.data[i].GetType() != types_[i]) {
+      duckdb::Vector variants(types_[i]);
+      ConvertVariants(converted_.data[i], variants, size);
+      if (count < size) variants.Slice(kept, count);
+      chunk_.data[i].Reference(variants);
     } else if (count < size) {
       chunk_.data[i].Slice(converted_.data[i], kept, count);
     } else {

@@ -7,8 +7,8 @@
 
 namespace meltrun::sql {
 
-// Converts an Arrow schema to DuckDB's description of it.
-duckdb::ArrowTableSchema Import(duckdb::ClientContext& context, const arrow::Schema& schema);
+// The types that the columns of `row` have in SQL.
+duckdb::vector<duckdb::LogicalType> ImportTypes(duckdb::ClientContext& context, const iceberg::Type& row);
 
 // Converts a scan's Arrow batches to DuckDB chunks, one vector's worth of rows at a time. Numbers are not copied,
 // dictionary-encoded strings stay encoded, and deleted or filtered rows are left out by a selection vector.

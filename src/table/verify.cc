@@ -31,7 +31,7 @@ std::string FaultInStatistics(const Table& table, const iceberg::FilePtr& file) 
   const iceberg::Type& row = table.metadata().schema().row;
   std::vector<int> ids;
   for (const iceberg::FieldPath& path : PrimitivePaths(row)) {
-    const bool is_readable = path.field->type.id != iceberg::TypeId::kOpaque;
+    const bool is_readable = path.field->type.id != iceberg::TypeId::kOpaque && path.field->type.is_comparable();
     if (is_readable && file->metrics.Of(path.field->id) != iceberg::ColumnMetrics()) ids.push_back(path.field->id);
   }
   if (ids.empty()) return "";

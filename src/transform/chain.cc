@@ -59,8 +59,7 @@ bool TransformOptions::Derives(std::string_view column) const {
 
 bool TransformOptions::IsOwn(std::string_view column) const {
   if (std::ranges::contains(metadata_columns, column)) return true;
-  return merge.keeps_old_rows() &&
-         (column == kSourceTimeColumn || column == merge.time_column() || column == merge.end_column());
+  return merge.Adds(column) || (merge.keeps_old_rows() && column == kSourceTimeColumn);
 }
 
 bool TransformOptions::DependsOnMetadata(ColumnNames names) const {

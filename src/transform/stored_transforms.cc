@@ -14,7 +14,7 @@ namespace {
 constexpr const char* kModeProperty = "meltrun.write-mode";
 constexpr const char* kMasksProperty = "meltrun.masks";
 constexpr const char* kDerivedProperty = "meltrun.derived-columns";
-constexpr std::array<std::string_view, 3> kModeNames = {"upsert", "soft-delete", "history"};
+constexpr std::array<std::string_view, 4> kModeNames = {"upsert", "soft-delete", "history", "append"};
 
 Json PropertyOrEmpty(const Properties& properties, const char* name) {
   return properties.contains(name) ? VersionedProperty(properties, name) : Json::object();
@@ -46,7 +46,7 @@ void StoreMasks(const TransformOptions& options, const iceberg::Type& row, Prope
 StoredTransforms StoredTransforms::In(const Properties& properties) {
   const Json masks = PropertyOrEmpty(properties, kMasksProperty);
   return {static_cast<table::MergeRule::Mode>(
-              WordProperty(properties, kModeProperty, {"upsert", "soft-delete", "history"})),
+              WordProperty(properties, kModeProperty, {"upsert", "soft-delete", "history", "append"})),
           PropertiesIn(masks, "columns"), masks.value("key", ""), masks.value("rules", std::vector<std::string>()),
           PropertyOrEmpty(properties, kDerivedProperty).value("columns", std::vector<std::string>())};
 }

@@ -26,7 +26,7 @@ constexpr std::array<std::string_view, 5> kFunctionNames = {"count", "sum", "min
 Type TypeOfAggregate(const Tiles::Aggregate& aggregate, const Type& input, bool is_untyped) {
   if (aggregate.kind == Function::kCount) return {kLong};
   const bool is_sum = aggregate.kind == Function::kSum;
-  if (!is_sum && !input.is_nested()) return aggregate.kind == Function::kDistinct ? Type{kBinary} : input;
+  if (!is_sum && input.is_comparable()) return aggregate.kind == Function::kDistinct ? Type{kBinary} : input;
   if (is_sum && (is_untyped || input.id == kInt || input.id == kLong)) return {kLong};
   if (is_sum && input.is_floating()) return {kDouble};
   if (is_sum && input.id == kDecimal) return Type::Decimal(kDecimalPrecisionMax, input.scale);
@@ -103,7 +103,7 @@ Tiles::Tiles(Options options, RowSchema& schema) : options_(std::move(options)) 
   add("bucket", {time_.has_zone() ? kTimestampTz : kTimestamp});
   for (const std::string& name : options_.by) {
     const iceberg::Field& field = *PathNamed(input, name).field;
-    if (field.type.is_nested())
+    if (!field.type.is_comparable())
       throw Error::Usage(fmt::format("tiles: rows cannot be grouped by column {}, which is nested", name));
     add(field.name, field.type);
   }

@@ -10,7 +10,6 @@ namespace meltrun::ingest {
 namespace {
 
 using iceberg::TypeId;
-using Mode = table::MergeRule::Mode;
 
 FieldPtr TimeField(const char* name) { return ToArrow(iceberg::Field{.name = name, .type = {TypeId::kTimestampTz}}); }
 
@@ -34,7 +33,7 @@ const iceberg::Field& VersionColumnIn(const RowSchema& schema, const std::string
 WriteModeColumns::WriteModeColumns(const table::MergeRule& rule, RowSchema& schema) : rule_(rule) {
   for (const std::string& name : schema.table_key.empty() ? schema.key : schema.table_key) {
     const iceberg::Field& column = *At("--key", [&] { return PathNamed(schema.row, name); }).field;
-    if (column.type.is_nested() || column.type.is_floating()) {
+    if (!column.type.is_comparable() || column.type.is_floating()) {
       throw Error::Usage(
           fmt::format("the key column {} would be of type {}, which cannot be a key", name, ToString(column.type)),
           "Cast it to a text or an integer.");
@@ -55,11 +54,12 @@ WriteModeColumns::WriteModeColumns(const table::MergeRule& rule, RowSchema& sche
     is_version_the_time_ = version.type.is_timestamp() && !schema.has_change_events;
   }
   if (!rule.keeps_old_rows()) return;
-  for (const char* name : {rule.time_column(), rule.end_column()}) {
+  for (const char* name : {rule.time_column(), rule.end_column(), table::kOperationColumn}) {
+    if (!rule.Adds(name)) continue;
     if (schema.row.Child(name) != nullptr && !std::ranges::contains(schema.metadata_columns, name))
       throw Error::Usage(fmt::format("the source has a column {}, and this --write-mode needs that name", name),
                          "Rename it in the source.");
-    schema.SetColumn(name, {TypeId::kTimestampTz});
+    schema.SetColumn(name, {std::string_view(name) == table::kOperationColumn ? TypeId::kString : TypeId::kTimestampTz});
     schema.metadata_columns.emplace_back(name);
   }
 }
@@ -94,7 +94,8 @@ void WriteModeColumns::RequireValues(const table::ChangeBatch& changes) const {
 int64_t WriteModeColumns::Apply(table::ChangeBatch& changes) {
   if (key_.empty()) return 0;
   // A copy has only rows, and so has a feed if the key is made of metadata columns alone.
-  if (!changes.old_keys) changes = table::ChangeBatch::Upserts(changes.rows, changes.rows->schema()->field_names());
+  const bool is_copy = !changes.old_keys;
+  if (is_copy) changes = table::ChangeBatch::Upserts(changes.rows, changes.rows->schema()->field_names());
   RequireValues(changes);
   std::vector<int> kept;
   for (const std::string& name : old_columns_) {
@@ -105,14 +106,24 @@ int64_t WriteModeColumns::Apply(table::ChangeBatch& changes) {
                          "Name the key with --key.");
     }
   }
+  for (const std::string& name : rule_.metadata_columns) {
+    const int index = changes.old_keys->schema()->GetFieldIndex(name);
+    if (rule_.keeps_every_change() && index >= 0) kept.push_back(index);
+  }
   const BatchPtr old_keys = std::exchange(changes.old_keys, Unwrap(changes.old_keys->SelectColumns(kept)));
   if (!rule_.keeps_old_rows()) return 0;
   const FieldPtr time = TimeField(rule_.time_column());
   changes.old_keys = WithColumn(*changes.old_keys, time, TimesOf(*old_keys, /*is_of_deletes=*/true));
-  if (rule_.mode == Mode::kHistory)
+  if (rule_.keeps_periods())
     changes.rows = WithColumn(*changes.rows, time, TimesOf(*changes.rows, /*is_of_deletes=*/false));
   changes.rows = WithColumn(*changes.rows, TimeField(rule_.end_column()),
                             Unwrap(arrow::MakeArrayOfNull(time->type(), changes.rows->num_rows())));
+  if (rule_.keeps_every_change()) {
+    // The other operations are filled in when the changes meet the table's rows.
+    const arrow::StringScalar operation = is_copy ? arrow::StringScalar("r") : arrow::StringScalar();
+    changes.rows = WithColumn(*changes.rows, arrow::field(table::kOperationColumn, arrow::utf8()),
+                              Unwrap(arrow::MakeArrayFromScalar(operation, changes.rows->num_rows())));
+  }
   if (changes.truncates && changes.truncated_at_us == 0) changes.truncated_at_us = NowUs();
   return 0;
 }

@@ -88,7 +88,7 @@ InitialDefaults::InitialDefaults(const TableDefinition& definition, const iceber
     Json& value = defaults_[field.name] = Json::parse(text);
     if (field.type.is_floating() && value.is_number())
       value = value.get<double>();  // Iceberg's Java library takes no 5 for 5.0.
-    are_simple_ &= !field.type.is_nested() && (!field.type.is_floating() || value.is_number());
+    are_simple_ &= field.type.is_comparable() && (!field.type.is_floating() || value.is_number());
   }
 }
 

@@ -72,7 +72,7 @@ TableMapping Scope::Map(size_t route, const TableDefinition& definition) const {
     mapping.hides_key |= is_key && transforms.Derives(column.name);
     const iceberg::Field* given = declared.Child(column.name);
     iceberg::Type type = given ? given->type : NaturalType(column);
-    if (is_key && (type.is_nested() || type.is_floating())) {
+    if (is_key && (!type.is_comparable() || type.is_floating())) {
       type = {iceberg::TypeId::kString};  // Iceberg identifies no row by those types.
     } else if (given == nullptr && ScaleFollowsValues(column)) {
       mapping.scaled_columns.insert(column.name);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "connectors/postgres/wire_reader.h"
 #include "iceberg/arrow_types.h"
+#include "iceberg/variant_json.h"
 
 namespace meltrun::ingest::postgres {
 namespace {
@@ -264,6 +265,12 @@ bool ValueWriter::PutText(const Type& type, arrow::ArrayBuilder& builder, std::s
       if (unscaled) AppendDecimal(builder, *unscaled);
       return unscaled.has_value();
     }
+    case kVariant:
+      try {
+        return Put<arrow::BinaryBuilder>(builder, EncodeVariant(iceberg::ParseVariant(text)));
+      } catch (const Error&) {
+        return false;
+      }
     case kList:
       if (text.starts_with('[')) text.remove_prefix(text.find('=') + 1);  // Bounds other than the usual ones.
       return PutArray(type, builder, text) && text.empty();

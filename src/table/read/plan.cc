@@ -193,7 +193,7 @@ std::function<bool(const DataFile&)> MayHoldMatches(const TableMetadata& table, 
 
 Predicate CoveringAll(const iceberg::Field& column, const arrow::Array& values) {
   constexpr int64_t kListedMax = 256;
-  if (column.type.is_nested() || column.type.is_floating() || values.null_count() > 0) return {};
+  if (!column.type.is_comparable() || column.type.is_floating() || values.null_count() > 0) return {};
   std::vector<iceberg::Literal> literals;
   for (int64_t row = 0; row < values.length(); ++row) literals.push_back(LiteralAt(column.type, values, row));
   if (values.length() <= kListedMax) return {Predicate::Op::kIn, column.id, std::move(literals)};

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/metrics.h"
+#include "iceberg/variant_columns.h"
 #include "parquet/writer.h"
 
 namespace meltrun::table {
@@ -17,13 +18,13 @@ using namespace iceberg;
 class ParquetEncoder final : public FileEncoder {
  public:
   ParquetEncoder(Type row, const parquet::WriteOptions& options, FileFormat::Sink sink)
-      : row_(std::move(row)), writer_(ToArrow(row_), options, std::move(sink)) {}
+      : row_(std::move(row)), writer_(split_.schema(), options, std::move(sink)) {}
 
   void Write(const BatchPtr& batch) override {
     for (const FieldPath& path : paths_) {
       if (path.field->type.is_floating()) nans_[path.field->id] += CountNans(*ColumnAt(*batch, path));
     }
-    writer_.Write(batch);
+    writer_.Write(split_(batch));
   }
 
   void Close(DataFile& file) override {
@@ -54,6 +55,7 @@ class ParquetEncoder final : public FileEncoder {
   Type row_;
   std::vector<FieldPath> paths_ = PrimitivePaths(row_);
   std::map<int, int64_t> nans_;
+  VariantSplitter split_{*ToArrow(row_)};
   parquet::Writer writer_;
 };
 
@@ -61,7 +63,7 @@ class ParquetEncoder final : public FileEncoder {
 class AvroEncoder final : public FileEncoder {
  public:
   AvroEncoder(Type row, const avro::ContainerOptions& options, FileFormat::Sink sink)
-      : row_(std::move(row)), writer_(*ToArrow(row_), options, std::move(sink)) {}
+      : row_(std::move(row)), writer_(*split_.schema(), options, std::move(sink)) {}
 
   void Write(const BatchPtr& batch) override {
     for (const FieldPath& path : paths_) {
@@ -69,7 +71,7 @@ class AvroEncoder final : public FileEncoder {
       const auto [total, is_first] = metrics_.emplace(path.field->id, own);
       if (!is_first) total->second = Merge(path.field->type, total->second, own);
     }
-    writer_.Write(*batch);
+    writer_.Write(*split_(batch));
   }
 
   void Close(DataFile& file) override {
@@ -81,6 +83,7 @@ class AvroEncoder final : public FileEncoder {
   Type row_;
   std::vector<FieldPath> paths_ = PrimitivePaths(row_);
   FileMetrics::ById metrics_;
+  VariantSplitter split_{*ToArrow(row_)};
   avro::ContainerWriter writer_;
 };
 

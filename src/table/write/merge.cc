@@ -82,7 +82,16 @@ class Merger {
     int column;
   };
 
-  bool is_history() const { return rule_.mode == MergeRule::Mode::kHistory; }
+  // In a change log a delete has a row, with the key's last values and a period of a microsecond. Such rows are numbered
+  // after `rows_`.
+  struct LoggedDelete {
+    int32_t last_row;
+    int32_t old_key;
+  };
+
+  bool is_history() const { return rule_.keeps_periods(); }
+  // Whether a version is left out that has lasted no time, because one transaction made and replaced it.
+  bool drops_instants() const { return rule_.is_from_log && !rule_.keeps_every_change(); }
   int IndexOf(std::string_view column) const {
     return static_cast<int>(context_.row.Child(column) - context_.row.fields.data());
   }
@@ -204,8 +213,7 @@ class Merger {
         tombstones_[key] = {VersionOf(state.row), state.deleted_at};
     }
     for (const iceberg::Field& field : context_.row.fields) {
-      const bool is_time = field.name == kValidFromColumn || field.name == kValidToColumn;
-      if (!is_time && context_.key.Child(field.id) == nullptr &&
+      if (!rule_.Adds(field.name) && context_.key.Child(field.id) == nullptr &&
           FindNamed(rule_.metadata_columns, field.name) == rule_.metadata_columns.end())
         compared_columns_.push_back(IndexOf(field.name));
     }
@@ -287,9 +295,13 @@ class Merger {
                          [&](int32_t other) { return IsLowerVersion(VersionOf(other), VersionOf(row)); });
     } else {
       const auto is_same = [&](int32_t other) { return HasValuesOf(row, other, /*ignores_unchanged=*/true); };
-      if (timeline.is_open() && HasValuesOf(row, states_[key].row, /*ignores_unchanged=*/false)) return;
+      if (rule_.keeps_every_change()) {
+        operations_[row] = timeline.is_open() ? "u" : "c";
+      } else if (timeline.is_open() && HasValuesOf(row, states_[key].row, /*ignores_unchanged=*/false)) {
+        return;
+      }
       if (finds_repeats_by_time() && timeline.HasPastStart(time, is_same)) return;
-      timeline.Start(row, time, /*drops_instants=*/rule_.is_from_log);
+      timeline.Start(row, time, drops_instants());
     }
     if (!timeline.is_open()) return;
     states_[key].row = timeline.periods().back().row;
@@ -313,7 +325,11 @@ class Merger {
     }
     if (state.row == kNone || (!state.is_live() && !is_latest_delete)) return;
     if (finds_repeats_by_time() && timelines_[key].HasPastEnd(time)) return;
-    if (is_history()) timelines_[key].End(time, /*drops_instants=*/rule_.is_from_log);
+    if (rule_.keeps_every_change()) {
+      timelines_[key].Start(static_cast<int32_t>(rows_->num_rows() + std::ssize(logged_deletes_)), time, drops_instants());
+      logged_deletes_.push_back({state.row, static_cast<int32_t>(old_key)});
+    }
+    if (is_history()) timelines_[key].End(time, drops_instants());
     if (!rule_.keeps_old_rows()) state.row = kNone;
     state.deleted_at = time;
     state.is_changed = true;
@@ -350,10 +366,29 @@ class Merger {
     return {std::from_range, periods | std::views::transform(member)};
   }
 
+  ArrayPtr OperationsOf(const std::vector<Timeline::Period>& written) const {
+    const arrow::Array& known = *columns_[IndexOf(kOperationColumn)];
+    arrow::StringBuilder operations;
+    for (const Timeline::Period& period : written) {
+      const auto derived = operations_.find(period.row);
+      Check(operations.Append(period.row >= known.length()     ? "d"
+                              : known.IsValid(period.row)      ? BytesAt(known, period.row)
+                              : derived != operations_.end() ? derived->second
+                                                               : "r"));
+    }
+    return Unwrap(operations.Finish());
+  }
+
   ArrayPtr WrittenColumn(int column, const std::vector<Timeline::Period>& written, std::vector<int32_t> rows) const {
     const std::string& name = context_.row.fields[column].name;
     if (rule_.keeps_old_rows() && name == rule_.end_column()) return TimeColumn(Each(written, &Timeline::Period::to));
     if (is_history() && name == kValidFromColumn) return TimeColumn(Each(written, &Timeline::Period::from));
+    if (rule_.keeps_every_change() && name == kOperationColumn) return OperationsOf(written);
+    if (!logged_deletes_.empty() && std::ranges::contains(rule_.metadata_columns, name)) {
+      const ArrayPtr of_deletes = TakeRows(*changes_.OldValuesOf(context_.row.fields[column]),
+                                           std::vector(std::from_range, logged_deletes_ | std::views::transform(&LoggedDelete::old_key)));
+      return TakeRows(*Unwrap(arrow::Concatenate({columns_[column], of_deletes})), Each(written, &Timeline::Period::row));
+    }
     const auto picks = picks_.find(column);
     if (picks == picks_.end()) return TakeRows(*columns_[column], rows);
     for (int32_t& row : rows) row = picks->second[row];
@@ -362,8 +397,9 @@ class Merger {
 
   MergeResult Result() const {
     const auto [written, removed] = OutcomeOfKeys();
-    const std::vector<int32_t> rows = Each(written, &Timeline::Period::row);
-    for (const int32_t row : rows) {
+    std::vector<int32_t> rows = Each(written, &Timeline::Period::row);
+    for (int32_t& row : rows) {
+      if (row >= rows_->num_rows()) row = logged_deletes_[row - rows_->num_rows()].last_row;
       const auto loss = losses_.find(row);
       if (loss == losses_.end()) continue;
       const auto [batch, mark, column] = loss->second;
@@ -412,6 +448,8 @@ class Merger {
   // For each column that some change leaves unchanged: the row in which each row's value is, or kNone for a null.
   std::map<int, std::vector<int32_t>> picks_;
   absl::flat_hash_map<int32_t, Loss> losses_;  // By row.
+  absl::flat_hash_map<int32_t, std::string_view> operations_;  // By row, for a change log.
+  std::vector<LoggedDelete> logged_deletes_;
 
   // One for each key. The last two are empty unless the rule needs them.
   std::vector<KeyState> states_;

@@ -8,6 +8,8 @@ namespace meltrun::table {
 inline constexpr const char* kDeletedAtColumn = "_deleted_at";
 inline constexpr const char* kValidFromColumn = "_valid_from";
 inline constexpr const char* kValidToColumn = "_valid_to";
+// When changes are appended, this column holds each one's operation, as Debezium writes it.
+inline constexpr const char* kOperationColumn = "_op";
 
 // How changes are applied to a table with a key. By default the last change of a key wins, and a deleted row is gone.
 struct MergeRule {
@@ -15,6 +17,8 @@ struct MergeRule {
     kUpsert,
     kSoftDelete,  // A deleted row stays, with kDeletedAtColumn set.
     kHistory,     // Each version of a key has a row, with kValidFromColumn and kValidToColumn.
+    // A mirror's `append`: a history with a row for every change, deletes too, and with kOperationColumn.
+    kChangeLog,
   };
 
   Mode mode = Mode::kUpsert;
@@ -25,14 +29,20 @@ struct MergeRule {
 
   bool is_default() const { return mode == Mode::kUpsert && version_column.empty(); }
   bool keeps_old_rows() const { return mode != Mode::kUpsert; }
-  bool keeps_periods() const { return mode == Mode::kHistory; }
+  bool keeps_periods() const { return mode == Mode::kHistory || mode == Mode::kChangeLog; }
+  bool keeps_every_change() const { return mode == Mode::kChangeLog; }
   // If old rows are kept: the column that is null in current rows, and the one in which changes bring their times.
-  const char* end_column() const { return mode == Mode::kHistory ? kValidToColumn : kDeletedAtColumn; }
-  const char* time_column() const { return mode == Mode::kHistory ? kValidFromColumn : kDeletedAtColumn; }
+  const char* end_column() const { return keeps_periods() ? kValidToColumn : kDeletedAtColumn; }
+  const char* time_column() const { return keeps_periods() ? kValidFromColumn : kDeletedAtColumn; }
+  // Whether the mode fills this column.
+  bool Adds(std::string_view column) const {
+    return (keeps_old_rows() && (column == time_column() || column == end_column())) ||
+           (keeps_every_change() && column == kOperationColumn);
+  }
 
   // The columns that identify a row of the table. In a history, a key's current row is the one whose end is null.
   std::vector<std::string> RowKey(std::vector<std::string> key) const {
-    if (mode == Mode::kHistory && !key.empty()) key.emplace_back(kValidToColumn);
+    if (keeps_periods() && !key.empty()) key.emplace_back(kValidToColumn);
     return key;
   }
 };

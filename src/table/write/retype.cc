@@ -66,7 +66,7 @@ TableMetadata Widened(TableMetadata table, const Type& row) {
 Type WithStorableDefaults(Type row, const Table& table) {
   const bool has_defaults = table.exists() && table.metadata().format_version >= 3;
   for (Field& field : row.fields) {
-    if (!has_defaults || field.type.is_nested()) field.attributes.erase(kInitialDefault);
+    if (!has_defaults || !field.type.is_comparable()) field.attributes.erase(kInitialDefault);
   }
   return row;
 }
