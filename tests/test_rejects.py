@@ -80,7 +80,9 @@ def test_without_its_source_only_a_version_tells_what_is_newer(meltrun, options,
 
 def test_a_reject_without_its_values_is_read_again_and_masked(meltrun):
     meltrun.environment["MELTRUN_MASK_KEY"] = "a key of some length"
-    meltrun.ingest([{"n": 1, "email": "a@example.com"}, {"n": "two", "email": "a@example.com"}], REJECT, "--mask=email=hash")
+    meltrun.ingest(
+        [{"n": 1, "email": "a@example.com"}, {"n": "two", "email": "a@example.com"}], REJECT, "--mask=email=hash"
+    )
     assert [one["value"] for one in rejects(meltrun, "list")] == [None]
     source = meltrun.folder / f"{TABLE}.jsonl"
     source.rename(meltrun.folder / "away")

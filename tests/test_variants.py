@@ -26,7 +26,7 @@ def document(dice, depth=0):
         lambda: dice.choice([None, True, False]) if depth else True,
         lambda: dice.choice([-1, 1]) * 2 ** dice.randrange(63) - dice.randrange(2),
         lambda: dice.randrange(-(10**6), 10**6) / 64 + 0.001,
-        lambda: "é\"\n" * dice.choice([0, 1, 15, 16, 20_000]),
+        lambda: 'é"\n' * dice.choice([0, 1, 15, 16, 20_000]),
         lambda: 10**30 + dice.randrange(9),
         lambda: 1.5e300,
         lambda: [document(dice, depth + 1) for _ in range(size)],
@@ -109,7 +109,7 @@ def test_the_types_of_sql_are_kept_through_a_file(meltrun):
     with (meltrun.folder / "a.parquet").open("wb") as file:
         meltrun.start("sql", "--format=parquet", f"SELECT 1 AS id, {typed} AS v", stdout=file).wait()
     meltrun.run("ingest", "a.parquet", "--table", TABLE)
-    kinds = ", ".join(f"variant_typeof(v.\"{name}\")" for name in ("day", "at", "raw", "id", "real", "time"))
+    kinds = ", ".join(f'variant_typeof(v."{name}")' for name in ("day", "at", "raw", "id", "real", "time"))
     query = f"SELECT concat_ws(' ', {kinds}, v.price::text, v.id::text) AS kinds FROM "
     assert meltrun.sql(query + TABLE) == meltrun.sql(f"{query} (SELECT {typed} AS v)")
     assert duckdb.sql(f"SELECT v.price::text FROM '{meltrun.folder}/a.parquet'").fetchall() == [("1.50",)]
@@ -129,7 +129,9 @@ def test_each_source_has_its_way_to_write_json(meltrun):
         meltrun.run("ingest", name, "--table", name, VARIANT)
         assert values(meltrun, name) == expected
     tags = pa.array([[("k", decimal.Decimal("1.5"))]], pa.map_(pa.string(), pa.decimal128(3, 1)))
-    pq.write_table(pa.table({"id": [0], "v": pa.StructArray.from_arrays([tags], ["tags"])}), meltrun.folder / "b.parquet")
+    pq.write_table(
+        pa.table({"id": [0], "v": pa.StructArray.from_arrays([tags], ["tags"])}), meltrun.folder / "b.parquet"
+    )
     meltrun.run("ingest", "b.parquet", "--table=b.nested", VARIANT)
     assert values(meltrun, "b.nested") == [{"tags": {"k": 1.5}}]
 

@@ -138,9 +138,9 @@ Command Program() {
               "  meltrun sql \"select status, count(*) from shop.orders group by 1\"\n"
               "  meltrun optimize shop.orders --mode full",
           .options = Session::Options(),
-          .subcommands = {DemoCommand(), IngestCommand(), RunCommand(), PipelineCommand(), RejectsCommand(), CostCommand(), SqlCommand(),
-                          ScanCommand(), OptimizeCommand(), CleanCommand(), EraseCommand(), IndexCommand(),
-                          TableCommand(), VerifyCommand(), TaskCommand(), CompletionCommand()}};
+          .subcommands = {DemoCommand(), IngestCommand(), RunCommand(), PipelineCommand(), RejectsCommand(),
+                          CostCommand(), SqlCommand(), ScanCommand(), OptimizeCommand(), CleanCommand(), EraseCommand(),
+                          IndexCommand(), TableCommand(), VerifyCommand(), TaskCommand(), CompletionCommand()}};
 }
 
 int Main(int argc, char** argv, const std::string& version) {

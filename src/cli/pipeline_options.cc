@@ -246,13 +246,15 @@ std::vector<Option> PipelineOptionList() {
       Option{"--write-mode", "MODE", "auto, append, upsert, soft-delete, history, or overwrite with this run's input"}
           .WithDefault("auto"),
       {"--version-column", "COLUMN", "The change with the highest value in it wins, whatever the order of arrival"},
-      Option{"--where", "CONDITION", "Take only rows that meet a SQL condition, like \"country <> 'XX'\""}.Confidential(),
+      Option{"--where", "CONDITION", "Take only rows that meet a SQL condition, like \"country <> 'XX'\""}
+          .Confidential(),
       {"--compute", "NAME=VALUE", "Add or replace a column, like \"total=price * quantity\"; may be repeated",
        Option::kRepeated},
       {"--drop", "COLUMNS", "Never store these columns; * and ? are as in a shell", Option::kRepeated},
       {"--mask", "NAME=VALUE", "Store a column's hash, null or redact it, like email=hash; may be repeated",
        Option::kRepeated},
-      Option{"--mask-key", "TEXT", "The secret key of those hashes. Others can see a flag, so prefer MELTRUN_MASK_KEY"}.Confidential(),
+      Option{"--mask-key", "TEXT", "The secret key of those hashes. Others can see a flag, so prefer MELTRUN_MASK_KEY"}
+          .Confidential(),
       {"--metadata-columns", "COLUMNS", "Add any of _source_time, _ingested_at, _source_position and _source_table",
        Option::kRepeated},
       {"--select", "COLUMNS", "Take only these columns, and the key", Option::kRepeated},

@@ -79,7 +79,9 @@ void ValueDecoder::AddChildren() {
 void ValueDecoder::Append(Value& value) {
   const json_type kind = value.type();
   if (kind == json_type::null && value.is_null()) return AppendNull();
-  if (kind == json_type::object && layout_->source.has_documents && type_->id != TypeId::kVariant && AppendExtendedJson(value, *this)) return;
+  if (kind == json_type::object && layout_->source.has_documents && type_->id != TypeId::kVariant &&
+      AppendExtendedJson(value, *this))
+    return;
   if (kind == json_type::array && layout_->has_placeholders() &&
       layout_->placeholder->IsJsonArray(&value.raw_json_token().front())) [[unlikely]] {
     LeaveUnchanged(/*is_placeholder=*/true);

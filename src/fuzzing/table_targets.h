@@ -8,11 +8,11 @@
 #include "iceberg/pruning.h"
 #include "iceberg/puffin.h"
 #include "iceberg/sort_order.h"
+#include "iceberg/variant_json.h"
 #include "parquet/reader.h"
 #include "parquet/writer.h"
 #include "table/live/tail_page.h"
 #include "testing/support.h"
-#include "iceberg/variant_json.h"
 
 namespace meltrun::fuzzing {
 
@@ -98,8 +98,8 @@ inline Target PuffinTarget() {
 inline Target VariantTarget() {
   const std::string json = R"({"a": [1, -300, 1.50, 2e30, null, true], "b": {"a": "text"}})";
   return {"variant", {json, EncodeVariant(iceberg::ParseVariant(json))}, [](std::string_view input) {
-            const std::string encoded = EncodeVariant(input.starts_with('{') ? iceberg::ParseVariant(input)
-                                                                             : DecodeVariant(iceberg::SplitVariant(input)));
+            const std::string encoded = EncodeVariant(
+                input.starts_with('{') ? iceberg::ParseVariant(input) : DecodeVariant(iceberg::SplitVariant(input)));
             const iceberg::Variant decoded = DecodeVariant(iceberg::SplitVariant(encoded));
             Invariant(EncodeVariant(decoded) == encoded && Json::accept(ToJsonText(decoded)));
           }};

@@ -43,7 +43,8 @@ void AppendMap(std::string& out, const Type& type, const arrow::MapArray& map, i
 
 bool IsBareInJson(const Type& type, const Literal& value) {
   if (type.is_floating()) return std::isfinite(std::get<double>(value));
-  return type.id == TypeId::kBoolean || type.id == TypeId::kInt || type.id == TypeId::kLong || type.id == TypeId::kVariant;
+  return type.id == TypeId::kBoolean || type.id == TypeId::kInt || type.id == TypeId::kLong ||
+         type.id == TypeId::kVariant;
 }
 
 }  // namespace

@@ -29,16 +29,16 @@ inline std::weak_ordering Compare(double a, double b) {
 // Whether a < b. False if either is null, as an unknown bound is.
 inline bool Below(const Literal& a, const Literal& b) { return !IsNull(a) && !IsNull(b) && std::is_lt(Compare(a, b)); }
 
-// These convert to and from Iceberg's binary single-value form, used for bounds. Bytes invalid for `type` give null, and
-// so do the bounds of a variant.
+// These convert to and from Iceberg's binary single-value form, used for bounds. Bytes invalid for `type` give null,
+// and so do the bounds of a variant.
 std::string ToBytes(const Type& type, const Literal& value);
 Literal FromBytes(const Type& type, std::string_view bytes);
 
 // Returns Iceberg's JSON single-value form, without the quotes: ISO 8601 times, plain decimals, binary in hex. A
 // variant is JSON.
 std::string ToText(const Type& type, const Literal& value);
-// Parses what ToText writes, except for a variant. Returns nullopt unless `type` can hold the value. A timestamp without a zone is taken as
-// UTC.
+// Parses what ToText writes, except for a variant. Returns nullopt unless `type` can hold the value. A timestamp
+// without a zone is taken as UTC.
 std::optional<Literal> FromText(const Type& type, std::string_view text);
 
 // These read a value from an array and append one to a builder, which must be of the Arrow type for `type`.

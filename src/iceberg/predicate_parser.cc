@@ -97,7 +97,8 @@ class Parser {
     if (Take("NULL")) throw Error::Usage("nothing compares with NULL", "Write IS NULL or IS NOT NULL.");
     std::ranges::any_of(std::array{"DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ"}, [&](auto word) { return Take(word); });
     const Type& type = column.field->type;
-    if (type.id == TypeId::kVariant) throw Error::Usage(fmt::format("{} is a variant, and must be cast to be compared", column.name));
+    if (type.id == TypeId::kVariant)
+      throw Error::Usage(fmt::format("{} is a variant, and must be cast to be compared", column.name));
     const bool quoted = rest_.starts_with('\'');
     const auto in_number = [](char c) { return IsWordCharacter(c) || c == '.' || c == '-' || c == '+'; };
     std::string text = quoted ? TakeQuoted() : absl::AsciiStrToLower(TakeWhile(in_number, "a constant"));

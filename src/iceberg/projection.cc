@@ -37,7 +37,8 @@ ArrayPtr ToVariants(const ArrayPtr& array, const Field& from) {
   const FieldPtr field = from.type.id == TypeId::kUuid ? ToArrow(from) : arrow::field(from.name, array->type());
   const VariantReader read = ReadAsVariants(*field, array);
   arrow::BinaryBuilder variants;
-  for (int64_t row = 0; row < array->length(); ++row) Check(array->IsNull(row) ? variants.AppendNull() : variants.Append(read(row)));
+  for (int64_t row = 0; row < array->length(); ++row)
+    Check(array->IsNull(row) ? variants.AppendNull() : variants.Append(read(row)));
   return Unwrap(variants.Finish());
 }
 
@@ -82,7 +83,8 @@ ArrayPtr Projection::Convert(const ArrayPtr& array, const Field& from, const Fie
   if (to.type.id == TypeId::kVariant && (from.type.id != TypeId::kVariant || !array->type()->Equals(*type)))
     return At("column " + to.name, [&] { return ToVariants(array, from); });
   if (from.type.id == TypeId::kVariant && to.type.id != TypeId::kVariant && array->null_count() < array->length())
-    throw Error(fmt::format("column {} holds variants, which cannot be read as {}", to.name, ToString(to.type)), "Cast them.");
+    throw Error(fmt::format("column {} holds variants, which cannot be read as {}", to.name, ToString(to.type)),
+                "Cast them.");
   if (!to.type.is_nested() && array->type()->Equals(*type)) return array;
   if (array->type_id() == arrow::Type::EXTENSION) {
     return Convert(As<arrow::ExtensionArray>(*array).storage(), from, to, type);

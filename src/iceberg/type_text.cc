@@ -102,10 +102,11 @@ Type ParseType(std::string_view text) {
     return type;
   }
   if (const auto type = ParsePrimitive(syntax); type && type->id != TypeId::kUnknown) return *type;
-  throw Error::Usage(fmt::format("\"{}\" is not a type", absl::StripAsciiWhitespace(text)),
-                     "The types are boolean, int, long, float, double, decimal(P,S) up to 38 digits, date, time, "
-                     "timestamp, timestamptz, timestamp_ns, timestamptz_ns, string, uuid, binary, fixed[N], variant, list<T>, "
-                     "map<K,V> and struct<name: T, ...>.");
+  throw Error::Usage(
+      fmt::format("\"{}\" is not a type", absl::StripAsciiWhitespace(text)),
+      "The types are boolean, int, long, float, double, decimal(P,S) up to 38 digits, date, time, "
+      "timestamp, timestamptz, timestamp_ns, timestamptz_ns, string, uuid, binary, fixed[N], variant, list<T>, "
+      "map<K,V> and struct<name: T, ...>.");
 }
 
 Field ParseField(std::string_view text) {

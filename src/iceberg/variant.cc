@@ -25,9 +25,9 @@ struct PrimitiveCode {
 };
 // By their header. Of the booleans, the first is true.
 constexpr auto kPrimitiveCodes = std::to_array<PrimitiveCode>(
-    {{kUnknown, 0},     {kBoolean, 0},   {kBoolean, 0},       {kLong, 1},        {kLong, 2},    {kLong, 4},
-     {kLong, 8},        {kDouble, 8},    {kDecimal, 4},       {kDecimal, 8},     {kDecimal, 16}, {kDate, 4},
-     {kTimestampTz, 8}, {kTimestamp, 8}, {kFloat, 4},         {kBinary, -1},     {kString, -1}, {kTime, 8},
+    {{kUnknown, 0},       {kBoolean, 0},     {kBoolean, 0}, {kLong, 1},    {kLong, 2},     {kLong, 4},
+     {kLong, 8},          {kDouble, 8},      {kDecimal, 4}, {kDecimal, 8}, {kDecimal, 16}, {kDate, 4},
+     {kTimestampTz, 8},   {kTimestamp, 8},   {kFloat, 4},   {kBinary, -1}, {kString, -1},  {kTime, 8},
      {kTimestampTzNs, 8}, {kTimestampNs, 8}, {kUuid, 16}});
 
 void RequireSoundVariant(bool is_sound) {
@@ -103,7 +103,10 @@ class VariantEncoder {
     if (variant.type == kBoolean) return std::get<bool>(variant.value) ? 0 : 1;
     if (variant.type == kLong) {
       const int64_t number = std::get<int64_t>(variant.value);
-      return std::in_range<int8_t>(number) ? 0 : std::in_range<int16_t>(number) ? 1 : std::in_range<int32_t>(number) ? 2 : 3;
+      return std::in_range<int8_t>(number)    ? 0
+             : std::in_range<int16_t>(number) ? 1
+             : std::in_range<int32_t>(number) ? 2
+                                              : 3;
     }
     if (variant.type != kDecimal) return 0;
     const auto fits = [&](int digits) {
@@ -123,7 +126,8 @@ class VariantEncoder {
     const bool is_object = parent.type == kStruct;
     std::vector<std::pair<size_t, const Variant*>> items;  // Each with the id of its name.
     for (const Variant& item : parent.items)
-      items.emplace_back(is_object ? std::ranges::lower_bound(names_, item.name) - names_.begin() : items.size(), &item);
+      items.emplace_back(is_object ? std::ranges::lower_bound(names_, item.name) - names_.begin() : items.size(),
+                         &item);
     std::ranges::sort(items);
     if (const auto twice = std::ranges::adjacent_find(items, {}, [](const auto& item) { return item.first; });
         twice != items.end())

@@ -43,7 +43,8 @@ struct PlainColumn {
   }
 
   std::optional<PlainColumn> Member(const std::string& name) const {
-    const int index = values->type_id() == arrow::Type::STRUCT ? As<arrow::StructType>(*values->type()).GetFieldIndex(name) : -1;
+    const int index =
+        values->type_id() == arrow::Type::STRUCT ? As<arrow::StructType>(*values->type()).GetFieldIndex(name) : -1;
     return index < 0 ? std::nullopt : std::optional(Child(index));
   }
   PlainColumn Child(int index) const {
@@ -108,11 +109,15 @@ NodeReader ReadShredded(const PlainColumn& column) {
 }
 
 VariantReader ReadStored(const PlainColumn& column) {
-  const auto member = [&](const char* name) { return column.Member(name).transform(&PlainColumn::values).value_or(nullptr); };
+  const auto member = [&](const char* name) {
+    const std::optional<PlainColumn> found = column.Member(name);
+    return found ? found->values : nullptr;
+  };
   return [metadata = member("metadata"), value = member("value"), typed = member("typed_value"),
           read = ReadShredded(column)](int64_t row) {
     const std::string_view names = SplitVariant(BytesAt(*metadata, row)).metadata;
-    if (value && value->IsValid(row) && (!typed || typed->IsNull(row))) return std::string(names).append(BytesAt(*value, row));
+    if (value && value->IsValid(row) && (!typed || typed->IsNull(row)))
+      return std::string(names).append(BytesAt(*value, row));
     return EncodeVariant(read(row, names).value_or(Variant()));
   };
 }
@@ -121,9 +126,13 @@ VariantReader ReadStored(const PlainColumn& column) {
 NodeReader ReadOrdinary(const PlainColumn& column) {
   NodeReader read;
   if (column.is_stored_variant()) {
-    read = [stored = ReadStored(column)](int64_t row, std::string_view) { return DecodeVariant(SplitVariant(stored(row))); };
+    read = [stored = ReadStored(column)](int64_t row, std::string_view) {
+      return DecodeVariant(SplitVariant(stored(row)));
+    };
   } else if (column.type.id == kVariant) {
-    read = [column](int64_t row, std::string_view) { return DecodeVariant(SplitVariant(BytesAt(*column.values, row))); };
+    read = [column](int64_t row, std::string_view) {
+      return DecodeVariant(SplitVariant(BytesAt(*column.values, row)));
+    };
   } else {
     read = ReadTyped(column, ReadOrdinary);
   }
@@ -144,8 +153,8 @@ NodeReader ReadOrdinary(const PlainColumn& column) {
 }  // namespace
 
 VariantSplitter::VariantSplitter(const arrow::Schema& schema) {
-  static const DataTypePtr kStored = arrow::struct_(
-      {arrow::field("metadata", arrow::binary(), /*nullable=*/false), arrow::field("value", arrow::binary(), /*nullable=*/false)});
+  static const DataTypePtr kStored = arrow::struct_({arrow::field("metadata", arrow::binary(), /*nullable=*/false),
+                                                     arrow::field("value", arrow::binary(), /*nullable=*/false)});
   schema_ = ReplaceFields(schema, [this](const FieldPtr& field) {
     has_variants_ |= IsVariant(*field);
     return IsVariant(*field) ? field->WithType(kStored) : field;

@@ -6,8 +6,8 @@
 #include "base/arrow.h"
 
 // Converts variant columns between their form in memory, which variant.h describes, and other forms. A file stores a
-// variant as a struct of `metadata` and `value`. Other writers may shred it, which moves some of its values into a third
-// member, `typed_value`.
+// variant as a struct of `metadata` and `value`. Other writers may shred it, which moves some of its values into a
+// third member, `typed_value`.
 namespace meltrun::iceberg {
 
 // Turns the variants of batches, at any depth, into the structs that files store.

@@ -146,7 +146,8 @@ void Writer::Open() {
   const auto properties = builder.build();
   const auto arrow_properties = pq::default_arrow_writer_properties();
   std::shared_ptr<pq::SchemaDescriptor> layout;
-  Check(pq::arrow::ToParquetSchema(ReplaceFields(*schema_, WithExtensionType).get(), *properties, *arrow_properties, &layout));
+  Check(pq::arrow::ToParquetSchema(ReplaceFields(*schema_, WithExtensionType).get(), *properties, *arrow_properties,
+                                   &layout));
   const auto root = std::static_pointer_cast<pq::schema::GroupNode>(layout->schema_root());
   auto assembly = std::make_unique<FileAssembly>(output_, root, properties);
   assembly_ = assembly.get();

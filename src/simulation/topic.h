@@ -14,6 +14,13 @@ class TopicConnector final : public ingest::RecordConnector {
 
   bool allows_several_processes() const override { return true; }
   std::string address() const override { return "a simulated topic"; }
+  // The simulation replays no rejects.
+  bool Reads(const ingest::StreamLabel& /*stream*/) const override { return false; }
+  std::shared_ptr<ingest::Source> NewRereadingSource(const table::Environment& /*environment*/,
+                                                     const table::Positions& /*positions*/,
+                                                     int64_t /*from_ms*/) const override {
+    return std::make_shared<test::Log>(topic_, dice_);
+  }
 
  private:
   std::shared_ptr<ingest::Source> NewSource(ingest::FeedContext& context) override {

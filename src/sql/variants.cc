@@ -40,7 +40,7 @@ Value SqlValueOf(const Variant& primitive) {
     case kString: return {std::get<std::string>(value)};
     case kBinary: return Value::BLOB_RAW(std::get<std::string>(value));
     case kUuid: return Value::UUID(FormatUuid(std::get<std::string>(value)));
-    default: return {};
+    default: return Value(LogicalType::SQLNULL);
   }
 }
 
@@ -69,7 +69,8 @@ Variant PrimitiveOf(const Value& value) {
   std::string text = value.ToString();
   const auto number = value.type().IsNumeric() ? Decimal::Parse(text) : std::nullopt;
   if (!number) return {kString, std::move(text)};
-  if (auto integer = number->scale == 0 ? iceberg::FromText({kLong}, text) : std::nullopt) return {kLong, *std::move(integer)};
+  if (auto integer = number->scale == 0 ? iceberg::FromText({kLong}, text) : std::nullopt)
+    return {kLong, *std::move(integer)};
   return {kDecimal, number->unscaled, number->scale};
 }
 
@@ -140,7 +141,8 @@ duckdb::child_list_t<LogicalType> InnerTypes(const LogicalType& type) {
 }
 
 // Returns `type` with each of its InnerTypes replaced by `replace(inner, its index)`.
-LogicalType ReplaceInner(const LogicalType& type, const std::function<LogicalType(const LogicalType&, size_t)>& replace) {
+LogicalType ReplaceInner(const LogicalType& type,
+                         const std::function<LogicalType(const LogicalType&, size_t)>& replace) {
   duckdb::child_list_t<LogicalType> inner = InnerTypes(type);
   for (size_t i = 0; i < inner.size(); ++i) inner[i].second = replace(inner[i].second, i);
   switch (type.id()) {
@@ -155,7 +157,8 @@ LogicalType ReplaceInner(const LogicalType& type, const std::function<LogicalTyp
 
 LogicalType WithVariants(const LogicalType& imported, const iceberg::Type& type) {
   if (type.id == TypeId::kVariant) return LogicalType::VARIANT();
-  return ReplaceInner(imported, [&](const LogicalType& inner, size_t i) { return WithVariants(inner, type.fields[i].type); });
+  return ReplaceInner(imported,
+                      [&](const LogicalType& inner, size_t i) { return WithVariants(inner, type.fields[i].type); });
 }
 
 LogicalType WithoutVariants(const LogicalType& type) {

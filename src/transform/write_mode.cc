@@ -59,7 +59,8 @@ WriteModeColumns::WriteModeColumns(const table::MergeRule& rule, RowSchema& sche
     if (schema.row.Child(name) != nullptr && !std::ranges::contains(schema.metadata_columns, name))
       throw Error::Usage(fmt::format("the source has a column {}, and this --write-mode needs that name", name),
                          "Rename it in the source.");
-    schema.SetColumn(name, {std::string_view(name) == table::kOperationColumn ? TypeId::kString : TypeId::kTimestampTz});
+    schema.SetColumn(name,
+                     {std::string_view(name) == table::kOperationColumn ? TypeId::kString : TypeId::kTimestampTz});
     schema.metadata_columns.emplace_back(name);
   }
 }

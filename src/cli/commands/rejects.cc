@@ -47,8 +47,8 @@ iceberg::Literal ReadableBytes(std::string_view bytes) {
 void ListRejects(Session& session, const Arguments& arguments) {
   const RowFormat format = ChooseFormat(arguments, session.wants_json());
   const int64_t limit = arguments.Positive("--limit", 1000);
-  const iceberg::Type row =
-      iceberg::ParseType("struct<rejected_at: timestamptz, position: string, reason: string, key: string, value: string>");
+  const iceberg::Type row = iceberg::ParseType(
+      "struct<rejected_at: timestamptz, position: string, reason: string, key: string, value: string>");
   const std::unique_ptr<arrow::ArrayBuilder> builder = MakeBatchBuilder(ToArrow(row));
   int64_t count = 0;
   TableWithRejects(session.environment(), TableNameIn(arguments)).ForEach([&](const Reject& reject) {
@@ -64,19 +64,19 @@ void ListRejects(Session& session, const Arguments& arguments) {
   BatchPtr rows = FinishBatch(ToArrow(row), *builder);
   PrintRows(format, row, session.environment().pool, [&] { return std::exchange(rows, nullptr); });
   if (count > limit)
-    PrintNotice(fmt::format("these are the first {} of {}; --limit shows more", FormatCount(limit), FormatCount(count)));
+    PrintNotice(
+        fmt::format("these are the first {} of {}; --limit shows more", FormatCount(limit), FormatCount(count)));
 }
 
 // The options of `ingest` that say how records are read and decoded.
 std::vector<Option> ReplayOptions() {
   static constexpr std::array kOthers = {
-      "SOURCE",        "--table",      "--name",        "--follow",   "--owner",         "--freshness", "--live",
-      "--budget",      "--commit-rows", "--on-error",   "--backfill", "--freshness-max", "--property",  "--on-gap",
-      "--max-rejects", "--start-from", "--on-replaced", "--format-version", "--commit-on-read", "--partition-by", "--write-mode"};
+      "SOURCE",           "--table",        "--name",        "--follow",     "--owner",       "--freshness",
+      "--live",           "--budget",       "--commit-rows", "--on-error",   "--backfill",    "--freshness-max",
+      "--property",       "--on-gap",       "--max-rejects", "--start-from", "--on-replaced", "--format-version",
+      "--commit-on-read", "--partition-by", "--write-mode"};
   std::vector<Option> options = PipelineOptionList();
-  std::erase_if(options, [](const Option& one) {
-    return std::ranges::contains(kOthers, one.name);
-  });
+  std::erase_if(options, [](const Option& one) { return std::ranges::contains(kOthers, one.name); });
   return options;
 }
 
@@ -89,7 +89,8 @@ Arguments WithFlags(const std::function<std::vector<std::string>(const Option&)>
     merged.AddWeaker(option.name, is_taken ? flags.All(option.name) : std::vector<std::string>());
     if (merged.Has(option.name) && option.count != Option::kRepeated) continue;
     std::vector<std::string> values = base(option);
-    std::erase_if(values, [&](const std::string& value) { return std::ranges::contains(merged.All(option.name), value); });
+    std::erase_if(values,
+                  [&](const std::string& value) { return std::ranges::contains(merged.All(option.name), value); });
     merged.AddWeaker(option.name, values);
   }
   return merged;
@@ -124,7 +125,8 @@ void ReplayRejects(Session& session, const Arguments& arguments) {
   const TableWithRejects before(environment, name);
   ingest::ReplayReport report;
   if (ingest::IsRejectTable(before.rejects)) {
-    const auto routes = ingest::StoredRoute::AllIn(before.main.exists() ? before.main.metadata().properties : Properties());
+    const auto routes =
+        ingest::StoredRoute::AllIn(before.main.exists() ? before.main.metadata().properties : Properties());
     if (routes.empty()) {
       throw Error(fmt::format("{} {}", name.ToString(),
                               before.main.exists() ? "does not say how its pipeline reads records" : "has no rows yet"),
@@ -143,9 +145,10 @@ void ReplayRejects(Session& session, const Arguments& arguments) {
     ++kept;
     const auto why = report.kept.find(reject.id);
     if (reasons.size() < kShownMax)
-      reasons.push_back({{"position", reject.place},
-                         {"reason", why == report.kept.end() ? "it is new, or of a source that the pipeline does not read now"
-                                                             : why->second}});
+      reasons.push_back(
+          {{"position", reject.place},
+           {"reason",
+            why == report.kept.end() ? "it is new, or of a source that the pipeline does not read now" : why->second}});
   });
   if (session.wants_json()) {
     return PrintJson({{"table", name.ToString()},

@@ -81,8 +81,9 @@ std::shared_ptr<Connector> RestoreKafka(const std::string& pipeline, const Json&
 }  // namespace
 
 ConnectorKind KafkaConnectorKind() {
-  const Option settings =
-      Option{"--kafka", "NAME=VALUE", "A setting of librdkafka; may be repeated", Option::kRepeated}.PipelineWide().Confidential();
+  const Option settings = Option{"--kafka", "NAME=VALUE", "A setting of librdkafka; may be repeated", Option::kRepeated}
+                              .PipelineWide()
+                              .Confidential();
   std::vector<Option> options = {
       settings,
       Option{"--topic-pattern", "REGEX", "Also read the topics whose whole names match"}.PipelineWide(),
@@ -97,7 +98,8 @@ ConnectorKind KafkaConnectorKind() {
           Option::Path::kOrTableName),
       {"--schema-registry", "URL", "For messages in Confluent's framing"},
       Option{"--schema-registry-property", "NAME=VALUE", "basic.auth.user.info, bearer.auth.token or ssl.ca.location",
-       Option::kRepeated}.Confidential(),
+             Option::kRepeated}
+          .Confidential(),
       Option{"--schema-file", "PATH", "An .avsc or .proto file in place of a registry"}.TakingPath(),
       Option{"--framing", "KIND", "With a schema file: confluent or none"}.WithDefault("confluent"),
       {"--message-type", "NAME", "Without framing, which Protobuf message (default: the first)"},

@@ -145,8 +145,11 @@ std::shared_ptr<Connector> ConfigurePostgres(const ConnectorSetup& setup, const 
     if (route.table.text().contains("{topic}"))
       throw Error::Usage("a database has no {topic}", "Use {schema} and {table}.");
     using enum table::MergeRule::Mode;
-    route.write.merge.mode = arguments.Choice<table::MergeRule::Mode>("--write-mode",
-                           {{"auto", kUpsert}, {"upsert", kUpsert}, {"soft-delete", kSoftDelete}, {"history", kHistory}, {"append", kChangeLog}});
+    route.write.merge.mode = arguments.Choice<table::MergeRule::Mode>("--write-mode", {{"auto", kUpsert},
+                                                                                       {"upsert", kUpsert},
+                                                                                       {"soft-delete", kSoftDelete},
+                                                                                       {"history", kHistory},
+                                                                                       {"append", kChangeLog}});
     if (!std::exchange(route.write.merge.version_column, "").empty())
       pipeline.notify("--version-column changes nothing in a mirror, which gets each row's changes in their order");
     route.write.merge.is_from_log = true;

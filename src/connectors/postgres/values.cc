@@ -265,9 +265,7 @@ bool ValueWriter::PutText(const Type& type, arrow::ArrayBuilder& builder, std::s
       if (unscaled) AppendDecimal(builder, *unscaled);
       return unscaled.has_value();
     }
-    case kVariant:
-      try {
-        return Put<arrow::BinaryBuilder>(builder, EncodeVariant(iceberg::ParseVariant(text)));
+    case kVariant: try { return Put<arrow::BinaryBuilder>(builder, EncodeVariant(iceberg::ParseVariant(text)));
       } catch (const Error&) {
         return false;
       }

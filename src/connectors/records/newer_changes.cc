@@ -10,7 +10,8 @@ void NewerChanges::Watch(const Block& block, const std::vector<table::ChangeBatc
 
 std::vector<table::Key> NewerChanges::KeysIn(const std::vector<table::ChangeBatch>& changes) const {
   std::vector<table::Key> keys;
-  const auto add = [&](const table::ChangeBatch& batch, const BatchPtr& rows, int32_t table::ChangeBatch::Step::* part) {
+  const auto add = [&](const table::ChangeBatch& batch, const BatchPtr& rows,
+                       int32_t table::ChangeBatch::Step::* part) {
     if (!rows || rows->num_rows() == 0) return;
     arrow::ArrayVector columns;
     for (const std::string& name : key_) columns.push_back(rows->GetColumnByName(name));

@@ -50,10 +50,8 @@ std::string WhyKept(NewerChanges::Verdict verdict) {
     case kUndecodable:
       return "it might overwrite a newer row, as a record that the table took after it does not decode with these "
              "options";
-    case kUnordered:
-      return "its key has another change, of which it is not known whether that is newer";
-    default:
-      return "its key has a newer change, which it cannot be put before";
+    case kUnordered: return "its key has another change, of which it is not known whether that is newer";
+    default: return "its key has a newer change, which it cannot be put before";
   }
 }
 
@@ -139,7 +137,8 @@ class Replay {
       if (!connector_.Reads(id.stream) || (id.stream.is_topic() && !route_.TakesTopic(id.stream.name))) continue;
       const auto stream = streams_.find(id.stream);
       if (stream == streams_.end()) {
-        report_.kept.try_emplace(id, "the table has no position in its source, which was replaced or is yet to be read");
+        report_.kept.try_emplace(id,
+                                 "the table has no position in its source, which was replaced or is yet to be read");
       } else if (id.offset >= OffsetOf(stream->second.second) && !id.stream.is_pipe()) {
         Keep(entry, "the table has not come that far, so the pipeline will try it again");
       } else {
@@ -165,8 +164,9 @@ class Replay {
   // JSON, and the folders of a file may add columns.
   bool IsSelfContained(const Reject& reject) const {
     if (!reject.has_bytes()) return false;
-    return reject.id.stream.is_topic() || (reject.value.starts_with('{') && reject.place.contains(" line ") &&
-                                           route_.decode.format != InputFormat::kCsv && !reject.id.stream.name.contains('='));
+    return reject.id.stream.is_topic() ||
+           (reject.value.starts_with('{') && reject.place.contains(" line ") &&
+            route_.decode.format != InputFormat::kCsv && !reject.id.stream.name.contains('='));
   }
 
   // Gives each entry its block, or keeps it.

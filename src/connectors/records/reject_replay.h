@@ -12,8 +12,9 @@ struct ReplayReport {
   std::map<RejectId, std::string> kept;  // Why each of the others is still a reject.
 };
 
-// Applies those rejects of `table` that the pipeline's route with this `owner` now decodes, each exactly once and in the
-// order of their arrival, and removes them from the rejects. It overwrites no newer change. The pipeline may be running.
+// Applies those rejects of `table` that the pipeline's route with this `owner` now decodes, each exactly once and in
+// the order of their arrival, and removes them from the rejects. It overwrites no newer change. The pipeline may be
+// running.
 void ReplayRejects(const table::Environment& environment, const PipelineDefinition& pipeline, const std::string& owner,
                    const catalog::TableName& table, ReplayReport& report);
 

@@ -80,7 +80,9 @@ const iceberg::Type& RejectRow() {
   return kRow;
 }
 
-catalog::TableName RejectsNameOf(const catalog::TableName& table) { return {table.space, table.table + kRejectsSuffix}; }
+catalog::TableName RejectsNameOf(const catalog::TableName& table) {
+  return {table.space, table.table + kRejectsSuffix};
+}
 
 bool IsRejectTable(const table::Table& table) {
   return table.exists() && std::ranges::all_of(RejectRow().fields, [&](const iceberg::Field& field) {

@@ -27,8 +27,7 @@ LayoutResolver::Target TargetOf(const table::Table& table, const Columns& column
   const iceberg::TableMetadata& metadata = table.metadata();
   target.format_version = metadata.format_version;
   target.key = table::KeyColumns(metadata);
-  const bool is_history =
-      route.write.merge.keeps_periods() && std::erase(target.key, table::kValidToColumn) > 0;
+  const bool is_history = route.write.merge.keeps_periods() && std::erase(target.key, table::kValidToColumn) > 0;
   target.is_key_fixed = is_history || !metadata.schema().identifier_ids.empty();
   if (route.write.is_partial) target.owned = ColumnsOwnedBy(route.owner, metadata.properties);
   if (!route.overwrites) target.source = SourceHistory::In(metadata.properties, route.owner);

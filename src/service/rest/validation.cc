@@ -14,10 +14,10 @@ using namespace iceberg;
 
 void RequireValidFields(const Type& type, int format_version, std::set<int>& ids) {
   const std::string& other = type.opaque_name;
-  if (type.id == TypeId::kOpaque && !other.starts_with("geometry") &&
-      !other.starts_with("geography"))
+  if (type.id == TypeId::kOpaque && !other.starts_with("geometry") && !other.starts_with("geography"))
     throw Error::Usage(fmt::format("\"{}\" is not a type", Excerpt(other)));
-  constexpr std::array kOfVersion3 = {TypeId::kOpaque, TypeId::kVariant, TypeId::kUnknown, TypeId::kTimestampNs, TypeId::kTimestampTzNs};
+  constexpr std::array kOfVersion3 = {TypeId::kOpaque, TypeId::kVariant, TypeId::kUnknown, TypeId::kTimestampNs,
+                                      TypeId::kTimestampTzNs};
   if (format_version < 3 && std::ranges::contains(kOfVersion3, type.id))
     throw Error::Usage(fmt::format("{} is not supported until v3", ToString(type)));
   std::set<std::string_view> names;

@@ -82,8 +82,8 @@ class Merger {
     int column;
   };
 
-  // In a change log a delete has a row, with the key's last values and a period of a microsecond. Such rows are numbered
-  // after `rows_`.
+  // In a change log a delete has a row, with the key's last values and a period of a microsecond. Such rows are
+  // numbered after `rows_`.
   struct LoggedDelete {
     int32_t last_row;
     int32_t old_key;
@@ -326,7 +326,8 @@ class Merger {
     if (state.row == kNone || (!state.is_live() && !is_latest_delete)) return;
     if (finds_repeats_by_time() && timelines_[key].HasPastEnd(time)) return;
     if (rule_.keeps_every_change()) {
-      timelines_[key].Start(static_cast<int32_t>(rows_->num_rows() + std::ssize(logged_deletes_)), time, drops_instants());
+      timelines_[key].Start(static_cast<int32_t>(rows_->num_rows() + std::ssize(logged_deletes_)), time,
+                            drops_instants());
       logged_deletes_.push_back({state.row, static_cast<int32_t>(old_key)});
     }
     if (is_history()) timelines_[key].End(time, drops_instants());
@@ -371,10 +372,10 @@ class Merger {
     arrow::StringBuilder operations;
     for (const Timeline::Period& period : written) {
       const auto derived = operations_.find(period.row);
-      Check(operations.Append(period.row >= known.length()     ? "d"
-                              : known.IsValid(period.row)      ? BytesAt(known, period.row)
+      Check(operations.Append(period.row >= known.length()   ? "d"
+                              : known.IsValid(period.row)    ? BytesAt(known, period.row)
                               : derived != operations_.end() ? derived->second
-                                                               : "r"));
+                                                             : "r"));
     }
     return Unwrap(operations.Finish());
   }
@@ -385,9 +386,11 @@ class Merger {
     if (is_history() && name == kValidFromColumn) return TimeColumn(Each(written, &Timeline::Period::from));
     if (rule_.keeps_every_change() && name == kOperationColumn) return OperationsOf(written);
     if (!logged_deletes_.empty() && std::ranges::contains(rule_.metadata_columns, name)) {
-      const ArrayPtr of_deletes = TakeRows(*changes_.OldValuesOf(context_.row.fields[column]),
-                                           std::vector(std::from_range, logged_deletes_ | std::views::transform(&LoggedDelete::old_key)));
-      return TakeRows(*Unwrap(arrow::Concatenate({columns_[column], of_deletes})), Each(written, &Timeline::Period::row));
+      const ArrayPtr of_deletes =
+          TakeRows(*changes_.OldValuesOf(context_.row.fields[column]),
+                   std::vector(std::from_range, logged_deletes_ | std::views::transform(&LoggedDelete::old_key)));
+      return TakeRows(*Unwrap(arrow::Concatenate({columns_[column], of_deletes})),
+                      Each(written, &Timeline::Period::row));
     }
     const auto picks = picks_.find(column);
     if (picks == picks_.end()) return TakeRows(*columns_[column], rows);
@@ -447,7 +450,7 @@ class Merger {
   std::vector<std::pair<int32_t, int32_t>> past_rows_;  // The key and the row of each stored version that has ended.
   // For each column that some change leaves unchanged: the row in which each row's value is, or kNone for a null.
   std::map<int, std::vector<int32_t>> picks_;
-  absl::flat_hash_map<int32_t, Loss> losses_;  // By row.
+  absl::flat_hash_map<int32_t, Loss> losses_;                  // By row.
   absl::flat_hash_map<int32_t, std::string_view> operations_;  // By row, for a change log.
   std::vector<LoggedDelete> logged_deletes_;
 

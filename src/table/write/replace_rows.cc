@@ -39,8 +39,7 @@ void ReplaceCurrentRows(const Table& table, TableWriter& writer, const MergeRule
   const std::vector<std::string> all = copy.written_for.schema().row.ChildNames();
   std::vector<std::string> compared = all;
   std::erase_if(compared, [&](const std::string& name) {
-    return rule.Adds(name) ||
-           std::ranges::contains(rule.metadata_columns, name);
+    return rule.Adds(name) || std::ranges::contains(rule.metadata_columns, name);
   });
   const Comparison comparison(table, key, stored(compared), copied(compared));
   ForRowsAmong(stored(key), comparison.our_extra_rows(),
