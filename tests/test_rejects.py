@@ -98,8 +98,8 @@ def test_rows_of_other_formats_are_read_within_their_file(meltrun, name):
         (meltrun.folder / name).write_text('id,n\n1,1\n2,"two\nlines"\n')
     else:
         pq.write_table(pa.table({"id": [1, 2], "n": ["1", "two\nlines"]}), meltrun.folder / name)
-    meltrun.run("ingest", name, "--table", TABLE, "--schema=n long", REJECT)
-    assert outcome(meltrun, AS_TEXT) == (1, 0, 0)
+    meltrun.run("ingest", name, "--table", TABLE, "--compute=size=n::text::long", "--schema=n string", REJECT)
+    assert outcome(meltrun, "--compute=size=length(n)") == (1, 0, 0)
     assert values(meltrun) == {1: "1", 2: "two\nlines"}
 
 

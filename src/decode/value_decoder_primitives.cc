@@ -264,7 +264,8 @@ void ValueDecoder::AppendVariant(absl::FunctionRef<std::string()> encode) {
   try {
     encoded = encode();
   } catch (const Error& error) {
-    Refuse(fmt::format("this value: {}", error.reason()), {Remedy::EditInput()});
+    throw Error(fmt::format("column {} is a variant and cannot hold this value: {}", name(), error.reason()),
+                {Remedy::EditInput()});
   }
   PushBytes(*builder_, encoded);
 }

@@ -35,7 +35,7 @@ Variant NumberVariant(simdjson::ondemand::value& json) {
     if (const auto unscaled = number->As(kDecimalPrecisionMax, scale)) return {kDecimal, *unscaled, scale};
   }
   if (is_double) return {kDouble, real};
-  throw Error(fmt::format("the number {} would lose digits", Excerpt(token)));
+  throw Error(fmt::format("a number would lose digits: {}", Excerpt(token)));
 }
 
 Variant VariantAtDepth(simdjson::ondemand::value& json, int depth) {

@@ -92,6 +92,19 @@ void VisitColumns(ParsedPtr& expression, std::vector<std::string> parameters, co
       *expression, [&](ParsedPtr& child) { VisitColumns(child, parameters, visit); });
 }
 
+// Reads `names` from the input at `path`. The names that go beyond the path are of members of a variant.
+ParsedPtr ReferenceTo(const iceberg::FieldPath& path, const duckdb::vector<std::string>& names) {
+  ParsedPtr reference = duckdb::make_uniq<duckdb::ColumnRefExpression>(path.name);
+  for (size_t start = 0; const std::string& name : names) {
+    if (std::exchange(start, start + name.size() + 1) < path.name.size()) continue;
+    duckdb::vector<ParsedPtr> arguments;
+    arguments.push_back(std::move(reference));
+    arguments.push_back(duckdb::make_uniq<duckdb::ConstantExpression>(duckdb::Value(name)));
+    reference = duckdb::make_uniq<duckdb::FunctionExpression>("variant_extract", std::move(arguments));
+  }
+  return reference;
+}
+
 // The database that all expressions are bound in. It has no tables and no threads of its own.
 duckdb::DuckDB& ExpressionDatabase() {
   static auto* const kDatabase = [] {
@@ -190,7 +203,7 @@ Expression::Expression(const std::string& text, const FindColumn& find) {
         input_paths_.push_back(path->indexes);
         inputs.fields.push_back({.name = path->name, .type = path->field->type});
       }
-      reference = duckdb::make_uniq<duckdb::ColumnRefExpression>(path->name);
+      reference = ReferenceTo(*path, reference->Cast<duckdb::ColumnRefExpression>().column_names);
     } else {
       reference = duckdb::make_uniq<duckdb::ConstantExpression>(duckdb::Value());
     }

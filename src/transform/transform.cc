@@ -13,6 +13,10 @@ std::optional<iceberg::FieldPath> RowSchema::FindTyped(const std::string& name) 
     names.emplace_back(part);
     if (is_untyped(names)) return std::nullopt;
   }
+  for (const iceberg::FieldPath& path : PrimitivePaths(row)) {
+    if (path.field->type.id == iceberg::TypeId::kVariant && absl::StartsWithIgnoreCase(name, path.name + "."))
+      return path;
+  }
   return PathNamed(row, name);
 }
 
