@@ -213,7 +213,7 @@ class Pass {
         if (failures > 0) table_.Refresh();
         RunRounds();
         UpdateIndexes(table_,
-                      {options_.dry_run, options_.is_asked_for,
+                      {options_.dry_run, options_.is_asked_for && options_.purged_files.empty(),
                        std::bind_front(RunAdmitted, std::cref(options_), options_.stop), options_.before_work},
                       report_.work);
         break;

@@ -17,6 +17,8 @@ using iceberg::Literal;
 
 // A null version is below all others.
 bool IsLowerVersion(const Literal& a, const Literal& b) {
+  if (std::holds_alternative<int64_t>(a) && std::holds_alternative<int64_t>(b))
+    return std::get<int64_t>(a) < std::get<int64_t>(b);
   return iceberg::IsNull(a) ? !iceberg::IsNull(b) : iceberg::Below(a, b);
 }
 
@@ -96,7 +98,10 @@ class Merger {
     return static_cast<int>(context_.row.Child(column) - context_.row.fields.data());
   }
   int32_t KeyOfOld(int64_t old_key) const { return folded_.key_of_value[folded_.rows.size() + old_key]; }
-  Literal VersionOf(int32_t row) const { return LiteralAt(version_->type, *versions_, row); }
+  Literal VersionOf(int32_t row) const {
+    if (long_versions_ != nullptr && versions_->IsValid(row)) return long_versions_[row];
+    return LiteralAt(version_->type, *versions_, row);
+  }
 
   void ReadOldKeys() {
     if (version_ != nullptr) old_versions_ = changes_.OldValuesOf({.name = version_->name, .type = version_->type});
@@ -192,7 +197,11 @@ class Merger {
 
   void NoteStoredRows() {
     columns_ = rows_->columns();
-    if (version_ != nullptr) versions_ = columns_[IndexOf(version_->name)];
+    if (version_ != nullptr) {
+      versions_ = columns_[IndexOf(version_->name)];
+      if (version_->type.id == iceberg::TypeId::kLong || version_->type.is_timestamp())
+        long_versions_ = versions_->data()->GetValues<int64_t>(1);
+    }
     for (const std::string& column : folded_.origins | std::views::keys) {
       std::vector<int32_t>& picks = picks_[IndexOf(column)];
       picks.resize(rows_->num_rows());
@@ -219,6 +228,15 @@ class Merger {
     }
   }
 
+  // Keys are numbered in their own order, not that of the changes, so each change would else wait for memory.
+  void PrefetchStateOf(int32_t row) const {
+    const int32_t key = row < std::ssize(folded_.key_of_value) ? folded_.key_of_value[row] : kNone;
+    if (key == kNone) return;
+    __builtin_prefetch(&states_[key]);
+    if (!timelines_.empty()) __builtin_prefetch(&timelines_[key]);
+    if (!tombstones_.empty()) __builtin_prefetch(&tombstones_[key]);
+  }
+
   void ApplySteps() {
     int32_t first_row = 0;
     int64_t first_old_key = 0;
@@ -231,6 +249,7 @@ class Merger {
       for (const ChangeBatch::Step step : batch->steps) {
         const int32_t row = step.row == kNone ? kNone : first_row + step.row;
         const int32_t key = row == kNone ? kNone : folded_.key_of_value[row];
+        PrefetchStateOf(row + 16);
         // An old key that is also the new one has no number.
         const int32_t old_key = step.old_key == kNone ? kNone : KeyOfOld(first_old_key + step.old_key);
         if (const auto own = marks.find(step.row); own != marks.end())
@@ -445,6 +464,7 @@ class Merger {
   BatchPtr rows_;
   arrow::ArrayVector columns_;
   ArrayPtr versions_;
+  const int64_t* long_versions_ = nullptr;  // The values of `versions_`, if they are of 64-bit integers.
   ArrayPtr times_;
   std::vector<int> compared_columns_;
   std::vector<std::pair<int32_t, int32_t>> past_rows_;  // The key and the row of each stored version that has ended.
