@@ -191,3 +191,33 @@ def test_the_bound_needs_a_unit_and_optimizing(meltrun):
     assert "unit" in meltrun.fail("table", "set", TABLE, "deleted-rows.retention-time=30", status=None)
     both = ["deleted-rows.retention-time=30d", "self-optimizing.enabled=false"]
     assert "optimized and cleaned" in meltrun.fail("table", "set", TABLE, *both, status=None)
+
+
+@pytest.mark.parametrize(
+    "where", ["id = 1", "email = 'josé@zebra'", "lower(email) = 'josé@zebra'", "email LIKE 'jos%'", "more.n::int = 7"]
+)
+def test_rejects_go_by_their_rows_and_not_by_their_spelling(meltrun, where):
+    good = [{"id": 1, "email": "josé@zebra", "n": 1, "more": {"n": 7}}, {"id": 2, "email": "b", "n": 1}]
+    bad = [good[0] | {"n": "x", "id": 9 if "email" in where else 1}, {"id": 6, "n": "x", "ref": {"id": 1}}]
+    meltrun.ingest(good + bad, "--key=id", "--on-error=reject", "--schema=more variant")
+    (position,) = erase(meltrun, "--dry-run", where=f"--where={where}")["reject_positions"]
+    assert position.endswith("line 3")
+    assert erase(meltrun, where=f"--where={where}")["rejects"] == 1
+    assert (traces(meltrun, SECRET), len(meltrun.json("rejects", "list", TABLE))) == ([], 1)
+
+
+def test_rejects_of_csv_go_by_a_short_key(meltrun):
+    (meltrun.folder / "a.csv").write_text(f"id,name,n\n1,{SECRET},5\n2,b,5\n1,{SECRET},x\n11,c,x\n")
+    meltrun.run("ingest", "a.csv", "--table", TABLE, "--key=id", "--on-error=reject")
+    assert erase(meltrun, where="--where=id = 1")["rejects"] == 1
+    assert traces(meltrun, SECRET) == []
+
+
+@pytest.mark.parametrize("rows", ["erased", "deleted"])
+def test_the_key_is_not_masked_while_that_would_bring_rows_back(meltrun, rows):
+    options = ["--key=email", "--version-column=n"]
+    meltrun.ingest([create(**person(0, 5)), create(**person(1))], *options)
+    erase(meltrun) if rows == "erased" else meltrun.ingest([delete(**person(0, 5))], *options)
+    again = ["ingest", meltrun.write([create(**person(0))]), "--table", TABLE, *options]
+    assert f"its {rows} rows come back" in meltrun.fail(*again, "--mask=email=hash", "--mask-key=k", status=2)
+    assert meltrun.rows() == others(2)

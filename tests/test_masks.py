@@ -144,3 +144,20 @@ def test_a_marked_column_that_is_renamed_stops_the_pipeline(meltrun, rule):
     meltrun.ingest([], rule.format("ssn"), rule.format("tax_id"))
     assert len(meltrun.rows()) == 2
     assert traces(meltrun, SECRET) == []
+
+
+@pytest.mark.parametrize(
+    ("option", "remembered"), [("--drop=c*", "ingest.dropped-columns"), ("--version-column=v", "ingest.version-column")]
+)
+def test_a_run_that_forgets_an_option_is_refused(meltrun, option, remembered):
+    meltrun.ingest([{"id": 1, "v": 5, "card": "4111"}], "--key=id", option)
+    later = ["ingest", meltrun.write([{"id": 1, "v": 1, "card": "4222"}]), "--table", TABLE]
+    assert f"meltrun table unset {TABLE} {remembered}" in meltrun.fail(*later, status=2)
+    meltrun.run("table", "unset", TABLE, remembered)
+    meltrun.run(*later)
+    assert meltrun.rows() == [{"id": 1, "v": 1, "card": "4222"}]
+
+
+def test_two_masks_for_one_column_are_refused(meltrun):
+    command = ["ingest", meltrun.write([{"a": 1}]), "--table", TABLE, "--mask=a=null", "--mask=a=redact"]
+    assert "contradicts" in meltrun.fail(*command, status=2)

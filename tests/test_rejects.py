@@ -156,3 +156,12 @@ def test_killed_replays_end_as_if_nothing_had_been_rejected(meltrun, seed):
     assert outcome(meltrun, AS_TEXT)[2] == 0
     expected = unordered({"id": row["id"], "n": str(row["n"])} for row in replay(events))
     assert unordered(meltrun.rows()) == unordered(duckdb_rows(meltrun)) == expected
+
+
+def test_a_new_rule_takes_the_values_out_of_stored_rejects(meltrun):
+    meltrun.ingest([{"n": 1, "email": "zebra"}, {"n": "zebra", "email": "zebra"}], REJECT)
+    meltrun.ingest([], REJECT, "--drop=email")
+    (listed,) = rejects(meltrun, "list")
+    assert (listed["value"], "zebra" in listed["reason"]) == (None, False)
+    assert outcome(meltrun, AS_TEXT) == (1, 0, 0)
+    assert meltrun.rows() == [{"n": "1"}, {"n": "zebra"}]

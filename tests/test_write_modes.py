@@ -166,6 +166,13 @@ def test_a_delete_without_a_true_version_removes_the_row_for_good(meltrun, made_
     assert meltrun.numbers() == [3]
 
 
+@pytest.mark.parametrize("options", [[], ["--commit-rows=1"]])
+def test_a_delete_of_a_first_version_may_overtake_its_insert(meltrun, options):
+    events = [at(2, "d", id=1, v=1, n=0), at(1, "c", id=1, v=1, n=0), at(1, "c", id=2, v=1, n=2)]
+    meltrun.ingest(events, *VERSIONED, *options)
+    assert meltrun.numbers() == [2]
+
+
 def test_a_table_that_is_made_anew_has_no_old_tombstones(meltrun):
     meltrun.ingest([at(1, "c", id=1, v=5), at(2, "d", id=1, v=5)], *VERSIONED)
     meltrun.run("table", "drop", TABLE)

@@ -39,9 +39,9 @@ std::string Describe(const ingest::Driver& driver) {
   const ingest::Report& report = driver.report();
   if (report.commits > 0 && report.records > 0)
     return fmt::format("{} in {}", Counted(report.records, "record"), Counted(report.commits, "commit"));
-  if (!driver.snapshots().empty() && report.records == 0) return "no new records";
-  return report.records == 0 ? "no records, so the table was not created"
-                             : Counted(report.records, "record") + " and no rows, so the table was not created";
+  const bool has_table = !driver.snapshots().empty();
+  if (report.records == 0) return has_table ? "no new records" : "no records, so the table was not created";
+  return Counted(report.records, "record") + (has_table ? " and no new rows" : " and no rows, so the table was not created");
 }
 
 Json CountsOf(const ingest::Report& report) {

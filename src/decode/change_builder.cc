@@ -139,7 +139,10 @@ void ChangeBuilder::NoteOldVersion() {
   const int32_t old_row = std::exchange(old_row_, kNone);
   old_versions_.resize(key_builder_->length(), kNone);
   if (step_.old_key == kNone || has_row()) return;
-  if (!has_doubtful_version_ || origins_.facts().has_whole_old_row) old_versions_[step_.old_key] = old_row;
+  old_versions_[step_.old_key] = old_row;
+  if (!has_doubtful_version_ || origins_.facts().has_whole_old_row) return;
+  are_least_versions_.resize(old_versions_.size());
+  are_least_versions_[step_.old_key] = true;
 }
 
 // Whether the tombstone only follows a delete event. It has neither that event's version nor its source table, and so
@@ -319,6 +322,12 @@ Decoded ChangeBuilder::Finish(size_t records) {
   for (auto i = static_cast<int>(layout_.key.size()); upserts() && i < changes.old_keys->num_columns(); ++i)
     changes.old_keys = WithColumn(*changes.old_keys, layout_.key_schema->field(i),
                                   TakeRowsOrNull(*changes.old_keys->column(i), old_versions_));
+  if (!are_least_versions_.empty()) {
+    are_least_versions_.resize(changes.old_keys->num_rows());
+    arrow::BooleanBuilder flags;
+    Check(flags.AppendValues(are_least_versions_));
+    changes.old_keys = WithColumn(*changes.old_keys, arrow::field(table::kLeastVersionColumn, arrow::boolean()), Unwrap(flags.Finish()));
+  }
   origins_.AddColumnsTo(changes);
   return std::move(decoded_);
 }

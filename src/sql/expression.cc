@@ -48,11 +48,11 @@ Error NotDeterministic() {
                       "For the time at which a row arrives, use --metadata-columns _ingested_at.");
 }
 
-// Whether the expression reads the clock in a way that DuckDB does not mark as such.
-bool ReadsClock(const duckdb::ParsedExpression& expression) {
+// Whether the expression reads the clock or a setting in a way that DuckDB does not mark as such.
+bool ReadsEnvironment(const duckdb::ParsedExpression& expression) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"current_date", "current_time", "current_timestamp", "localtime",
-                                       "localtimestamp", "current_localtime", "current_localtimestamp", "today"});
+                                       "localtimestamp", "current_localtime", "current_localtimestamp", "current_setting", "today"});
   if (expression.GetExpressionClass() == duckdb::ExpressionClass::FUNCTION) {
     const auto& call = expression.Cast<duckdb::FunctionExpression>();
     return std::ranges::contains(kNames, call.function_name) ||
@@ -74,7 +74,7 @@ ParsedPtr ParseExpression(const std::string& text) {
 // Calls `visit` for each reference to a column. `parameters` are the names that enclosing lambdas have bound.
 void VisitColumns(ParsedPtr& expression, std::vector<std::string> parameters, const VisitColumn& visit) {
   using duckdb::ExpressionClass;
-  if (ReadsClock(*expression)) throw NotDeterministic();
+  if (ReadsEnvironment(*expression)) throw NotDeterministic();
   if (expression->GetExpressionClass() == ExpressionClass::COLUMN_REF) {
     const auto& names = expression->Cast<duckdb::ColumnRefExpression>().column_names;
     if (FindNamed(parameters, names[0]) == parameters.end()) visit(expression, absl::StrJoin(names, "."));
@@ -137,7 +137,7 @@ class Expression::Program {
     Prepare(bound_);
     executor_.AddExpression(*bound_);
     feed_.emplace(context(), types);
-    exporter_.emplace(context(), duckdb::vector{bound_->return_type}, duckdb::vector<std::string>{"result"});
+    exporter_.emplace(context(), duckdb::vector<duckdb::LogicalType>{bound_->return_type}, duckdb::vector<std::string>{"result"});
   }
 
   iceberg::Type type() const {
@@ -158,7 +158,7 @@ class Expression::Program {
   }
 
  private:
-  duckdb::ClientContext& context() { return *connection_.context; }
+  duckdb::ClientContext& context() const { return *connection_.context; }
 
   // DuckDB takes a null of no type for an integer.
   bool is_typed_null() const {

@@ -37,6 +37,11 @@ PrivacyRules::PrivacyRules(std::vector<Rule> rules, std::string hash_key)
       hash_key_(std::move(hash_key)),
       has_matched_(std::make_shared<std::vector<std::atomic<bool>>>(rules_.size())) {
   std::ranges::stable_partition(rules_, [](const Rule& rule) { return rule.action == Action::kDrop; });
+  for (const Rule& rule : rules_) {
+    const Rule& first = *std::ranges::find(rules_, rule.pattern, &Rule::pattern);
+    if (first.action != rule.action && first.action != Action::kDrop)
+      throw Error::Usage(fmt::format("{} contradicts {}", rule.ToString(), first.ToString()), "Leave out one of the two.");
+  }
   if (hash_key_.empty() && std::ranges::contains(rules_, Action::kHash, &Rule::action)) {
     throw Error::Usage(
         "a hash needs a secret key, or anyone could test a guess against it",

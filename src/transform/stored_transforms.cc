@@ -7,6 +7,8 @@
 #include "table/write/key_columns.h"
 #include "table/write/retype.h"
 #include "transform/mask.h"
+#include "table/write/erased_rows.h"
+#include "table/write/tombstones.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -14,6 +16,9 @@ namespace {
 constexpr const char* kModeProperty = "meltrun.write-mode";
 constexpr const char* kMasksProperty = "meltrun.masks";
 constexpr const char* kDerivedProperty = "meltrun.derived-columns";
+// These two are the user's to remove.
+constexpr const char* kDroppedProperty = "ingest.dropped-columns";
+constexpr const char* kVersionProperty = "ingest.version-column";
 constexpr std::array<std::string_view, 4> kModeNames = {"upsert", "soft-delete", "history", "append"};
 
 Json PropertyOrEmpty(const Properties& properties, const char* name) {
@@ -36,9 +41,50 @@ void StoreMasks(const TransformOptions& options, const iceberg::Type& row, Prope
     if (action == PrivacyRules::Action::kHash) stored.key_fingerprint = options.privacy.key_fingerprint();
   }
   std::set<std::string> rules(std::from_range, stored.matched_rules);
-  rules.insert_range(options.privacy.Matched());
+  std::set<std::string> dropped(std::from_range, SplitList(TextProperty(properties, kDroppedProperty)));
+  for (const std::string& rule : options.privacy.Matched()) {
+    rules.insert(rule);
+    if (std::string_view pattern = rule; absl::ConsumePrefix(&pattern, "--drop ")) dropped.emplace(pattern);
+  }
+  if (!dropped.empty()) properties[kDroppedProperty] = fmt::to_string(fmt::join(dropped, ","));
   properties[kMasksProperty] =
       JsonText({{"version", 1}, {"columns", stored.masks}, {"key", stored.key_fingerprint}, {"rules", rules}});
+}
+
+// Throws if `options` lack a --drop or a --version-column that the table has been written with.
+void RequireKeptOptions(const table::Table& table, const TransformOptions& options) {
+  const auto lacks = [&](const char* option, const std::string& value, const char* property) {
+    const std::string name = table.name().ToString();
+    return Error(fmt::format("{} is written with {} {}, and this route lacks that", name, option, value),
+                 {Remedy::SetOption("go on", option, value),
+                  Remedy::Advice(fmt::format("To do without it, run: meltrun table unset {} {}", name, property))},
+                 ErrorKind::kUsage);
+  };
+  for (const std::string& pattern : SplitList(table.metadata().Property(kDroppedProperty))) {
+    if (options.privacy.ActionFor(pattern) == PrivacyRules::Action::kKeep) throw lacks("--drop", pattern, kDroppedProperty);
+  }
+  const std::string version = table.metadata().Property(kVersionProperty);
+  if (!version.empty() && !absl::EqualsIgnoreCase(version, options.merge.version_column))
+    throw lacks("--version-column", version, kVersionProperty);
+}
+
+// Erasures and tombstones know rows by hashes of their stored values, which a new rule would change.
+void RequireRowsStayKnown(const table::Table& table, const TransformOptions& options) {
+  const iceberg::Type identifying = table::ErasedRows::IdentifyingColumns(table.metadata());
+  for (const std::string& column : ColumnsWithNewRules(table.metadata(), options).ChildNames()) {
+    if (identifying.Child(column) == nullptr) continue;
+    const auto refuse = [&](const char* rows, std::string remedy) {
+      return Error::Usage(fmt::format("a new rule for column {} of {} would let its {} rows come back", column,
+                                      table.name().ToString(), rows),
+                          std::move(remedy));
+    };
+    if (!table.metadata().Property(table::kErasedProperty).empty())
+      throw refuse("erased", "Ingest into a new table, and erase them from that.");
+    if (const table::Tombstones deleted(table); deleted.table().exists()) {
+      throw refuse("deleted", fmt::format("Once no late change of them can come, run: meltrun table drop {} --purge",
+                                          deleted.table().name().ToString()));
+    }
+  }
 }
 
 }  // namespace
@@ -55,6 +101,7 @@ void StoredTransforms::Store(const TransformOptions& options, const iceberg::Typ
   if (options.merge.keeps_old_rows())
     properties[kModeProperty] = kModeNames.at(static_cast<size_t>(options.merge.mode));
   if (!options.privacy.empty()) StoreMasks(options, row, properties);
+  if (!options.merge.version_column.empty()) properties[kVersionProperty] = options.merge.version_column;
   std::vector<std::string> derived = row.ChildNames();
   std::erase_if(derived, [&](const std::string& name) { return !options.Derives(name); });
   if (!derived.empty()) {
@@ -91,6 +138,8 @@ void RequireSameTransforms(const table::Table& table, const TransformOptions& op
           "Give the key that it was written with. To change the key, ingest into a new table.");
     }
   }
+  RequireKeptOptions(table, options);
+  RequireRowsStayKnown(table, options);
 }
 
 iceberg::Type ColumnsWithNewRules(const iceberg::TableMetadata& table, const TransformOptions& options) {

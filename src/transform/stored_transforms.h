@@ -18,7 +18,8 @@ struct StoredTransforms {
   static void Store(const TransformOptions& options, const iceberg::Type& row, Properties& properties);
 };
 
-// Throws if the table has been written in a mode, with a mask or with a mask key that `options` lack.
+// Throws if the table has been written with a mode, a rule, a mask key or a version column that `options` lack, or if it
+// cannot take one of their rules.
 void RequireSameTransforms(const table::Table& table, const TransformOptions& options);
 
 // The table's columns for which `options` have a rule that their stored values have not had.

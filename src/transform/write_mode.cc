@@ -107,9 +107,9 @@ int64_t WriteModeColumns::Apply(table::ChangeBatch& changes) {
                          "Name the key with --key.");
     }
   }
-  for (const std::string& name : rule_.metadata_columns) {
-    const int index = changes.old_keys->schema()->GetFieldIndex(name);
-    if (rule_.keeps_every_change() && index >= 0) kept.push_back(index);
+  for (const auto& [index, name] : std::views::enumerate(changes.old_keys->schema()->field_names())) {
+    if (name == table::kLeastVersionColumn || (rule_.keeps_every_change() && std::ranges::contains(rule_.metadata_columns, name)))
+      kept.push_back(static_cast<int>(index));
   }
   const BatchPtr old_keys = std::exchange(changes.old_keys, Unwrap(changes.old_keys->SelectColumns(kept)));
   if (!rule_.keeps_old_rows()) return 0;

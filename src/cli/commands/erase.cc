@@ -1,8 +1,7 @@
-#include <re2/re2.h>
-
 #include "base/text.h"
 #include "cli/live_options.h"
 #include "cli/optimizing.h"
+#include "cli/reject_search.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
 #include "decode/columns.h"
@@ -25,7 +24,7 @@ using optimize::RowCondition;
 RowCondition ConditionOn(const iceberg::Type& row, const std::string& text) {
   RowCondition condition{.columns = iceberg::Type::Struct({})};
   for (const std::string& name : ingest::WhereFilter::ColumnsIn(text)) {
-    const iceberg::Field& column = row.fields[PathNamed(row, name).indexes[0]];
+    const iceberg::Field& column = row.fields[ingest::RowSchema{row}.FindTyped(name).value().indexes[0]];
     if (condition.columns.Child(column.id) == nullptr) condition.columns.fields.push_back(column);
   }
   if (condition.columns.fields.empty())
@@ -41,51 +40,20 @@ RowCondition ConditionOn(const iceberg::Type& row, const std::string& text) {
   return condition;
 }
 
-// A pattern for a value in the text of a record. A number or a short text must follow its column's name, as in JSON.
-std::string PatternFor(const iceberg::Field& column, const iceberg::Literal& value) {
-  constexpr size_t kDistinctiveBytes = 6;
-  const std::string text = ToText(column.type, value);
-  const bool is_text = column.type.id == iceberg::TypeId::kString || column.type.id == iceberg::TypeId::kUuid;
-  const std::string name = is_text && text.size() >= kDistinctiveBytes
-                               ? R"((?:^|\W))"
-                               : RE2::QuoteMeta(column.name) + R"(\\?"\s*:\s*(?:\\?")?)";
-  return name + RE2::QuoteMeta(text) + R"((?:$|[^\w.]|\.(?:$|\W)))";
-}
-
-// A rejected record cannot be taken apart. It is erased if it has all of an erased key's values, or a value that the
-// condition asks for by itself.
-RowCondition MentionsOf(const table::Table& rejects, const optimize::FoundRows& found,
-                        const iceberg::Predicate& predicate, const iceberg::Type& row) {
-  const auto wanted = std::make_shared<std::vector<std::deque<RE2>>>();
-  for (const BatchPtr& keys : found.values) {
-    for (int64_t key = 0; key < keys->num_rows(); ++key) {
-      std::deque<RE2>& patterns = wanted->emplace_back();
-      for (int i = 0; const iceberg::Field& column : found.columns.fields) {
-        const iceberg::Literal value = LiteralAt(column.type, *keys->column(i++), key);
-        if (!iceberg::IsNull(value) && column.name != "_source_table")
-          patterns.emplace_back(PatternFor(column, value), RE2::Latin1);
-      }
-      if (patterns.empty()) wanted->pop_back();
-    }
-  }
-  for (const iceberg::Predicate& test :
-       predicate.op == iceberg::Predicate::Op::kOr ? predicate.operands : std::vector{predicate}) {
-    for (const iceberg::Literal& value :
-         test.op == iceberg::Predicate::Op::kIn ? test.values : std::vector<iceberg::Literal>())
-      wanted->emplace_back().emplace_back(PatternFor(*PathOf(row, test.field_id).field, value), RE2::Latin1);
-  }
-  const auto mentions = [wanted](std::string_view text) {
-    return std::ranges::any_of(*wanted, [&](const std::deque<RE2>& patterns) {
-      return std::ranges::all_of(patterns, [&](const RE2& pattern) { return RE2::PartialMatch(text, pattern); });
-    });
-  };
-  return {.columns = table::KeyNamed(rejects.metadata(), {"reason", "key", "value"}),
-          .test = [mentions](const arrow::RecordBatch& rows, std::span<uint8_t> matches) {
+// Adds the positions of the rejects that match to `positions`.
+RowCondition RejectsOf(const table::Table& rejects, const optimize::FoundRows& found, const RowCondition& condition,
+                       std::set<std::string>& positions) {
+  return {.columns = table::KeyNamed(rejects.metadata(), {"position", "reason", "key", "value"}),
+          .test = [search = std::make_shared<RejectSearch>(found, condition), lock = std::make_shared<std::mutex>(),
+                   &positions](const arrow::RecordBatch& rows, std::span<uint8_t> matches) {
+            const std::scoped_lock locked(*lock);
             for (int64_t i = 0; i < rows.num_rows(); ++i) {
-              const auto mentions_it = [&](const ArrayPtr& column) {
-                return column->IsValid(i) && mentions(BytesAt(*column, i));
+              const auto has_it = [&](const char* name) {
+                const ArrayPtr column = rows.GetColumnByName(name);
+                return column->IsValid(i) && search->Matches(BytesAt(*column, i));
               };
-              if (std::ranges::none_of(rows.columns(), mentions_it)) matches[i] = 0;
+              if (std::ranges::none_of(std::array{"reason", "key", "value"}, has_it)) matches[i] = 0;
+              if (matches[i] != 0) positions.emplace(BytesAt(*rows.GetColumnByName("position"), i));
             }
           }};
 }
@@ -150,11 +118,12 @@ void RunErase(Session& session, const Arguments& arguments) {
 
   // The side tables come first, since after a crash the keys are known only while the table still has them.
   int64_t rejects = 0;
+  std::set<std::string> reject_positions;
   bool has_found = false;
   const auto erase_beside = [&](const optimize::FoundRows& found) {
     has_found = true;
     rejects += EraseBeside(table, ingest::kRejectsSuffix, "rejected_at", dry_run,
-                           [&](const table::Table& side) { return MentionsOf(side, found, condition.predicate, row); });
+                           [&](const table::Table& side) { return RejectsOf(side, found, condition, reject_positions); });
     EraseBeside(table, table::kTombstonesSuffix, "stored_at", dry_run,
                 [&](const table::Table& side) { return TombstonesOf(side, found); });
   };
@@ -165,7 +134,11 @@ void RunErase(Session& session, const Arguments& arguments) {
   PrintNotice(
       "erase cannot reach the source, other tables, backups, a bucket's old versions, logs, or the cache folders of "
       "other machines");
-  if (!session.wants_json()) return Print(DescribeErasure(table, report, rejects, dry_run));
+  if (!session.wants_json()) {
+    Print(DescribeErasure(table, report, rejects, dry_run));
+    if (dry_run && rejects > 0) Print(fmt::format("    {}\n", fmt::join(reject_positions, "\n    ")));
+    return;
+  }
   PrintJson({{"table", table.name().ToString()},
              {"dry_run", dry_run},
              {"rows", report.live_rows},
@@ -175,6 +148,7 @@ void RunErase(Session& session, const Arguments& arguments) {
              {"snapshots_expired", report.snapshots_expired},
              {"refs_expired", report.refs_expired},
              {"rejects", rejects},
+             {"reject_positions", reject_positions},
              {"bytes_read", ProcessUsage()[Counter::kBytesRead]}});
 }
 

@@ -31,6 +31,19 @@ std::unique_ptr<Rejects> Rejects::Open(DestinationSet& destinations, Destination
 Rejects::Rejects(Destination& destination, const RecordRoute& route)
     : route_(route), destination_(destination), rows_(MakeBatchBuilder(ToArrow(RejectRow()))) {
   destination_.SetSchema(TransformChain({}, {RejectRow()}), nullptr);
+  if (!route.transforms.privacy.empty()) RemoveStoredValues();
+}
+
+void Rejects::RemoveStoredValues() {
+  ScanRejects(destination_.table(), R"("key" IS NOT NULL OR "value" IS NOT NULL)", [&](const BatchPtr& rows) {
+    for (int64_t row = 0; row < rows->num_rows(); ++row) {
+      const Reject whole = Reject::At(*rows, row);
+      const std::string reason = WithoutValues(whole.reason);
+      Reject{.id = whole.id, .reason = reason, .place = whole.place, .timestamp_ms = whole.timestamp_ms}.AppendTo(*rows_);
+    }
+    destination_.Add({.rows = rows->Slice(0, 0), .old_keys = rows});
+    Flush();
+  });
 }
 
 int64_t Rejects::ReachIn(const Block& block) const {

@@ -27,6 +27,9 @@ class Rejects {
   void Flush();
 
  private:
+  // Leaves only the places of the rejects from before the route had a rule.
+  void RemoveStoredValues();
+
   const RecordRoute& route_;
   Destination& destination_;
   std::unique_ptr<arrow::ArrayBuilder> rows_;

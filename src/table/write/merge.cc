@@ -104,7 +104,10 @@ class Merger {
   }
 
   void ReadOldKeys() {
-    if (version_ != nullptr) old_versions_ = changes_.OldValuesOf({.name = version_->name, .type = version_->type});
+    if (version_ != nullptr) {
+      old_versions_ = changes_.OldValuesOf({.name = version_->name, .type = version_->type});
+      are_least_versions_ = changes_.OldValuesOf({.name = kLeastVersionColumn, .type = {iceberg::TypeId::kBoolean}});
+    }
     if (rule_.keeps_old_rows()) old_times_ = changes_.OldValuesOf(*context_.row.Child(rule_.time_column()));
   }
 
@@ -334,7 +337,8 @@ class Merger {
     bool is_latest_delete = false;
     if (version_ != nullptr) {
       Literal version = new_row == kNone ? LiteralAt(version_->type, *old_versions_, old_key) : VersionOf(new_row);
-      if (iceberg::IsNull(version) && state.is_live()) version = VersionOf(state.row);
+      const bool is_doubtful = iceberg::IsNull(version) || As<arrow::BooleanArray>(*are_least_versions_)[old_key] == true;
+      if (is_doubtful && state.is_live() && IsLowerVersion(version, VersionOf(state.row))) version = VersionOf(state.row);
       is_latest_delete = IsLowerVersion(tombstones_[key].version, version);
       if (is_latest_delete) tombstones_[key] = {version, time};
       state.has_new_tombstone |= is_latest_delete;
@@ -457,7 +461,8 @@ class Merger {
   const iceberg::Field* const version_ =
       rule_.version_column.empty() ? nullptr : context_.row.Child(rule_.version_column);
   const FoldedChanges folded_;
-  ArrayPtr old_versions_;  // Of the old keys, as are the times.
+  ArrayPtr old_versions_;  // Of the old keys, as are the next two.
+  ArrayPtr are_least_versions_;
   ArrayPtr old_times_;
 
   Batches parts_;  // What `rows_` is made of.
