@@ -168,7 +168,7 @@ def test_an_update_that_leaves_the_filter_deletes_its_row(meltrun, options):
     [
         (["--where", "contry = 'DE'"], "country"),
         (["--select", "n,contry"], "country"),
-        (["--where", "n >"], "expected a constant"),
+        (["--where", "n >"], "syntax error"),
         (["--sample", "rate=2"], "from 0 to 1"),
         (["--sample", "rat=1"], "rate"),
         (["--tiles", "time=n", "--tiles", "every=1m"], "timestamptz millis"),

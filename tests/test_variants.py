@@ -12,7 +12,7 @@ import pytest
 from changes import create, update
 from harness import TABLE
 from servers import new_name
-from tails import add, follow, synced
+from tails import add, follow, snapshots, synced
 
 VARIANT = "--schema=v variant"
 PLACEHOLDER = "__debezium_unavailable_value"
@@ -93,6 +93,17 @@ def test_sql_reads_into_them(meltrun):
     assert meltrun.sql(query) == [{"tag": "t4321", "age": 4321, "users": [{"age": 4321}], "tags": ["a", "t4321"]}]
     assert meltrun.sql(f"SELECT id FROM {TABLE} WHERE v IS NULL") == meltrun.rows("--columns=id", "--where=v is null")
     assert meltrun.sql(f"SELECT count(v) AS n FROM {TABLE}") == [{"n": 5000}]
+
+
+def test_changes_of_variants(meltrun):
+    meltrun.ingest([{"id": n, "v": {"a": [n]}} for n in range(3)], "--key=id", VARIANT)
+    (first,) = snapshots(meltrun)
+    meltrun.ingest([{"id": 1, "v": {"a": [1]}}, {"id": 2, "v": {"a": "2"}}])
+    meltrun.run("optimize", TABLE, "--mode=full")
+    assert meltrun.sql(f"SELECT v, _change_type FROM changes('{TABLE}', {first}) ORDER BY 2") == [
+        {"v": {"a": "2"}, "_change_type": "update_after"},
+        {"v": {"a": [2]}, "_change_type": "update_before"},
+    ]
 
 
 def test_variants_within_other_types(meltrun):

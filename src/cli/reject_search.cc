@@ -83,7 +83,8 @@ bool RejectSearch::HasErasedRow(const Json& record, int depth) const {
   if (record.is_string()) return has_it(Json::parse(record.get<std::string>(), nullptr, /*allow_exceptions=*/false));
   if (!record.is_object()) return false;
   return keys_.contains(ValuesIn(record, key_)) || MeetsCondition(record) ||
-         std::ranges::any_of(kWrappers, [&](const char* name) { return record.contains(name) && has_it(record[name]); });
+         std::ranges::any_of(kWrappers,
+                             [&](const char* name) { return record.contains(name) && has_it(record[name]); });
 }
 
 bool RejectSearch::MeetsCondition(const Json& row) const {

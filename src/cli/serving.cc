@@ -41,7 +41,8 @@ std::string Describe(const ingest::Driver& driver) {
     return fmt::format("{} in {}", Counted(report.records, "record"), Counted(report.commits, "commit"));
   const bool has_table = !driver.snapshots().empty();
   if (report.records == 0) return has_table ? "no new records" : "no records, so the table was not created";
-  return Counted(report.records, "record") + (has_table ? " and no new rows" : " and no rows, so the table was not created");
+  return Counted(report.records, "record") +
+         (has_table ? " and no new rows" : " and no rows, so the table was not created");
 }
 
 Json CountsOf(const ingest::Report& report) {

@@ -326,7 +326,8 @@ Decoded ChangeBuilder::Finish(size_t records) {
     are_least_versions_.resize(changes.old_keys->num_rows());
     arrow::BooleanBuilder flags;
     Check(flags.AppendValues(are_least_versions_));
-    changes.old_keys = WithColumn(*changes.old_keys, arrow::field(table::kLeastVersionColumn, arrow::boolean()), Unwrap(flags.Finish()));
+    changes.old_keys = WithColumn(*changes.old_keys, arrow::field(table::kLeastVersionColumn, arrow::boolean()),
+                                  Unwrap(flags.Finish()));
   }
   origins_.AddColumnsTo(changes);
   return std::move(decoded_);

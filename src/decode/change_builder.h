@@ -107,7 +107,7 @@ class ChangeBuilder {
   ValueDecoder keys_;
   arrow::StringBuilder operations_;
   ChangeOrigins origins_{layout_, block_};
-  std::vector<int32_t> old_versions_;  // For each old key, the one that has its version, or kNone.
+  std::vector<int32_t> old_versions_;     // For each old key, the one that has its version, or kNone.
   std::vector<bool> are_least_versions_;  // See table::kLeastVersionColumn. It may be shorter than the old keys.
   int64_t key_nulls_ = 0;
   bool has_shard_key_ = std::ranges::contains(layout_.key, kShardColumn);

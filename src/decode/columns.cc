@@ -131,10 +131,10 @@ void Columns::CopyColumnFrom(const Columns& other, std::string_view name) {
   }
 }
 
-Columns Columns::Of(const iceberg::TableMetadata& table, bool inputs_only,
+Columns Columns::Of(const iceberg::TableMetadata& table, Type row,
                     const std::function<bool(const std::string&)>& is_derived) {
   Columns columns;
-  if (!inputs_only) columns.row = table.schema().row;
+  columns.row = std::move(row);
   if (!table.properties.contains(kTraitsProperty)) return columns;
   const Json stored = VersionedProperty(table.properties, kTraitsProperty);
   At(fmt::format("the table property {}", kTraitsProperty), [&] {

@@ -56,9 +56,9 @@ struct Columns {
   std::map<std::string, ColumnTraits> traits_by_path;  // ChildPath makes the keys.
 
   // Loads a table's columns. A table property keeps their traits, so that every run reads values in the same way, and
-  // also the input columns that a route reads but does not store. With `inputs_only`, only the latter are loaded. An
-  // input takes the place of the table's column of its name if that `is_derived`.
-  static Columns Of(const iceberg::TableMetadata& table, bool inputs_only,
+  // also the input columns that a route reads but does not store. `row` has the stored columns to start from. An
+  // input takes the place of the one of its name if that `is_derived`.
+  static Columns Of(const iceberg::TableMetadata& table, iceberg::Type row,
                     const std::function<bool(const std::string&)>& is_derived);
   // Writes the property that Of reads. `unstored` names the input columns. Only traits that differ from `loaded` are
   // written, since another process may have stored newer ones meanwhile.

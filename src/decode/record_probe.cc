@@ -290,7 +290,7 @@ RecordProbe ProbeRecord(const Layout& layout, const Block& block, uint32_t recor
       probe.schema = Columns::Described(block.rows ? iceberg::FromArrow(*block.rows->schema()) : RawRow());
     if (probe.schema && block.table)
       probe.schema->traits_by_path =
-          Columns::Of(*block.table, /*inputs_only=*/false, /*is_derived=*/[](const std::string&) {
+          Columns::Of(*block.table, block.table->schema().row, /*is_derived=*/[](const std::string&) {
             return false;
           }).traits_by_path;
   } else {

@@ -45,7 +45,19 @@ int64_t SnapshotNamedBy(const iceberg::TableMetadata& table, const duckdb::Value
   return SnapshotAsOf(table, FloorDivide(time.GetValueUnsafe<int64_t>(), kMillisecond / kMicrosecond));
 }
 
-// EXCEPT takes out the rows that a rewrite has only moved. A row is updated if the other side has its key.
+// The query for `own` EXCEPT ALL `other`, which both have a row as `r` and its number as `i`. DuckDB's own operator
+// returns the values that it groups by, and so would make 0.0 of -0.0.
+std::string ExceptAll(const char* own, const char* other) {
+  return fmt::format(
+      "SELECT r.* FROM {0} SEMI JOIN ("
+      "SELECT a.i FROM (SELECT i, r, row_number() OVER (PARTITION BY r) AS n FROM {0}) a "
+      "ANTI JOIN (SELECT r, row_number() OVER (PARTITION BY r) AS n FROM {1}) b "
+      "ON a.r IS NOT DISTINCT FROM b.r AND a.n = b.n) USING (i)",
+      own, other);
+}
+
+// Rows that a rewrite has only moved are on both sides, and are taken out. A row is updated if the other side has its
+// key.
 std::string ChangesQuery(const table::Table& table, int64_t from, int64_t to) {
   const iceberg::TableMetadata& metadata = table.metadata();
   const Snapshot* last = metadata.FindSnapshot(to);
@@ -59,8 +71,10 @@ std::string ChangesQuery(const table::Table& table, int64_t from, int64_t to) {
   }
   if (same_key.empty()) same_key.emplace_back("false");
   const auto rows_only_in = [&](int64_t snapshot, int64_t without) {
-    return fmt::format("FROM {}.{}.{} AT (VERSION => {{'of': {}, 'without': {}, 'schema': {}}})", kLakeCatalogName,
-                       SqlName(table.name().space), SqlName(table.name().table), snapshot, without, schema.id);
+    return fmt::format(
+        "SELECT row_number() OVER () AS i, struct_pack(*COLUMNS(*)) AS r "
+        "FROM {}.{}.{} AT (VERSION => {{'of': {}, 'without': {}, 'schema': {}}})",
+        kLakeCatalogName, SqlName(table.name().space), SqlName(table.name().table), snapshot, without, schema.id);
   };
   const auto typed = [&](const char* own, const char* other, const char* if_paired, const char* if_alone) {
     return fmt::format(
@@ -70,11 +84,9 @@ std::string ChangesQuery(const table::Table& table, int64_t from, int64_t to) {
   };
   return fmt::format(
       "WITH earlier AS MATERIALIZED ({}), later AS MATERIALIZED ({}), "
-      "removed AS MATERIALIZED (FROM earlier EXCEPT ALL FROM later), added AS MATERIALIZED (FROM later EXCEPT ALL FROM "
-      "earlier) "
-      "{} UNION ALL {}",
-      rows_only_in(from, to), rows_only_in(to, from), typed("removed", "added", "update_before", "delete"),
-      typed("added", "removed", "update_after", "insert"));
+      "removed AS MATERIALIZED ({}), added AS MATERIALIZED ({}) {} UNION ALL {}",
+      rows_only_in(from, to), rows_only_in(to, from), ExceptAll("earlier", "later"), ExceptAll("later", "earlier"),
+      typed("removed", "added", "update_before", "delete"), typed("added", "removed", "update_after", "insert"));
 }
 
 duckdb::unique_ptr<duckdb::TableRef> BindChanges(duckdb::ClientContext& context,

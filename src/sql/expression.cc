@@ -50,9 +50,9 @@ Error NotDeterministic() {
 
 // Whether the expression reads the clock or a setting in a way that DuckDB does not mark as such.
 bool ReadsEnvironment(const duckdb::ParsedExpression& expression) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"current_date", "current_time", "current_timestamp", "localtime",
-                                       "localtimestamp", "current_localtime", "current_localtimestamp", "current_setting", "today"});
+  constexpr auto kNames = std::to_array<std::string_view>({"current_date", "current_time", "current_timestamp",
+                                                           "localtime", "localtimestamp", "current_localtime",
+                                                           "current_localtimestamp", "current_setting", "today"});
   if (expression.GetExpressionClass() == duckdb::ExpressionClass::FUNCTION) {
     const auto& call = expression.Cast<duckdb::FunctionExpression>();
     return std::ranges::contains(kNames, call.function_name) ||
@@ -137,7 +137,8 @@ class Expression::Program {
     Prepare(bound_);
     executor_.AddExpression(*bound_);
     feed_.emplace(context(), types);
-    exporter_.emplace(context(), duckdb::vector<duckdb::LogicalType>{bound_->return_type}, duckdb::vector<std::string>{"result"});
+    exporter_.emplace(context(), duckdb::vector<duckdb::LogicalType>{bound_->return_type},
+                      duckdb::vector<std::string>{"result"});
   }
 
   iceberg::Type type() const {

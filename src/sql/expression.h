@@ -12,7 +12,8 @@ namespace meltrun::sql {
 class Expression {
  public:
   // Finds a column by its name, which has dots for members of structs. It returns nothing for a column that is to be
-  // read as a null of any type, and throws if there is no such column. For a member of a variant it returns the variant.
+  // read as a null of any type, and throws if there is no such column. For a member of a variant it returns the
+  // variant.
   using FindColumn = std::function<std::optional<iceberg::FieldPath>(const std::string& name)>;
 
   // The names of the columns that `text` reads. Throws a usage error unless it is one expression.

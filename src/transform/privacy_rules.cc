@@ -40,7 +40,8 @@ PrivacyRules::PrivacyRules(std::vector<Rule> rules, std::string hash_key)
   for (const Rule& rule : rules_) {
     const Rule& first = *std::ranges::find(rules_, rule.pattern, &Rule::pattern);
     if (first.action != rule.action && first.action != Action::kDrop)
-      throw Error::Usage(fmt::format("{} contradicts {}", rule.ToString(), first.ToString()), "Leave out one of the two.");
+      throw Error::Usage(fmt::format("{} contradicts {}", rule.ToString(), first.ToString()),
+                         "Leave out one of the two.");
   }
   if (hash_key_.empty() && std::ranges::contains(rules_, Action::kHash, &Rule::action)) {
     throw Error::Usage(

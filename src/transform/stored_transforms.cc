@@ -1,14 +1,15 @@
 #include "transform/stored_transforms.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
 
 #include "base/json.h"
 #include "base/text.h"
+#include "table/write/erased_rows.h"
 #include "table/write/key_columns.h"
 #include "table/write/retype.h"
-#include "transform/mask.h"
-#include "table/write/erased_rows.h"
 #include "table/write/tombstones.h"
+#include "transform/mask.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -32,8 +33,11 @@ iceberg::Type WithoutOwnColumns(iceberg::Type row, const TransformOptions& optio
   return row;
 }
 
-void StoreMasks(const TransformOptions& options, const iceberg::Type& row, Properties& properties) {
+// `former` has the columns of `row` that a new rule is applied to, as they were.
+void StoreMasks(const TransformOptions& options, const iceberg::Type& row, Properties& properties,
+                const iceberg::Type& former = {}) {
   StoredTransforms stored = StoredTransforms::In(properties);
+  for (const iceberg::Field& column : former.fields) stored.former_types.emplace(column.name, ToJson(column.type));
   for (const std::string& column : WithoutOwnColumns(row, options).ChildNames()) {
     const PrivacyRules::Action action = options.privacy.ActionFor(column);
     if (action == PrivacyRules::Action::kKeep || action == PrivacyRules::Action::kDrop) continue;
@@ -47,8 +51,11 @@ void StoreMasks(const TransformOptions& options, const iceberg::Type& row, Prope
     if (std::string_view pattern = rule; absl::ConsumePrefix(&pattern, "--drop ")) dropped.emplace(pattern);
   }
   if (!dropped.empty()) properties[kDroppedProperty] = fmt::to_string(fmt::join(dropped, ","));
-  properties[kMasksProperty] =
-      JsonText({{"version", 1}, {"columns", stored.masks}, {"key", stored.key_fingerprint}, {"rules", rules}});
+  properties[kMasksProperty] = JsonText({{"version", 1},
+                                         {"columns", stored.masks},
+                                         {"key", stored.key_fingerprint},
+                                         {"rules", rules},
+                                         {"former-types", stored.former_types}});
 }
 
 // Throws if `options` lack a --drop or a --version-column that the table has been written with.
@@ -61,7 +68,8 @@ void RequireKeptOptions(const table::Table& table, const TransformOptions& optio
                  ErrorKind::kUsage);
   };
   for (const std::string& pattern : SplitList(table.metadata().Property(kDroppedProperty))) {
-    if (options.privacy.ActionFor(pattern) == PrivacyRules::Action::kKeep) throw lacks("--drop", pattern, kDroppedProperty);
+    if (options.privacy.ActionFor(pattern) == PrivacyRules::Action::kKeep)
+      throw lacks("--drop", pattern, kDroppedProperty);
   }
   const std::string version = table.metadata().Property(kVersionProperty);
   if (!version.empty() && !absl::EqualsIgnoreCase(version, options.merge.version_column))
@@ -93,8 +101,11 @@ StoredTransforms StoredTransforms::In(const Properties& properties) {
   const Json masks = PropertyOrEmpty(properties, kMasksProperty);
   return {static_cast<table::MergeRule::Mode>(
               WordProperty(properties, kModeProperty, {"upsert", "soft-delete", "history", "append"})),
-          PropertiesIn(masks, "columns"), masks.value("key", ""), masks.value("rules", std::vector<std::string>()),
-          PropertyOrEmpty(properties, kDerivedProperty).value("columns", std::vector<std::string>())};
+          PropertiesIn(masks, "columns"),
+          masks.value("key", ""),
+          masks.value("rules", std::vector<std::string>()),
+          PropertyOrEmpty(properties, kDerivedProperty).value("columns", std::vector<std::string>()),
+          masks.value("former-types", Json::object())};
 }
 
 void StoredTransforms::Store(const TransformOptions& options, const iceberg::Type& row, Properties& properties) {
@@ -160,9 +171,10 @@ std::optional<std::string> ApplyNewRules(table::Table& table, const TransformOpt
     affected = {ColumnsWithNewRules(table.metadata(), options), table::KeyColumns(table.metadata())};
     RowSchema masked = affected;
     const auto mask = std::make_shared<MaskColumns>(options.privacy, masked);
-    table::ColumnEdit edit{
-        affected.row.ChildNames(), masked.row, nullptr,
-        [&options, row = masked.row](Properties& properties) { StoreMasks(options, row, properties); }};
+    table::ColumnEdit edit{affected.row.ChildNames(), masked.row, nullptr,
+                           [&options, row = masked.row, former = affected.row](Properties& properties) {
+                             StoreMasks(options, row, properties, former);
+                           }};
     std::erase_if(edit.dropped, [&](const std::string& name) { return masked.row.Child(name) != nullptr; });
     // A dropped column is left in the batch, since the rewrite finds the others by their places.
     edit.edit = [mask](const BatchPtr& rows) {

@@ -12,14 +12,15 @@ struct StoredTransforms {
   std::string key_fingerprint;               // Of the key of the hashes.
   std::vector<std::string> matched_rules;    // See PrivacyRules::Matched.
   std::vector<std::string> derived_columns;  // See TransformOptions::Derives.
+  Json former_types;                         // By name, those of the columns that a rule was added for later.
 
   static StoredTransforms In(const Properties& properties);
   // Adds what `options` do to a table whose rows are of type `row`.
   static void Store(const TransformOptions& options, const iceberg::Type& row, Properties& properties);
 };
 
-// Throws if the table has been written with a mode, a rule, a mask key or a version column that `options` lack, or if it
-// cannot take one of their rules.
+// Throws if the table has been written with a mode, a rule, a mask key or a version column that `options` lack, or if
+// it cannot take one of their rules.
 void RequireSameTransforms(const table::Table& table, const TransformOptions& options);
 
 // The table's columns for which `options` have a rule that their stored values have not had.

@@ -108,7 +108,8 @@ int64_t WriteModeColumns::Apply(table::ChangeBatch& changes) {
     }
   }
   for (const auto& [index, name] : std::views::enumerate(changes.old_keys->schema()->field_names())) {
-    if (name == table::kLeastVersionColumn || (rule_.keeps_every_change() && std::ranges::contains(rule_.metadata_columns, name)))
+    if (name == table::kLeastVersionColumn ||
+        (rule_.keeps_every_change() && std::ranges::contains(rule_.metadata_columns, name)))
       kept.push_back(static_cast<int>(index));
   }
   const BatchPtr old_keys = std::exchange(changes.old_keys, Unwrap(changes.old_keys->SelectColumns(kept)));

@@ -122,8 +122,9 @@ void RunErase(Session& session, const Arguments& arguments) {
   bool has_found = false;
   const auto erase_beside = [&](const optimize::FoundRows& found) {
     has_found = true;
-    rejects += EraseBeside(table, ingest::kRejectsSuffix, "rejected_at", dry_run,
-                           [&](const table::Table& side) { return RejectsOf(side, found, condition, reject_positions); });
+    rejects += EraseBeside(table, ingest::kRejectsSuffix, "rejected_at", dry_run, [&](const table::Table& side) {
+      return RejectsOf(side, found, condition, reject_positions);
+    });
     EraseBeside(table, table::kTombstonesSuffix, "stored_at", dry_run,
                 [&](const table::Table& side) { return TombstonesOf(side, found); });
   };

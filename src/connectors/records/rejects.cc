@@ -39,7 +39,8 @@ void Rejects::RemoveStoredValues() {
     for (int64_t row = 0; row < rows->num_rows(); ++row) {
       const Reject whole = Reject::At(*rows, row);
       const std::string reason = WithoutValues(whole.reason);
-      Reject{.id = whole.id, .reason = reason, .place = whole.place, .timestamp_ms = whole.timestamp_ms}.AppendTo(*rows_);
+      Reject{.id = whole.id, .reason = reason, .place = whole.place, .timestamp_ms = whole.timestamp_ms}.AppendTo(
+          *rows_);
     }
     destination_.Add({.rows = rows->Slice(0, 0), .old_keys = rows});
     Flush();

@@ -11,6 +11,7 @@
 #include "connectors/records/column_claims.h"
 #include "pipeline/state.h"
 #include "pipeline/stored_route.h"
+#include "transform/stored_transforms.h"
 
 namespace meltrun::ingest {
 namespace {
@@ -38,7 +39,13 @@ LayoutResolver::Target TargetOf(const table::Table& table, const Columns& column
 Columns SourceColumnsOf(const table::Table& table, const TransformOptions& transforms) {
   if (!table.exists()) return {};
   const auto is_derived = [&](const std::string& name) { return transforms.Derives(name); };
-  Columns columns = Columns::Of(table.metadata(), /*inputs_only=*/transforms.tiles.has_value(), is_derived);
+  iceberg::Type row = transforms.tiles ? iceberg::Type::Struct({}) : table.metadata().schema().row;
+  const Json former_types = StoredTransforms::In(table.metadata().properties).former_types;
+  for (iceberg::Field& field : row.fields) {
+    if (is_derived(field.name) && former_types.contains(field.name))
+      field.type = iceberg::TypeFromJson(former_types[field.name]);
+  }
+  Columns columns = Columns::Of(table.metadata(), std::move(row), is_derived);
   const std::vector<std::string> inputs = TopLevelNames(transforms.InputColumns());
   std::erase_if(columns.row.fields, [&](const iceberg::Field& field) {
     return transforms.IsOwn(field.name) || (transforms.Computes(field.name) && !ContainsName(inputs, field.name));

@@ -101,7 +101,7 @@ class Cleaning : public testing::Test, public test::Warehouse {
  public:
   CleaningReport Clean(Cleaner::Options options = {}) {
     table::Table table = Load();
-    return cleaner_.Clean(table, CleaningPolicy::Of(table.metadata().properties), options);
+    return cleaner_.Clean(table, CleaningPolicy::Of(table.metadata().properties), std::move(options));
   }
   // The clock is set back for the tests, and the files' times are not.
   CleaningReport CleanOrphans() {

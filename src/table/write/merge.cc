@@ -337,8 +337,10 @@ class Merger {
     bool is_latest_delete = false;
     if (version_ != nullptr) {
       Literal version = new_row == kNone ? LiteralAt(version_->type, *old_versions_, old_key) : VersionOf(new_row);
-      const bool is_doubtful = iceberg::IsNull(version) || As<arrow::BooleanArray>(*are_least_versions_)[old_key] == true;
-      if (is_doubtful && state.is_live() && IsLowerVersion(version, VersionOf(state.row))) version = VersionOf(state.row);
+      const bool is_doubtful =
+          iceberg::IsNull(version) || As<arrow::BooleanArray>(*are_least_versions_)[old_key] == true;
+      if (is_doubtful && state.is_live() && IsLowerVersion(version, VersionOf(state.row)))
+        version = VersionOf(state.row);
       is_latest_delete = IsLowerVersion(tombstones_[key].version, version);
       if (is_latest_delete) tombstones_[key] = {version, time};
       state.has_new_tombstone |= is_latest_delete;

@@ -10,8 +10,8 @@ inline constexpr const char* kValidFromColumn = "_valid_from";
 inline constexpr const char* kValidToColumn = "_valid_to";
 // When changes are appended, this column holds each one's operation, as Debezium writes it.
 inline constexpr const char* kOperationColumn = "_op";
-// A boolean column of old keys, which is never stored. It is true where the version may be a made-up 0 or 1, so that the
-// true one is at least that.
+// A boolean column of old keys, which is never stored. It is true where the version may be a made-up 0 or 1, so that
+// the true one is at least that.
 inline constexpr const char* kLeastVersionColumn = "_is_least_version";
 
 // How changes are applied to a table with a key. By default the last change of a key wins, and a deleted row is gone.
