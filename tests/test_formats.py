@@ -135,6 +135,13 @@ def test_unsupported_columns_are_refused_only_when_selected(meltrun, kind):
     assert f"odd is of type {kind}" in meltrun.fail("sql", f"SELECT id FROM {TABLE} WHERE odd IS NULL")
 
 
+def test_a_null_struct_has_no_default_of_a_member(meltrun):
+    meltrun.ingest([{"id": 1, "s": {"a": 1}}, {"id": 2, "s": None}])
+    member = {"id": 9, "name": "b", "required": False, "type": "string", "initial-default": "x"}
+    edit_metadata(meltrun, lambda metadata: metadata["schemas"][0]["fields"][1]["type"]["fields"].append(member))
+    assert meltrun.sql(f"SELECT s.b FROM {TABLE} ORDER BY id") == [{"b": "x"}, {"b": None}]
+
+
 @pytest.mark.parametrize("block_bytes", [1, 16_000])
 def test_a_manifest_list_that_lost_its_last_blocks_is_noticed(meltrun, block_bytes):
     meltrun.ingest(EVENTS, *UPSERT[:4], "--commit-rows=8", "--deletes=equality")

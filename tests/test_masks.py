@@ -152,8 +152,8 @@ def test_a_marked_column_that_is_renamed_stops_the_pipeline(meltrun, rule):
 def test_a_run_that_forgets_an_option_is_refused(meltrun, option, remembered):
     meltrun.ingest([{"id": 1, "v": 5, "card": "4111"}], "--key=id", option)
     later = ["ingest", meltrun.write([{"id": 1, "v": 1, "card": "4222"}]), "--table", TABLE]
-    assert f"meltrun table unset {TABLE} {remembered}" in meltrun.fail(*later, status=2)
-    meltrun.run("table", "unset", TABLE, remembered)
+    assert f"meltrun table set {TABLE} --unset {remembered}" in meltrun.fail(*later, status=2)
+    meltrun.run("table", "set", TABLE, "--unset", remembered)
     meltrun.run(*later)
     assert meltrun.rows() == [{"id": 1, "v": 1, "card": "4222"}]
 

@@ -163,5 +163,5 @@ def test_a_new_rule_takes_the_values_out_of_stored_rejects(meltrun):
     meltrun.ingest([], REJECT, "--drop=email")
     (listed,) = rejects(meltrun, "list")
     assert (listed["value"], "zebra" in listed["reason"]) == (None, False)
-    assert outcome(meltrun, AS_TEXT) == (1, 0, 0)
+    assert outcome(meltrun, AS_TEXT, "--drop=email") == (1, 0, 0)
     assert meltrun.rows() == [{"n": "1"}, {"n": "zebra"}]

@@ -45,15 +45,14 @@ int64_t SnapshotNamedBy(const iceberg::TableMetadata& table, const duckdb::Value
   return SnapshotAsOf(table, FloorDivide(time.GetValueUnsafe<int64_t>(), kMillisecond / kMicrosecond));
 }
 
-// The query for `own` EXCEPT ALL `other`, which both have a row as `r` and its number as `i`. DuckDB's own operator
-// returns the values that it groups by, and so would make 0.0 of -0.0.
+// The query for `own` EXCEPT ALL `other`, which both have each row as the struct `r`. DuckDB's own operator returns the
+// values that it groups by, and so would make 0.0 of -0.0.
 std::string ExceptAll(const char* own, const char* other) {
-  return fmt::format(
-      "SELECT r.* FROM {0} SEMI JOIN ("
-      "SELECT a.i FROM (SELECT i, r, row_number() OVER (PARTITION BY r) AS n FROM {0}) a "
-      "ANTI JOIN (SELECT r, row_number() OVER (PARTITION BY r) AS n FROM {1}) b "
-      "ON a.r IS NOT DISTINCT FROM b.r AND a.n = b.n) USING (i)",
-      own, other);
+  const auto numbered = [](const char* rows) {
+    return fmt::format("SELECT *, row_number() OVER (PARTITION BY bytes) AS repeat "
+                       "FROM (SELECT r, create_sort_key(r, 'ASC NULLS LAST') AS bytes FROM {})", rows);
+  };
+  return fmt::format("SELECT r.* FROM ({}) ANTI JOIN ({}) USING (bytes, repeat)", numbered(own), numbered(other));
 }
 
 // Rows that a rewrite has only moved are on both sides, and are taken out. A row is updated if the other side has its
@@ -72,7 +71,7 @@ std::string ChangesQuery(const table::Table& table, int64_t from, int64_t to) {
   if (same_key.empty()) same_key.emplace_back("false");
   const auto rows_only_in = [&](int64_t snapshot, int64_t without) {
     return fmt::format(
-        "SELECT row_number() OVER () AS i, struct_pack(*COLUMNS(*)) AS r "
+        "SELECT struct_pack(*COLUMNS(*)) AS r "
         "FROM {}.{}.{} AT (VERSION => {{'of': {}, 'without': {}, 'schema': {}}})",
         kLakeCatalogName, SqlName(table.name().space), SqlName(table.name().table), snapshot, without, schema.id);
   };

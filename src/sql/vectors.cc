@@ -41,6 +41,21 @@ duckdb::SelectionVector Entries(duckdb::Vector& indexes, const sel_t* kept, idx_
   return entries;
 }
 
+// DuckDB misreads a slice of a struct within a struct, and would show the strings that a null struct has as members. So
+// the result starts at 0, and a null struct's members are null too.
+ArrayPtr FitForImport(ArrayPtr array) {
+  if (array->num_fields() == 0) return array;
+  if (array->offset() != 0) array = Unwrap(arrow::Concatenate({array}));
+  const std::shared_ptr<arrow::ArrayData> data = array->data()->Copy();
+  const bool has_null_structs = array->type_id() == arrow::Type::STRUCT && array->null_count() > 0;
+  for (int i = 0; i < array->num_fields(); ++i) {
+    std::shared_ptr<arrow::ArrayData>& child = data->child_data[i];
+    if (child->type->id() == arrow::Type::NA) continue;
+    child = FitForImport(has_null_structs ? Unwrap(As<arrow::StructArray>(*array).GetFlattenedField(i)) : arrow::MakeArray(child))->data();
+  }
+  return arrow::MakeArray(data);
+}
+
 duckdb::ArrowTableSchema Import(duckdb::ClientContext& context, const arrow::Schema& schema) {
   duckdb::ArrowSchemaWrapper exported;
   Check(arrow::ExportSchema(schema, &exported.arrow_schema));
@@ -78,9 +93,7 @@ void VectorFeed::Export(const arrow::RecordBatch& batch) {
   arrow::ArrayVector columns = batch.columns();
   arrow::FieldVector fields = batch.schema()->fields();
   for (size_t i = 0; i < columns.size(); ++i) {
-    // DuckDB misreads a slice of a struct within a struct. A copy starts at 0.
-    if (columns[i]->offset() != 0 && columns[i]->num_fields() > 0)
-      columns[i] = Unwrap(arrow::Concatenate({columns[i]}));
+    columns[i] = FitForImport(columns[i]);
     const std::shared_ptr<arrow::ArrayData> source = columns[i]->data()->dictionary;
     if (source != dictionaries_[i].source)
       dictionaries_[i] = {source, source ? ReusableDictionary(arrow::StringArray(source)) : nullptr};

@@ -64,7 +64,7 @@ void RequireKeptOptions(const table::Table& table, const TransformOptions& optio
     const std::string name = table.name().ToString();
     return Error(fmt::format("{} is written with {} {}, and this route lacks that", name, option, value),
                  {Remedy::SetOption("go on", option, value),
-                  Remedy::Advice(fmt::format("To do without it, run: meltrun table unset {} {}", name, property))},
+                  Remedy::Advice(fmt::format("To do without it, run: meltrun table set {} --unset {}", name, property))},
                  ErrorKind::kUsage);
   };
   for (const std::string& pattern : SplitList(table.metadata().Property(kDroppedProperty))) {
@@ -88,9 +88,10 @@ void RequireRowsStayKnown(const table::Table& table, const TransformOptions& opt
     };
     if (!table.metadata().Property(table::kErasedProperty).empty())
       throw refuse("erased", "Ingest into a new table, and erase them from that.");
-    if (const table::Tombstones deleted(table); deleted.table().exists()) {
+    const catalog::TableName tombstones{table.name().space, table.name().table + table::kTombstonesSuffix};
+    if (table.environment().catalog.Load(tombstones, std::nullopt)) {
       throw refuse("deleted", fmt::format("Once no late change of them can come, run: meltrun table drop {} --purge",
-                                          deleted.table().name().ToString()));
+                                          tombstones.ToString()));
     }
   }
 }
