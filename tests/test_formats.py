@@ -135,11 +135,10 @@ def test_unsupported_columns_are_refused_only_when_selected(meltrun, kind):
     assert f"odd is of type {kind}" in meltrun.fail("sql", f"SELECT id FROM {TABLE} WHERE odd IS NULL")
 
 
-def test_a_null_struct_has_no_default_of_a_member(meltrun):
-    meltrun.ingest([{"id": 1, "s": {"a": 1}}, {"id": 2, "s": None}])
-    member = {"id": 9, "name": "b", "required": False, "type": "string", "initial-default": "x"}
-    edit_metadata(meltrun, lambda metadata: metadata["schemas"][0]["fields"][1]["type"]["fields"].append(member))
-    assert meltrun.sql(f"SELECT s.b FROM {TABLE} ORDER BY id") == [{"b": "x"}, {"b": None}]
+def test_the_members_of_a_null_struct_are_null_in_sql(meltrun):
+    rows = [{"id": 1, "s": {"a": "0a", "b": "0a"}}, {"id": 2, "s": None}, {"id": 3, "s": {"a": None, "b": None}}]
+    meltrun.ingest(rows, "--schema=s struct<a: string, b: fixed[1]>", "--property=write.format.default=avro")
+    assert meltrun.sql(f"SELECT count(s.a) AS a, count(s.b) AS b FROM {TABLE}") == [{"a": 1, "b": 1}]
 
 
 @pytest.mark.parametrize("block_bytes", [1, 16_000])

@@ -140,7 +140,9 @@ void ChangeBuilder::NoteOldVersion() {
   old_versions_.resize(key_builder_->length(), kNone);
   if (step_.old_key == kNone || has_row()) return;
   old_versions_[step_.old_key] = old_row;
-  if (!has_doubtful_version_ || origins_.facts().has_whole_old_row) return;
+  // A null version in any old row shows that old rows are not whole, which saves looking at this one.
+  const bool has_had_null = key_builder_->child(key_builder_->num_children() - 1)->null_count() > 0;
+  if (!has_doubtful_version_ || (!has_had_null && origins_.facts().has_whole_old_row)) return;
   are_least_versions_.resize(old_versions_.size());
   are_least_versions_[step_.old_key] = true;
 }

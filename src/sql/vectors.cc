@@ -41,7 +41,7 @@ duckdb::SelectionVector Entries(duckdb::Vector& indexes, const sel_t* kept, idx_
   return entries;
 }
 
-// DuckDB misreads a slice of a struct within a struct, and would show the strings that a null struct has as members. So
+// DuckDB misreads a slice of a struct within a struct, and may show the values that a null struct has as members. So
 // the result starts at 0, and a null struct's members are null too.
 ArrayPtr FitForImport(ArrayPtr array) {
   if (array->num_fields() == 0) return array;
