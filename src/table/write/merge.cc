@@ -381,9 +381,11 @@ class Merger {
         outcome.removed.push_back({value});
       }
     }
-    // In the order of their arrival, as in a table without a rule.
-    SortByKey(std::span(outcome.written),
-              [](const Timeline::Period& one) { return Key{0, static_cast<uint64_t>(one.row)}; });
+    // In the order of their arrival, as in a table without a rule. Current rows come first, so that later commits find
+    // them in fewer pages.
+    SortByKey(std::span(outcome.written), [ended = rows_->num_rows()](const Timeline::Period& one) {
+      return Key{0, static_cast<uint64_t>(one.row + (one.to == Timeline::kOpen ? 0 : ended))};
+    });
     return outcome;
   }
 
