@@ -49,8 +49,10 @@ int64_t SnapshotNamedBy(const iceberg::TableMetadata& table, const duckdb::Value
 // values that it groups by, and so would make 0.0 of -0.0.
 std::string ExceptAll(const char* own, const char* other) {
   const auto numbered = [](const char* rows) {
-    return fmt::format("SELECT *, row_number() OVER (PARTITION BY bytes) AS repeat "
-                       "FROM (SELECT r, create_sort_key(r, 'ASC NULLS LAST') AS bytes FROM {})", rows);
+    return fmt::format(
+        "SELECT *, row_number() OVER (PARTITION BY bytes) AS repeat "
+        "FROM (SELECT r, create_sort_key(r, 'ASC NULLS LAST') AS bytes FROM {})",
+        rows);
   };
   return fmt::format("SELECT r.* FROM ({}) ANTI JOIN ({}) USING (bytes, repeat)", numbered(own), numbered(other));
 }

@@ -136,9 +136,9 @@ class Expression::Program {
     if (!bound_->IsConsistent()) throw NotDeterministic();
     Prepare(bound_);
     executor_.AddExpression(*bound_);
-    feed_.emplace(context(), types);
-    exporter_.emplace(context(), duckdb::vector<duckdb::LogicalType>{bound_->return_type},
-                      duckdb::vector<std::string>{"result"});
+    feed_ = std::make_unique<VectorFeed>(context(), types);
+    exporter_ = std::make_unique<ChunkExporter>(context(), duckdb::vector<duckdb::LogicalType>{bound_->return_type},
+                                                duckdb::vector<std::string>{"result"});
   }
 
   iceberg::Type type() const {
@@ -183,8 +183,8 @@ class Expression::Program {
   duckdb::Connection connection_{ExpressionDatabase()};
   BoundPtr bound_;
   duckdb::ExpressionExecutor executor_{context()};
-  std::optional<VectorFeed> feed_;
-  std::optional<ChunkExporter> exporter_;
+  std::unique_ptr<VectorFeed> feed_;
+  std::unique_ptr<ChunkExporter> exporter_;
 };
 
 std::vector<std::string> Expression::ColumnsIn(const std::string& text) {

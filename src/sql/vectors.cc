@@ -51,7 +51,9 @@ ArrayPtr FitForImport(ArrayPtr array) {
   for (int i = 0; i < array->num_fields(); ++i) {
     std::shared_ptr<arrow::ArrayData>& child = data->child_data[i];
     if (child->type->id() == arrow::Type::NA) continue;
-    child = FitForImport(has_null_structs ? Unwrap(As<arrow::StructArray>(*array).GetFlattenedField(i)) : arrow::MakeArray(child))->data();
+    child = FitForImport(has_null_structs ? Unwrap(As<arrow::StructArray>(*array).GetFlattenedField(i))
+                                          : arrow::MakeArray(child))
+                ->data();
   }
   return arrow::MakeArray(data);
 }

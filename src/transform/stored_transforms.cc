@@ -62,10 +62,11 @@ void StoreMasks(const TransformOptions& options, const iceberg::Type& row, Prope
 void RequireKeptOptions(const table::Table& table, const TransformOptions& options) {
   const auto lacks = [&](const char* option, const std::string& value, const char* property) {
     const std::string name = table.name().ToString();
-    return Error(fmt::format("{} is written with {} {}, and this route lacks that", name, option, value),
-                 {Remedy::SetOption("go on", option, value),
-                  Remedy::Advice(fmt::format("To do without it, run: meltrun table set {} --unset {}", name, property))},
-                 ErrorKind::kUsage);
+    return Error(
+        fmt::format("{} is written with {} {}, and this route lacks that", name, option, value),
+        {Remedy::SetOption("go on", option, value),
+         Remedy::Advice(fmt::format("To do without it, run: meltrun table set {} --unset {}", name, property))},
+        ErrorKind::kUsage);
   };
   for (const std::string& pattern : SplitList(table.metadata().Property(kDroppedProperty))) {
     if (options.privacy.ActionFor(pattern) == PrivacyRules::Action::kKeep)

@@ -50,7 +50,13 @@ export interface Pipeline {
   lag: number | null;
   lag_error?: string;
   partitions: { topic: string; partition: number; offset: number | null; end: number; lag: number }[];
-  slot: { name: string; state: string | null; lag_bytes: number | null; retained_bytes: number | null; warning: string | null } | null;
+  slot: {
+    name: string;
+    state: string | null;
+    lag_bytes: number | null;
+    retained_bytes: number | null;
+    warning: string | null;
+  } | null;
   freshness_seconds: number | null;
   freshness_target_seconds?: number;
   sample_rate: number | null;

@@ -23,8 +23,11 @@ using optimize::RowCondition;
 
 RowCondition ConditionOn(const iceberg::Type& row, const std::string& text) {
   RowCondition condition{.columns = iceberg::Type::Struct({})};
+  const ingest::RowSchema schema{row};
   for (const std::string& name : ingest::WhereFilter::ColumnsIn(text)) {
-    const iceberg::Field& column = row.fields[ingest::RowSchema{row}.FindTyped(name).value().indexes[0]];
+    const std::optional<iceberg::FieldPath> path = schema.FindTyped(name);
+    if (!path) continue;
+    const iceberg::Field& column = row.fields[path->indexes[0]];
     if (condition.columns.Child(column.id) == nullptr) condition.columns.fields.push_back(column);
   }
   if (condition.columns.fields.empty())
