@@ -9,6 +9,8 @@ endif()
 # The libraries were built by GCC and without sanitizers, so names and layouts must stay as they have them.
 set(CMAKE_CXX_FLAGS_INIT "--no-default-config --gcc-install-dir=${gcc} -fclang-abi-compat=17 -DNDEBUG -DNDEBUG_SANITIZER")
 string(APPEND CMAKE_CXX_FLAGS_INIT " -w -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS")
+# With C++23's constexpr unique_ptr, Clang rejects a DuckDB header that GCC accepts.
+string(APPEND CMAKE_CXX_FLAGS_INIT " -D_GLIBCXX23_CONSTEXPR=")
 if(sanitizers)
   string(APPEND CMAKE_CXX_FLAGS_INIT " -fsanitize=${sanitizers} -fno-sanitize-recover=all")
 endif()
