@@ -22,7 +22,7 @@ class ChangeOrigins {
   }
   // Gives the time of the change, where a reader has come across it. That saves reading the record again.
   void SetEventTime(int64_t time_ms) { event_time_ms_ = time_ms; }
-  // Those of the present record.
+  // What the present record says about its change.
   const EventFacts& facts();
   std::optional<int64_t> time_us();
 

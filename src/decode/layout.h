@@ -69,7 +69,7 @@ struct Layout {
   bool is_partial = false;                  // Whether a column that a record lacks keeps its stored value.
   std::vector<std::string> key;             // The columns to upsert by. If empty, rows are appended.
   bool is_keyed = false;                    // Whether the table or --key has a key, even before `key` is set.
-  std::vector<std::string> key_inputs;      // Those of `key` that the table's key is only computed from.
+  std::vector<std::string> key_inputs;      // The columns of `key` that the table's key is only computed from.
   std::vector<std::string> version_inputs;  // The columns that a row's version is, or is computed from.
   std::vector<std::string> metadata_columns;  // See TransformOptions::FeedMetadataColumns.
   bool has_source_table_key = false;          // Whether kSourceTableColumn is part of the table's key.

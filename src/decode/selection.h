@@ -18,7 +18,7 @@ class ColumnSelection {
   bool Consults(std::string_view name) const;
   // Whether changes are filtered or ordered by it, so that none may leave it unchanged.
   bool NeedsValueOf(std::string_view name) const;
-  // Whether it is decoded: it is stored, consulted, part of the key, or required.
+  // Whether a column is decoded: it is stored, consulted, part of the key, or required.
   bool Reads(std::string_view name) const;
   // Whether --drop or --mask applies to it.
   bool Protects(std::string_view name) const { return privacy_.ActionFor(name) != PrivacyRules::Action::kKeep; }

@@ -12,7 +12,7 @@
 // binary column, with the two parts joined in that order. No bytes at all stand for a variant's own null.
 namespace meltrun::iceberg {
 
-// One decoded value.
+// One decoded variant.
 struct Variant {
   static constexpr int kDepthMax = 500;
 
@@ -34,7 +34,7 @@ struct VariantParts {
   std::string_view metadata;
   std::string_view value;
 };
-// These two throw if the bytes are damaged.
+// SplitVariant and DecodeVariant throw if the bytes are damaged.
 VariantParts SplitVariant(std::string_view joined);
 Variant DecodeVariant(VariantParts parts);
 

@@ -160,7 +160,7 @@ class TableCopy : public std::enable_shared_from_this<TableCopy> {
   mutable std::mutex mutex_;  // Guards all of the following.
   ChangeQueue queue_{*environment_.spill};
   std::unique_ptr<const iceberg::TableMetadata> layout_;  // What files are written for. It is set once, by Plan.
-  std::list<Range> ranges_;                               // Those that have not been read to their ends, in order.
+  std::list<Range> ranges_;                               // The ranges that are not read to their ends, in order.
   std::vector<Written> written_;
   std::optional<SourceSnapshot> only_snapshot_;  // If there is just one read.
   Offset ranges_end_ = 0;

@@ -7,7 +7,7 @@ namespace meltrun::optimize {
 // The files in a table's folders that it does not refer to, and that show something of erased rows.
 struct ErasedOrphans {
   std::vector<std::string> files;
-  std::vector<std::string> unreadable;  // It is not known what these hold.
+  std::vector<std::string> unreadable;  // Orphans whose contents could not be checked.
 };
 
 // A data file counts if it has a row among the table's ErasedRows. One from before `before_ms` also counts if it has a
