@@ -72,7 +72,7 @@ class LayoutResolver {
   void Merge(Layout& layout, Columns incoming, SchemaChanges policy) const;
 
   DecodeOptions options_;
-  Target target_;  // Its key and that of the options are replaced by the columns that they are made from.
+  Target target_;  // Here and in `options_`, a computed key is replaced by the columns that it is made from.
   std::vector<std::string> table_key_;
 };
 

@@ -8,7 +8,7 @@
 
 // Values of format 3's type `variant`, in the binary encoding that Parquet specifies.
 //
-// That encoding has two parts: `metadata`, a dictionary of member names, and `value`. In memory a variant column is one
+// A variant has two parts: `metadata`, a dictionary of member names, and `value`. In memory a variant column is one
 // binary column, with the two parts joined in that order. No bytes at all stand for a variant's own null.
 namespace meltrun::iceberg {
 
@@ -23,7 +23,6 @@ struct Variant {
   std::string name;            // Set if this is a member of an object.
 
   Type primitive_type() const { return {type, kDecimalPrecisionMax, scale}; }
-  bool operator==(const Variant&) const = default;
 };
 
 // Returns the joined parts. Equal values give equal bytes, whatever the order of their members. Throws if an object has

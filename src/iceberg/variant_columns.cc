@@ -140,8 +140,8 @@ NodeReader ReadOrdinary(const PlainColumn& column) {
     Variant variant = column.values->IsNull(row) ? Variant() : read(row, "").value_or(Variant());
     if (variant.type != kMap) return variant;
     variant.type = column.type.fields[0].type.id == kString ? kStruct : kList;
+    if (variant.type == kList) return variant;
     for (Variant& entry : variant.items) {
-      if (variant.type == kList) break;
       Variant member = std::move(entry.items[1]);
       member.name = std::get<std::string>(entry.items[0].value);
       entry = std::move(member);

@@ -6,8 +6,8 @@
 
 // The table function changes(TABLE, FROM[, TO]): the net inserts, updates and deletes between two snapshots.
 //
-// It stands for a query over two scans, of the rows that only FROM has and of those that only TO has. Each asks for its
-// rows with a struct as the version of its AT clause.
+// A call becomes a query over two scans, of the rows that only FROM has and of those that only TO has. Each asks for
+// its rows with a struct as the version of its AT clause.
 namespace meltrun::sql {
 
 void RegisterChangesFunction(duckdb::DatabaseInstance& database);

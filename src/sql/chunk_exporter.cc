@@ -78,10 +78,13 @@ BatchPtr ChunkExporter::Export(duckdb::DataChunk& chunk) {
   duckdb::DataChunk portable;
   portable.Initialize(context_, exported_types_);
   for (size_t i = 0; i < types_.size(); ++i) {
-    const bool has_variants = types_[i] != exported_types_[i];
-    duckdb::Vector variants(types_[i], has_variants ? chunk.size() : 0);
-    duckdb::VectorOperations::Cast(context_, chunk.data[i], has_variants ? variants : portable.data[i], chunk.size());
-    if (has_variants) ConvertVariants(variants, portable.data[i], chunk.size());
+    if (types_[i] == exported_types_[i]) {
+      duckdb::VectorOperations::Cast(context_, chunk.data[i], portable.data[i], chunk.size());
+      continue;
+    }
+    duckdb::Vector variants(types_[i], chunk.size());
+    duckdb::VectorOperations::Cast(context_, chunk.data[i], variants, chunk.size());
+    ConvertVariants(variants, portable.data[i], chunk.size());
   }
   portable.SetCardinality(chunk);
   ArrowArray exported;

@@ -63,10 +63,7 @@ RowCondition RejectsOf(const table::Table& rejects, const optimize::FoundRows& f
 
 RowCondition TombstonesOf(const table::Table& tombstones, const optimize::FoundRows& found) {
   return {.columns = table::KeyNamed(tombstones.metadata(), {"key"}),
-          .test = [&found](const arrow::RecordBatch& rows, std::span<uint8_t> matches) {
-            for (size_t i = 0; const table::Key& key : table::KeysOf(rows.columns()))
-              matches[i++] &= found.keys.contains(key) ? 1 : 0;
-          }};
+          .test = std::bind_front(&optimize::FoundRows::TestKeys, &found)};
 }
 
 // Erases from the table that accompanies `table` under its name with `suffix`, if there is one with that column.

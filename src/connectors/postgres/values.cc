@@ -141,6 +141,12 @@ std::optional<Int128> UnscaledNumeric(std::string_view bytes, int scale) {
   return sign == kNegative ? -value : value;
 }
 
+std::optional<std::string> VariantIn(std::string_view json) try {
+  return EncodeVariant(iceberg::ParseVariant(json));
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 }  // namespace
 
 Type NaturalType(const TableDefinition::Column& column) {
@@ -265,10 +271,7 @@ bool ValueWriter::PutText(const Type& type, arrow::ArrayBuilder& builder, std::s
       if (unscaled) AppendDecimal(builder, *unscaled);
       return unscaled.has_value();
     }
-    case kVariant: try { return Put<arrow::BinaryBuilder>(builder, EncodeVariant(iceberg::ParseVariant(text)));
-      } catch (const Error&) {
-        return false;
-      }
+    case kVariant: return Put<arrow::BinaryBuilder>(builder, VariantIn(text));
     case kList:
       if (text.starts_with('[')) text.remove_prefix(text.find('=') + 1);  // Bounds other than the usual ones.
       return PutArray(type, builder, text) && text.empty();

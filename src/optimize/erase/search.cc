@@ -18,10 +18,7 @@ constexpr size_t kErasedKeysMax = 1'000'000;
 
 // A condition that the rows with the found keys meet.
 RowCondition HasFoundKey(const FoundRows& found, const RowCondition& condition) {
-  return {found.Bounds(condition), found.columns, [&found](const arrow::RecordBatch& rows, std::span<uint8_t> matches) {
-            for (size_t row = 0; const Key& key : table::KeysOf(rows.columns()))
-              matches[row++] &= found.keys.contains(key) ? 1 : 0;
-          }};
+  return {found.Bounds(condition), found.columns, std::bind_front(&FoundRows::TestKeys, &found)};
 }
 
 class RowSearch {
@@ -153,6 +150,10 @@ Predicate FoundRows::Bounds(const RowCondition& condition) const {
   std::vector<Predicate> tests;
   for (int i = 0; i < all->num_columns(); ++i) tests.push_back(table::CoveringAll(columns.fields[i], *all->column(i)));
   return Predicate::Join(Predicate::Op::kAnd, std::move(tests));
+}
+
+void FoundRows::TestKeys(const arrow::RecordBatch& rows, std::span<uint8_t> matches) const {
+  for (size_t row = 0; const Key& key : table::KeysOf(rows.columns())) matches[row++] &= keys.contains(key) ? 1 : 0;
 }
 
 void ForMatchingRows(const table::Table& table, const std::vector<FileTask>& tasks, const RowCondition& condition,

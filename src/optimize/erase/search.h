@@ -46,6 +46,8 @@ struct FoundRows {
 
   // A condition that holds for all rows with the keys, and perhaps for others.
   iceberg::Predicate Bounds(const RowCondition& condition) const;
+  // A RowCondition::test that the rows with the keys pass. `rows` have the columns of a key, and no others.
+  void TestKeys(const arrow::RecordBatch& rows, std::span<uint8_t> matches) const;
 };
 
 // A key counts if its live row matches. A dead row that matches makes its key count only if that has no live row, and

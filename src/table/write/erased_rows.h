@@ -17,7 +17,7 @@ inline constexpr const char* kErasedProperty = "meltrun.erased";
 // Any thread may use it.
 class ErasedRows {
  public:
-  // Those of the table with this metadata. Throws if their table is gone.
+  // Loads the erased rows of `table`. Throws if the table that keeps their hashes is gone.
   ErasedRows(const Environment& environment, const iceberg::TableMetadata& table);
 
   // A struct of the columns by which the rows of `table` would be known if they were erased now.
@@ -27,7 +27,7 @@ class ErasedRows {
   static std::string Add(const Table& table, std::span<const Key> keys);
 
   bool empty() const { return groups_.empty(); }
-  // Whether it is up to date for that metadata.
+  // Whether the loaded rows are still those of `table`, which may have had another erasure.
   bool IsFor(const iceberg::TableMetadata& table) const;
 
   // A flag for each row, which is 1 unless it is erased. Columns are matched by name.

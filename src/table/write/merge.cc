@@ -445,9 +445,10 @@ class Merger {
                         .rows = arrow::RecordBatch::Make(rows_->schema(), std::ssize(rows), std::move(columns)),
                         .old_keys = TakeRows(folded_.key_values, Each(removed, &Timeline::Period::row))}};
     ChangeBatch& changes = result.changes;
-    if (is_history())
-      changes.old_keys = Unwrap(changes.old_keys->AddColumn(changes.old_keys->num_columns(), kValidToColumn,
-                                                            TimeColumn(Each(removed, &Timeline::Period::to))));
+    if (is_history()) {
+      const ArrayPtr ends = TimeColumn(Each(removed, &Timeline::Period::to));
+      changes.old_keys = WithColumn(*changes.old_keys, arrow::field(kValidToColumn, ends->type()), ends);
+    }
     for (int32_t old_key = 0; old_key < std::ssize(removed); ++old_key) changes.steps.push_back({.old_key = old_key});
     for (int32_t row = 0; row < std::ssize(written); ++row) {
       changes.steps.push_back({.row = row});

@@ -31,7 +31,7 @@ struct MergeResult {
 // of the row which it finds. Throws LostValue if an unchanged value cannot be found.
 MergeResult Merge(const PendingChanges& changes, const MergeContext& context);
 
-// These two are for a rule that keeps old rows.
+// IsCurrentRow and DeletesAt are for a rule that keeps old rows.
 
 // A condition on `row` that the rows meet which are neither deleted nor replaced.
 inline iceberg::Predicate IsCurrentRow(const MergeRule& rule, const iceberg::Type& row) {

@@ -14,7 +14,7 @@ class MergedChanges {
   MergedChanges(const Table& table, const iceberg::TableMetadata& next, std::vector<std::string> key,
                 const MergeRule& rule, Tombstones& tombstones);
 
-  // Whether it holds for the table's present snapshot, and for those columns.
+  // Whether the changes were merged for the table's present snapshot, and for the columns of `next`.
   bool IsFor(const Table& table, const iceberg::TableMetadata& next) const;
   // Merges those of `pending` that it has not seen. `stored` has begun with the table's rows, or is null if there are
   // none. After an exception this object must not be used again.

@@ -26,7 +26,7 @@ class Timeline {
 
   void AddStored(int32_t row, int64_t from, int64_t to);
 
-  // These apply a change that is the key's latest. If its time is not after the last start or end, it is moved there.
+  // Start and End apply a key's latest change. If its time is not after the last start or end, it is moved there.
   // A period that so lasts no time gets a microsecond, unless `drops_instants` is set.
   void Start(int32_t row, int64_t time, bool drops_instants);
   void End(int64_t time, bool drops_instants);
