@@ -4,7 +4,7 @@
 
 #include "base/meter.h"
 #include "base/row_cursor.h"
-#include "connectors/postgres/wire_reader.h"
+#include "net/wire_reader.h"
 
 namespace meltrun::ingest::postgres {
 
@@ -51,7 +51,7 @@ BatchPtr CopyReader::Next() {
 
 void CopyReader::ReadRow(std::string_view message) {
   constexpr size_t kSignatureAndFlags = 15;
-  WireReader wire(message);
+  net::WireReader wire(message);
   if (!std::exchange(has_header_, true)) {
     wire.Bytes(kSignatureAndFlags);
     wire.Bytes(wire.Take<uint32_t>());

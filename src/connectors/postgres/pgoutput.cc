@@ -1,6 +1,6 @@
 #include "connectors/postgres/pgoutput.h"
 
-#include "connectors/postgres/wire_reader.h"
+#include "net/wire_reader.h"
 
 namespace meltrun::ingest::postgres {
 namespace {
@@ -9,7 +9,7 @@ Error UnknownMessage(char kind) {
   return Error(fmt::format("PostgreSQL has sent something of the unknown kind {:?}", kind));
 }
 
-Relation TakeRelation(WireReader& wire) {
+Relation TakeRelation(net::WireReader& wire) {
   Relation relation{wire.Take<Oid>()};
   wire.Name();
   wire.Name();
@@ -24,7 +24,7 @@ Relation TakeRelation(WireReader& wire) {
   return relation;
 }
 
-RowChange TakeChange(WireReader& wire, bool is_insert) {
+RowChange TakeChange(net::WireReader& wire, bool is_insert) {
   RowChange change{.table = wire.Take<Oid>(), .is_insert = is_insert, .bytes = wire.rest().size()};
   while (!wire.rest().empty()) {
     std::vector<Cell>& cells = wire.Take<char>() == 'N' ? change.after : change.before;
@@ -41,7 +41,7 @@ RowChange TakeChange(WireReader& wire, bool is_insert) {
   return change;
 }
 
-Truncation TakeTruncation(WireReader& wire) {
+Truncation TakeTruncation(net::WireReader& wire) {
   const auto count = wire.Take<uint32_t>();
   wire.Take<char>();
   Truncation truncation;
@@ -52,7 +52,7 @@ Truncation TakeTruncation(WireReader& wire) {
 }  // namespace
 
 Message ParseMessage(std::string_view bytes) {
-  WireReader wire(bytes);
+  net::WireReader wire(bytes);
   const char frame = wire.Take<char>();
   const auto sent = wire.Take<Lsn>();
   wire.Bytes(8);

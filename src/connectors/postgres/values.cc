@@ -7,7 +7,7 @@
 
 #include "base/datetime.h"
 #include "base/text.h"
-#include "connectors/postgres/wire_reader.h"
+#include "net/wire_reader.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/variant_json.h"
 
@@ -123,7 +123,7 @@ std::string_view Unpadded(std::string_view text) { return text.substr(0, text.fi
 std::optional<Int128> UnscaledNumeric(std::string_view bytes, int scale) {
   constexpr std::array kPowers = {1, 10, 100, 1000, 10'000};
   constexpr uint16_t kNegative = 0x4000;
-  WireReader wire(bytes);
+  net::WireReader wire(bytes);
   const int groups = wire.Take<int16_t>();  // How many groups of four digits there are.
   const int weight = wire.Take<int16_t>();  // The power of 10,000 of the first group.
   const auto sign = wire.Take<uint16_t>();
@@ -294,7 +294,7 @@ bool ValueWriter::TakesBinary(const TableDefinition::Column& column) const {
 }
 
 void ValueWriter::AppendBinary(Oid type, std::string_view bytes) {
-  WireReader wire(bytes);
+  net::WireReader wire(bytes);
   switch (type) {
     case kBool: Put<arrow::BooleanBuilder>(builder_, wire.Take<int8_t>() != 0); break;
     case kInt2: Put<arrow::Int32Builder>(builder_, wire.Take<int16_t>()); break;

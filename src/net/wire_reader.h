@@ -2,7 +2,7 @@
 
 #include "base/bytes.h"
 
-namespace meltrun::ingest::postgres {
+namespace meltrun::net {
 
 // Reads the fields of a PostgreSQL protocol message in order. Throws if the message is too short.
 class WireReader {
@@ -30,9 +30,9 @@ class WireReader {
   std::string_view rest() const { return rest_; }
 
  private:
-  [[noreturn]] static void CutOff() { throw Error("a message from PostgreSQL is cut off"); }
+  [[noreturn]] static void CutOff() { throw Error("a message of PostgreSQL's protocol is cut off"); }
 
   std::string_view rest_;
 };
 
-}  // namespace meltrun::ingest::postgres
+}  // namespace meltrun::net

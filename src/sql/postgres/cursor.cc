@@ -1,0 +1,227 @@
+#include "sql/postgres/cursor.h"
+
+#include <absl/strings/str_split.h>
+
+#include <duckdb/catalog/catalog_search_path.hpp>
+#include <duckdb/main/client_data.hpp>
+#include <duckdb/planner/planner.hpp>
+
+#include "base/units.h"
+#include "pgwire/messages.h"
+#include "sql/lake_catalog.h"
+#include "sql/postgres/dialect.h"
+#include "sql/postgres/errors.h"
+#include "sql/postgres/parameters.h"
+#include "sql/postgres/session_state.h"
+#include "sql/postgres/value_output.h"
+#include "sql/view_query.h"
+#include "sql/view_statements.h"
+
+namespace meltrun::sql::postgres {
+namespace {
+
+using pgwire::Reply;
+using pgwire::SqlError;
+using StatementPtr = duckdb::unique_ptr<duckdb::SQLStatement>;
+
+// A reply ends with the first row that takes it past this size.
+constexpr int64_t kReplyBytes = 256 * kKiB;
+constexpr int64_t kRowBytesMax = 32 * kMiB;
+constexpr size_t kColumnsMax = INT16_MAX;
+
+// Runs `work`, and rethrows whatever it throws as an SqlError.
+template <class Work>
+auto WithSqlErrors(Work work) {
+  try {
+    return work();
+  } catch (const duckdb::Exception& exception) {
+    throw SqlErrorOf(duckdb::ErrorData(exception));
+  } catch (const std::exception& exception) {
+    throw SqlError::From(exception);
+  }
+}
+
+bool IsExplain(const duckdb::SQLStatement& statement) { return statement.type == duckdb::StatementType::EXPLAIN_STATEMENT; }
+
+}  // namespace
+
+class Cursor::Execution {
+ public:
+  Execution(Database& database, table::TableReader& reader, pgwire::Query query)
+      : database_(database), reader_(reader), query_(std::move(query)), connection_(database.Connect(reader)) {
+    session_.Start(*connection_, query_);
+  }
+
+  Reply Describe() {
+    Reply reply;
+    for (const pgwire::Parameter& parameter : query_.parameters) reply.parameter_types.push_back(parameter.type);
+    Bind([&] {
+      if (TryToDescribe(reply)) return;
+      // A parameter whose place says nothing of its type is text, as in PostgreSQL.
+      for (Oid& type : reply.parameter_types) type = type == 0 || type == kUnknownOid ? pgwire::kTextOid : type;
+      Invariant(TryToDescribe(reply));
+    });
+    return reply;
+  }
+
+  Reply Open() {
+    Expressions parameters;
+    for (const pgwire::Parameter& parameter : query_.parameters) parameters.push_back(LiteralOf(parameter));
+    if (query_.may_change_views) return ChangeView(*ParseStatement(query_.text));
+    duckdb::unique_ptr<duckdb::PendingQueryResult> pending;
+    Bind([&] {
+      StatementPtr statement = Prepare(parameters);
+      is_plan_ = IsExplain(*statement);
+      pending = connection_->PendingQuery(std::move(statement), duckdb::QueryResultOutputType::ALLOW_STREAMING);
+      if (pending->HasError()) throw SqlErrorOf(pending->GetErrorObject());
+    });
+    result_ = pending->Execute();
+    if (result_->HasError()) throw SqlErrorOf(result_->GetErrorObject());
+    std::vector<pgwire::Column> columns = ColumnsOf(result_->names, result_->types);
+    StartEncoding(columns);
+    Reply reply = Fetch();
+    reply.columns = std::move(columns);
+    return reply;
+  }
+
+  Reply Fetch() {
+    Reply reply;
+    while (result_ && writer_ && std::ssize(reply.rows) < kReplyBytes) {
+      if (!chunk_ || next_row_ == chunk_->size()) {
+        LoadChunk();
+        continue;
+      }
+      writer_->AppendRow(reply.rows, [&](size_t column, std::string& out) { return encoders_[column].Append(next_row_, out); });
+      ++next_row_;
+    }
+    if (std::ssize(reply.rows) > kRowBytesMax + kReplyBytes)
+      throw SqlError(pgwire::state::kProgramLimitExceeded, "a row of the result has more than " + FormatBytes(kRowBytesMax));
+    reply.changed_settings = session_.TakeChanges();
+    return reply;
+  }
+
+  bool has_more_rows() const { return result_ != nullptr; }
+  void Interrupt() { connection_->Interrupt(); }
+
+ private:
+  void Bind(const std::function<void()>& bind) {
+    const pgwire::Settings settings = session_.settings();
+    reader_.Bind({settings.IsOn("live"), settings.IsOn("sync")}, [&] { WithSqlErrors(bind); });
+  }
+
+  StatementPtr Prepare(const Expressions& parameters) {
+    StatementPtr statement = ParseStatement(query_.text, parameters);
+    duckdb::QueryNode* query = QueryIn(*statement);
+    if (query == nullptr)
+      throw SqlError(pgwire::state::kReadOnlyTransaction, "this port only runs queries, CREATE VIEW and DROP VIEW");
+    session_.ForgetRelations();
+    QualifyTables(*query, [&](const std::string& name) {
+      const Relation* relation = session_.relations(context_).Find("", name);
+      return relation != nullptr ? relation->name.space : "";
+    });
+    return statement;
+  }
+
+  // Returns false if the type of some parameter could not be inferred.
+  bool TryToDescribe(Reply& reply) {
+    Expressions placeholders;
+    for (const auto& [i, type] : std::views::enumerate(reply.parameter_types))
+      placeholders.push_back(PlaceholderFor(i, type));
+    StatementPtr statement = Prepare(placeholders);
+    is_plan_ = IsExplain(*statement);
+    duckdb::Planner planner(context_);
+    context_.RunFunctionInTransaction([&] { planner.CreatePlan(std::move(statement)); });
+    for (const auto& [number, parameter] : planner.value_map) {
+      if (parameter->return_type.IsValid() && parameter->return_type.IsComplete())
+        reply.parameter_types.at(std::stoul(number) - 1) = ColumnOf("", parameter->return_type).type;
+    }
+    if (!planner.properties.bound_all_parameters || std::ranges::contains(reply.parameter_types, 0)) return false;
+    reply.columns = ColumnsOf(planner.names, planner.types);
+    return true;
+  }
+
+  Reply ChangeView(const duckdb::SQLStatement& statement) {
+    const std::vector<std::string>& path = session_.relations(context_).search_path();
+    if (!path.empty())
+      duckdb::ClientData::Get(context_).catalog_search_path->Set({kLakeCatalogName, path[0]},
+                                                                 duckdb::CatalogSetPathType::SET_DIRECTLY);
+    Bind([&] {
+      try {
+        if (RunViewStatement(context_, statement, database_.environment(), kPostgresDialect)) return;
+      } catch (const Error& error) {
+        if (error.kind() == ErrorKind::kOvertaken) throw SqlError("42P07", error.what(), error.hint());
+        throw;
+      }
+      throw SqlError(pgwire::state::kFeatureNotSupported, "this port has no temporary views");
+    });
+    return {};
+  }
+
+  std::vector<pgwire::Column> ColumnsOf(const duckdb::vector<std::string>& names,
+                                        const duckdb::vector<duckdb::LogicalType>& types) const {
+    if (is_plan_) return {{"QUERY PLAN"}};
+    if (names.size() > kColumnsMax)
+      throw SqlError(pgwire::state::kProgramLimitExceeded, fmt::format("a result may have {} columns", kColumnsMax));
+    std::vector<pgwire::Column> columns;
+    for (size_t i = 0; i < names.size(); ++i) columns.push_back(ColumnOf(names[i], types[i]));
+    return columns;
+  }
+
+  void StartEncoding(const std::vector<pgwire::Column>& columns) {
+    const auto types = columns | std::views::transform(&pgwire::Column::type);
+    // Drivers know this message and its code, and prepare the statement again.
+    if (!query_.promised_types.empty() && !std::ranges::equal(types, query_.promised_types))
+      throw SqlError(pgwire::state::kFeatureNotSupported, "cached plan must not change result type");
+    for (size_t i = 0; i < columns.size(); ++i)
+      encoders_.emplace_back(context_, result_->types[i], query_.format.IsBinary(i), session_.zone());
+    writer_.emplace(query_.format, columns);
+  }
+
+  void LoadChunk() {
+    chunk_ = result_->Fetch();
+    if (result_->HasError()) throw SqlErrorOf(result_->GetErrorObject());
+    next_row_ = 0;
+    if (!chunk_ || chunk_->size() == 0) {
+      result_ = nullptr;
+    } else if (is_plan_) {
+      LoadPlanLines();
+    } else {
+      for (size_t i = 0; i < encoders_.size(); ++i) encoders_[i].Load(chunk_->data[i], chunk_->size());
+    }
+  }
+
+  // DuckDB gives a plan as one drawing, and PostgreSQL as a row for each line.
+  void LoadPlanLines() {
+    const std::vector<std::string> lines = absl::StrSplit(chunk_->GetValue(1, 0).ToString(), '\n', absl::SkipEmpty());
+    chunk_ = duckdb::make_uniq<duckdb::DataChunk>();
+    chunk_->Initialize(context_, {duckdb::LogicalType::VARCHAR}, lines.size() + 1);
+    for (const auto& [row, line] : std::views::enumerate(lines)) chunk_->SetValue(0, row, line);
+    chunk_->SetCardinality(lines.size());
+    encoders_[0].Load(chunk_->data[0], lines.size());
+  }
+
+  Database& database_;
+  table::TableReader& reader_;
+  const pgwire::Query query_;
+  const std::unique_ptr<duckdb::Connection> connection_;
+  duckdb::ClientContext& context_ = *connection_->context;
+  SessionState& session_ = SessionState::Of(context_);
+  bool is_plan_ = false;
+  duckdb::unique_ptr<duckdb::QueryResult> result_;  // Null after the last row.
+  duckdb::unique_ptr<duckdb::DataChunk> chunk_;
+  duckdb::idx_t next_row_ = 0;
+  std::vector<ColumnEncoder> encoders_;
+  std::optional<pgwire::RowWriter> writer_;
+};
+
+Cursor::Cursor(Database& database, table::TableReader& reader, pgwire::Query query)
+    : execution_(std::make_unique<Execution>(database, reader, std::move(query))) {}
+Cursor::~Cursor() = default;
+
+Reply Cursor::Describe() { return WithSqlErrors([&] { return execution_->Describe(); }); }
+Reply Cursor::Open() { return WithSqlErrors([&] { return execution_->Open(); }); }
+Reply Cursor::Fetch() { return WithSqlErrors([&] { return execution_->Fetch(); }); }
+bool Cursor::has_more_rows() const { return execution_->has_more_rows(); }
+void Cursor::Interrupt() { execution_->Interrupt(); }
+
+}  // namespace meltrun::sql::postgres
