@@ -23,7 +23,7 @@ TOKENS = {"MELTRUN_TOKEN": "may-write", "MELTRUN_READ_TOKEN": "may-read"}
 READS = [
     *(("GET", f"/api/{name}", None) for name in ("status", "activity", "pipelines", "tables", "groups", "cost")),
     *(("GET", path, None) for path in ("/metrics", f"/api/tables/{TABLE}", "/v1/config", "/v1/namespaces")),
-    ("GET", "/v1/namespaces/shop/tables/orders", None),
+    *(("GET", f"/v1/namespaces/shop/{path}", None) for path in ("tables/orders", "views")),
     ("POST", "/api/sql", {"query": "select 1"}),
 ]
 

@@ -101,6 +101,12 @@ def test_example_of_a_variant(meltrun):
     assert re.search(r"seats\D+4", run(meltrun, blocks("bash", "types.md")))
 
 
+def test_example_of_views(meltrun):
+    shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
+    assert re.search(r"orders +amount\D+2 ", run(meltrun, blocks("bash", "views.md")))
+    assert meltrun.sql("SHOW TABLES") == [{"name": "shop.orders"}, {"name": "shop.paid"}]
+
+
 def test_examples(meltrun):
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
     output = run(meltrun, examples("sh", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))))

@@ -39,19 +39,20 @@ def setting(**properties):
     return {"action": "set-properties", "updates": properties}
 
 
-def test_icebergs_own_catalog_tests_pass(meltrun, minio):
+@pytest.mark.parametrize(("kit", "count"), [("CatalogKit", 100), ("ViewCatalogKit", 45)])
+def test_icebergs_own_catalog_tests_pass(meltrun, minio, kit, count):
     warehouse = f"s3://{minio.new_bucket()}/lake"
     meltrun.use("sqlite:///catalog.db", minio, MELTRUN_WAREHOUSE=warehouse)
     jars = ":".join([*map(str, Path(os.environ["MELTRUN_JARS"]).glob("catalog/*.jar")), "."])
-    source = Path(__file__).parent / "catalog/CatalogKit.java"
-    subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", ".", source], cwd=meltrun.folder, timeout=TIMEOUT_S)
+    sources = Path(__file__).parent.glob("catalog/*Kit.java")
+    subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", ".", *sources], cwd=meltrun.folder, timeout=TIMEOUT_S)
     with meltrun.serving() as site:
         settings = {"uri": site.url, "warehouse": warehouse, **minio.properties}
         command = ["java", "-XX:TieredStopAtLevel=1", "-cp", jars, *(f"-Dkit.{k}={v}" for k, v in settings.items())]
-        command += ["org.junit.platform.console.ConsoleLauncher", "execute", "-c", "CatalogKit", "--details=summary"]
+        command += ["org.junit.platform.console.ConsoleLauncher", "execute", "-c", kit, "--details=summary"]
         result = subprocess.run(command, cwd=meltrun.folder, capture_output=True, text=True, timeout=3 * TIMEOUT_S)
     assert result.returncode == 0, result.stdout
-    assert int(re.search(r"(\d+) tests successful", result.stdout)[1]) >= 100
+    assert int(re.search(r"(\d+) tests successful", result.stdout)[1]) >= count
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])

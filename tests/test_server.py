@@ -19,9 +19,10 @@ PUBLIC = ["/", "/app.js", "/app.css", "/healthz"]
 WRITES = [
     *(("POST", f"/api/pipelines/{TABLE}/{verb}") for verb in ("pause", "resume", "sample")),
     *(("POST", f"/api/tables/{TABLE}/{verb}") for verb in ("optimize", "cancel")),
-    *(("POST", f"/v1/{path}") for path in ("namespaces", "tables/rename", "transactions/commit")),
+    *(("POST", f"/v1/{path}") for path in ("namespaces", "tables/rename", "transactions/commit", "views/rename")),
     *(("POST", f"/v1/namespaces/shop/{path}") for path in ("properties", "register", "tables", "tables/orders")),
-    *(("DELETE", f"/v1/namespaces/{path}") for path in ("shop", "shop/tables/orders")),
+    *(("POST", f"/v1/namespaces/shop/{path}") for path in ("register-view", "views", "views/paid")),
+    *(("DELETE", f"/v1/namespaces/{path}") for path in ("shop", "shop/tables/orders", "shop/views/paid")),
 ]
 
 

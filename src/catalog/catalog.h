@@ -2,16 +2,18 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "iceberg/metadata.h"
+#include "iceberg/view_metadata.h"
 #include "storage/object_store.h"
 
 namespace meltrun::catalog {
 
-// A table's name in a catalog.
+// The name of a table or a view in a catalog. No table has the name of a view.
 struct TableName {
   std::string space;  // The namespace, its levels joined by dots.
   std::string table;
@@ -42,6 +44,12 @@ struct TableUpdate {
   iceberg::TableMetadata next;
 };
 
+// A view as one metadata file describes it.
+struct StoredView {
+  std::string metadata_location;
+  iceberg::ViewMetadata metadata;
+};
+
 // How an attempt to commit has ended.
 enum class Outcome {
   kCommitted,
@@ -55,14 +63,17 @@ struct CommitResult {
   std::string reason;                  // Why the outcome is unknown.
 };
 
-// An Iceberg catalog: it maps each table's name to its current metadata file, and swaps that file atomically. Safe for
-// concurrent use.
+// An Iceberg catalog: it maps the name of each table and view to its current metadata file, and swaps that file
+// atomically. Safe for concurrent use.
 class Catalog {
  public:
   // A function that loads a table, with the contract of Load.
   using Loader = std::function<std::optional<TableVersion>(const TableName&, const std::optional<TableVersion>& known)>;
 
   virtual ~Catalog() = default;
+
+  // All namespaces, with their levels joined by dots. It includes those that are empty, if the catalog keeps such.
+  virtual std::set<std::string> Namespaces();
 
   // The sorted tables of the namespace `space`, without those of nested namespaces. Without `space`, all tables.
   virtual std::vector<TableName> ListTables(const std::optional<std::string>& space) = 0;
@@ -93,6 +104,25 @@ class Catalog {
   virtual bool Rename(const TableName& from, const TableName& to) = 0;
   // Removes the name and leaves the table's files. Returns false if there is no such table.
   virtual bool Drop(const TableName& name) = 0;
+
+  // The functions below are those of a catalog without views, unless they are overridden.
+
+  // The sorted views of the namespace `space`, without those of nested namespaces. Without `space`, all views.
+  virtual std::vector<TableName> ListViews(const std::optional<std::string>& /*space*/) { return {}; }
+  // The view as it is now, or nothing if there is no such view.
+  virtual std::optional<StoredView> LoadView(const TableName& /*name*/) { return std::nullopt; }
+  // Replaces the view `base` with `next`, or without a base creates it and its namespace. The catalog chooses the
+  // location if `next` has none. Returns nothing, and changes nothing, if the name is taken or another change to the
+  // view has come first. Throws ErrorKind::kUncertain if the change may have landed.
+  virtual std::optional<StoredView> CommitView(const TableName& name, const std::optional<StoredView>& base,
+                                               iceberg::ViewMetadata next);
+  // Returns false if there is no such view.
+  virtual bool DropView(const TableName& /*name*/) { return false; }
+  bool HasView(const TableName& name);
+
+ protected:
+  // The error for an attempt to create the view `name` in a catalog without views.
+  static Error NoViews(const TableName& name);
 };
 
 }  // namespace meltrun::catalog

@@ -52,8 +52,18 @@ int64_t VersionNumber(std::string_view location) {
   return number;
 }
 
+std::string NextMetadataLocation(const std::string& folder, std::string_view base_location) {
+  return fmt::format("{}/{:05}-{}{}", folder, VersionNumber(base_location) + 1, RandomUuid(), kSuffix);
+}
+
 TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadata_location) {
   return ParseVersion(metadata_location, std::string_view(*store.Read(metadata_location)));
+}
+
+StoredView ReadView(storage::ObjectStore& store, const std::string& metadata_location) {
+  const BufferPtr file = store.Read(metadata_location);
+  return {metadata_location,
+          At(metadata_location, [&] { return iceberg::ParseViewMetadata(std::string_view(*file)); })};
 }
 
 Catalog::Loader LoaderOfCopies(const std::vector<TableName>& names,
@@ -119,8 +129,8 @@ TableVersion WriteVersion(storage::ObjectStore& store, const TableUpdate& update
     const int64_t kept = std::max<int64_t>(1, next->IntegerProperty("write.metadata.previous-versions-max", 100));
     if (std::ssize(log) > kept) log.erase(log.begin(), log.end() - kept);
   }
-  const int64_t number = update.base ? VersionNumber(update.base->metadata_location) + 1 : 0;
-  const std::string location = fmt::format("{}/{:05}-{}{}", next->MetadataFolder(), number, RandomUuid(), kSuffix);
+  const std::string location =
+      NextMetadataLocation(next->MetadataFolder(), update.base ? update.base->metadata_location : "");
   store.Put(location, iceberg::SerializeMetadata(*next));
   return {location, next};
 }

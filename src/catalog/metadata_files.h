@@ -6,13 +6,16 @@
 
 #include "catalog/catalog.h"
 
-// Reading, writing and finding the *.metadata.json files, each of which holds one version of a table.
+// Reading, writing and finding the *.metadata.json files, each of which holds one version of a table or a view.
 namespace meltrun::catalog {
 
 TableVersion ReadVersion(storage::ObjectStore& store, const std::string& metadata_location);
+StoredView ReadView(storage::ObjectStore& store, const std::string& metadata_location);
 bool IsMetadataFile(std::string_view location);
 // The number in a metadata file's name: 7 for "00007-….metadata.json" or "v7.metadata.json", and -1 if it has none.
 int64_t VersionNumber(std::string_view location);
+// A new name in `folder` for the metadata file that follows `base_location`, or for the first if that is empty.
+std::string NextMetadataLocation(const std::string& folder, std::string_view base_location);
 // Finds a table's current metadata file without a catalog. `location` is that file itself, or the table's folder. In a
 // folder, it takes the file that the version hint names, or a later one by another engine; without a hint, the
 // highest-numbered. Throws ErrorKind::kNotFound if the folder has no metadata file.

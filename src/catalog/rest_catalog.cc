@@ -30,8 +30,8 @@ std::string RestCatalog::AsSent(const std::string& space) {
 
 std::string RestCatalog::PathOf(const std::string& space) { return "namespaces/" + net::Escaped(AsSent(space)); }
 
-std::string RestCatalog::PathOf(const TableName& name) {
-  return PathOf(name.space) + "/tables/" + net::Escaped(name.table);
+std::string RestCatalog::PathOf(const TableName& name, const std::string& collection) {
+  return fmt::format("{}/{}/{}", PathOf(name.space), collection, net::Escaped(name.table));
 }
 
 std::vector<Json> RestCatalog::ListAll(const Listing& listing, const OnDenied& on_denied) {
@@ -72,22 +72,26 @@ std::set<std::string> RestCatalog::AllNamespaces(const OnDenied& on_denied) {
   return found;
 }
 
-std::vector<TableName> RestCatalog::TablesIn(const std::set<std::string>& spaces, const OnDenied& on_denied) {
+std::vector<TableName> RestCatalog::NamesIn(const std::string& collection, const std::set<std::string>& spaces,
+                                            const std::vector<int>& statuses_of_none, const OnDenied& on_denied) {
   std::vector<TableName> names;
   for (const std::string& space : spaces) {
-    const Listing tables{"list the tables in " + space, {"GET", PathOf(space) + "/tables"}, "identifiers", {404}};
-    for (const Json& table : ListAll(tables, on_denied)) names.push_back({space, table.at("name")});
+    const Listing listing{fmt::format("list the {} in {}", collection, space),
+                          {"GET", PathOf(space) + "/" + collection},
+                          "identifiers",
+                          statuses_of_none};
+    for (const Json& identifier : ListAll(listing, on_denied)) names.push_back({space, identifier.at("name")});
   }
   std::ranges::sort(names);
   return names;
 }
 
 std::vector<TableName> RestCatalog::ListTables(const std::optional<std::string>& space) {
-  return TablesIn(space ? std::set{*space} : AllNamespaces(nullptr), nullptr);
+  return NamesIn("tables", space ? std::set{*space} : AllNamespaces(nullptr), {404}, nullptr);
 }
 
 std::vector<TableName> RestCatalog::VisibleTables(const OnDenied& on_denied) {
-  std::vector<TableName> names = TablesIn(AllNamespaces(on_denied), on_denied);
+  std::vector<TableName> names = NamesIn("tables", AllNamespaces(on_denied), {404}, on_denied);
   std::erase_if(names, IsInternal);
   return names;
 }

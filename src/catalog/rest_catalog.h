@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <set>
 
 #include "catalog/catalog.h"
 #include "catalog/rest_client.h"
@@ -16,6 +15,7 @@ class RestCatalog final : public Catalog {
   RestCatalog(Properties properties, storage::S3Client& s3, Clock& clock, RestClient::Transport transport = nullptr)
       : client_(std::move(properties), clock, std::move(transport)), s3_(s3) {}
 
+  std::set<std::string> Namespaces() override { return AllNamespaces(nullptr); }
   std::vector<TableName> ListTables(const std::optional<std::string>& space) override;
   std::vector<TableName> VisibleTables(const std::function<void(const Error&)>& on_denied) override;
   std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) override;
@@ -28,6 +28,14 @@ class RestCatalog final : public Catalog {
   bool Register(const TableName& name, const std::string& metadata_location) override;
   bool Rename(const TableName& from, const TableName& to) override;
   bool Drop(const TableName& name) override;
+
+  // It leaves out the views that this user may not list.
+  std::vector<TableName> ListViews(const std::optional<std::string>& space) override;
+  std::optional<StoredView> LoadView(const TableName& name) override;
+  // The server applies a replacement to whatever version the view has by then.
+  std::optional<StoredView> CommitView(const TableName& name, const std::optional<StoredView>& base,
+                                       iceberg::ViewMetadata next) override;
+  bool DropView(const TableName& name) override;
 
  private:
   using OnDenied = std::function<void(const Error&)>;  // If null, a listing that is denied throws.
@@ -42,10 +50,13 @@ class RestCatalog final : public Catalog {
   // The namespace with the server's separator between its levels.
   std::string AsSent(const std::string& space);
   std::string PathOf(const std::string& space);
-  std::string PathOf(const TableName& name);
+  // `collection` is "tables" or "views", here and below.
+  std::string PathOf(const TableName& name, const std::string& collection = "tables");
   std::vector<Json> ListAll(const Listing& listing, const OnDenied& on_denied);
   std::set<std::string> AllNamespaces(const OnDenied& on_denied);
-  std::vector<TableName> TablesIn(const std::set<std::string>& spaces, const OnDenied& on_denied);
+  std::vector<TableName> NamesIn(const std::string& collection, const std::set<std::string>& spaces,
+                                 const std::vector<int>& statuses_of_none, const OnDenied& on_denied);
+  bool OffersViews();
   void CreateNamespace(const std::string& space);
   // Creates the namespace if need be, and posts `body` to `route` below it.
   net::HttpResponse PostIn(const std::string& space, const std::string& route, const Json& body);

@@ -122,4 +122,27 @@ Json CommitRequest(const TableMetadata& base, const TableMetadata& next) {
   return {{"requirements", Requirements(base, next)}, {"updates", updates}};
 }
 
+Json CreateRequest(const TableName& name, const ViewMetadata& view) {
+  return {{"name", name.table},
+          {"schema", ToJson(view.schema())},
+          {"view-version", ToJson(view.version())},
+          {"properties", view.properties}};
+}
+
+// The server numbers a new schema or version itself, and -1 stands for that number.
+Json CommitRequest(const ViewMetadata& base, const ViewMetadata& next) {
+  Invariant(next.location == base.location);
+  Json updates = Json::array();
+  ViewVersion version = next.version();
+  if (!std::ranges::contains(base.schemas, version.schema_id, &Schema::id)) {
+    updates.push_back({{"action", "add-schema"}, {"schema", ToJson(next.schema())}});
+    version.schema_id = -1;
+  }
+  const bool is_new = !std::ranges::contains(base.versions, version.id, &ViewVersion::id);
+  if (is_new) updates.push_back({{"action", "add-view-version"}, {"view-version", ToJson(version)}});
+  updates.push_back({{"action", "set-current-view-version"}, {"view-version-id", is_new ? -1 : version.id}});
+  AddPropertyUpdates(base.properties, next.properties, updates);
+  return {{"requirements", Json::array({{{"type", "assert-view-uuid"}, {"uuid", base.uuid}}})}, {"updates", updates}};
+}
+
 }  // namespace meltrun::catalog

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <mutex>
-#include <set>
 
 #include "catalog/catalog.h"
 #include "catalog/sql_database.h"
@@ -12,21 +11,44 @@ namespace meltrun::catalog {
 // tables are created by the first write, never by a read.
 class SqlCatalog final : public Catalog {
  public:
+  // What a name stands for.
+  enum class Kind { kTable, kView };
+
   SqlCatalog(std::unique_ptr<SqlDatabase> database, std::string name, std::string warehouse,
              storage::ObjectStore& store)
       : database_(std::move(database)), name_(std::move(name)), warehouse_(std::move(warehouse)), store_(store) {}
 
-  std::vector<TableName> ListTables(const std::optional<std::string>& space) override;
+  // It includes the namespaces that exist only as the parent of another.
+  std::set<std::string> Namespaces() override;
+  std::vector<TableName> ListTables(const std::optional<std::string>& space) override {
+    return List(Kind::kTable, space);
+  }
   std::optional<TableVersion> Load(const TableName& name, const std::optional<TableVersion>& known) override;
   Loader Pin(bool lasts) override;
   std::string NewTableLocation(const TableName& name) override;
   CommitResult Commit(std::vector<TableUpdate> updates) override;
-  bool Register(const TableName& name, const std::string& metadata_location) override;
-  bool Rename(const TableName& from, const TableName& to) override;
-  bool Drop(const TableName& name) override;
+  bool Register(const TableName& name, const std::string& metadata_location) override {
+    return Register(Kind::kTable, name, metadata_location);
+  }
+  bool Rename(const TableName& from, const TableName& to) override { return Rename(Kind::kTable, from, to); }
+  bool Drop(const TableName& name) override { return DeleteRow(Kind::kTable, name); }
 
-  // All namespaces, including those that exist only as the parent of another.
-  std::set<std::string> Namespaces();
+  std::vector<TableName> ListViews(const std::optional<std::string>& space) override {
+    return List(Kind::kView, space);
+  }
+  std::optional<StoredView> LoadView(const TableName& name) override;
+  // The first view adds the column iceberg_type to a catalog that lacks it.
+  std::optional<StoredView> CommitView(const TableName& name, const std::optional<StoredView>& base,
+                                       iceberg::ViewMetadata next) override;
+  // Also deletes the view's metadata files, if they are in the folder that NewViewLocation gives.
+  bool DropView(const TableName& name) override;
+  std::string NewViewLocation(const TableName& name, const std::string& uuid);
+
+  // These three do for either kind what ListTables, Register and Rename do for tables.
+  std::vector<TableName> List(Kind kind, const std::optional<std::string>& space);
+  bool Register(Kind kind, const TableName& name, const std::string& metadata_location);
+  bool Rename(Kind kind, const TableName& from, const TableName& to);
+
   Properties PropertiesOf(const std::string& space);
   // Changes a namespace's properties, and creates it if need be. Returns false if it `must_be_new` but exists.
   bool SetProperties(const std::string& space, const Properties& updates, const std::vector<std::string>& removals,
@@ -45,14 +67,28 @@ class SqlCatalog final : public Catalog {
   bool TransactOrThrow(const std::function<bool()>& work);
   // Stores the row that says that a namespace exists. Returns false if the row was there already.
   bool MarkNamespace(const std::string& space);
-  std::vector<SqlDatabase::Values> SelectTables(const std::string& columns, const std::string& condition,
-                                                SqlDatabase::Values parameters);
+  // The condition, starting with AND, that a row is of `kind`. The caller must hold the mutex, and have found the
+  // layout.
+  std::string_view OfKind(Kind kind) const;
+  // Selects from the rows of one kind, or without `kind` from all.
+  std::vector<SqlDatabase::Values> Select(std::optional<Kind> kind, const std::string& columns,
+                                          const std::string& condition, SqlDatabase::Values parameters);
+  // Calls `read` with the location of the name's metadata file, if it has one, and again if a later commit has deleted
+  // that file.
+  void ReadCurrent(Kind kind, const TableName& name, const std::function<void(const std::string&)>& read);
+  bool DeleteRow(Kind kind, const TableName& name);
+  std::string UsualFolder(const TableName& name) const;
+  // Whether the current metadata file of a table or a view other than `name` is in `folder`.
+  bool IsUsedByOther(const TableName& name, const std::string& folder);
+  void DeleteViewFiles(const TableName& name, const StoredView& view);
   TableVersion VersionAt(const std::string& location, const std::optional<TableVersion>& known);
   // Returns whether the catalog's SQL tables exist, and fills in layout_ if they do.
   bool FindLayout();
   void CreateLayout();
-  // Inserts the table's row, or updates it if it is at the update's base. Returns false for a conflict.
-  bool SetMetadataLocation(const TableUpdate& update, const std::string& metadata_location);
+  bool has_type_column() const;
+  // Updates the name's row if it is at `base_location`, or inserts it if that is empty. Returns false for a conflict.
+  bool SetMetadataLocation(Kind kind, const TableName& name, const std::string& base_location,
+                           const std::string& metadata_location);
 
   std::mutex mutex_;
   std::unique_ptr<SqlDatabase> database_;

@@ -1,4 +1,4 @@
-// SqlCatalog's namespaces, and the moving of tables between them.
+// SqlCatalog's namespaces, and the moving of tables and views between them.
 #include <fmt/format.h>
 
 #include "base/meter.h"
@@ -72,14 +72,14 @@ bool SqlCatalog::DropNamespace(const std::string& space) {
   });
 }
 
-bool SqlCatalog::Rename(const TableName& from, const TableName& to) {
+bool SqlCatalog::Rename(Kind kind, const TableName& from, const TableName& to) {
   return TransactOrThrow([&] {
     MarkNamespace(to.space);
-    return Execute(R"(UPDATE iceberg_tables SET table_namespace = $4, table_name = $5
-                      WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3 AND NOT EXISTS (
-                        SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $4 AND table_name = $5))",
-                   {from.space, from.table, to.space, to.table})
-               .changed_rows == 1;
+    const std::string statement = fmt::format(R"(UPDATE iceberg_tables SET table_namespace = $4, table_name = $5
+        WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3 {} AND NOT EXISTS (
+          SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $4 AND table_name = $5))",
+                                              OfKind(kind));
+    return Execute(statement, {from.space, from.table, to.space, to.table}).changed_rows == 1;
   });
 }
 

@@ -9,6 +9,7 @@
 #include "iceberg/puffin.h"
 #include "iceberg/sort_order.h"
 #include "iceberg/variant_json.h"
+#include "iceberg/view_metadata.h"
 #include "parquet/reader.h"
 #include "parquet/writer.h"
 #include "table/live/tail_page.h"
@@ -161,6 +162,29 @@ inline Target MetadataTarget() {
             table.PartitionType(table.default_spec_id);
             const std::string written = SerializeMetadata(table);
             Invariant(Accepts([&] { Invariant(SerializeMetadata(iceberg::ParseMetadata(written)) == written); }));
+          }};
+}
+
+inline Target ViewMetadataTarget() {
+  using namespace iceberg;
+  ViewMetadata sample{.uuid = "9c12d441-03fe-4693-9a96-a0705ddf69c1",
+                      .location = "s3://lake/v",
+                      .schemas = SampleTable().schemas,
+                      .properties = {{"version.history.num-entries", "2"}}};
+  const ViewVersion first{.representations = {SqlRepresentation("from t", "duckdb"), {{"type", "plan"}}},
+                          .default_namespace = {"eu", "shop"}};
+  SetCurrentVersion(sample, AddVersion(sample, first), 1);
+  SetCurrentVersion(sample,
+                    AddVersion(sample, {.representations = Json::array({SqlRepresentation("select 1", "Spark")})}), 2);
+  return {"view-metadata", {JsonText(ToJson(sample))}, [first](std::string_view text) {
+            const ViewMetadata view = ParseViewMetadata(text);
+            const std::string written = JsonText(ToJson(view));
+            Invariant(Accepts([&] { Invariant(JsonText(ToJson(ParseViewMetadata(written))) == written); }));
+            ViewMetadata next = view;
+            SetCurrentVersion(next, AddVersion(next, first), 3);
+            ExpireVersions(next);
+            LostDialects(view, next);
+            Invariant(Accepts([&] { ParseViewMetadata(JsonText(ToJson(next))); }));
           }};
 }
 

@@ -9,7 +9,7 @@ inline std::vector<Target> AllTargets() {
   return {AvroTarget(),       ManifestTarget(),     PuffinTarget(),           ParquetTarget(),
           MetadataTarget(),   PredicateTarget(),    DeclarationTarget(),      EventsTarget(),
           CsvTarget(),        AvroMessagesTarget(), ProtobufMessagesTarget(), PgoutputTarget(),
-          BinaryCopyTarget(), TailPageTarget(),     VariantTarget()};
+          BinaryCopyTarget(), TailPageTarget(),     VariantTarget(),          ViewMetadataTarget()};
 }
 
 }  // namespace meltrun::fuzzing

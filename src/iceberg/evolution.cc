@@ -162,14 +162,14 @@ void ConformSchema(TableMetadata& table, const Type& wanted, const std::vector<s
     SetCurrentSchema(table, std::move(next));
 }
 
-int AddSchema(TableMetadata& table, Schema schema) {
+int AddSchema(std::vector<Schema>& schemas, Schema schema) {
   // A REST catalog would give an equal schema its old id, whatever it was asked.
-  const auto equal = std::ranges::find_if(table.schemas, [&](const Schema& other) {
+  const auto equal = std::ranges::find_if(schemas, [&](const Schema& other) {
     return other.row == schema.row && other.identifier_ids == schema.identifier_ids;
   });
-  if (equal != table.schemas.end()) return equal->id;
-  schema.id = table.schemas.empty() ? 0 : std::ranges::max(table.schemas, {}, &Schema::id).id + 1;
-  return table.schemas.emplace_back(std::move(schema)).id;
+  if (equal != schemas.end()) return equal->id;
+  schema.id = schemas.empty() ? 0 : std::ranges::max(schemas, {}, &Schema::id).id + 1;
+  return schemas.emplace_back(std::move(schema)).id;
 }
 
 void SetCurrentSchema(TableMetadata& table, Schema schema) {
@@ -179,7 +179,7 @@ void SetCurrentSchema(TableMetadata& table, Schema schema) {
                          "Use --format-version 3, or keep the JSON in a string.");
     }
   }
-  table.current_schema_id = AddSchema(table, std::move(schema));
+  table.current_schema_id = AddSchema(table.schemas, std::move(schema));
 }
 
 int AddSpec(TableMetadata& table, std::vector<PartitionField> fields) {

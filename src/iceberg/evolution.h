@@ -33,8 +33,8 @@ bool CanWiden(const Type& from, const Type& to);
 void ConformSchema(TableMetadata& table, const Type& wanted, const std::vector<std::string>& key,
                    const std::map<int, std::string>& new_names = {});
 
-// Adds `schema` to the table and returns its id. If the table has an equal schema already, returns that one's id.
-int AddSchema(TableMetadata& table, Schema schema);
+// Adds `schema` to those of a table or a view, and returns its id. If there is an equal one already, returns its id.
+int AddSchema(std::vector<Schema>& schemas, Schema schema);
 // Adds `schema` as AddSchema does, and makes it the current schema.
 void SetCurrentSchema(TableMetadata& table, Schema schema);
 

@@ -126,7 +126,9 @@ struct TableMetadata {
 
 using MetadataPtr = std::shared_ptr<const TableMetadata>;
 
-// Parses a metadata file of format version 1 to 3, plain or gzipped.
+// The JSON in a metadata file of a table or a view, plain or gzipped.
+Json ParseMetadataJson(std::string_view file);
+// Parses a table's metadata file of format version 1 to 3.
 TableMetadata ParseMetadata(std::string_view file);
 TableMetadata MetadataFromJson(const Json& json);
 std::string SerializeMetadata(const TableMetadata& table);

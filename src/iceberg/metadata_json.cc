@@ -153,9 +153,11 @@ Json ToJson(const SnapshotRef& ref) {
   return json;
 }
 
-TableMetadata ParseMetadata(std::string_view file) {
-  return MetadataFromJson(file.starts_with("\x1f\x8b") ? ParseJson(Decompress(Codec::kGzip, file)) : ParseJson(file));
+Json ParseMetadataJson(std::string_view file) {
+  return file.starts_with("\x1f\x8b") ? ParseJson(Decompress(Codec::kGzip, file)) : ParseJson(file);
 }
+
+TableMetadata ParseMetadata(std::string_view file) { return MetadataFromJson(ParseMetadataJson(file)); }
 
 TableMetadata MetadataFromJson(const Json& json) {
   TableMetadata table{.format_version = json.at("format-version")};

@@ -21,8 +21,11 @@
 #include "sql/chunk_exporter.h"
 #include "sql/confinement.h"
 #include "sql/lake_catalog.h"
+#include "sql/listings.h"
 #include "sql/sketches.h"
 #include "sql/table_scan.h"
+#include "sql/view_query.h"
+#include "sql/view_statements.h"
 
 namespace meltrun::sql {
 namespace {
@@ -58,7 +61,10 @@ std::optional<ResultSet> ListTables(const duckdb::SQLStatement& statement, duckd
       names_one ? show->schema_name : duckdb::ClientData::Get(context).catalog_search_path->GetDefault().schema;
   const bool of_one = names_one || space != DEFAULT_SCHEMA;
   arrow::StringBuilder names;
-  for (const catalog::TableName& name : of_one ? catalog.ListTables(space) : catalog.AllTables()) {
+  std::vector<catalog::TableName> listed = of_one ? catalog.ListTables(space) : catalog.AllTables();
+  listed.append_range(catalog.ListViews(of_one ? std::optional(space) : std::nullopt));
+  std::ranges::sort(listed);
+  for (const catalog::TableName& name : listed) {
     Check(names.Append(of_one ? name.table : name.ToString()));
   }
   if (of_one && names.length() == 0) return std::nullopt;  // It may be spelled otherwise.
@@ -120,6 +126,7 @@ std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment, tabl
   auto database = std::make_unique<duckdb::DuckDB>(nullptr, &config);
   RegisterSketchFunctions(*database->instance);
   RegisterChangesFunction(*database->instance);
+  RegisterListingFunctions(*database->instance);
   return database;
 }
 
@@ -146,7 +153,7 @@ struct Engine::Database {
 
 Engine::Engine(const table::Environment& environment, table::TableReader& reader, table::ReadMode mode,
                bool is_confined)
-    : catalog_(environment.catalog),
+    : environment_(environment),
       reader_(reader),
       database_(std::make_unique<Database>(Open(environment, reader, mode, is_confined))) {
   // Times are shown in UTC, so they are cut into days in UTC too, whatever the machine's zone.
@@ -169,15 +176,21 @@ void Engine::Run(const std::string& statements, const std::function<void(const R
   try {
     for (auto& statement : connection.ExtractStatements(statements)) {
       if (is_confined_) RequireQuery(*statement);
-      if (const auto tables = ListTables(*statement, *connection.context, catalog_)) {
+      if (const auto tables = ListTables(*statement, *connection.context, environment_.catalog)) {
         consume(*tables);
         continue;
       }
       duckdb::unique_ptr<duckdb::PendingQueryResult> pending;
       reader_.Bind(ModeOf(*connection.context), [&] {
+        try {
+          if (RunViewStatement(*connection.context, *statement, environment_, kDuckDbDialect)) return;
+        } catch (const duckdb::Exception& exception) {
+          Fail(duckdb::ErrorData(exception));
+        }
         pending = connection.PendingQuery(statement->Copy(), duckdb::QueryResultOutputType::ALLOW_STREAMING);
         if (pending->HasError()) Fail(pending->GetErrorObject());
       });
+      if (!pending) continue;
       while (on_progress && !pending->HasError()) {
         const duckdb::PendingExecutionResult state = pending->ExecuteTask();
         if (duckdb::PendingQueryResult::IsResultReady(state)) break;

@@ -42,7 +42,7 @@ class Engine {
 
  private:
   struct Database;
-  catalog::Catalog& catalog_;
+  const table::Environment& environment_;
   table::TableReader& reader_;
   std::unique_ptr<Database> database_;
   bool is_confined_ = false;

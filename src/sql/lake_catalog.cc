@@ -18,6 +18,7 @@
 #include "base/once.h"
 #include "base/text.h"
 #include "sql/changes.h"
+#include "sql/lake_view.h"
 #include "sql/read_only.h"
 #include "sql/table_scan.h"
 
@@ -72,25 +73,35 @@ class LakeSchema final : public ReadOnlySchema {
   using ReadOnlySchema::Scan;
   void Scan(ClientContext& context, duckdb::CatalogType kind,
             const std::function<void(CatalogEntry&)>& visit) override {
-    if (kind != duckdb::CatalogType::TABLE_ENTRY) return;
-    for (const std::string& table : TableNames()) visit(Load(context, table, nullptr, /*is_read=*/false));
+    if (!IsRelation(kind)) return;
+    if (kind == duckdb::CatalogType::TABLE_ENTRY) {
+      for (const std::string& table : TableNames()) visit(Load(context, table, nullptr, /*is_read=*/false));
+    }
+    for (const std::string& view : ViewNames()) {
+      if (Entry entry = LoadView(context, view)) visit(*entry);
+    }
   }
 
   Entry LookupEntry(Transaction transaction, const duckdb::EntryLookupInfo& lookup) override {
-    if (lookup.GetCatalogType() != duckdb::CatalogType::TABLE_ENTRY) return nullptr;
-    const auto table = FindNamed(TableNames(), lookup.GetEntryName());
-    return table == TableNames().end()
-               ? nullptr
-               : &Load(transaction.GetContext(), *table, lookup.GetAtClause().get(), /*is_read=*/true);
+    if (!IsRelation(lookup.GetCatalogType())) return nullptr;
+    const std::string& wanted = lookup.GetEntryName();
+    const auto table = FindNamed(TableNames(), wanted);
+    // The views are listed only if no table is spelled exactly so, which saves most queries a request.
+    if (table != TableNames().end() && (*table == wanted || !std::ranges::contains(ViewNames(), wanted)))
+      return &Load(transaction.GetContext(), *table, lookup.GetAtClause().get(), /*is_read=*/true);
+    const auto view = FindNamed(ViewNames(), wanted);
+    return view == ViewNames().end() ? nullptr : LoadView(transaction.GetContext(), *view);
   }
 
   // DuckDB's own way to suggest a name would load every table.
   duckdb::SimilarCatalogEntry GetSimilarEntry(Transaction, const duckdb::EntryLookupInfo& lookup) override {
     duckdb::SimilarCatalogEntry best;
     if (lookup.GetCatalogType() != duckdb::CatalogType::TABLE_ENTRY) return best;
-    for (const std::string& table : TableNames()) {
-      const double score = duckdb::StringUtil::SimilarityRating(table, lookup.GetEntryName());
-      if (score > best.score) best = {table, score};
+    std::vector<std::string> names = TableNames();
+    names.append_range(ViewNames());
+    for (const std::string& other : names) {
+      const double score = duckdb::StringUtil::SimilarityRating(other, lookup.GetEntryName());
+      if (score > best.score) best = {other, score};
     }
     return best;
   }
@@ -100,19 +111,45 @@ class LakeSchema final : public ReadOnlySchema {
     return reader_.LoadCommitted({name, table_name});
   }
 
-  const std::vector<std::string>& TableNames() {
-    return table_names_.Get([&] {
-      const std::vector<TableName> names = WithHints([&] { return environment_.catalog.ListTables(name); });
+  const std::vector<std::string>& TableNames() { return Listed(table_names_, &catalog::Catalog::ListTables); }
+  const std::vector<std::string>& ViewNames() { return Listed(view_names_, &catalog::Catalog::ListViews); }
+
+  void ForgetViews() {
+    view_names_.Release();
+    views_.clear();
+  }
+
+ private:
+  // DuckDB keeps tables and views in one set, and may ask for either by the kind of the other.
+  static bool IsRelation(duckdb::CatalogType kind) {
+    return kind == duckdb::CatalogType::TABLE_ENTRY || kind == duckdb::CatalogType::VIEW_ENTRY;
+  }
+
+  const std::vector<std::string>& Listed(Once<std::vector<std::string>>& kept,
+                                         decltype(&catalog::Catalog::ListTables) list) {
+    return kept.Get([&] {
+      const std::vector<TableName> names = WithHints([&] { return (environment_.catalog.*list)(name); });
       return std::vector(std::from_range, names | std::views::transform(&TableName::table));
     });
   }
 
- private:
   void Pin(ClientContext& context) {
     pinned_.Get([&] {
       // After BEGIN, any number of commits may come before a statement reads its table.
       reader_.Pin(/*lasts=*/!context.transaction.IsAutoCommit());
       return true;
+    });
+  }
+
+  // Returns null if the view has been dropped since it was listed. DuckDB finds a cycle by the entry's address.
+  Entry LoadView(ClientContext& context, const std::string& view_name) {
+    const std::scoped_lock lock(mutex_);
+    std::unique_ptr<CatalogEntry>& entry = views_[view_name];
+    if (entry) return entry.get();
+    return WithHints([&] {
+      if (auto view = environment_.catalog.LoadView({name, view_name}))
+        entry = NewLakeView(context, *this, view_name, std::move(view->metadata));
+      return entry.get();
     });
   }
 
@@ -148,11 +185,13 @@ class LakeSchema final : public ReadOnlySchema {
   table::TableReader& reader_;
   Once<bool>& pinned_;
   Once<std::vector<std::string>> table_names_;
+  Once<std::vector<std::string>> view_names_;
   std::mutex mutex_;  // A query's threads look tables up too.
   std::map<std::tuple<const iceberg::Snapshot*, const iceberg::Schema*, const table::TailOverlay*>,
            std::unique_ptr<LakeTable>>
       entries_;
   std::vector<ChangedRowsView> changed_views_;
+  std::map<std::string, std::unique_ptr<CatalogEntry>> views_;
 };
 
 // It owns what has been looked up, so its tables stay as they were at one moment for as long as it lasts.
@@ -202,7 +241,8 @@ class LakeCatalog final : public ReadOnlyCatalog {
     // Listing a whole catalog may take many requests, so that waits until a name is not found as it is spelled.
     ClientContext& context = transaction.GetContext();
     LakeSchema& exact = SchemaNamed(context, lookup.GetEntryName());
-    if (exact.name == DEFAULT_SCHEMA || !exact.TableNames().empty()) return &exact;  // DuckDB needs that one to exist.
+    if (exact.name == DEFAULT_SCHEMA) return &exact;  // DuckDB needs that one to exist.
+    if (!exact.TableNames().empty() || !exact.ViewNames().empty()) return &exact;
     const std::vector<std::string>& names = Namespaces(context);
     if (const auto found = FindNamed(names, exact.name); found != names.end()) return &SchemaNamed(context, *found);
     if (if_absent == duckdb::OnEntryNotFound::RETURN_NULL) return nullptr;
@@ -234,6 +274,8 @@ class LakeCatalog final : public ReadOnlyCatalog {
       std::set<std::string> names = {DEFAULT_SCHEMA};
       for (const TableName& name : WithHints([&] { return environment_.catalog.AllTables(); }))
         names.insert(name.space);
+      for (const TableName& name : WithHints([&] { return environment_.catalog.ListViews(std::nullopt); }))
+        names.insert(name.space);
       return std::vector(std::from_range, names);
     });
   }
@@ -255,6 +297,13 @@ std::shared_ptr<const table::Table> LoadCommitted(ClientContext& context, const 
       .Cast<LakeSchema>()
       .LoadCommitted(context, name.table)
       .table;
+}
+
+void ForgetViews(ClientContext& context) {
+  auto& transaction =
+      duckdb::Transaction::Get(context, duckdb::Catalog::GetCatalog(context, kLakeCatalogName)).Cast<LakeTransaction>();
+  transaction.namespaces.Release();
+  for (const auto& [name, schema] : transaction.schemas) schema->ForgetViews();
 }
 
 void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment, table::TableReader& reader) {

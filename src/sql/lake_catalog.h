@@ -18,4 +18,7 @@ void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& env
 // The committed version of a table that the context's transaction sees. Throws if there is no such table.
 std::shared_ptr<const table::Table> LoadCommitted(duckdb::ClientContext& context, const catalog::TableName& name);
 
+// Makes the context's transaction look its views up again, as one has changed. No query may be running in it.
+void ForgetViews(duckdb::ClientContext& context);
+
 }  // namespace meltrun::sql

@@ -9,6 +9,9 @@ namespace meltrun::table {
 using iceberg::Manifest;
 
 Error NoSuchTable(catalog::Catalog& catalog, const catalog::TableName& name) {
+  if (catalog.HasView(name))
+    return Error(fmt::format("{} is a view, and not a table", name.ToString()),
+                 "Read it with SELECT in meltrun sql, or remove it there with DROP VIEW.", ErrorKind::kNotFound);
   std::vector<std::string> known;
   bool is_complete = true;
   for (const catalog::TableName& other : catalog.VisibleTables([&](const Error&) { is_complete = false; }))

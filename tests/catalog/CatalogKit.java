@@ -14,7 +14,7 @@ import org.junit.jupiter.api.AfterEach;
 public class CatalogKit extends CatalogTests<RESTCatalog> {
   private static final RESTCatalog CATALOG = connect(Map.of());
 
-  private static RESTCatalog connect(Map<String, String> more) {
+  static RESTCatalog connect(Map<String, String> more) {
     var settings = new HashMap<>(more);
     for (String name : System.getProperties().stringPropertyNames()) {
       if (name.startsWith("kit.")) settings.put(name.substring(4), System.getProperty(name));
@@ -28,10 +28,11 @@ public class CatalogKit extends CatalogTests<RESTCatalog> {
     return catalog;
   }
 
-  private static void empty(Namespace parent) {
+  static void empty(Namespace parent) {
     for (Namespace space : CATALOG.listNamespaces(parent)) {
       empty(space);
       CATALOG.listTables(space).forEach(table -> CATALOG.dropTable(table, false));
+      CATALOG.listViews(space).forEach(CATALOG::dropView);
       CATALOG.dropNamespace(space);
     }
   }

@@ -6,7 +6,7 @@
 #include "optimize/history.h"
 #include "pipeline/pipelines_table.h"
 #include "service/reports/table_report.h"
-#include "table/read/plan.h"
+#include "table/listings.h"
 
 namespace meltrun::cli {
 namespace {
@@ -86,32 +86,13 @@ void Show(Session& session, const Arguments& arguments) {
 
 void Snapshots(Session& session, const Arguments& arguments) {
   const table::Table table(session.environment(), TableNameIn(arguments));
-  PrintItems(session, service::SnapshotsOf(table.metadata()),
+  PrintItems(session, table::SnapshotListing(table.metadata()),
              {"snapshot_id", "committed_at", "operation", "added_rows", "data_files", "delete_files", "current"});
 }
 
 void Files(Session& session, const Arguments& arguments) {
   const table::Table table(session.environment(), TableNameIn(arguments));
-  table::LiveFiles files = ListFiles(table, table.current_snapshot());
-  files.data.append_range(files.deletes);
-  Json items = Json::array();
-  for (const FilePtr& file : files.data) {
-    constexpr std::array kContents = {"data", "position_deletes", "equality_deletes"};
-    Json partition = Json::object();
-    for (size_t i = 0; const auto& [name, value] : table.metadata().Describe(file->partition)) {
-      partition[name] = IsNull(file->partition.values[i++]) ? Json() : Json(value);
-    }
-    items.push_back(
-        {{"content", file->is_vector() ? "deletion_vector" : kContents.at(static_cast<size_t>(file->content))},
-         {"path", file->path},
-         {"format", file->format},
-         {"partition", partition},
-         {"rows", file->record_count},
-         {"bytes", file->content_bytes()},
-         {"sequence_number", file->sequence_number},
-         {"referenced_data_file", file->referenced_data_file}});
-  }
-  PrintItems(session, items, {"content", "partition", "rows", "bytes", "sequence_number", "path"});
+  PrintItems(session, table::FileListing(table), {"content", "partition", "rows", "bytes", "sequence_number", "path"});
 }
 
 }  // namespace

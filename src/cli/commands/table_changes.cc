@@ -30,8 +30,9 @@ void Register(Session& session, const Arguments& arguments) {
   const std::string location = catalog::FindMetadataFile(environment.store, place);
   catalog::ReadVersion(environment.store, location);  // Throws unless it is a table that can be read.
   if (!environment.catalog.Register(name, location)) {
-    throw Error(fmt::format("table {} exists already", name.ToString()),
-                "Choose another name, or drop that table first.");
+    throw Error(
+        fmt::format("{} {} exists already", environment.catalog.HasView(name) ? "view" : "table", name.ToString()),
+        "Choose another name, or drop that one first.");
   }
   Confirm(session, name, "registered at " + location, {{"metadata_location", location}});
 }

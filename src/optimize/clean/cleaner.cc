@@ -190,13 +190,15 @@ class Cleaner::Run {
     if (orphans.empty() || AreAllOwn(versions)) Delete(std::move(orphans), report_.orphans_deleted);
   }
 
-  // A table of another catalog may have the same folder, and only its metadata files tell.
+  // A view, or a table of another catalog, may have the same folder, and only its metadata files tell.
   bool AreAllOwn(const std::vector<std::string>& metadata_files) {
     const auto is_foreign = [&](const std::string& location) {
       BufferPtr bytes;
       try {
         bytes = table_.environment().store.Read(location);
-        const std::string uuid = ParseMetadata(std::string_view(*bytes)).uuid;
+        const Json json = ParseMetadataJson(std::string_view(*bytes));
+        if (json.contains("view-uuid")) return true;
+        const std::string uuid = MetadataFromJson(json).uuid;
         return !uuid.empty() && uuid != table_.metadata().uuid;
       } catch (const Error& error) {
         if (!bytes && error.kind() != ErrorKind::kNotFound) throw;
@@ -208,7 +210,7 @@ class Cleaner::Run {
     const auto foreign = std::ranges::find_if(metadata_files, is_foreign);
     if (foreign == metadata_files.end()) return true;
     report_.notices.push_back(
-        fmt::format("{} is of another table, so files that this one does not name are kept", *foreign));
+        fmt::format("{} is of another table or a view, so files that this one does not name are kept", *foreign));
     return false;
   }
 

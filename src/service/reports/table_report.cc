@@ -109,25 +109,6 @@ Json ColumnsOf(const TableMetadata& table) {
   return columns;
 }
 
-Json SnapshotsOf(const TableMetadata& table) {
-  Json items = Json::array();
-  for (const Snapshot* snapshot : table.SnapshotsInOrder()) {
-    const Json summary = snapshot->summary;
-    const auto count = [&](const char* name) { return ParseInteger(summary.value(name, "0")); };
-    items.push_back({{"snapshot_id", snapshot->id},
-                     {"parent_id", snapshot->parent_id ? Json(*snapshot->parent_id) : Json()},
-                     {"sequence_number", snapshot->sequence_number},
-                     {"committed_at", FormatInstant(snapshot->timestamp_ms)},
-                     {"operation", summary.value("operation", "")},
-                     {"added_rows", count("added-records")},
-                     {"data_files", count("total-data-files")},
-                     {"delete_files", count("total-delete-files")},
-                     {"current", snapshot == table.current_snapshot()},
-                     {"summary", summary}});
-  }
-  return items;
-}
-
 Json PartitionsOf(const table::Table& table) {
   struct Sums {
     int64_t data_files = 0;

@@ -25,8 +25,6 @@ Json ConditionOf(const table::Table& table, const Notify& notify);
 // The table's properties, without those in which meltrun keeps its state.
 Properties SettingsOf(const iceberg::TableMetadata& table);
 Json ColumnsOf(const iceberg::TableMetadata& table);
-// The table's snapshots, oldest first.
-Json SnapshotsOf(const iceberg::TableMetadata& table);
 // The counts of files, bytes and rows in each partition, starting with the one that has the most data files.
 Json PartitionsOf(const table::Table& table);
 

@@ -2,6 +2,7 @@
 
 #include "optimize/optimizer.h"
 #include "service/reports/table_report.h"
+#include "table/listings.h"
 
 namespace meltrun::service {
 
@@ -79,7 +80,7 @@ Json TableWatch::Details(const catalog::TableName& name) {
     details = SummaryOf(one);
     const iceberg::TableMetadata& metadata = one.table.metadata();
     const Json partitions = PartitionsOf(one.table);
-    const Json snapshots = SnapshotsOf(metadata);
+    const Json snapshots = table::SnapshotListing(metadata);
     details.update({{"columns", ColumnsOf(metadata)},
                     {"properties", SettingsOf(metadata)},
                     {"partition_count", partitions.size()},

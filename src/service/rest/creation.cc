@@ -49,4 +49,15 @@ Json UpdatesToCreate(const Json& request, const std::string& location) {
           {{"action", "set-default-sort-order"}, {"sort-order-id", -1}}};
 }
 
+Json UpdatesToCreateView(const Json& request, const std::string& location) {
+  Json version = request.at("view-version");
+  version.update({{"version-id", 1}, {"schema-id", -1}});
+  return {
+      {{"action", "set-location"}, {"location", location}},
+      {{"action", "set-properties"}, {"updates", OptionalMember<Json>(request, "properties").value_or(Json::object())}},
+      {{"action", "add-schema"}, {"schema", request.at("schema")}},
+      {{"action", "add-view-version"}, {"view-version", version}},
+      {{"action", "set-current-view-version"}, {"view-version-id", -1}}};
+}
+
 }  // namespace meltrun::service

@@ -58,4 +58,13 @@ void CheckRequirements(const Json& requirements, const iceberg::TableMetadata* t
   }
 }
 
+void CheckRequirements(const Json& requirements, const iceberg::ViewMetadata& view) {
+  for (const Json& requirement : requirements.get_ref<const Json::array_t&>()) {
+    if (const std::string type = requirement.at("type"); type != "assert-view-uuid")
+      throw Error::Usage(fmt::format("\"{}\" is not a requirement for a view", Excerpt(type)));
+    if (const std::string expected = requirement.at("uuid"); !absl::EqualsIgnoreCase(expected, view.uuid))
+      FailRequirement(fmt::format("UUID does not match: expected {}, and it is {}", Excerpt(expected), view.uuid));
+  }
+}
+
 }  // namespace meltrun::service

@@ -1,16 +1,15 @@
 #include "service/rest/rest_server.h"
 
-#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
 
 #include "base/meter.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "catalog/metadata_files.h"
-#include "catalog/sql_catalog.h"
+#include "service/rest/names.h"
 #include "service/rest/updates.h"
 #include "service/rest/validation.h"
+#include "service/rest/view_server.h"
 #include "storage/stores.h"
 #include "table/gc/purge.h"
 
@@ -21,22 +20,7 @@ using catalog::TableName;
 using catalog::TableVersion;
 using net::Reply;
 
-constexpr const char* kLevelSeparator = "\x1f";
-constexpr size_t kNameBytesMax = 255;  // The widths of the SQL catalog's columns.
-constexpr size_t kValueBytesMax = 1000;
-
-std::string SpaceIn(const std::string& path) { return absl::StrReplaceAll(path, {{kLevelSeparator, "."}}); }
-std::string SpaceOf(const Json& levels) { return absl::StrJoin(levels.get<std::vector<std::string>>(), "."); }
-Json LevelsOf(const std::string& space) { return std::vector<std::string>(absl::StrSplit(space, '.')); }
-TableName NameIn(const RoutedRequest& request) { return {SpaceIn(request.names[0]), request.names[1]}; }
-TableName NameOf(const Json& identifier) { return {SpaceOf(identifier.at("namespace")), identifier.at("name")}; }
-
-// The SQL catalog joins levels with dots, and names become folders.
-void RequireName(const std::string& name) {
-  if (name.empty() || name.size() > kNameBytesMax || name.find_first_of("./\\?#%:{}") != std::string::npos ||
-      std::ranges::any_of(name, [](unsigned char c) { return c < ' '; }))
-    throw Error::Usage(fmt::format("\"{}\" cannot be a name", Excerpt(name)), "A name has none of . / \\ ? # % : { }.");
-}
+constexpr size_t kValueBytesMax = 1000;  // The width of the SQL catalog's column for a property's value.
 
 Properties NamespacePropertiesIn(const Json& body, const char* member) {
   Properties properties;
@@ -49,12 +33,8 @@ Properties NamespacePropertiesIn(const Json& body, const char* member) {
   return properties;
 }
 
-HttpError NoSuchTable(const TableName& name) {
-  return {404, "NoSuchTableException", "Table does not exist: " + name.ToString()};
-}
-HttpError TableExists(const TableName& name) {
-  return {409, "AlreadyExistsException", "Table already exists: " + name.ToString()};
-}
+HttpError NoSuchTable(const TableName& name) { return NotFound(NameKind::kTable, name); }
+HttpError TableExists(const TableName& name) { return AlreadyExists(NameKind::kTable, NameKind::kTable, name); }
 Reply NoContent() { return {204}; }
 
 // Not every engine makes local folders itself.
@@ -86,7 +66,7 @@ class RestServer {
 
   Reply ListNamespaces(const RoutedRequest& request) {
     const std::string parent = SpaceIn(TextProperty(request.call.query, "parent"));
-    if (!parent.empty()) RequireNamespace(parent);
+    if (!parent.empty()) RequireNamespace(catalog_, parent);
     const std::string prefix = parent.empty() ? "" : parent + ".";
     Json spaces = Json::array();
     for (const std::string& space : catalog_.Namespaces()) {
@@ -108,17 +88,17 @@ class RestServer {
   }
 
   Reply LoadNamespace(const RoutedRequest& request) {
-    const std::string space = RequireNamespace(SpaceIn(request.names[0]));
+    const std::string space = RequireNamespace(catalog_, SpaceIn(request.names[0]));
     return JsonReply({{"namespace", LevelsOf(space)}, {"properties", catalog_.PropertiesOf(space)}});
   }
 
   Reply HasNamespace(const RoutedRequest& request) {
-    RequireNamespace(SpaceIn(request.names[0]));
+    RequireNamespace(catalog_, SpaceIn(request.names[0]));
     return NoContent();
   }
 
   Reply DropNamespace(const RoutedRequest& request) {
-    const std::string space = RequireNamespace(SpaceIn(request.names[0]));
+    const std::string space = RequireNamespace(catalog_, SpaceIn(request.names[0]));
     const auto is_within = [&](const std::string& other) { return other.starts_with(space + "."); };
     if (std::ranges::any_of(catalog_.Namespaces(), is_within) || !catalog_.DropNamespace(space))
       throw HttpError(409, "NamespaceNotEmptyException", fmt::format("Namespace {} is not empty", space));
@@ -130,7 +110,7 @@ class RestServer {
     const Properties updates = NamespacePropertiesIn(body, "updates");
     const auto removals =
         OptionalMember<std::vector<std::string>>(body, "removals").value_or(std::vector<std::string>());
-    const std::string space = RequireNamespace(SpaceIn(request.names[0]));
+    const std::string space = RequireNamespace(catalog_, SpaceIn(request.names[0]));
     const Properties before = catalog_.PropertiesOf(space);
     Json answer = {{"updated", std::vector(std::from_range, updates | std::views::keys)},
                    {"removed", Json::array()},
@@ -144,16 +124,38 @@ class RestServer {
     return JsonReply(answer);
   }
 
-  Reply ListTables(const RoutedRequest& request) {
+  Reply List(NameKind kind, const RoutedRequest& request) {
     Json identifiers = Json::array();
-    for (const TableName& name : catalog_.ListTables(RequireNamespace(SpaceIn(request.names[0]))))
+    for (const TableName& name : catalog_.List(kind, RequireNamespace(catalog_, SpaceIn(request.names[0]))))
       identifiers.push_back({{"namespace", LevelsOf(name.space)}, {"name", name.table}});
     return JsonReply({{"identifiers", identifiers}});
   }
 
+  Reply Has(NameKind kind, const RoutedRequest& request) {
+    if (!Exists(catalog_, kind, NameIn(request))) throw NotFound(kind, NameIn(request));
+    return NoContent();
+  }
+
+  Reply Rename(NameKind kind, const RoutedRequest& request) {
+    const Json body = request.Body();
+    const TableName from = NameOf(body.at("source"));
+    const TableName to = NameOf(body.at("destination"));
+    if (!Exists(catalog_, kind, from)) throw NotFound(kind, from);
+    RequireName(to.table);
+    RequireNamespace(catalog_, to.space);
+    if (!catalog_.Rename(kind, from, to)) {
+      if (!Exists(catalog_, kind, from)) throw NotFound(kind, from);
+      throw HttpError(409, "AlreadyExistsException",
+                      fmt::format("Cannot rename {} to {}. {} already exists", from.ToString(), to.ToString(),
+                                  NounFor(catalog_.HasView(to) ? NameKind::kView : NameKind::kTable)));
+    }
+    if (kind == NameKind::kTable) NoteChange(to);
+    return NoContent();
+  }
+
   Reply CreateTable(const RoutedRequest& request) {
     const Json body = request.Body();
-    const TableName name = RequireFree({SpaceIn(request.names[0]), body.at("name")});
+    const TableName name = RequireFree(catalog_, NameKind::kTable, {SpaceIn(request.names[0]), body.at("name")});
     const std::optional<std::string> location = OptionalMember<std::string>(body, "location");
     iceberg::TableMetadata table = Next(nullptr, UpdatesToCreate(body, location ? *location : UnusedLocation(name)));
     MakeFolders(table);
@@ -168,18 +170,11 @@ class RestServer {
     const Json body = request.Body();
     const TableName name{SpaceIn(request.names[0]), body.at("name")};
     const std::string location = body.at("metadata-location");
-    const bool overwrites = OptionalMember<bool>(body, "overwrite").value_or(false) && Exists(name);
-    if (!overwrites) RequireFree(name);
-    RequireInWarehouse(location, warehouse_);
-    const TableVersion version = [&] {
-      try {
-        return catalog::ReadVersion(environment_.store, location);
-      } catch (const Error& error) {
-        if (error.kind() == ErrorKind::kOutage) throw;
-        // The parser's own message would quote from whatever file that is.
-        throw Error::Usage(location + " is not a table's metadata file");
-      }
-    }();
+    const bool overwrites =
+        OptionalMember<bool>(body, "overwrite").value_or(false) && Exists(catalog_, NameKind::kTable, name);
+    if (!overwrites) RequireFree(catalog_, NameKind::kTable, name);
+    const TableVersion version = ReadToRegister(location, warehouse_, "a table's",
+                                                [&] { return catalog::ReadVersion(environment_.store, location); });
     RequireInWarehouse(*version.metadata, {}, warehouse_);
     if (!(overwrites ? catalog_.Repoint(name, Load(name), location) : catalog_.Register(name, location)))
       throw TableExists(name);
@@ -202,11 +197,6 @@ class RestServer {
     return TableReply(*version);
   }
 
-  Reply HasTable(const RoutedRequest& request) {
-    if (!Exists(NameIn(request))) throw NoSuchTable(NameIn(request));
-    return NoContent();
-  }
-
   Reply DropTable(const RoutedRequest& request) {
     const TableName name = NameIn(request);
     std::vector<std::string> files;
@@ -221,16 +211,6 @@ class RestServer {
     }
     if (!catalog_.Drop(name)) throw NoSuchTable(name);
     environment_.store.DeleteAll(files);
-    return NoContent();
-  }
-
-  Reply RenameTable(const RoutedRequest& request) {
-    const Json body = request.Body();
-    const TableName from = NameOf(body.at("source"));
-    const TableName to = NameOf(body.at("destination"));
-    if (!Exists(from)) throw NoSuchTable(from);
-    if (!catalog_.Rename(from, RequireFree(to))) throw Exists(from) ? TableExists(to) : NoSuchTable(from);
-    NoteChange(to);
     return NoContent();
   }
 
@@ -255,21 +235,6 @@ class RestServer {
   }
 
  private:
-  std::string RequireNamespace(std::string space) {
-    if (!catalog_.Namespaces().contains(space))
-      throw HttpError(404, "NoSuchNamespaceException", "Namespace does not exist: " + space);
-    return space;
-  }
-
-  bool Exists(const TableName& name) { return std::ranges::contains(catalog_.ListTables(name.space), name); }
-
-  TableName RequireFree(TableName name) {
-    RequireName(name.table);
-    RequireNamespace(name.space);
-    if (Exists(name)) throw TableExists(name);
-    return name;
-  }
-
   TableVersion Load(const TableName& name) {
     std::optional<TableVersion> version = catalog_.Load(name, std::nullopt);
     if (!version) throw NoSuchTable(name);
@@ -299,8 +264,7 @@ class RestServer {
 
   // If another commit lands first, the requirements decide whether this one can follow it.
   std::vector<TableVersion> Commit(const std::map<TableName, Json>& changes) {
-    constexpr int kAttemptsMax = 20;
-    for (int attempt = 0; attempt < kAttemptsMax; ++attempt) {
+    for (int attempt = 0; attempt < kCommitAttemptsMax; ++attempt) {
       std::vector<catalog::TableUpdate> updates;
       for (const auto& [name, change] : changes) {
         const std::optional<TableVersion> base = catalog_.Load(name, std::nullopt);
@@ -308,7 +272,7 @@ class RestServer {
         const Json& requirements = change.at("requirements");
         if (!base && !std::ranges::contains(requirements, Json{{"type", "assert-create"}})) throw NoSuchTable(name);
         CheckRequirements(requirements, table);
-        if (!base) RequireFree(name);
+        if (!base) RequireFree(catalog_, NameKind::kTable, name);
         if (base && changes.size() == 1 && change.at("updates") == Json::array()) return {*base};
         updates.push_back({name, base, Next(table, change.at("updates"))});
       }
@@ -317,7 +281,7 @@ class RestServer {
         return *std::move(versions);
       }
     }
-    throw Error("Cannot commit: other commits kept landing first", "", ErrorKind::kOvertaken);
+    throw CommitsKeptLanding();
   }
 
   Reply TableReply(const TableVersion& version) const {
@@ -357,33 +321,43 @@ std::vector<HttpRoute> CatalogRoutes(const table::Environment& environment, std:
                                "Attach to that one.");
              }}};
   }
+  const auto views = std::make_shared<ViewServer>(environment, *sql, warehouse);
   const auto server = std::make_shared<RestServer>(environment, *sql, std::move(warehouse), PublicPartOf(storage),
                                                    writers, std::move(notify));
   std::vector<HttpRoute> routes;
   Json endpoints;
-  const auto add = [&](const char* method, const std::string& path, Access access, auto handle) {
-    routes.push_back({method, "/v1" + path, access, std::bind_front(handle, server)});
+  const auto add = [&](const char* method, const std::string& path, Access access, auto... handler) {
+    routes.push_back({method, "/v1" + path, access, std::bind_front(handler...)});
     endpoints.push_back(fmt::format("{} /v1/{{prefix}}{}", method, path));
   };
   using enum Access;
   const std::string space = "/namespaces/{namespace}";
   const std::string table = space + "/tables/{table}";
-  add("GET", "/namespaces", kRead, &RestServer::ListNamespaces);
-  add("POST", "/namespaces", kWrite, &RestServer::CreateNamespace);
-  add("HEAD", space, kRead, &RestServer::HasNamespace);
-  add("GET", space, kRead, &RestServer::LoadNamespace);
-  add("DELETE", space, kWrite, &RestServer::DropNamespace);
-  add("POST", space + "/properties", kWrite, &RestServer::UpdateNamespace);
-  add("POST", space + "/register", kWrite, &RestServer::RegisterTable);
-  add("GET", space + "/tables", kRead, &RestServer::ListTables);
-  add("POST", space + "/tables", kWrite, &RestServer::CreateTable);
-  add("HEAD", table, kRead, &RestServer::HasTable);
-  add("GET", table, kRead, &RestServer::LoadTable);
-  add("POST", table, kWrite, &RestServer::CommitTable);
-  add("DELETE", table, kWrite, &RestServer::DropTable);
-  add("POST", table + "/metrics", kRead, &RestServer::TakeMetrics);
-  add("POST", "/tables/rename", kWrite, &RestServer::RenameTable);
-  add("POST", "/transactions/commit", kWrite, &RestServer::CommitTransaction);
+  const std::string view = space + "/views/{view}";
+  add("GET", "/namespaces", kRead, &RestServer::ListNamespaces, server);
+  add("POST", "/namespaces", kWrite, &RestServer::CreateNamespace, server);
+  add("HEAD", space, kRead, &RestServer::HasNamespace, server);
+  add("GET", space, kRead, &RestServer::LoadNamespace, server);
+  add("DELETE", space, kWrite, &RestServer::DropNamespace, server);
+  add("POST", space + "/properties", kWrite, &RestServer::UpdateNamespace, server);
+  add("POST", space + "/register", kWrite, &RestServer::RegisterTable, server);
+  add("GET", space + "/tables", kRead, &RestServer::List, server, NameKind::kTable);
+  add("POST", space + "/tables", kWrite, &RestServer::CreateTable, server);
+  add("HEAD", table, kRead, &RestServer::Has, server, NameKind::kTable);
+  add("GET", table, kRead, &RestServer::LoadTable, server);
+  add("POST", table, kWrite, &RestServer::CommitTable, server);
+  add("DELETE", table, kWrite, &RestServer::DropTable, server);
+  add("POST", table + "/metrics", kRead, &RestServer::TakeMetrics, server);
+  add("POST", "/tables/rename", kWrite, &RestServer::Rename, server, NameKind::kTable);
+  add("POST", "/transactions/commit", kWrite, &RestServer::CommitTransaction, server);
+  add("POST", space + "/register-view", kWrite, &ViewServer::Register, views);
+  add("GET", space + "/views", kRead, &RestServer::List, server, NameKind::kView);
+  add("POST", space + "/views", kWrite, &ViewServer::Create, views);
+  add("HEAD", view, kRead, &RestServer::Has, server, NameKind::kView);
+  add("GET", view, kRead, &ViewServer::Load, views);
+  add("POST", view, kWrite, &ViewServer::Commit, views);
+  add("DELETE", view, kWrite, &ViewServer::Drop, views);
+  add("POST", "/views/rename", kWrite, &RestServer::Rename, server, NameKind::kView);
   const Json config = {{"defaults", PublicPartOf(storage)}, {"overrides", Json::object()}, {"endpoints", endpoints}};
   routes.push_back({"GET", "/v1/config", kRead, [config](const RoutedRequest&) { return JsonReply(config); }});
   return routes;

@@ -2,6 +2,7 @@
 
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 
@@ -25,6 +26,29 @@ T IntegerIn(const Json& object, const char* name) {
   const Json& value = object.at(name);
   if (!value.is_number_integer()) throw Error::Usage(fmt::format("{} is not an integer", name));
   return value;
+}
+
+// -1 stands for the one that this request has added last.
+int Chosen(const Json& update, const char* member, std::optional<int> added) {
+  const int id = IntegerIn(update, member);
+  if (id == -1 && !added) throw Error::Usage(fmt::format("{} is -1, but none has been added", member));
+  return id == -1 ? added.value_or(0) : id;
+}
+
+// Applies an update that tables and views have in common, and returns false for any other.
+template <class Metadata>
+bool ApplyCommon(const std::string& action, const Json& update, Metadata& metadata) {
+  if (action == "set-location") {
+    metadata.location = absl::StripSuffix(update.at("location").get<std::string>(), "/");
+  } else if (action == "set-properties") {
+    for (const auto& [name, value] : update.at("updates").get_ref<const Json::object_t&>())
+      metadata.properties[name] = value;
+  } else if (action == "remove-properties") {
+    for (const Json& name : ListIn(update, "removals")) metadata.properties.erase(name.get<std::string>());
+  } else {
+    return false;
+  }
+  return true;
 }
 
 class Updater {
@@ -51,9 +75,6 @@ class Updater {
         {"remove-snapshots", &Updater::RemoveSnapshots},
         {"set-snapshot-ref", &Updater::SetRef},
         {"remove-snapshot-ref", &Updater::RemoveRef},
-        {"set-location", &Updater::SetLocation},
-        {"set-properties", &Updater::SetProperties},
-        {"remove-properties", &Updater::RemoveProperties},
         {"set-statistics", &Updater::SetStatistics},
         {"set-partition-statistics", &Updater::SetStatistics},
         {"remove-statistics", &Updater::RemoveStatistics},
@@ -62,6 +83,8 @@ class Updater {
         {"remove-encryption-key", &Updater::RemoveKey},
     };
     const std::string action = update.at("action");
+    if (action == "set-properties") RequireUsableProperties(PropertiesIn(update, "updates"));
+    if (ApplyCommon(action, update, table_)) return;
     if (!kSteps.contains(action)) throw Error::Usage(fmt::format("\"{}\" is not an update", Excerpt(action)));
     (this->*kSteps.at(action))(update);
   }
@@ -84,13 +107,6 @@ class Updater {
   }
 
  private:
-  // -1 stands for the one that this request has added last.
-  static int Chosen(const Json& update, const char* member, std::optional<int> added) {
-    const int id = IntegerIn(update, member);
-    if (id == -1 && !added) throw Error::Usage(fmt::format("{} is -1, but none has been added", member));
-    return id == -1 ? added.value_or(0) : id;
-  }
-
   void AssignUuid(const Json& update) {
     const std::string uuid = update.at("uuid");
     if (!ParseUuid(uuid) || (base_ != nullptr && !base_->uuid.empty() && !absl::EqualsIgnoreCase(uuid, base_->uuid)))
@@ -110,7 +126,7 @@ class Updater {
     Schema schema = SchemaFromJson(update.at("schema"));
     table_.last_column_id = std::max({table_.last_column_id, RequireValid(schema, table_.format_version),
                                       OptionalMember<int>(update, "last-column-id").value_or(0)});
-    added_schema_ = iceberg::AddSchema(table_, std::move(schema));
+    added_schema_ = iceberg::AddSchema(table_.schemas, std::move(schema));
   }
   void SetSchema(const Json& update) { table_.current_schema_id = Chosen(update, "schema-id", added_schema_); }
   void RemoveSchemas(const Json& update) {
@@ -186,21 +202,11 @@ class Updater {
   }
   void RemoveRef(const Json& update) { table_.refs.erase(update.at("ref-name").get<std::string>()); }
 
-  void SetLocation(const Json& update) {
-    table_.location = absl::StripSuffix(update.at("location").get<std::string>(), "/");
-  }
-  void SetProperties(const Json& update) {
-    for (const auto& [name, value] : update.at("updates").get_ref<const Json::object_t&>())
-      table_.properties[name] = value;
-    // Writing the next version reads these.
-    try {
-      table_.IntegerProperty("write.metadata.previous-versions-max", 0);
-    } catch (const Error& error) {
-      throw error.As(ErrorKind::kUsage);
-    }
-  }
-  void RemoveProperties(const Json& update) {
-    for (const Json& name : ListIn(update, "removals")) table_.properties.erase(name.get<std::string>());
+  // Writing the table's next version reads this property.
+  static void RequireUsableProperties(const Properties& properties) try {
+    IntegerProperty(properties, "write.metadata.previous-versions-max", 0);
+  } catch (const Error& error) {
+    throw error.As(ErrorKind::kUsage);
   }
 
   static std::string StatisticsMemberOf(const Json& update) {
@@ -235,10 +241,60 @@ class Updater {
   std::optional<int> added_order_;
 };
 
+class ViewUpdater {
+ public:
+  ViewUpdater(const ViewMetadata& base, int64_t now_ms) : base_(base), view_(base), now_ms_(now_ms) {}
+
+  void Apply(const Json& update) {
+    const std::string action = update.at("action");
+    if (action == "assign-uuid") {
+      if (!absl::EqualsIgnoreCase(update.at("uuid").get<std::string>(), view_.uuid))
+        throw Error::Usage("a view takes a UUID only once");
+    } else if (action == "upgrade-format-version") {
+      if (IntegerIn(update, "format-version") != 1) throw Error::Usage("a view has format version 1");
+    } else if (action == "add-schema") {
+      Schema schema = SchemaFromJson(update.at("schema"));
+      RequireValid(schema, /*format_version=*/3);
+      added_schema_ = AddSchema(view_.schemas, std::move(schema));
+    } else if (action == "add-view-version") {
+      ViewVersion version = ViewVersionFromJson(update.at("view-version"));
+      version.schema_id = Chosen(update.at("view-version"), "schema-id", added_schema_);
+      added_version_ = AddVersion(view_, std::move(version));
+    } else if (action == "set-current-view-version") {
+      SetCurrentVersion(view_, Chosen(update, "view-version-id", added_version_), now_ms_);
+    } else if (!ApplyCommon(action, update, view_)) {
+      throw Error::Usage(fmt::format("\"{}\" is not an update of a view", Excerpt(action)));
+    }
+  }
+
+  ViewMetadata Finish() && {
+    ExpireVersions(view_);
+    if (base_.versions.empty()) return std::move(view_);
+    if (const std::vector<std::string> lost = LostDialects(base_, view_); !lost.empty()) {
+      throw Error::Usage(fmt::format("the view would lose its SQL for {}", fmt::join(lost, " and ")),
+                         fmt::format("To allow that, set its property {}=true.", kDropDialectProperty));
+    }
+    return std::move(view_);
+  }
+
+ private:
+  const ViewMetadata& base_;
+  ViewMetadata view_;
+  int64_t now_ms_;
+  std::optional<int> added_schema_;
+  std::optional<int> added_version_;
+};
+
 }  // namespace
 
 TableMetadata Updated(const TableMetadata* table, const Json& updates, int64_t now_ms) {
   Updater updater(table, now_ms);
+  for (const Json& update : updates.get_ref<const Json::array_t&>()) updater.Apply(update);
+  return std::move(updater).Finish();
+}
+
+ViewMetadata Updated(const ViewMetadata& view, const Json& updates, int64_t now_ms) {
+  ViewUpdater updater(view, now_ms);
   for (const Json& update : updates.get_ref<const Json::array_t&>()) updater.Apply(update);
   return std::move(updater).Finish();
 }

@@ -101,7 +101,8 @@ bool IsInWarehouse(const std::string& location, const std::string& warehouse) tr
 
 void RequireInWarehouse(const std::string& location, const std::string& warehouse) {
   if (!IsInWarehouse(location, warehouse))
-    throw Error::Usage(fmt::format("\"{}\" is no place for a table in the warehouse {}", Excerpt(location), warehouse));
+    throw Error::Usage(
+        fmt::format("\"{}\" is no place for a table or a view in the warehouse {}", Excerpt(location), warehouse));
 }
 
 void RequireInWarehouse(const TableMetadata& next, const TableMetadata& base, const std::string& warehouse) {
@@ -109,6 +110,12 @@ void RequireInWarehouse(const TableMetadata& next, const TableMetadata& base, co
   for (const std::string& place : PlacesNamedBy(next)) {
     if (!known.contains(place)) RequireInWarehouse(place, warehouse);
   }
+}
+
+void RequireInWarehouse(const ViewMetadata& next, const ViewMetadata& base, const std::string& warehouse) {
+  const bool is_new = base.location.empty();
+  if (is_new || next.location != base.location) RequireInWarehouse(next.location, warehouse);
+  if (is_new || next.MetadataFolder() != base.MetadataFolder()) RequireInWarehouse(next.MetadataFolder(), warehouse);
 }
 
 }  // namespace meltrun::service

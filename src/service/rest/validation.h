@@ -1,7 +1,11 @@
 #pragma once
 
+#include <fmt/format.h>
+
+#include "base/error.h"
 #include "iceberg/metadata.h"
 #include "iceberg/sort_order.h"
+#include "iceberg/view_metadata.h"
 
 // The checks that the REST catalog makes before it stores a client's metadata. Each Require throws a usage error.
 namespace meltrun::service {
@@ -17,5 +21,20 @@ void RequireInWarehouse(const std::string& location, const std::string& warehous
 // Checks every location that `next` names and `base` does not.
 void RequireInWarehouse(const iceberg::TableMetadata& next, const iceberg::TableMetadata& base,
                         const std::string& warehouse);
+void RequireInWarehouse(const iceberg::ViewMetadata& next, const iceberg::ViewMetadata& base,
+                        const std::string& warehouse);
+
+// Returns what `read` makes of the metadata file that a client wants registered. `whose` is "a table's" or "a view's".
+template <class Read>
+auto ReadToRegister(const std::string& location, const std::string& warehouse, const char* whose, Read read) {
+  RequireInWarehouse(location, warehouse);
+  try {
+    return read();
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kOutage) throw;
+    // The parser's own message would quote from whatever file that is.
+    throw Error::Usage(fmt::format("{} is not {} metadata file", location, whose));
+  }
+}
 
 }  // namespace meltrun::service

@@ -173,6 +173,11 @@ catalog::CommitResult TryCommit(std::vector<TableChange> changes) {
   if (result.outcome == Outcome::kConflict) {
     Count(Counter::kConflicts);
     discard();
+    for (const auto& [table, change] : changes) {
+      if (!table.exists() && environment.catalog.HasView(table.name()))
+        throw Error(fmt::format("cannot create the table {}, as a view has that name", table.name().ToString()),
+                    "Choose another name, or remove the view with DROP VIEW in meltrun sql.");
+    }
   }
   for (size_t i = 0; i < result.versions.size(); ++i) {
     changes[i].table.MoveTo(result.versions[i]);
