@@ -226,6 +226,7 @@ def reference_catalog(folder, store):
     catalog = RestCatalog(f"http://{HOST}:{port}", f"s3://{store.new_bucket()}")
     # SQLite takes one writer at a time.
     properties = {"uri": "jdbc:sqlite:catalog.db", "clients": 1, "warehouse": catalog.warehouse, **store.properties}
+    properties["jdbc.schema-version"] = "V1"  # Without it, the catalog has no views.
     command = ["java", "-XX:TieredStopAtLevel=1", "-cp", f"{os.environ['MELTRUN_JARS']}/catalog/*"]
     command += [Path(__file__).parent / "catalog/ReferenceCatalog.java", port]
     command += [f"{name}={value}" for name, value in properties.items()]

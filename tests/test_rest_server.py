@@ -39,7 +39,7 @@ def setting(**properties):
     return {"action": "set-properties", "updates": properties}
 
 
-@pytest.mark.parametrize(("kit", "count"), [("CatalogKit", 100), ("ViewCatalogKit", 45)])
+@pytest.mark.parametrize(("kit", "count"), [("CatalogKit", 100), ("ViewCatalogKit", 50)])
 def test_icebergs_own_catalog_tests_pass(meltrun, minio, kit, count):
     warehouse = f"s3://{minio.new_bucket()}/lake"
     meltrun.use("sqlite:///catalog.db", minio, MELTRUN_WAREHOUSE=warehouse)

@@ -147,6 +147,11 @@ def test_a_transaction_sees_its_own_changes_to_views(shop):
     assert column(shop, f"BEGIN; {replacing.format(1)} {replacing.format(2)} FROM t1 UNION FROM t2") == [1, 2]
 
 
+def test_a_prepared_statement_sees_a_replaced_view(shop):
+    prepared = "CREATE VIEW shop.v AS SELECT 1; PREPARE p AS FROM shop.v"
+    assert column(shop, f"{prepared}; CREATE OR REPLACE VIEW shop.v AS SELECT 2; EXECUTE p") == [2]
+
+
 def test_temporary_views_are_not_stored(shop):
     shop.run("sql", "CREATE VIEW shop.v AS SELECT 1")
     assert column(shop, "USE shop; CREATE TEMP VIEW v AS SELECT 2; DROP VIEW v; FROM v") == [1]
@@ -166,6 +171,7 @@ def test_a_bad_definition_changes_nothing(shop):
         'shop."../v" AS SELECT 1': "without a dot",
         'shop."a/b" AS SELECT 1': "without any of",
         "meltrun.ledger AS SELECT 1": "reserved",
+        "TEMP.v AS SELECT 1": "reserved",
     }.items():
         assert complaint in shop.run("sql", f"CREATE OR REPLACE VIEW {definition}", status=None).stderr, definition
     assert "WITH RECURSIVE" in shop.fail("sql", "CREATE RECURSIVE VIEW shop.v (n) AS SELECT 1", status=2)

@@ -4,6 +4,7 @@
 
 #include <duckdb/catalog/catalog_entry/schema_catalog_entry.hpp>
 #include <duckdb/catalog/catalog_entry/view_catalog_entry.hpp>
+#include <duckdb/main/client_context_state.hpp>
 #include <duckdb/parser/keyword_helper.hpp>
 #include <duckdb/parser/parsed_data/create_view_info.hpp>
 
@@ -13,6 +14,19 @@
 
 namespace meltrun::sql {
 namespace {
+
+// Makes a connection bind its prepared statements again each time they run. DuckDB does that only for those that read a
+// table, so one would keep the old query of a view that read none.
+struct RebindPrepared final : duckdb::ClientContextState {
+  using Rebind = duckdb::RebindQueryInfo;
+  Rebind OnExecutePrepared(duckdb::ClientContext&, duckdb::PreparedStatementCallbackInfo&, Rebind) override {
+    return Rebind::ATTEMPT_TO_REBIND;
+  }
+  Rebind OnRebindPreparedStatement(duckdb::ClientContext&, duckdb::BindPreparedStatementCallbackInfo&,
+                                   Rebind) override {
+    return Rebind::ATTEMPT_TO_REBIND;
+  }
+};
 
 class LakeView final : public duckdb::ViewCatalogEntry {
  public:
@@ -40,6 +54,7 @@ class LakeView final : public duckdb::ViewCatalogEntry {
 
 std::unique_ptr<duckdb::CatalogEntry> NewLakeView(duckdb::ClientContext& context, duckdb::SchemaCatalogEntry& parent,
                                                   const std::string& name, iceberg::ViewMetadata view) {
+  context.registered_state->GetOrCreate<RebindPrepared>("meltrun_views");
   const iceberg::Type& row = view.schema().row;
   duckdb::CreateViewInfo info(parent, name);
   info.names.assign_range(row.ChildNames());

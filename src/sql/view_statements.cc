@@ -50,6 +50,13 @@ void NumberFields(iceberg::Type& type, int& last_id) {
   for (iceberg::Field& field : type.fields) NumberFields(field.type, last_id);
 }
 
+// Whether the name is that of an internal table, or in a namespace that DuckDB would take for one of its own.
+bool IsReserved(const TableName& name) {
+  constexpr auto kOwn = std::to_array<std::string_view>(
+      {TEMP_CATALOG, SYSTEM_CATALOG, "information_schema", "pg_catalog", kLakeCatalogName});
+  return IsInternal(name) || FindNamed(kOwn, name.space) != kOwn.end();
+}
+
 // What CREATE VIEW stores.
 struct ViewDefinition {
   iceberg::Schema schema;
@@ -64,7 +71,7 @@ class ViewStatements {
   void Create(const duckdb::CreateViewInfo& info, const std::string& sql, std::string_view dialect) {
     constexpr int kAttemptsMax = 10;
     const TableName name = Resolve(info.catalog, info.schema, info.view_name);
-    if (IsInternal(name))
+    if (IsReserved(name))
       throw Error::Usage(fmt::format("the name {} is reserved", name.ToString()), "Choose another.");
     for (int attempt = 0; attempt < kAttemptsMax; ++attempt) {
       const bool is_table = IsTable(name);
@@ -89,8 +96,8 @@ class ViewStatements {
   bool Drop(const duckdb::DropInfo& info) {
     if (IsTemporary(info)) return false;
     const bool must_exist = info.if_not_found == duckdb::OnEntryNotFound::THROW_EXCEPTION;
-    if (!must_exist && info.schema.empty() && !CurrentSpace()) return true;
-    const TableName name = Resolve(info.catalog, info.schema, info.name);
+    const TableName name =
+        Resolve(info.catalog, info.schema.empty() && !CurrentSpace() ? DEFAULT_SCHEMA : info.schema, info.name);
     if (IsTable(name)) {
       throw Error::Usage(fmt::format("{} is a table, and not a view", name.ToString()),
                          "Remove it with meltrun table drop.");
