@@ -227,7 +227,7 @@ def front(reference_catalog):
 
 def test_a_hosted_catalog(meltrun, front, minio):
     gateway = front.answer = Gateway(front, minio)
-    meltrun.use(front.url, MELTRUN_WAREHOUSE="sales", AWS_ENDPOINT_URL=minio.endpoint)
+    meltrun.use(front.url, MELTRUN_WAREHOUSE="sales", AWS_ENDPOINT_URL=minio.endpoint, MELTRUN_DATA_CACHE="off")
     assert "Who are you?" in meltrun.fail("table", "list")
     login = [f"--catalog-property={pair}" for pair in (f"oauth2-server-uri={front.url}/login", "scope=all")]
     error = meltrun.fail("table", "list", *login, "--catalog-property=credential=me:hush")

@@ -101,6 +101,14 @@ def test_example_of_a_variant(meltrun):
     assert re.search(r"seats\D+4", run(meltrun, blocks("bash", "types.md")))
 
 
+def test_example_of_the_data_cache(meltrun, minio):
+    meltrun.use("sqlite:///catalog.db", minio, MELTRUN_WAREHOUSE=f"s3://{minio.new_bucket()}")
+    shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
+    output = run(meltrun, "exec 2>&1\n" + blocks("bash", "warehouses.md"))
+    first, second, uncached = map(int, re.findall(r"(\d+) requests?", output)[-3:])
+    assert first == uncached > second == 1
+
+
 def test_examples(meltrun):
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
     output = run(meltrun, examples("sh", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))))

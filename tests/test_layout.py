@@ -288,7 +288,7 @@ def test_bloom_filters_work_both_ways_with_other_engines(meltrun, spark, table):
 
 
 def test_on_s3_behind_a_rest_catalog_a_lookup_takes_few_requests(meltrun, minio, reference_catalog):
-    meltrun.use(reference_catalog.uri, minio)
+    meltrun.use(reference_catalog.uri, minio, MELTRUN_DATA_CACHE="off")
     table = f"{new_name()}.people"
     meltrun.ingest(rows := people(6000), "--partition-by=age", table=table)
     for order in ("id desc", "email", "id desc", ""):

@@ -173,7 +173,8 @@ def query(track: Track, referee: Referee) -> Figures:
     referee.sql(aggregate(f"{track.name}."))  # To warm up.
     with referee.charged() as theirs:
         expected = referee.sql(aggregate(f"{track.name}."))
-    ours, output = measure(*meltrun_command(track, "sql", aggregate(""), "--committed", "--format", "jsonl"))
+    options = ["--committed", "--format=jsonl", "--data-cache=off"]  # Spark reads from the store too.
+    ours, output = measure(*meltrun_command(track, "sql", aggregate(""), *options))
     require_same([[*json.loads(line).values()] for line in output.splitlines()], expected)
     return {"spark": theirs, "meltrun": {"cpu_seconds": ours.cpu_seconds, "seconds": ours.seconds}}
 
@@ -186,9 +187,8 @@ def optimize(contender: str, track: Track, referee: Referee) -> Figures:
     before = track.store_requests()
     if contender in OURS:
         # A service would not write the ledger once for each table.
-        commands = [
-            meltrun_command(track, "optimize", f"{NAMESPACE}.{t}", "--mode=full", "--ledger=off") for t in tables
-        ]
+        options = ["--mode=full", "--ledger=off", "--data-cache=off"]
+        commands = [meltrun_command(track, "optimize", f"{NAMESPACE}.{t}", *options) for t in tables]
         costs = [measure(*command)[0] for command in commands]
         cost = {"cpu_seconds": sum(one.cpu_seconds for one in costs), "seconds": sum(one.seconds for one in costs)}
     else:

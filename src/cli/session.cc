@@ -58,6 +58,11 @@ fs::path CacheFolder(const Arguments& arguments) {
   return UserFolder("XDG_CACHE_HOME", ".cache");
 }
 
+int64_t DataCacheBytes(const Arguments& arguments) {
+  const auto parse = [](const std::string& text) { return text == "off" ? 0 : ParseBytes(text); };
+  return arguments.Parsed("--data-cache", parse).value_or(10 * kGiB);
+}
+
 // Not in the warehouse, since a reader may have no right to write there.
 fs::path SpillFolder(const Arguments& arguments) {
   const std::string folder = arguments.Text("--cache-dir", FirstVariable({"TMPDIR"}));
@@ -78,7 +83,8 @@ std::vector<Option> Session::Options() {
       {"--catalog-property", "NAME=VALUE", "Like credential=ID:SECRET; may be repeated", Option::kRepeated},
       {"--storage-property", "NAME=VALUE", "Like s3.endpoint=http://localhost:9000; may be repeated",
        Option::kRepeated},
-      Option{"--cache-dir", "PATH", "For key indexes and spills; safe to delete"}.TakingPath(),
+      Option{"--cache-dir", "PATH", "For key indexes, the data cache and spills; safe to delete"}.TakingPath(),
+      {"--data-cache", "SIZE", "The disk space for copies of remote tables' files, or off (default: 10GiB)"},
       {"--memory", "SIZE", "The memory to stay within, like 2GiB (default: half of the machine's or cgroup's)"},
       {"--threads", "N", "Worker threads (default: one for each core)"},
       {"--ledger", "WHEN", "Record costs: auto (default: if the command commits), on (queries too) or off"},
@@ -94,9 +100,12 @@ Session::Session(const Arguments& arguments, const Config& config)
       local_warehouse_(LocalWarehouse(arguments).value_or("")),
       memory_bytes_(MemoryBudget(arguments)),
       store_(StorageProperties(arguments), clock_, memory_bytes_),
+      cached_store_(store_, CacheFolder(arguments), DataCacheBytes(arguments),
+                    std::bind_front(&storage::S3Client::EndpointOf, &store_.s3_client())),
       catalog_(OpenCatalog(CatalogOptionsIn(arguments), store_, clock_)),
       pool_(ThreadsIn(arguments, AvailableCores())),
-      environment_{store_, *catalog_, clock_, pool_, memory_bytes_, CacheFolder(arguments), SpillFolder(arguments)} {}
+      environment_{cached_store_,         *catalog_, clock_, pool_, memory_bytes_, CacheFolder(arguments),
+                   SpillFolder(arguments)} {}
 
 service::Bookkeeper Session::KeepBooks(Account host) const {
   using enum service::Bookkeeper::Writes;

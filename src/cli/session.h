@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/config.h"
 #include "service/bookkeeper.h"
+#include "storage/cached_store.h"
 #include "storage/stores.h"
 #include "table/table.h"
 
@@ -19,6 +20,8 @@ class Session {
   Session(const Arguments& arguments, const Config& config);
 
   const table::Environment& environment() const { return environment_; }
+  // The same without the data cache: every read goes to the store, and nothing is kept.
+  table::Environment UncachedEnvironment() { return environment_.WithStore(store_); }
   const Config& config() const { return config_; }
   // The values of the global options, and of the command's own settings.
   const Arguments& settings() const { return settings_; }
@@ -43,6 +46,7 @@ class Session {
   int64_t memory_bytes_;
   SystemClock clock_;
   storage::Stores store_;
+  storage::CachedStore cached_store_;
   std::unique_ptr<catalog::Catalog> catalog_;
   ThreadPool pool_;
   table::Environment environment_;

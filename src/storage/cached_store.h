@@ -1,34 +1,34 @@
 #pragma once
 
-#include <list>
-#include <map>
-#include <mutex>
+#include <functional>
 
+#include "storage/data_cache.h"
 #include "storage/object_store.h"
 
 namespace meltrun::storage {
 
-// An in-memory LRU cache of small reads from remote stores: manifests, footers, deletion vectors and small files. Local
-// files are left to the operating system's cache. Use it only for files that never change, like a table's.
+// Answers the tagged reads of remote files from a DataCache, and asks `inner` for the rest in at most one request.
+// Local files are left to the operating system's cache.
 class CachedStore final : public ForwardingStore {
  public:
-  CachedStore(ObjectStore& inner, int64_t bytes_max) : ForwardingStore(inner), bytes_max_(bytes_max) {}
+  // Names the server that has a location, since two servers can have the same bucket.
+  using EndpointOf = std::function<std::string(const std::string& location)>;
 
-  BufferPtr ReadRange(const std::string& location, int64_t offset, int64_t length) override;
-  FileTail ReadTail(const std::string& location, int64_t length) override;
+  // With a `bytes_max` of 0 no read uses the cache, but deleted files still leave it.
+  CachedStore(ObjectStore& inner, const std::filesystem::path& cache_folder, int64_t bytes_max, EndpointOf endpoint_of)
+      : ForwardingStore(inner), cache_(cache_folder, bytes_max), endpoint_of_(std::move(endpoint_of)) {}
+
+  BufferPtr ReadCachedRange(const std::string& location, const CacheTag& tag, int64_t offset, int64_t length) override;
+  FileTail ReadCachedTail(const std::string& location, const CacheTag& tag, int64_t length) override;
+  void DeleteAll(const std::vector<std::string>& locations) override;
 
  private:
-  // Location, offset and length. A read of a file's tail has no offset.
-  using Key = std::tuple<std::string, std::optional<int64_t>, int64_t>;
-  using Entries = std::list<std::pair<Key, FileTail>>;
+  bool IsCacheable(const std::string& location, const CacheTag& tag) const;
+  DataCache::Key KeyOf(const std::string& location, const CacheTag& tag) const;
+  BufferPtr ReadThrough(DataCache::Entry& entry, const std::string& location, Extent wanted);
 
-  FileTail ReadThroughCache(const Key& key, const std::function<FileTail()>& read);
-
-  const int64_t bytes_max_;
-  std::mutex mutex_;
-  int64_t bytes_ = 0;
-  Entries entries_;  // The most recently used comes first.
-  std::map<Key, Entries::iterator> index_;
+  DataCache cache_;
+  EndpointOf endpoint_of_;
 };
 
 }  // namespace meltrun::storage

@@ -42,6 +42,14 @@ struct ListRange {
   size_t count = SIZE_MAX;
 };
 
+// Says which file a reader expects at a location, so that a cache can answer the read. Two files that have had the same
+// location must differ in `table_uuid` or `version`. A read without a `table_uuid` always goes to the store.
+struct CacheTag {
+  std::string table_uuid;
+  std::string version;
+  bool fills_cache = true;  // If false, the read uses what is cached, but adds nothing and marks nothing as used.
+};
+
 // Reads and writes files by their absolute locations, like "s3://bucket/key" or "file:///a/b". Safe for concurrent use.
 // Reading an absent file throws ErrorKind::kNotFound.
 class ObjectStore {
@@ -53,6 +61,14 @@ class ObjectStore {
   // Returns the last `length` bytes, or the whole file if it is shorter. It also gives the file's size, which manifests
   // can get wrong.
   virtual FileTail ReadTail(const std::string& location, int64_t length) = 0;
+  // ReadRange and ReadTail for a table's immutable files, which a cache may answer.
+  virtual BufferPtr ReadCachedRange(const std::string& location, const CacheTag& /*tag*/, int64_t offset,
+                                    int64_t length) {
+    return ReadRange(location, offset, length);
+  }
+  virtual FileTail ReadCachedTail(const std::string& location, const CacheTag& /*tag*/, int64_t length) {
+    return ReadTail(location, length);
+  }
   // Starts a file, which appears atomically when it is closed, and replaces any other at that location.
   virtual std::unique_ptr<OutputFile> Create(const std::string& location) = 0;
   // Lists the files under a folder, at any depth, sorted by location.
@@ -83,7 +99,8 @@ inline void RequirePossible(std::string_view location, int64_t offset, int64_t l
   if (offset < 0 || length < 0 || length > INT64_MAX - offset) throw CutOff(location, offset, length);
 }
 
-// The base of wrappers: it passes every call on to `inner`, and a wrapper overrides what it changes.
+// The base of wrappers: it passes every call on to `inner`, and a wrapper overrides what it changes. Cached reads
+// become plain ones, so that none gets past a wrapper unseen. A wrapper that keeps the cache overrides those too.
 class ForwardingStore : public ObjectStore {
  public:
   explicit ForwardingStore(ObjectStore& inner) : inner_(inner) {}
@@ -98,6 +115,9 @@ class ForwardingStore : public ObjectStore {
   }
   void DeleteAll(const std::vector<std::string>& locations) override { inner_.DeleteAll(locations); }
   ThreadPool* RequestPool(const std::string& location) override { return inner_.RequestPool(location); }
+
+ protected:
+  ObjectStore& inner() const { return inner_; }
 
  private:
   ObjectStore& inner_;

@@ -15,7 +15,7 @@ constexpr int64_t kJoinedMax = 8 * kMiB;
 
 }  // namespace
 
-std::vector<LazyBytes> FetchRanges(ObjectStore& store, const std::string& location,
+std::vector<LazyBytes> FetchRanges(ObjectStore& store, const std::string& location, const CacheTag& tag,
                                    const std::vector<Extent>& extents) {
   for (const auto& [offset, length] : extents) RequirePossible(location, offset, length);
   std::vector<size_t> order(extents.size());
@@ -31,8 +31,9 @@ std::vector<LazyBytes> FetchRanges(ObjectStore& store, const std::string& locati
       if (next.offset - joined.end() > kGapMax || next.end() - joined.offset > kJoinedMax) break;
       joined.length = std::max(joined.length, next.end() - joined.offset);
     }
-    const auto bytes = std::make_shared<Ahead<BufferPtr>>(
-        pool, [&store, location, joined] { return store.ReadRange(location, joined.offset, joined.length); });
+    const auto bytes = std::make_shared<Ahead<BufferPtr>>(pool, [&store, location, tag, joined] {
+      return store.ReadCachedRange(location, tag, joined.offset, joined.length);
+    });
     for (const size_t i : std::span(order).subspan(first, last - first)) {
       results[i] = [bytes, start = extents[i].offset - joined.offset, length = extents[i].length] {
         return arrow::SliceBuffer(bytes->Get(), start, length);

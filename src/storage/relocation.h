@@ -34,6 +34,12 @@ class RelocatedStore final : public ForwardingStore {
   FileTail ReadTail(const std::string& location, int64_t length) override {
     return ForwardingStore::ReadTail(relocation_(location), length);
   }
+  BufferPtr ReadCachedRange(const std::string& location, const CacheTag& tag, int64_t offset, int64_t length) override {
+    return inner().ReadCachedRange(relocation_(location), tag, offset, length);
+  }
+  FileTail ReadCachedTail(const std::string& location, const CacheTag& tag, int64_t length) override {
+    return inner().ReadCachedTail(relocation_(location), tag, length);
+  }
   ThreadPool* RequestPool(const std::string& location) override {
     return ForwardingStore::RequestPool(relocation_(location));
   }

@@ -93,6 +93,8 @@ Properties S3Client::AddressOf(const std::string& location) const {
   return address;
 }
 
+std::string S3Client::EndpointOf(const std::string& location) const { return Endpoint(PropertiesFor(location)); }
+
 net::HttpResponse S3Client::Send(const std::string& location, net::HttpRequest request, Scope scope) {
   const int64_t retries = IntegerProperty(PropertiesFor(location), "s3.retry.num-retries", 7);
   const auto send = [&] {
@@ -159,7 +161,7 @@ bool S3Client::Renew(const std::string& location, const GrantPtr& refused) {
 Error S3Client::Failure(std::string_view action, const std::string& location, const net::HttpResponse& response) const {
   const XmlBody answer(response.body);
   const std::string code = answer.Text("Code");
-  const std::string endpoint = Endpoint(PropertiesFor(location));
+  const std::string endpoint = EndpointOf(location);
   const std::string server = endpoint.empty() ? "S3" : net::Redacted(endpoint);
   const std::string reason = response.status == 0 ? fmt::format("no answer from {}: {}", server, response.failure)
                              : code.empty()       ? fmt::format("{} answered with status {}", server, response.status)

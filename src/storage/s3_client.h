@@ -47,6 +47,8 @@ class S3Client {
   // The properties that another process needs to reach the store of `location`, without secrets. Empty if the location
   // is not on S3.
   Properties AddressOf(const std::string& location) const;
+  // The URL of the server that has `location`, or an empty string for AWS.
+  std::string EndpointOf(const std::string& location) const;
 
   // Whether a request is addressed to a location's object or to its bucket.
   enum class Scope { kObject, kBucket };

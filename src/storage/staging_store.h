@@ -30,6 +30,14 @@ class StagingStore final : public ForwardingStore {
     before_read_();
     return ForwardingStore::ReadTail(location, length);
   }
+  BufferPtr ReadCachedRange(const std::string& location, const CacheTag& tag, int64_t offset, int64_t length) override {
+    before_read_();
+    return inner().ReadCachedRange(location, tag, offset, length);
+  }
+  FileTail ReadCachedTail(const std::string& location, const CacheTag& tag, int64_t length) override {
+    before_read_();
+    return inner().ReadCachedTail(location, tag, length);
+  }
   std::unique_ptr<OutputFile> Create(const std::string& location) override {
     Adopt(location);
     return ForwardingStore::Create(location);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "table/cache_tags.h"
 
 namespace meltrun::table {
 
@@ -54,7 +55,7 @@ std::vector<Manifest> Table::Manifests(const iceberg::Snapshot* snapshot) const 
   }
   const std::scoped_lock lock(cache_mutex_);
   if (listed_location_ == snapshot->manifest_list) return listed_;
-  const BufferPtr file = ReadMetadata(snapshot->manifest_list);
+  const BufferPtr file = ReadMetadata(snapshot->manifest_list, snapshot->id);
   listed_ = At(snapshot->manifest_list, [&] { return iceberg::ReadManifestList(file, snapshot->summary); });
   listed_location_ = snapshot->manifest_list;
   decltype(entries_) still_listed;
@@ -85,14 +86,15 @@ void Table::RememberWritten(std::map<std::string, BufferPtr> files) const {
   written_ = std::move(files);
 }
 
-// With the cache locked.
-BufferPtr Table::ReadMetadata(const std::string& location) const {
+// Reads a manifest or a manifest list that `snapshot_id` added. The caller holds `cache_mutex_`.
+BufferPtr Table::ReadMetadata(const std::string& location, int64_t snapshot_id) const {
   const auto written = written_.find(location);
-  return written == written_.end() ? environment_.store.Read(location) : written->second;
+  if (written != written_.end()) return written->second;
+  return environment_.store.ReadCachedTail(location, CacheTagOf(metadata(), snapshot_id), INT64_MAX).bytes;
 }
 
 Table::Entries Table::ReadEntries(const Manifest& manifest) const {
-  const BufferPtr file = ReadMetadata(manifest.path);
+  const BufferPtr file = ReadMetadata(manifest.path, manifest.snapshot_id);
   return At(manifest.path, [&] {
     if (manifest.key_metadata) throw Error("encrypted tables are not supported");
     auto entries = iceberg::ReadManifest(file, manifest, metadata());

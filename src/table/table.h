@@ -95,7 +95,7 @@ class Table {
   void RememberWritten(std::map<std::string, BufferPtr> files) const;
 
  private:
-  BufferPtr ReadMetadata(const std::string& location) const;
+  BufferPtr ReadMetadata(const std::string& location, int64_t snapshot_id) const;
   Entries ReadEntries(const iceberg::Manifest& manifest) const;
 
   const Environment& environment_;

@@ -10,7 +10,6 @@
 #include "live/directory.h"
 #include "live/live_reader.h"
 #include "sql/engine.h"
-#include "storage/cached_store.h"
 
 namespace meltrun::cli {
 namespace {
@@ -37,8 +36,7 @@ void Execute(sql::Engine& engine, const std::string& statements, RowFormat forma
 
 void RunSql(Session& session, const Arguments& arguments) {
   const RowFormat format = ChooseFormat(arguments, session.wants_json());
-  storage::CachedStore store(session.environment().store, session.environment().memory_bytes / 16);
-  const table::Environment environment = session.environment().WithStore(store);
+  const table::Environment& environment = session.environment();
   const service::Bookkeeper bookkeeper =
       session.KeepBooks(service::Bookkeeper::AccountOf(arguments.Text("QUERY", "(shell)")));
   live::Directory writers(environment, ReaderTokenIn(session.settings()));

@@ -41,7 +41,8 @@ void RunTask(Session& session, const Arguments& arguments) {
   const auto step = [&] {
     if (stop.stop_requested() || IsOutputGone()) throw Error("the task was given up");
   };
-  optimize::RunTaskJson(session.environment(), task, step, [&](Json result) {
+  // Without the data cache, no rows stay on the engine's workers, where erase cannot reach them.
+  optimize::RunTaskJson(session.UncachedEnvironment(), task, step, [&](Json result) {
     const Usage usage = UsageOfLifetime(stopwatch.seconds());
     for (const auto& [name, count] : std::views::zip(kCounterNames, usage.counts)) {
       if (count != 0) result["usage"][name] = count;

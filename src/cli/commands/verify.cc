@@ -27,7 +27,10 @@ constexpr std::array<FaultWords, 4> kFaultWords = {{{"duplicated_keys", "key", "
 class Verification {
  public:
   Verification(Session& session, const Arguments& arguments)
-      : session_(session), arguments_(arguments), table_(session.environment(), TableNameIn(arguments)) {
+      : session_(session),
+        arguments_(arguments),
+        environment_(session.UncachedEnvironment()),
+        table_(environment_, TableNameIn(arguments)) {
     for (const char* member : {"snapshot_id", "rows", "source_rows", "rows_in_flight"}) report_[member] = nullptr;
     for (const FaultWords& words : kFaultWords) report_[words.member] = nullptr;
   }
@@ -181,6 +184,7 @@ class Verification {
 
   Session& session_;
   const Arguments& arguments_;
+  const table::Environment environment_;
   table::Table table_;
   Json report_ = {{"table", table_.name().ToString()}};
   std::vector<std::string> problems_;

@@ -9,6 +9,7 @@
 #include "optimize/clean/retention.h"
 #include "optimize/erase/orphans.h"
 #include "optimize/optimizer.h"
+#include "storage/data_cache.h"
 #include "storage/stores.h"
 #include "table/commit/commit.h"
 #include "table/gc/purge.h"
@@ -36,7 +37,9 @@ class Eraser {
         throw Error("matching rows keep arriving", "Stop them at the source, and run the command again.");
     }
     DeleteOrphans();
-    if (options_.dry_run || report_.files.empty()) return std::move(report_);
+    if (options_.dry_run) return std::move(report_);
+    ClearDataCache();
+    if (report_.files.empty()) return std::move(report_);
     table::KeyIndex::RemoveAllOf(table_, report_.files);
     RemoveEmptyFolders();
     return std::move(report_);
@@ -143,6 +146,14 @@ class Eraser {
     for (const std::string& file : orphans.unreadable)
       report_.notices.push_back(
           fmt::format("{} is not part of the table and cannot be read. Delete it unless it is being written", file));
+  }
+
+  // All of the table's bytes go, since the cache may still have files that another machine or engine has deleted.
+  void ClearDataCache() {
+    const storage::DataCache cache(table_.environment().cache_folder, /*bytes_max=*/0);
+    if (cache.RemoveTable(table_.metadata().uuid)) return;
+    report_.notices.push_back(
+        fmt::format("the data cache cannot be cleared, and may hold erased rows. Delete {}", cache.folder().native()));
   }
 
   // The name of a partition's folder on a local disk is a value of its rows.

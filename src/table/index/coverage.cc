@@ -11,13 +11,15 @@ namespace meltrun::table {
 
 using namespace iceberg;
 
-Coverage Coverage::Of(const Table& table, const Field& column, const std::vector<FilePtr>& files) {
+Coverage Coverage::Of(const Table& table, const Field& column, const std::vector<FilePtr>& files, bool uses_cache) {
   storage::ObjectStore& store = table.environment().store;
   std::deque<Ahead<std::optional<Sidecar>>> opened;
   for (const storage::ObjectInfo& listed : store.List(IndexFolder(table.metadata(), column.id))) {
     if (!listed.location.ends_with(kSidecarSuffix)) continue;
+    const storage::CacheTag tag{uses_cache ? table.metadata().uuid : "",
+                                fmt::format("{} {}", listed.modified_ms, listed.size_bytes)};
     opened.emplace_back(store.RequestPool(listed.location),
-                        [&store, listed] { return Sidecar::Open(store, listed.location); });
+                        [&store, listed, tag] { return Sidecar::Open(store, listed.location, tag); });
   }
   Coverage coverage;
   std::vector<Sidecar> sidecars;

@@ -21,8 +21,10 @@ struct Coverage {
   std::vector<Part> parts;                  // In ascending order of rows.
   std::vector<iceberg::FilePtr> unindexed;  // The files that no sidecar describes.
 
-  // Lists the index's folder and reads each sidecar's footer.
-  static Coverage Of(const Table& table, const iceberg::Field& column, const std::vector<iceberg::FilePtr>& files);
+  // Lists the index's folder and reads each sidecar's footer. Only lookups set `uses_cache`, as maintenance must
+  // notice a sidecar that is damaged in the store.
+  static Coverage Of(const Table& table, const iceberg::Field& column, const std::vector<iceberg::FilePtr>& files,
+                     bool uses_cache = false);
 };
 
 }  // namespace meltrun::table

@@ -70,7 +70,7 @@ class Lookup {
     Candidates found;
     try {
       const auto [coverage, is_new] = coverages_.try_emplace(column.id);
-      if (is_new) coverage->second = Coverage::Of(table_, column, files_);
+      if (is_new) coverage->second = Coverage::Of(table_, column, files_, /*uses_cache=*/true);
       for (const Coverage::Part& part : coverage->second.parts) {
         std::map<size_t, roaring::Roaring> blocks;
         if (!part.sidecar.Find(hashes, [&](uint32_t, size_t file, uint32_t block) { blocks[file].add(block); }))

@@ -108,8 +108,9 @@ int64_t SidecarWriter::Close() {
   return size_ + std::ssize(footer);
 }
 
-std::optional<Sidecar> Sidecar::Open(storage::ObjectStore& store, const std::string& location) try {
-  storage::FileTail tail = store.ReadTail(location, 64 * kKiB);
+std::optional<Sidecar> Sidecar::Open(storage::ObjectStore& store, const std::string& location,
+                                     const storage::CacheTag& tag) try {
+  storage::FileTail tail = store.ReadCachedTail(location, tag, 64 * kKiB);
   std::string_view bytes(*tail.bytes);
   if (bytes.size() < sizeof(SidecarTrailer)) return std::nullopt;
   const auto trailer = LoadLittle<SidecarTrailer>(bytes.substr(bytes.size() - sizeof(SidecarTrailer)));
@@ -117,12 +118,13 @@ std::optional<Sidecar> Sidecar::Open(storage::ObjectStore& store, const std::str
   const size_t files_bytes = trailer.files * sizeof(IndexedFile);
   const size_t pages_bytes = trailer.pages * sizeof(SidecarPage);
   const auto footer_bytes = static_cast<int64_t>(files_bytes + pages_bytes + sizeof(SidecarTrailer));
-  if (footer_bytes > tail.bytes->size()) tail = store.ReadTail(location, footer_bytes);
+  if (footer_bytes > tail.bytes->size()) tail = store.ReadCachedTail(location, tag, footer_bytes);
   if (footer_bytes > tail.bytes->size()) return std::nullopt;
   bytes = std::string_view(*tail.bytes).substr(tail.bytes->size() - footer_bytes, footer_bytes - sizeof(uint64_t));
   if (Hash64(bytes) != trailer.checksum) return std::nullopt;
 
   Sidecar sidecar;
+  sidecar.tag_ = tag;
   sidecar.store_ = &store;
   sidecar.location_ = location;
   sidecar.size_bytes_ = tail.file_size;
@@ -180,7 +182,7 @@ bool Sidecar::ReadPages(const std::vector<size_t>& pages,
   for (const auto some : pages | std::views::chunk(kPagesAtOnce)) {
     std::vector<Extent> extents;
     for (const size_t page : some) extents.push_back({page_offsets_[page], pages_[page].bytes});
-    for (const auto& [page, fetch] : std::views::zip(some, storage::FetchRanges(*store_, location_, extents))) {
+    for (const auto& [page, fetch] : std::views::zip(some, storage::FetchRanges(*store_, location_, tag_, extents))) {
       const BufferPtr bytes = fetch();
       if (Hash64(std::string_view(*bytes)) != pages_[page].checksum) return false;
       if (consume) consume(DecodePage(pages_[page], LoadAll<uint64_t>(std::string_view(*bytes))));

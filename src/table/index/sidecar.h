@@ -77,8 +77,9 @@ class Sidecar {
   // Receives an entry. `file` is an index into files(), and `block` is numbered within that file.
   using Visit = std::function<void(uint32_t hash, size_t file, uint32_t block)>;
 
-  // Reads the footer.
-  static std::optional<Sidecar> Open(storage::ObjectStore& store, const std::string& location);
+  // Reads the footer. `tag` is for this read and all later ones.
+  static std::optional<Sidecar> Open(storage::ObjectStore& store, const std::string& location,
+                                     const storage::CacheTag& tag = {});
 
   const std::string& location() const { return location_; }
   int64_t size_bytes() const { return size_bytes_; }
@@ -99,6 +100,7 @@ class Sidecar {
 
   storage::ObjectStore* store_ = nullptr;
   std::string location_;
+  storage::CacheTag tag_;
   int64_t size_bytes_ = 0;
   std::vector<IndexedFile> files_;
   std::vector<uint64_t> first_blocks_;  // The first block of each file, followed by the total number of blocks.

@@ -7,6 +7,7 @@
 #include "iceberg/arrow_types.h"
 #include "iceberg/evolution.h"
 #include "iceberg/pruning.h"
+#include "table/cache_tags.h"
 
 namespace meltrun::table {
 namespace {
@@ -177,10 +178,12 @@ class FileReader::Stream {
   arrow::ArrayVector arrays_;  // Null until decoded.
 };
 
-FileReader::FileReader(const Table& table, FilePtr file, std::shared_ptr<const StoredFile> contents)
+FileReader::FileReader(const Table& table, FilePtr file, std::shared_ptr<const StoredFile> contents, bool fills_cache)
     : table_(table.metadata()),
       file_(std::move(file)),
-      contents_(contents ? std::move(contents) : StoredFile::Open(table.environment().store, *file_)),
+      contents_(contents
+                    ? std::move(contents)
+                    : StoredFile::Open(table.environment().store, *file_, CacheTagOf(table_, *file_, fills_cache))),
       stored_(StoredType(*contents_->schema(), table_, *file_)) {}
 
 FileStream FileReader::Read(Request request) const {

@@ -60,8 +60,9 @@ class FileReader {
     std::vector<RowRange> rows;  // If not empty, rows outside these ascending ranges may be skipped.
   };
 
-  // Opens `file`, unless its `contents` are given.
-  FileReader(const Table& table, iceberg::FilePtr file, std::shared_ptr<const StoredFile> contents = nullptr);
+  // Opens `file`, unless its `contents` are given. For `fills_cache`, see storage::CacheTag.
+  FileReader(const Table& table, iceberg::FilePtr file, std::shared_ptr<const StoredFile> contents = nullptr,
+             bool fills_cache = true);
 
   // Streams the requested rows. A column is decoded only for batches that still have live rows when it is needed. The
   // stream must not outlive the reader. Threads may read concurrently.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "storage/ranges.h"
+#include "table/cache_tags.h"
 
 namespace meltrun::table {
 
@@ -35,7 +36,8 @@ Bitmap PositionDeletes::TakeDead(const FileTask& task) {
 }
 
 PositionDeletes::ByTarget PositionDeletes::ReadVectors(const Source& source) const {
-  const std::string& path = source.entry_by_target.begin()->second->path;
+  const DataFile& file = *source.entry_by_target.begin()->second;
+  const std::string& path = file.path;
   std::vector<Extent> extents;
   for (const auto& [target, vector] : source.entry_by_target) {
     if (!vector->content_offset || !vector->content_size) {
@@ -43,7 +45,8 @@ PositionDeletes::ByTarget PositionDeletes::ReadVectors(const Source& source) con
     }
     extents.push_back({*vector->content_offset, *vector->content_size});
   }
-  std::vector<LazyBytes> blobs = storage::FetchRanges(table_.environment().store, path, extents);
+  std::vector<LazyBytes> blobs =
+      storage::FetchRanges(table_.environment().store, path, CacheTagOf(table_.metadata(), file), extents);
   ByTarget bitmaps;
   for (size_t i = 0; const auto& [target, vector] : source.entry_by_target) {
     const BufferPtr blob = std::exchange(blobs[i++], nullptr)();

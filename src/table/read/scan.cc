@@ -93,7 +93,8 @@ void Scan::StartAhead() {
 FileStream Scan::Open(const Split& split) {
   Source& source = sources_[split.task];
   const Opened& opened = source.opened.Get([&] {
-    return Opened{FileReader(table_, source.task.file, source.task.contents), position_deletes_.TakeDead(source.task)};
+    return Opened{FileReader(table_, source.task.file, source.task.contents, options_.fills_cache),
+                  position_deletes_.TakeDead(source.task)};
   });
   FileReader::Request request{options_.columns, options_.filter,       {}, split.starts, options_.compact,
                               &counts_,         source.task.candidates};

@@ -27,6 +27,8 @@ class Scan {
     int64_t enough_ahead = INT64_MAX;
     // If set, equality deletes shared with other scans. The tasks must already be registered with it.
     const EqualityDeletes* shared_deletes = nullptr;
+    // False for data files that are about to be replaced, whose bytes would only evict others from the data cache.
+    bool fills_cache = true;
   };
 
   // One thread's reader of a scan. It takes the next split that no cursor has taken, so a single cursor reads in order.

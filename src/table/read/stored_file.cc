@@ -96,7 +96,8 @@ class AvroFile final : public StoredFile {
 
 }  // namespace
 
-std::unique_ptr<StoredFile> StoredFile::Open(storage::ObjectStore& store, const iceberg::DataFile& file) {
+std::unique_ptr<StoredFile> StoredFile::Open(storage::ObjectStore& store, const iceberg::DataFile& file,
+                                             const storage::CacheTag& tag) {
   if (file.key_metadata) throw Error(fmt::format("{}: encrypted files are not supported", file.path));
   const bool is_avro = file.format == "AVRO";
   if (!is_avro && file.format != "PARQUET") {
@@ -105,8 +106,9 @@ std::unique_ptr<StoredFile> StoredFile::Open(storage::ObjectStore& store, const 
   }
   // One request brings the true size, Parquet's footer, and all of a small file.
   const int64_t small_bytes = is_avro ? AvroFile::kPieceBytes : store.RequestPool(file.path) ? kMiB : 256 * kKiB;
-  const storage::FileTail tail = store.ReadTail(file.path, file.size_bytes <= small_bytes ? small_bytes : 64 * kKiB);
-  const FetchExtents fetch = std::bind_front(storage::FetchRanges, std::ref(store), file.path);
+  const storage::FileTail tail =
+      store.ReadCachedTail(file.path, tag, file.size_bytes <= small_bytes ? small_bytes : 64 * kKiB);
+  const FetchExtents fetch = std::bind_front(storage::FetchRanges, std::ref(store), file.path, tag);
   return At(file.path, [&]() -> std::unique_ptr<StoredFile> {
     if (is_avro) return std::make_unique<AvroFile>(tail, fetch, file);
     return std::make_unique<ParquetFile>(tail, fetch, file);

@@ -16,7 +16,8 @@ class StoredFile {
   virtual ~StoredFile() = default;
 
   // Throws if the file is encrypted or of another format.
-  static std::unique_ptr<StoredFile> Open(storage::ObjectStore& store, const iceberg::DataFile& file);
+  static std::unique_ptr<StoredFile> Open(storage::ObjectStore& store, const iceberg::DataFile& file,
+                                          const storage::CacheTag& tag = {});
 
   virtual SchemaPtr schema() const = 0;
   // Returns the leaf column number by which Request::pruning refers to the field at `path`, or nullopt if the file has

@@ -140,9 +140,12 @@ Rewrite RewriteFiles(const Table& table, const std::vector<FileTask>& inputs, co
   const bool compact = keeps_partition && !target.sorting && !target.edit && from == to;
   if (compact) convert.KeepCompact();
   constexpr int64_t kBytesAhead = 16 * kMiB;  // A quarter of a second of rewriting.
-  Scan scan(
-      table, inputs,
-      {.columns = from, .compact = compact, .enough_ahead = kBytesAhead, .shared_deletes = reading.shared_deletes});
+  Scan scan(table, inputs,
+            {.columns = from,
+             .compact = compact,
+             .enough_ahead = kBytesAhead,
+             .shared_deletes = reading.shared_deletes,
+             .fills_cache = false});
   int64_t rows_max = 0;
   for (const FileTask& input : inputs) rows_max += input.file->record_count;
   RowPermutation::Recorder places(table.environment(), rows_max);
