@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 
-from changes import SHOP_SCHEMA, replay, shop_events, update
+from changes import SHOP_SCHEMA, create, replay, shop_events, update
 from harness import TABLE, unordered
 from proxy import Proxy
 
@@ -40,7 +40,7 @@ def take_reads(store):
 
 
 def pieces(meltrun):
-    return list(meltrun.folder.glob("cache/data/*/*"))
+    return list(meltrun.folder.glob("cache/data-cache/*/*"))
 
 
 def is_cached(meltrun, text):
@@ -101,7 +101,8 @@ def test_a_repeated_lookup_reads_the_index_from_the_cache(meltrun, store):
 
 @pytest.mark.parametrize("is_queried", [True, False])
 def test_filling_in_rows_and_optimizing_use_what_a_query_cached(meltrun, store, is_queried):
-    meltrun.ingest(rows := noise(40_000), "--key=id", "--commit-rows=20000", "--data-cache=off")
+    rows = noise(40_000)
+    meltrun.ingest([create(**row) for row in rows], "--key=id", "--commit-rows=20000", "--data-cache=off")
     files = [file["path"].split("/")[-1] for file in meltrun.json("table", "files", TABLE)]
 
     def reads_files():
@@ -125,7 +126,9 @@ def test_the_bound_holds_across_processes(meltrun, store):
     meltrun.ingest(rows := noise(100_000), "--commit-rows=10000")
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(meltrun.sql, [ALL_COLUMNS] * 4)) == [summary(rows)] * 4
-    assert 1 << 20 < sum(path.stat().st_blocks * 512 for path in meltrun.folder.glob("cache/data/**/*")) <= 3 << 20
+    assert (
+        1 << 20 < sum(path.stat().st_blocks * 512 for path in meltrun.folder.glob("cache/data-cache/**/*")) <= 3 << 20
+    )
     assert "--data-cache" in meltrun.fail("scan", TABLE, "--data-cache=lots", status=2)
 
 

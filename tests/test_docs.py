@@ -105,7 +105,7 @@ def test_example_of_the_data_cache(meltrun, minio):
     meltrun.use("sqlite:///catalog.db", minio, MELTRUN_WAREHOUSE=f"s3://{minio.new_bucket()}")
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
     output = run(meltrun, "exec 2>&1\n" + blocks("bash", "warehouses.md"))
-    first, second, uncached = map(int, re.findall(r"(\d+) requests?", output)[-3:])
+    first, second, uncached = map(int, re.findall(r'"requests":(\d+)', output))
     assert first == uncached > second == 1
 
 

@@ -9,6 +9,7 @@
 #include <random>
 #include <thread>
 
+#include "base/bytes.h"
 #include "base/units.h"
 #include "testing/support.h"
 
@@ -99,9 +100,9 @@ class CachedStoreTest : public testing::Test {
       case 0: fs::resize_file(piece, place); break;
       case 1: std::fstream(piece).seekp(place) << "damage"; break;
       case 2: fs::rename(pieces[random() % pieces.size()], piece); break;
-      case 3: std::ofstream(folder.path / "data" / "usage") << std::string(random() % 20, '\0'); break;
+      case 3: std::ofstream(folder.path / "data-cache" / "usage") << std::string(random() % 20, '\0'); break;
       case 4: fs::remove(piece); break;
-      default: fs::remove_all(folder.path / "data");
+      default: fs::remove_all(folder.path / "data-cache");
     }
   }
 
@@ -169,15 +170,15 @@ TEST_F(CachedStoreTest, RemovesOneTable) {
 }
 
 TEST_F(CachedStoreTest, OnlyTheOwnerCanRead) {
-  fs::create_directory(folder.path / "data");
-  fs::permissions(folder.path / "data", fs::perms::all);
+  fs::create_directory(folder.path / "data-cache");
+  fs::permissions(folder.path / "data-cache", fs::perms::all);
   Misses(*Open(), "a");
-  for (const fs::path& path : {folder.path / "data", Pieces().at(0)})
+  for (const fs::path& path : {folder.path / "data-cache", Pieces().at(0)})
     EXPECT_EQ(fs::status(path).permissions() & ~fs::perms::owner_all, fs::perms::none);
 }
 
 TEST_F(CachedStoreTest, WorksWithoutAFolder) {
-  std::ofstream(folder.path / "data") << "in the way";
+  std::ofstream(folder.path / "data-cache") << "in the way";
   EXPECT_EQ(Misses(*Open(), "aa"), "aa");
   EXPECT_TRUE(DataCache(folder.path, 0).RemoveTable("table"));
 }
@@ -199,7 +200,7 @@ TEST_F(CachedStoreTest, ASuspendedProcessStopsNoRead) {
   const auto store = Open();
   Misses(*store, "a");
   {
-    const File held(folder.path / "data", O_RDONLY);
+    const File held(folder.path / "data-cache", O_RDONLY);
     ASSERT_EQ(flock(held.descriptor(), LOCK_EX), 0);
     EXPECT_EQ(Misses(*store, "abb"), "-bb");
   }
@@ -230,7 +231,7 @@ TEST_F(CachedStoreTest, AgreesWithAModel) {
     const int64_t bound = is_tight ? 3 * kMiB : kGiB;
     const std::array stores = {Open(bound), Open(bound)};
     std::map<std::string, Model> models;
-    fs::remove_all(folder.path / "data");
+    fs::remove_all(folder.path / "data-cache");
     for (int step = 0; step < 200; ++step) {
       CachedStore& store = *stores.at(below(2));
       const std::string location = fmt::format("s3://lake/{}", below(4));

@@ -14,7 +14,7 @@
 
 // The layout on disk:
 //
-//   data/                  Only its owner may enter it. A process locks it while it adds a piece.
+//   data-cache/            Only its owner may enter it. A process locks it while it adds a piece.
 //     usage                An upper bound of the space that the pieces take, and the checksum of that number.
 //     LOCATION_HASH/       One folder for each remote file.
 //       TABLE-VERSION-OFFSET-LENGTH-ENDS_FILE    A piece: its bytes, then a checksum of those and of its name.

@@ -63,7 +63,7 @@ class DataCache {
 
   // Uses a subfolder of `cache_folder`. Constructing it does no I/O.
   DataCache(const std::filesystem::path& cache_folder, int64_t bytes_max)
-      : folder_(cache_folder / "data"), bytes_max_(bytes_max) {}
+      : folder_(cache_folder / "data-cache"), bytes_max_(bytes_max) {}
 
   const std::filesystem::path& folder() const { return folder_; }
   int64_t bytes_max() const { return bytes_max_; }
