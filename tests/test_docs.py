@@ -107,6 +107,14 @@ def test_example_of_views(meltrun):
     assert meltrun.sql("SHOW TABLES") == [{"name": "shop.orders"}, {"name": "shop.paid"}]
 
 
+def test_example_of_the_data_cache(meltrun, minio):
+    meltrun.use("sqlite:///catalog.db", minio, MELTRUN_WAREHOUSE=f"s3://{minio.new_bucket()}")
+    shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
+    output = run(meltrun, "exec 2>&1\n" + blocks("bash", "warehouses.md"))
+    first, second, uncached = map(int, re.findall(r'"requests":(\d+)', output))
+    assert first == uncached > second == 1
+
+
 def test_examples(meltrun):
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
     output = run(meltrun, examples("sh", ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))))
