@@ -45,10 +45,10 @@ def eventually(condition):
 
 
 class Site:
-    """The server of a running meltrun."""
+    """The servers of a running meltrun."""
 
-    def __init__(self, url, process, token=None):
-        self.url, self.process, self.token = url, process, token
+    def __init__(self, url, process, token=None, sql_port=None):
+        self.url, self.process, self.token, self.sql_port = url, process, token, sql_port
         self.tls = None
 
     def request(self, method, path, body=None, headers=()):
@@ -114,14 +114,15 @@ class Meltrun:
         self.environment |= dict(env)
         known = len(self.log()) if (self.folder / "log").exists() else 0
         words = ["demo", "--serve"] if command == "demo" else [command]
-        process = self.serve(*words, *arguments, "--listen", "127.0.0.1:0")
+        process = self.serve(*words, *arguments, "--listen", "127.0.0.1:0", "--sql-listen", "127.0.0.1:0")
 
         def address():
             assert process.poll() is None, self.log()
             return re.search(r"are at (\S+)\n", self.log()[known:])
 
         eventually(address)
-        yield Site(address()[1], process, self.environment.get("MELTRUN_TOKEN"))
+        sql_port = int(re.search(r"can connect to \S+:(\d+)\n", self.log()[known:])[1])
+        yield Site(address()[1], process, self.environment.get("MELTRUN_TOKEN"), sql_port)
         self.stop(process, status=None)
 
     def stop(self, process, status=0):

@@ -104,4 +104,17 @@ void CreateFolders(const std::filesystem::path& folder) {
 
 void SyncFolder(const std::filesystem::path& folder) { File(folder, O_RDONLY | O_DIRECTORY).Sync(); }
 
+std::filesystem::path PrivateFolderIn(const std::filesystem::path& shared) {
+  std::error_code ignored;
+  std::filesystem::create_directories(shared, ignored);
+  std::filesystem::path folder = shared / fmt::format("meltrun-user-{}", geteuid());
+  mkdir(folder.c_str(), S_IRWXU);
+  struct stat found{};
+  if (lstat(folder.c_str(), &found) != 0 || (found.st_uid == geteuid() && (found.st_mode & S_IRWXO) == 0))
+    return folder;
+  folder += "-" + RandomUuid();  // Another user has taken the name.
+  mkdir(folder.c_str(), S_IRWXU);
+  return folder;
+}
+
 }  // namespace meltrun

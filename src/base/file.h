@@ -53,5 +53,7 @@ class File {
 void CreateFolders(const std::filesystem::path& folder);
 // Makes the creation, renaming and removal of the entries of `folder` durable.
 void SyncFolder(const std::filesystem::path& folder);
+// Returns a folder within `shared` that only this user can enter. A failure to create it is left for its user to find.
+std::filesystem::path PrivateFolderIn(const std::filesystem::path& shared);
 
 }  // namespace meltrun

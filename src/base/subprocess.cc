@@ -1,6 +1,7 @@
 #include "base/subprocess.h"
 
 #include <absl/time/time.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -54,6 +55,11 @@ void Subprocess::Send(std::string_view text) const {
 
 void Subprocess::EndInput() const { shutdown(stream_, SHUT_WR); }
 
+bool Subprocess::AwaitOutput(Millis timeout) const {
+  pollfd awaited{stream_, POLLIN};
+  return poll(&awaited, 1, static_cast<int>(timeout.count())) > 0;
+}
+
 std::string Subprocess::Receive() const {
   std::string piece(65'536, '\0');
   piece.resize(std::max<ssize_t>(0, read(stream_, piece.data(), piece.size())));
@@ -75,20 +81,6 @@ ProcessResult Subprocess::Wait() {
   wait4(std::exchange(id_, 0), &status, 0, &usage);
   const absl::Duration cpu = absl::DurationFromTimeval(usage.ru_utime) + absl::DurationFromTimeval(usage.ru_stime);
   return {.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0, .cpu_ns = absl::ToInt64Nanoseconds(cpu)};
-}
-
-ProcessResult RunProcess(const std::vector<std::string>& command, std::string_view input, const std::stop_token& stop) {
-  Subprocess process(command);
-  std::string output;
-  {
-    const std::stop_callback on_stop(stop, [&] { process.Kill(); });
-    process.Send(input);
-    process.EndInput();
-    for (std::string more; !(more = process.Receive()).empty();) output += more;
-  }
-  ProcessResult finished = process.Wait();
-  finished.output = std::move(output);
-  return finished;
 }
 
 }  // namespace meltrun

@@ -2,16 +2,16 @@
 
 #include <unistd.h>
 
-#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/clock.h"
 
 namespace meltrun {
 
 // The outcome of a child process that has ended.
 struct ProcessResult {
-  std::string output;  // Its standard output. Only RunProcess fills this in.
   int signal = 0;      // The signal that killed it, or 0.
   int64_t cpu_ns = 0;
 };
@@ -30,6 +30,8 @@ class Subprocess {
   void Send(std::string_view text) const;
   // Closes the child's standard input.
   void EndInput() const;
+  // Waits up to `timeout`, and returns whether Receive would return at once.
+  bool AwaitOutput(Millis timeout) const;
   // Waits for output from the child and returns what is available, or "" at the end of the output.
   std::string Receive() const;
   // Sends a signal to the child's process group.
@@ -43,9 +45,5 @@ class Subprocess {
   pid_t id_ = 0;
   int stream_ = -1;
 };
-
-// Runs `command` to completion with `input` as its standard input, or kills it on `stop`. The command must read all of
-// its input before it writes, or the two processes may deadlock.
-ProcessResult RunProcess(const std::vector<std::string>& command, std::string_view input, const std::stop_token& stop);
 
 }  // namespace meltrun

@@ -145,8 +145,8 @@ Command Program() {
 
 int Main(int argc, char** argv, const std::string& version) {
   try {
-    if (argc != 2 || argv[1] != kConsoleArgument) return Run(argc, argv, version);
-    BeConsole();
+    if (argc != 2 || argv[1] != kQueryWorkerArgument) return Run(argc, argv, version);
+    BeQueryWorker();
     return 0;
   } catch (const std::exception& exception) {
     const Error error = Error::From(exception);

@@ -38,9 +38,10 @@ AdvertisedUrl ParseAdvertisedUrl(const std::string& text) {
                      "Write it like https://lake.example.com:8181.");
 }
 
-service::WebServer::Options ServerOptionsIn(const Arguments& settings) {
+// The rules of access are the same for both servers. `address_option` says which is meant.
+service::WebServer::Options ServerOptionsIn(const Arguments& settings, const char* address_option, int usual_port) {
   service::WebServer::Options options{
-      settings.Parsed("--listen", ParseListenAddress).value_or(net::HttpServer::Options{"127.0.0.1", 8181}),
+      settings.Parsed(address_option, ParseListenAddress).value_or(net::HttpServer::Options{"127.0.0.1", usual_port}),
       {settings.Text("--token"), settings.Text("--read-token"), NamesIn(settings.All("--allow-host"))}};
   options.guard.own_host = options.server.host;
   if (const auto given = settings.Parsed("--advertise", ParseAdvertisedUrl)) options.guard.hosts.push_back(given->host);
@@ -76,43 +77,67 @@ live::TailServer::Site SiteOf(const service::WebServer& server, const service::W
   return site;
 }
 
-ConsoleLimits ConsoleLimitsIn(const Arguments& settings) {
-  const ConsoleLimits usual;
-  return {std::max(Millis(1), settings.Parsed("--console-timeout", ParseDuration).value_or(usual.time)),
-          std::max(16 * kMiB, settings.Parsed("--console-memory", ParseBytes).value_or(usual.memory_bytes)),
-          settings.Positive("--console-rows", usual.rows)};
-}
+bool HasAddress(const Arguments& settings, const std::string& option) { return settings.Text(option, "off") != "off"; }
 
 }  // namespace
 
 std::vector<Option> ListeningOptionList() {
-  return {
+  std::vector<Option> options = {
       {"--listen", "HOST:PORT", "For the dashboard, metrics and REST catalog, or off (default: 127.0.0.1:8181)"},
       {"--token", "TEXT", "What requests must bring. Others can see a flag, so prefer MELTRUN_TOKEN"},
       {"--read-token", "TEXT", "One that can change nothing; prefer MELTRUN_READ_TOKEN"},
-      Option{"--tls-certificate", "PATH", "A PEM file, to serve https"}.TakingPath(),
+      Option{"--tls-certificate", "PATH", "A PEM file, to serve with TLS"}.TakingPath(),
       Option{"--tls-key", "PATH", "The PEM file of its key"}.TakingPath(),
       {"--allow-host", "NAMES", "Names that the server is reached by, besides localhost", Option::kRepeated},
       {"--advertise", "URL", "Where other machines reach the server for uncommitted rows (default: as it listens)"},
-      {"--console-timeout", "DURATION", "For a query from the dashboard (default: 30s)"},
-      {"--console-memory", "SIZE", "For such a query (default: 512MiB)"},
-      {"--console-rows", "N", "The most rows that it returns (default: 1000)"},
+      {"--sql-listen", "HOST:PORT", "For PostgreSQL's clients, or off (default: 127.0.0.1:5433, unless --listen is off)"},
+      {"--sql-connections", "N", "The most clients at once (default: 100)"},
+      {"--sql-timeout", "DURATION", "For one of their statements (default: 10m)"},
       PricesOption(),
   };
+  options.insert_range(options.end() - 1, QueryOptionList());
+  return options;
 }
 
-bool AsksToListen(const Session& session) { return session.settings().Text("--listen", "off") != "off"; }
+bool AsksToListen(const Session& session) {
+  return HasAddress(session.settings(), "--listen") || HasAddress(session.settings(), "--sql-listen");
+}
 
 Listener::Listener(const Session& session, service::Bookkeeper& bookkeeper, service::Service& service)
-    : api_({session.environment(), session.warehouse(), PricesOf(session), bookkeeper, service.maintenance(),
-            service.pipeline_watch(),
-            std::bind_front(AskConsole, std::cref(session), ConsoleLimitsIn(session.settings()), ending_.get_token()),
+    : workers_(session, bookkeeper),
+      api_({session.environment(), session.warehouse(), PricesOf(session), bookkeeper, service.maintenance(),
+            service.pipeline_watch(), std::bind_front(&QueryWorkers::AskConsole, &workers_, ending_.get_token()),
             service.log()}),
       writers_(session.environment(), ReaderTokenIn(session.settings())) {
+  const std::string http_address = session.settings().Text("--listen");
+  if (session.settings().Text("--sql-listen", http_address) != "off") ServeSql(session.settings(), service.log());
+  if (http_address != "off") ServeHttp(session, service);
+}
+
+void Listener::ServeSql(const Arguments& settings, const service::Logger& log) {
+  const auto [server, guard] = ServerOptionsIn(settings, "--sql-listen", 5433);
+  pgwire::Server::Options options{{server.host, server.port}, guard.token, guard.read_token, server.certificate_file,
+                                  server.key_file};
+  options.sessions_max = settings.Positive("--sql-connections", static_cast<int64_t>(options.sessions_max));
+  options.time_limit = settings.Parsed("--sql-timeout", ParseDuration).value_or(options.time_limit);
+  service::RequireTokenUnlessLoopback(server.host, guard);
+  try {
+    const int port = sql_server_.emplace(options, [this] { return workers_.NewBackend(); }).port();
+    log.info("PostgreSQL's clients can connect to " + net::Authority(server.host, port));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kOvertaken) throw;
+    constexpr const char* kAdvice = "Choose another address with --sql-listen, or none with --sql-listen off.";
+    if (settings.Has("--sql-listen")) throw Error(error.what(), kAdvice);
+    log.info(fmt::format("{}, so there is no SQL port. {}", error.what(), kAdvice));
+  }
+  if (!service::IsLoopback(server.host) && server.certificate_file.empty())
+    log.info("without --tls-certificate, queries and their rows cross the network as plain text");
+}
+
+void Listener::ServeHttp(const Session& session, service::Service& service) {
   const service::Logger& log = service.log();
   const Arguments& settings = session.settings();
-  if (settings.Text("--listen") == "off") return;
-  const service::WebServer::Options options = ServerOptionsIn(settings);
+  const service::WebServer::Options options = ServerOptionsIn(settings, "--listen", 8181);
   std::vector<service::HttpRoute> routes = api_.Routes();
   routes.append_range(service::DashboardRoutes());
   routes.append_range(service::CatalogRoutes(
@@ -123,7 +148,7 @@ Listener::Listener(const Session& session, service::Bookkeeper& bookkeeper, serv
     log.info("the dashboard and the REST catalog are at " + server_.emplace(options, std::move(routes)).url());
     service.tail_server()->Advertise(SiteOf(*server_, options, settings));
   } catch (const Error& error) {
-    if (AsksToListen(session) || error.kind() != ErrorKind::kOvertaken) throw;
+    if (settings.Has("--listen") || error.kind() != ErrorKind::kOvertaken) throw;
     log.info(fmt::format("{}, so there is no dashboard. {}", error.what(), error.hint()));
   }
   if (!service::IsLoopback(options.server.host) && options.server.certificate_file.empty())

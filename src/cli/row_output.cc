@@ -154,13 +154,6 @@ void PrintArrow(const Type& row, const Next& next) {
 
 }  // namespace
 
-std::string CellText(const Type& type, const arrow::Array& column, int64_t row) {
-  if (!type.is_nested()) return ToText(type, LiteralAt(type, column, row));
-  std::string json;
-  AppendAsJson(json, type, column, row);
-  return json;
-}
-
 Option FormatOption() { return {"--format", "FORMAT", "table (default), csv, csv-safe, jsonl, parquet or arrow"}; }
 
 RowFormat ChooseFormat(const Arguments& arguments, bool wants_json) {

@@ -16,9 +16,6 @@ Option FormatOption();
 // The format that --format names, or else a JSON array if `wants_json`. Refuses to send a binary format to a terminal.
 RowFormat ChooseFormat(const Arguments& arguments, bool wants_json);
 
-// The text that a table shows for one value, which must not be null.
-std::string CellText(const iceberg::Type& type, const arrow::Array& column, int64_t row);
-
 // Prints each batch that `next` returns as soon as it comes, until `next` returns null. `row` is the rows' type.
 void PrintRows(RowFormat format, const iceberg::Type& row, ThreadPool& pool, const std::function<BatchPtr()>& next);
 

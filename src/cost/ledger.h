@@ -38,7 +38,7 @@ struct LedgerEntry {
   int64_t start_ms = 0;
   int64_t end_ms = 0;
   Account account;
-  std::string owner;  // The pipeline's owner, by which reports group costs.
+  std::string owner;  // A pipeline's owner or a query's client, by which reports group costs.
   Settings settings;
   int64_t running_ms = 0;  // How long a pipeline ran. Set only on its entry without a table.
   Usage usage;

@@ -95,6 +95,7 @@ Json ReportOf(const std::vector<LedgerEntry>& entries, const Prices& prices, int
                  {"optimizer_groups", ToJson(statement.of_kind[Account::kOptimizer])},
                  {"queries", ToJson(statement.of_kind[Account::kQuery])},
                  {"all_queries", ToJson("queries", statement.queries)},
+                 {"clients", ToJson(statement.clients)},
                  {"overhead", ToJson(statement.of_kind[Account::kOverhead])},
                  {"other_storage", ToJson(statement.of_kind[kStorage])},
                  {"tables", ToJson(statement.tables)},

@@ -113,6 +113,7 @@ Statement Statement::Of(std::span<const LedgerEntry> entries, const Prices& pric
     const Bill bill = prices.Of(entry.usage);
     const Part part{entry.usage, {}, bill, bill * item.periods_per_month};
     part.AddTo(item);
+    if (kind == Account::kQuery) part.AddTo(statement.clients[entry.owner]);
     if (kind != Account::kOverhead) part.AddTo(accounts[{kind, name}][table]);
     if (table.empty()) continue;
     item.of_table[table] += entry.usage;

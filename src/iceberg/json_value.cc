@@ -104,4 +104,11 @@ void AppendDefault(const Type& type, const Json& value, arrow::ArrayBuilder& bui
   }
 }
 
+std::string CellText(const Type& type, const arrow::Array& column, int64_t row) {
+  if (!type.is_nested()) return ToText(type, LiteralAt(type, column, row));
+  std::string json;
+  AppendAsJson(json, type, column, row);
+  return json;
+}
+
 }  // namespace meltrun::iceberg

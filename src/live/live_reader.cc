@@ -175,16 +175,22 @@ void LiveReader::NoteHold(const catalog::TableName& name) {
   moment_.holds.insert_or_assign(held->pipeline, *held);
 }
 
+int64_t LiveReader::kept_bytes() const {
+  constexpr int64_t kForEachSnapshot = 3 * kKiB;
+  constexpr int64_t kForEachTable = 32 * kKiB;
+  int64_t bytes = 0;
+  for (const Kept& kept : kept_ | std::views::values) {
+    bytes += kForEachTable + kept.tails.bytes();
+    if (kept.version) bytes += kForEachSnapshot * std::ssize(kept.version->metadata->snapshots);
+  }
+  return bytes;
+}
+
 // Parsing a thousand snapshots can take longer than a query, so the versions that were used last are kept.
 LiveReader::Kept& LiveReader::Keep(const catalog::TableName& name) {
-  constexpr size_t kTablesMax = 64;
   Kept& kept = kept_[name];
   kept.used = ++uses_;
-  const auto bytes = [&] {
-    return std::ranges::fold_left(kept_, int64_t{0},
-                                  [](int64_t sum, const auto& one) { return sum + one.second.tails.bytes(); });
-  };
-  while (kept_.size() > 1 && (kept_.size() > kTablesMax || bytes() > environment_.memory_bytes / 3))
+  while (kept_.size() > 1 && kept_bytes() > bytes_max_)
     kept_.erase(std::ranges::min_element(kept_, {}, [](const auto& one) { return one.second.used; }));
   return kept;
 }
@@ -336,7 +342,7 @@ void LiveReader::TakeOffers(const table::Table& table, const std::string& pipeli
 void LiveReader::RequireRoom(const table::Table& table, const Writer& writer, int64_t bytes) {
   const Millis patience = statement_.mode.syncs ? kSyncWaitMax : std::chrono::seconds(10);
   moment_.tail_bytes += bytes;
-  if (moment_.tail_bytes <= environment_.memory_bytes / 3) return;
+  if (moment_.tail_bytes <= bytes_max_) return;
   if (++statement_.races > kRacesMax || ++statement_.commits_asked[writer.id] > 2) Shun(writer.id);
   const Answer answer = AwaitDemand(writer, {Request::Want::kCommit, table.name()}, table.metadata().uuid,
                                     environment_.clock, environment_.clock.NowMs() + patience.count());

@@ -26,6 +26,11 @@ class LiveReader final : public table::TableReader {
   // Binds a statement that reads only this table, and returns it.
   table::LiveTable LoadAlone(const catalog::TableName& name, table::ReadMode mode);
 
+  // About how much memory it keeps from one statement to the next, in metadata and tails.
+  int64_t kept_bytes() const;
+  // Bounds that memory. It is a third of the environment's at first.
+  void LimitMemory(int64_t bytes) { bytes_max_ = bytes; }
+
  private:
   using TablePtr = std::shared_ptr<const table::Table>;
   using Pipelines = std::map<std::string, ingest::PipelineState>;
@@ -104,6 +109,7 @@ class LiveReader final : public table::TableReader {
   Statement statement_;
   std::map<catalog::TableName, Kept> kept_;
   int64_t uses_ = 0;
+  int64_t bytes_max_ = environment_.memory_bytes / 3;
 };
 
 }  // namespace meltrun::live

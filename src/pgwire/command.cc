@@ -164,7 +164,6 @@ std::optional<Command> ParseSessionCommand(Lexer& sql) {
   if (sql.Take("reset all")) return Command{Kind::kResetAll, "RESET"};
   if (sql.Take("reset"))
     return Command{.kind = Kind::kSet, .tag = "RESET", .assignments = {{TakeSettingName(sql), std::nullopt}}};
-  if (!TakeOneOf(sql, {"show tables", "show all tables"}).empty()) return std::nullopt;
   if (sql.Take("show")) return Command{Kind::kShow, "SHOW", sql.Take("all") ? "" : TakeSettingName(sql)};
   if (sql.Take("discard all")) return Command{Kind::kDiscardAll, "DISCARD ALL"};
   if (sql.Take("prepare")) return ParsePrepare(sql);

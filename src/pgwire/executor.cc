@@ -106,10 +106,9 @@ Query Executor::QueryOf(const Statement& statement, std::vector<Parameter> param
 }
 
 // Passes on what a reply has besides rows.
-Reply Executor::Noted(Reply reply) {
+void Executor::Note(const Reply& reply) {
   for (const std::string& notice : reply.notices) Warn("01000", notice);
   for (const auto& [name, value] : reply.changed_settings) transaction_.Set(name, value, /*is_local=*/false);
-  return reply;
 }
 
 const std::vector<Column>& Executor::Describe(Statement& statement) {
@@ -159,9 +158,8 @@ Result& Executor::Start(Portal& portal) {
     query.format = portal.format;
     first = backend_.Open(query, check_);
   }
-  const Reply notes{.notices = std::move(first.notices), .changed_settings = std::move(first.changed_settings)};
+  Note(first);
   portal.result = std::make_unique<Result>(backend_, allowance_, portal.format, std::move(first));
-  Noted(notes);
   if (const size_t codes = portal.format.codes.size(); codes > 1 && codes != portal.result->columns().size())
     throw SqlError(state::kProtocolViolation, fmt::format("bind message has {} result formats but query has {} columns",
                                                           codes, portal.result->columns().size()));
@@ -170,8 +168,8 @@ Result& Executor::Start(Portal& portal) {
 
 Reply Executor::Show(const std::string& name, const RowFormat& format) const {
   const Settings& settings = transaction_.settings();
-  Reply reply{.columns = name.empty() ? std::vector<Column>{{"name"}, {"setting"}, {"description"}}
-                                      : std::vector<Column>{{SettingName(name)}}};
+  Reply reply{.columns = {{"name"}, {"setting"}, {"description"}}};
+  if (!name.empty()) reply.columns = {{SettingName(name)}};
   RowWriter writer(format, reply.columns);
   const auto add = [&](const std::vector<std::string>& values) {
     writer.AppendRow(reply.rows, [&](size_t column, std::string& out) {
@@ -296,7 +294,7 @@ void Executor::ChangeView(Portal& portal) {
     throw SqlError(state::kReadOnlyTransaction, fmt::format("cannot execute {} in a read-only transaction", tag));
   Query query = QueryOf(*portal.statement, portal.parameters);
   query.may_change_views = true;
-  Noted(backend_.Open(query, check_));
+  Note(backend_.Open(query, check_));
   has_changed_views_ = transaction_.is_open();
 }
 

@@ -60,7 +60,7 @@ class Executor {
 
  private:
   Query QueryOf(const Statement& statement, std::vector<Parameter> parameters) const;
-  Reply Noted(Reply reply);
+  void Note(const Reply& reply);
   Result& Start(Portal& portal);
   Reply Show(const std::string& name, const RowFormat& format) const;
   Statement Instantiate(const Command& execute) const;

@@ -81,13 +81,16 @@ void Bookkeeper::NoteEnd(const std::string& pipeline) {
   labels_.at(pipeline).is_running = false;
 }
 
-void Bookkeeper::Charge(const Account& account, const Usage& usage) {
+void Bookkeeper::Charge(const Account& account, const std::string& client, const Usage& usage) {
+  // Clients choose these names, so there may be any number.
+  constexpr size_t kEntriesMax = 5'000;
   const std::scoped_lock lock(mutex_);
-  Book(account, usage);
+  if (unwritten_.size() < kEntriesMax || unwritten_.contains({account, client})) return Book(account, client, usage);
+  Book({account.kind, "(other queries)"}, unwritten_.size() < 2 * kEntriesMax ? client : "", usage);
 }
 
-void Bookkeeper::Book(const Account& account, const Usage& usage) {
-  if (writes_ != Writes::kNever || account.kind != Account::kQuery) unwritten_[account] += usage;
+void Bookkeeper::Book(const Account& account, const std::string& client, const Usage& usage) {
+  if (writes_ != Writes::kNever || account.kind != Account::kQuery) unwritten_[{account, client}] += usage;
   totals_[account.kind == Account::kQuery ? Account{account.kind, "console"} : account] += usage;
 }
 
@@ -103,14 +106,14 @@ void Bookkeeper::Read() {
   }
   ShareMemory(reading.resident_bytes / kKiB * reading.elapsed_ms / 1000, used);
   for (const auto& [account, usage] : used) {
-    Book(account, usage);
+    Book(account, "", usage);
     reading.usage += usage;
     if (account.kind == Account::kPipeline) reading.records_of_pipeline[account.name] += usage[Counter::kRecords];
   }
   for (auto& [name, label] : labels_) {
     if (!label.is_running) continue;
     label.running_ms += reading.elapsed_ms;
-    unwritten_.try_emplace({Account::kPipeline, name});
+    unwritten_.try_emplace({{Account::kPipeline, name}, ""});
   }
   readings_.push_back(std::move(reading));
   if (readings_.size() > kReadingsKept) readings_.pop_front();
@@ -162,8 +165,9 @@ std::vector<cost::LedgerEntry> Bookkeeper::Unwritten() const {
   const std::scoped_lock lock(mutex_);
   const auto follower = std::ranges::find_if(labels_, [](const auto& one) { return one.second.settings.follows; });
   std::vector<cost::LedgerEntry> entries;
-  for (const auto& [account, usage] : unwritten_) {
-    cost::LedgerEntry& entry = entries.emplace_back(written_ms_, read_ms_, account);
+  for (const auto& [payer, usage] : unwritten_) {
+    const auto& [account, client] = payer;
+    cost::LedgerEntry& entry = entries.emplace_back(written_ms_, read_ms_, account, client);
     entry.usage = usage;
     entry.settings.follows = follower != labels_.end();
     const auto label = labels_.find(account.name);
@@ -206,7 +210,8 @@ void Bookkeeper::Forget(const std::vector<cost::LedgerEntry>& written) {
       footprints_[entry.account.table] = entry.footprint;
       continue;
     }
-    unwritten_[entry.account] = unwritten_[entry.account] - entry.usage;
+    Usage& left = unwritten_[{entry.account, entry.account.kind == Account::kQuery ? entry.owner : ""}];
+    left = left - entry.usage;
     if (entry.running_ms > 0) labels_.at(entry.account.name).running_ms -= entry.running_ms;
     written_ms_ = entry.end_ms;
   }

@@ -41,8 +41,8 @@ class Bookkeeper {
   // Says that a pipeline runs from now on, and records the settings that advice looks at.
   void Describe(const ingest::PipelineDefinition& pipeline);
   void NoteEnd(const std::string& pipeline);
-  // Adds the usage of work that a child process did.
-  void Charge(const Account& account, const Usage& usage);
+  // Adds the usage of a query that a worker process has run. `client` becomes the owner of its ledger entry.
+  void Charge(const Account& account, const std::string& client, const Usage& usage);
 
   // The usage of each account since the process started, with all queries as one account.
   std::map<Account, Usage> Totals() const;
@@ -64,7 +64,7 @@ class Bookkeeper {
 
   void Work(const std::stop_token& stop);
   void Read();
-  void Book(const Account& account, const Usage& usage);
+  void Book(const Account& account, const std::string& client, const Usage& usage);
   std::vector<cost::LedgerEntry> Unwritten() const;
   std::map<std::string, table::Footprint> Footprints() const;  // Of the tables that this process has changed.
   void Write();
@@ -77,7 +77,7 @@ class Bookkeeper {
 
   mutable std::mutex mutex_;
   std::map<std::string, Label> labels_;
-  std::map<Account, Usage> unwritten_;
+  std::map<std::pair<Account, std::string>, Usage> unwritten_;  // By account and, for a query, by client.
   std::map<Account, Usage> totals_;
   std::map<std::string, table::Footprint> footprints_;  // As last written to the ledger, by table.
   std::deque<Reading> readings_;

@@ -1,6 +1,7 @@
 #include "sql/confinement.h"
 
 #include <absl/strings/match.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <duckdb/optimizer/optimizer_extension.hpp>
@@ -9,7 +10,6 @@
 #include <duckdb/planner/operator/logical_get.hpp>
 
 #include "base/error.h"
-#include "sql/table_scan.h"
 
 namespace meltrun::sql {
 namespace {
@@ -18,19 +18,25 @@ void RequireHarmlessFunctions(const duckdb::LogicalOperator& plan) {
   constexpr auto kHarmless = std::to_array<std::string_view>(
       {"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree", "pragma_show",
        "pragma_table_info", "duckdb_columns", "duckdb_databases", "duckdb_functions", "duckdb_schemas", "duckdb_tables",
-       "duckdb_types", "duckdb_views", "changes", "files", "snapshots"});
+       "duckdb_types", "duckdb_views", "duckdb_keywords", "pg_timezone_names", "changes", "files", "snapshots"});
   if (plan.type == duckdb::LogicalOperatorType::LOGICAL_GET) {
     const std::string& name = plan.Cast<duckdb::LogicalGet>().function.name;
-    if (name != kScanName && !std::ranges::contains(kHarmless, name))
-      throw duckdb::PermissionException("the console does not run %s()", name);
+    if (!name.starts_with("meltrun_") && !std::ranges::contains(kHarmless, name))
+      throw duckdb::PermissionException("this server does not run %s()", name);
   }
   for (const auto& child : plan.children) RequireHarmlessFunctions(*child);
 }
 
 }  // namespace
 
-void Confine(duckdb::DBConfig& config) {
-  config.SetOptionByName("temp_directory", "");
+void Confine(duckdb::DBConfig& config, const table::Environment& environment) {
+  // Pipelines may need the same disk.
+  std::error_code ignored;
+  const uintmax_t free_bytes = std::filesystem::space(environment.spill_folder, ignored).available;
+  const uintmax_t spill_bytes = std::min<uintmax_t>(16 * environment.memory_bytes, free_bytes / 8);
+  config.SetOptionByName("max_temp_directory_size", fmt::format("{}B", spill_bytes));
+  // One user's query that meets a bug of DuckDB's must not fail all later ones.
+  config.SetOptionByName("disable_database_invalidation", true);
   duckdb::OptimizerExtension extension;
   extension.pre_optimize_function = [](duckdb::OptimizerExtensionInput&,
                                        duckdb::unique_ptr<duckdb::LogicalOperator>& plan) {
@@ -45,7 +51,7 @@ void RequireQuery(const duckdb::SQLStatement& statement) {
   if (statement.type == duckdb::StatementType::SET_STATEMENT) {
     const auto& set = statement.Cast<duckdb::SetStatement>();
     const bool is_mode = absl::EqualsIgnoreCase(set.name, "live") || absl::EqualsIgnoreCase(set.name, "sync");
-    if (is_mode && set.scope != duckdb::SetScope::VARIABLE) return;
+    if (is_mode && set.scope != duckdb::SetScope::VARIABLE && set.scope != duckdb::SetScope::GLOBAL) return;
   }
   if (statement.type != duckdb::StatementType::SELECT_STATEMENT)
     throw Error("the console only runs queries",

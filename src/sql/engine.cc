@@ -2,9 +2,6 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
-#include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <duckdb.hpp>
 #include <duckdb/catalog/catalog_search_path.hpp>
@@ -15,22 +12,14 @@
 #include <duckdb/parser/tableref/showref.hpp>
 
 #include "base/error.h"
-#include "base/random.h"
 #include "iceberg/arrow_types.h"
-#include "sql/changes.h"
 #include "sql/chunk_exporter.h"
 #include "sql/confinement.h"
-#include "sql/lake_catalog.h"
-#include "sql/listings.h"
-#include "sql/sketches.h"
-#include "sql/table_scan.h"
 #include "sql/view_query.h"
 #include "sql/view_statements.h"
 
 namespace meltrun::sql {
 namespace {
-
-using duckdb::LogicalType;
 
 [[noreturn]] void Fail(const duckdb::ErrorData& error) {
   const std::string_view message = error.Message();
@@ -92,44 +81,6 @@ void Stream(duckdb::ClientContext& context, duckdb::QueryResult& result,
            }});
 }
 
-// DuckDB lets every user read the rows that it spills, so its folder goes inside one that only this user can enter.
-// Failures are ignored, as DuckDB reports them if it comes to need the folder.
-std::filesystem::path PrivateFolderIn(const std::filesystem::path& shared) {
-  std::error_code ignored;
-  std::filesystem::create_directories(shared, ignored);
-  std::filesystem::path folder = shared / fmt::format("meltrun-user-{}", geteuid());
-  mkdir(folder.c_str(), S_IRWXU);
-  struct stat found{};
-  if (lstat(folder.c_str(), &found) != 0 || (found.st_uid == geteuid() && (found.st_mode & S_IRWXO) == 0))
-    return folder;
-  folder += "-" + RandomUuid();  // Another user has taken the name.
-  mkdir(folder.c_str(), S_IRWXU);
-  return folder;
-}
-
-std::unique_ptr<duckdb::DuckDB> Open(const table::Environment& environment, table::TableReader& reader,
-                                     table::ReadMode mode, bool is_confined) {
-  duckdb::DBConfig config;
-  config.SetOptionByName("threads", environment.pool.size());
-  // The rest is for the scan's own buffers and deletes.
-  config.SetOptionByName("memory_limit", fmt::format("{}B", environment.memory_bytes / 8 * 5));
-  config.SetOptionByName("temp_directory", (PrivateFolderIn(environment.spill_folder) / RandomUuid()).native());
-  config.SetOptionByName("autoinstall_known_extensions", false);
-  config.SetOptionByName("autoload_known_extensions", false);
-  if (is_confined) Confine(config);
-  config.AddExtensionOption("live", "Whether to read rows that are not committed yet", LogicalType::BOOLEAN,
-                            duckdb::Value::BOOLEAN(mode.is_live));
-  config.AddExtensionOption("sync", "Whether to wait until pipelines have all that their sources have",
-                            LogicalType::BOOLEAN, duckdb::Value::BOOLEAN(mode.syncs));
-  RegisterLakeCatalog(config, environment, reader);
-  RegisterScanPlanning(config, environment.pool.size());
-  auto database = std::make_unique<duckdb::DuckDB>(nullptr, &config);
-  RegisterSketchFunctions(*database->instance);
-  RegisterChangesFunction(*database->instance);
-  RegisterListingFunctions(*database->instance);
-  return database;
-}
-
 table::ReadMode ModeOf(const duckdb::ClientContext& context) {
   const auto is_set = [&](const char* name) {
     duckdb::Value value;
@@ -146,44 +97,33 @@ bool EndsStatement(const std::string& text) {
   return tokens.size() >= 2 && tokens.back().start > text.size() && text[tokens[tokens.size() - 2].start] == ';';
 }
 
-struct Engine::Database {
-  std::unique_ptr<duckdb::DuckDB> instance;
-  duckdb::Connection connection{*instance};
-};
+Engine::Engine(const table::Environment& environment, table::TableReader& reader, table::ReadMode mode)
+    : own_database_(std::make_unique<Database>(environment, mode, /*is_confined=*/false)),
+      connection_(own_database_->Connect(reader)) {}
 
-Engine::Engine(const table::Environment& environment, table::TableReader& reader, table::ReadMode mode,
-               bool is_confined)
-    : environment_(environment),
-      reader_(reader),
-      database_(std::make_unique<Database>(Open(environment, reader, mode, is_confined))) {
-  // Times are shown in UTC, so they are cut into days in UTC too, whatever the machine's zone.
-  Run(fmt::format("ATTACH '' AS {0} (TYPE {0}, READ_ONLY); USE {0}; DETACH memory; SET TimeZone = 'UTC';"
-                  "SET enable_external_access = false",
-                  kLakeCatalogName),
-      [](const ResultSet&) {});
-  is_confined_ = is_confined;
-}
+Engine::Engine(Database& database, table::TableReader& reader) : connection_(database.Connect(reader)) {}
 
 Engine::~Engine() = default;
 
-void Engine::Interrupt() { database_->connection.Interrupt(); }
+void Engine::Interrupt() { connection_->Interrupt(); }
 
 void Engine::Run(const std::string& statements, const std::function<void(const ResultSet&)>& consume) {
-  duckdb::Connection& connection = database_->connection;
+  duckdb::Connection& connection = *connection_;
+  const Database& database = DatabaseOf(*connection.context);
   duckdb::ClientConfig& settings = duckdb::ClientConfig::GetConfig(*connection.context);
   settings.enable_progress_bar = on_progress != nullptr;  // Tracking it keeps a thread busy.
   settings.print_progress_bar = false;
   try {
     for (auto& statement : connection.ExtractStatements(statements)) {
-      if (is_confined_) RequireQuery(*statement);
-      if (const auto tables = ListTables(*statement, *connection.context, environment_.catalog)) {
+      if (database.is_confined()) RequireQuery(*statement);
+      if (const auto tables = ListTables(*statement, *connection.context, database.environment().catalog)) {
         consume(*tables);
         continue;
       }
       duckdb::unique_ptr<duckdb::PendingQueryResult> pending;
-      reader_.Bind(ModeOf(*connection.context), [&] {
+      ReaderOf(*connection.context).Bind(ModeOf(*connection.context), [&] {
         try {
-          if (RunViewStatement(*connection.context, *statement, environment_, kDuckDbDialect)) return;
+          if (RunViewStatement(*connection.context, *statement, database.environment(), kDuckDbDialect)) return;
         } catch (const duckdb::Exception& exception) {
           Fail(duckdb::ErrorData(exception));
         }

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "iceberg/type.h"
-#include "table/live/table_reader.h"
+#include "sql/database.h"
 
 namespace meltrun::sql {
 
@@ -24,10 +24,10 @@ bool EndsStatement(const std::string& text);
 // Runs SQL on the catalog's tables with an embedded, read-only DuckDB. A query sees all tables at one moment.
 class Engine {
  public:
-  // Tables come from `reader`, as `mode` says until `SET live` or `SET sync` changes that. With `is_confined`, the
-  // engine accepts only queries and those two settings, and never spills to disk, which suits untrusted users.
-  Engine(const table::Environment& environment, table::TableReader& reader, table::ReadMode mode = {},
-         bool is_confined = false);
+  // Tables come from `reader`, as `mode` says until `SET live` or `SET sync` changes that.
+  Engine(const table::Environment& environment, table::TableReader& reader, table::ReadMode mode = {});
+  // The same in a database that others use too.
+  Engine(Database& database, table::TableReader& reader);
   ~Engine();
 
   // Runs `statements` in order, and calls `consume` for each one that returns rows. A result is valid only during that
@@ -41,11 +41,8 @@ class Engine {
   std::function<void(double)> on_progress;
 
  private:
-  struct Database;
-  const table::Environment& environment_;
-  table::TableReader& reader_;
-  std::unique_ptr<Database> database_;
-  bool is_confined_ = false;
+  std::unique_ptr<Database> own_database_;
+  std::unique_ptr<duckdb::Connection> connection_;
 };
 
 }  // namespace meltrun::sql

@@ -18,6 +18,7 @@
 #include "base/once.h"
 #include "base/text.h"
 #include "sql/changes.h"
+#include "sql/database.h"
 #include "sql/lake_view.h"
 #include "sql/read_only.h"
 #include "sql/table_scan.h"
@@ -171,6 +172,7 @@ class LakeSchema final : public ReadOnlySchema {
         view = ViewAt(table.table->metadata(), at);
       }
       std::unique_ptr<LakeTable>& entry = entries_[{view.snapshot, view.schema, table.overlay.get()}];
+      if (is_read && view.snapshot != nullptr) reader_.NoteRead(*table.table, *view.snapshot);
       if (entry) return entry.get();
       duckdb::CreateTableInfo info(*this, table_name);
       for (size_t i = 0; const duckdb::LogicalType& sql_type : SqlTypes(context, view.schema->row)) {
@@ -228,8 +230,8 @@ class LakeTransactions final : public duckdb::TransactionManager {
 
 class LakeCatalog final : public ReadOnlyCatalog {
  public:
-  LakeCatalog(duckdb::AttachedDatabase& database, const table::Environment& environment, table::TableReader& reader)
-      : ReadOnlyCatalog(database), environment_(environment), reader_(reader) {}
+  LakeCatalog(duckdb::AttachedDatabase& database, const table::Environment& environment)
+      : ReadOnlyCatalog(database), environment_(environment) {}
 
   using ReadOnlyCatalog::LookupSchema;
   bool SupportsTimeTravel() const override { return true; }
@@ -265,7 +267,7 @@ class LakeCatalog final : public ReadOnlyCatalog {
     std::unique_ptr<LakeSchema>& schema = transaction.schemas[name];
     duckdb::CreateSchemaInfo info;
     info.schema = name;
-    if (!schema) schema = std::make_unique<LakeSchema>(*this, info, environment_, reader_, transaction.pinned);
+    if (!schema) schema = std::make_unique<LakeSchema>(*this, info, environment_, ReaderOf(context), transaction.pinned);
     return *schema;
   }
 
@@ -281,13 +283,11 @@ class LakeCatalog final : public ReadOnlyCatalog {
   }
 
   const table::Environment& environment_;
-  table::TableReader& reader_;
 };
 
 struct LakeInfo final : duckdb::StorageExtensionInfo {
-  LakeInfo(const table::Environment& given, table::TableReader& tables) : environment(given), reader(tables) {}
+  explicit LakeInfo(const table::Environment& given) : environment(given) {}
   const table::Environment& environment;
-  table::TableReader& reader;
 };
 
 }  // namespace
@@ -306,14 +306,14 @@ void ForgetViews(ClientContext& context) {
   for (const auto& [name, schema] : transaction.schemas) schema->ForgetViews();
 }
 
-void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment, table::TableReader& reader) {
+void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment) {
   using Info = optional_ptr<duckdb::StorageExtensionInfo>;
   auto extension = duckdb::make_shared_ptr<duckdb::StorageExtension>();
-  extension->storage_info = duckdb::make_shared_ptr<LakeInfo>(environment, reader);
+  extension->storage_info = duckdb::make_shared_ptr<LakeInfo>(environment);
   extension->attach = [](Info info, ClientContext&, duckdb::AttachedDatabase& database, const std::string&,
                          duckdb::AttachInfo&, duckdb::AttachOptions&) -> duckdb::unique_ptr<duckdb::Catalog> {
     const auto& lake = dynamic_cast<LakeInfo&>(*info);
-    return duckdb::make_uniq<LakeCatalog>(database, lake.environment, lake.reader);
+    return duckdb::make_uniq<LakeCatalog>(database, lake.environment);
   };
   extension->create_transaction_manager = [](Info, duckdb::AttachedDatabase& database,
                                              duckdb::Catalog&) -> duckdb::unique_ptr<duckdb::TransactionManager> {

@@ -13,7 +13,7 @@ namespace meltrun::sql {
 inline constexpr const char* kLakeCatalogName = "meltrun_catalog";
 
 // Lets DuckDB attach the environment's catalog, as a database of the type kLakeCatalogName. Namespaces are its schemas.
-void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment, table::TableReader& reader);
+void RegisterLakeCatalog(duckdb::DBConfig& config, const table::Environment& environment);
 
 // The committed version of a table that the context's transaction sees. Throws if there is no such table.
 std::shared_ptr<const table::Table> LoadCommitted(duckdb::ClientContext& context, const catalog::TableName& name);

@@ -65,7 +65,8 @@ void RunCost(Session& session, const Arguments& arguments) {
                                                            {"table", "tables"},
                                                            {"owner", "owners"},
                                                            {"group", "optimizer_groups"},
-                                                           {"query", "queries"}});
+                                                           {"query", "queries"},
+ {"client", "clients"}});
   const table::Table ledger(environment, catalog::LedgerName(),
                             environment.catalog.Load(catalog::LedgerName(), std::nullopt));
   const Json report = cost::ReportOf(cost::ReadLedger(ledger, from_ms, until_ms), prices,
@@ -109,7 +110,7 @@ Command CostCommand() {
           "  meltrun cost --show-prices > prices.toml",
       .options = {{"--from", "TIME", "The start of the period (default: 30 days before its end)"},
                   {"--until", "TIME", "Its end (default: now)"},
-                  {"--by", "WHAT", "pipeline (default), table, owner, group or query"},
+                  {"--by", "WHAT", "pipeline (default), table, owner, group, query or client"},
                   {"--show-prices", "", "Only print the prices, as a file to edit"}},
       .settings = {PricesOption()},
       .run = RunCost,

@@ -1,6 +1,5 @@
 #include "service/http/api.h"
 
-#include <absl/cleanup/cleanup.h>
 
 #include "base/datetime.h"
 #include "base/machine.h"
@@ -170,13 +169,7 @@ Json Api::Cost(const RoutedRequest& request) {
 }
 
 Json Api::Query(const RoutedRequest& request) {
-  const std::string query = request.Body().at("query");
-  if (!free_consoles_.try_acquire())
-    throw HttpError(429, "TooManyRequestsException", "two queries are running already", "Wait for one of them.");
-  const absl::Cleanup release = [&] { free_consoles_.release(); };
-  auto [result, usage] = parts_.run_query(query);
-  parts_.bookkeeper.Charge(Bookkeeper::AccountOf(query), usage);
-  if (result.contains("error")) throw Error::Usage(result["error"]);
+  auto [result, usage] = parts_.run_query(request.Body().at("query"));
   result.update({{"usd", parts_.prices.Of(usage).total()}, {"usage", cost::ToJson(usage)}});
   return result;
 }

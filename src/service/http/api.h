@@ -1,10 +1,9 @@
 #pragma once
 
-#include <semaphore>
-
 #include "cost/prices.h"
 #include "service/bookkeeper.h"
 #include "service/http/route.h"
+#include "service/queries/query_session.h"
 #include "service/reports/pipeline_watch.h"
 #include "service/reports/table_watch.h"
 #include "service/requested_passes.h"
@@ -15,11 +14,6 @@ namespace meltrun::service {
 // running process.
 class Api {
  public:
-  // The result of a SQL query, and the resources that it used.
-  struct Answer {
-    Json result;  // Has "columns" and "rows", or else "error".
-    Usage usage;
-  };
   // The parts of the process that the API reports on or controls.
   struct Parts {
     const table::Environment& environment;
@@ -28,7 +22,7 @@ class Api {
     Bookkeeper& bookkeeper;
     Maintenance& maintenance;
     PipelineWatch& pipelines;
-    std::function<Answer(const std::string& query)> run_query;
+    std::function<QuerySession::Table(const std::string& query)> run_query;  // For the console.
     Logger log;
   };
 
@@ -64,7 +58,6 @@ class Api {
   const int64_t started_ms_ = parts_.environment.clock.NowMs();
   TableWatch tables_{parts_.environment};
   RequestedPasses passes_{parts_.environment, parts_.maintenance, parts_.log};
-  std::counting_semaphore<> free_consoles_{2};  // Limits how many SQL queries run at once.
 };
 
 }  // namespace meltrun::service

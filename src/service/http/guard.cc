@@ -68,6 +68,12 @@ bool IsLoopback(const std::string& host) {
   return host == "localhost" || host == "::1" || (host.starts_with("127.") && IsAddress(AF_INET, host));
 }
 
+void RequireTokenUnlessLoopback(const std::string& host, const Guard& guard) {
+  if (IsLoopback(host) || guard.has_token()) return;
+  throw Error::Usage(fmt::format("other machines can reach {}, so listening there needs a token", host),
+                     "Set MELTRUN_TOKEN to a long random text, or listen on 127.0.0.1.");
+}
+
 Access Guard::Admit(const net::Call& call, Access needed) const {
   RequireOwnSite(call, hosts, own_host);
   if (!has_token()) return AdmitByUser(call, needed);

@@ -21,5 +21,7 @@ struct Guard {
 
 // Whether only this machine can reach `host`.
 bool IsLoopback(const std::string& host);
+// Throws a usage error if other machines can reach `host` and the guard has no token.
+void RequireTokenUnlessLoopback(const std::string& host, const Guard& guard);
 
 }  // namespace meltrun::service

@@ -26,10 +26,7 @@ std::optional<std::vector<std::string>> NamesFor(const HttpRoute& route, const s
 }
 
 net::HttpServer::Options Checked(const WebServer::Options& options) {
-  if (!IsLoopback(options.server.host) && !options.guard.has_token())
-    throw Error::Usage(
-        fmt::format("other machines can reach {}, so listening there needs a token", options.server.host),
-        "Set MELTRUN_TOKEN to a long random text, or listen on 127.0.0.1.");
+  RequireTokenUnlessLoopback(options.server.host, options.guard);
   net::HttpServer::Options server = options.server;
   server.body_bytes_max = 8 * kMiB;
   return server;

@@ -40,6 +40,8 @@ class TableReader {
   // These two throw if there is no such table.
   virtual LiveTable Load(const catalog::TableName& name) = 0;
   virtual LiveTable LoadCommitted(const catalog::TableName& name) = 0;
+  // Says that the statement is going to read the files of this snapshot.
+  virtual void NoteRead(const Table& /*table*/, const iceberg::Snapshot& /*snapshot*/) {}
 };
 
 }  // namespace meltrun::table
