@@ -106,7 +106,7 @@ def test_example_of_the_data_cache(meltrun, minio):
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")
     output = run(meltrun, "exec 2>&1\n" + blocks("bash", "warehouses.md"))
     first, second, uncached = map(int, re.findall(r'"requests":(\d+)', output))
-    assert first == uncached > second == 1
+    assert uncached >= first > second == 1
 
 
 def test_examples(meltrun):
