@@ -147,9 +147,9 @@ class MirrorFeed final : public ingest::Feed {
   void Poll() {
     for (size_t table = 0; table < SourceDatabase::kTableCount; ++table) {
       Target& target = TargetOf(table);
-      if (context_.follows && hooks_.has_faults() && world_.dice.Below(300) == 0) {
+      if (context_.follows && hooks_.has_faults() && world_.dice.Below(100) == 0) {
         target.Stop(Error("it has a fault"));
-      } else if (context_.follows && target.state() == Target::State::kStopped && world_.dice.Below(20) == 0) {
+      } else if (context_.follows && target.state() == Target::State::kStopped && world_.dice.Below(3) == 0) {
         target.RequestCopy("a recopy after a fault");
       }
       if (target.is_copy_due()) StartCopy(table, {.start = PositionAt(database_.StartCopy())});
