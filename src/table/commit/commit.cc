@@ -124,6 +124,13 @@ catalog::TableUpdate Apply(const Table& table, Change& change) {
   return {table.name(), table.version(), std::move(next)};
 }
 
+// A table that is still absent after its creation has met a conflict may have the name of a view.
+void RequireNoView(const Table* table) {
+  if (table->exists() || !table->environment().catalog.HasView(table->name())) return;
+  throw Error(fmt::format("cannot create the table {}, as a view has that name", table->name().ToString()),
+              "Choose another name, or remove the view with DROP VIEW in meltrun sql.");
+}
+
 }  // namespace
 
 Error PositionWasMoved(const Table& table, const std::string& source) {
@@ -173,11 +180,6 @@ catalog::CommitResult TryCommit(std::vector<TableChange> changes) {
   if (result.outcome == Outcome::kConflict) {
     Count(Counter::kConflicts);
     discard();
-    for (const auto& [table, change] : changes) {
-      if (!table.exists() && environment.catalog.HasView(table.name()))
-        throw Error(fmt::format("cannot create the table {}, as a view has that name", table.name().ToString()),
-                    "Choose another name, or remove the view with DROP VIEW in meltrun sql.");
-    }
   }
   for (size_t i = 0; i < result.versions.size(); ++i) {
     changes[i].table.MoveTo(result.versions[i]);
@@ -212,6 +214,7 @@ bool Commit(std::span<const Proposal> proposals) {
     turn.Await();
     std::vector<std::optional<Change>> prepared(tables.size());
     ForEachTable(*tables[0], tables.size(), [&](size_t i) { tables[i]->Refresh(); });
+    if (attempt > 0) std::ranges::for_each(tables, RequireNoView);
     catalog::CommitResult result;
     try {
       ForEachTable(*tables[0], tables.size(), [&](size_t i) {
