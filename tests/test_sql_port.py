@@ -4,7 +4,6 @@ import os
 import signal
 import struct
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -125,7 +124,12 @@ def test_cursors_stream_side_by_side(site):
 
 
 def test_prepare_and_execute_in_sql(site):
-    commands = [f"prepare p(int) as select n from {TABLE} where n = $1", "execute p(1 + 1)", "deallocate p", "execute p(1)"]
+    commands = [
+        f"prepare p(int) as select n from {TABLE} where n = $1",
+        "execute p(1 + 1)",
+        "deallocate p",
+        "execute p(1)",
+    ]
     assert psql(url_of(site), *commands).split("\n")[1:-1] == [
         *("n", "2", "(1 row)", "DEALLOCATE"),
         'ERROR:  prepared statement "p" does not exist',
@@ -271,23 +275,15 @@ def test_idle_transactions_hold_no_worker(site):
 
 
 def test_the_queue_is_fair_among_clients(site):
-    served = []
-    sent = threading.Barrier(7, timeout=TIMEOUT_S)
-
-    def ask(application):
-        with connect(site, application_name=application) as client:
-            client.pgconn.send_query(b"select epoch_us(now())")
-            sent.wait()
-            served.append((int(client.pgconn.get_result().get_value(0, 0)), application))
-            client.pgconn.get_result()
-
-    with ThreadPoolExecutor(6) as threads, closing(start_endless(site)):
-        asked = [threads.submit(ask, application) for application in ["dashboard"] * 5 + ["analyst"]]
-        sent.wait()
-        with connect(site, options="-c%20statement_timeout%3D500") as probe:
-            assert outcome(probe, "select 1") == "57014"
-    assert [one.exception() for one in asked] == [None] * 6
-    assert "analyst" in [application for _, application in sorted(served)[:2]]
+    with ExitStack() as stack:
+        clients = [stack.enter_context(connect(site, application_name=name)) for name in ["chart"] * 5 + ["psql"]]
+        with closing(start_endless(site)):
+            for client in clients:
+                client.pgconn.send_query(b"select epoch_us(now())")
+            with connect(site, options="-c%20statement_timeout%3D500") as probe:
+                assert outcome(probe, "select 1") == "57014"
+        served_at = [int(client.pgconn.get_result().get_value(0, 0)) for client in clients]
+    assert served_at[-1] in sorted(served_at)[:2]
 
 
 def test_the_console_waits_for_a_worker(site):
@@ -329,11 +325,10 @@ def test_connections_and_messages_are_limited(meltrun):
 
 
 def test_without_a_token_other_users_are_refused(site):
-    if os.geteuid() != 0:  # Only root can act as another user.
-        assert outcome(connect(site), "select 1") == [(1,)]
-        return
     command = unprivileged("psql", "-X", url_of(site), "-c", "select 1")
-    assert "only the user who runs it" in subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S).stderr
+    assert (
+        "only the user who runs it" in subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S).stderr
+    )
 
 
 def test_tokens_are_passwords(meltrun):

@@ -12,7 +12,7 @@ namespace meltrun {
 
 // The outcome of a child process that has ended.
 struct ProcessResult {
-  int signal = 0;      // The signal that killed it, or 0.
+  int signal = 0;  // The signal that killed it, or 0.
   int64_t cpu_ns = 0;
 };
 

@@ -90,7 +90,8 @@ std::vector<Option> ListeningOptionList() {
       Option{"--tls-key", "PATH", "The PEM file of its key"}.TakingPath(),
       {"--allow-host", "NAMES", "Names that the server is reached by, besides localhost", Option::kRepeated},
       {"--advertise", "URL", "Where other machines reach the server for uncommitted rows (default: as it listens)"},
-      {"--sql-listen", "HOST:PORT", "For PostgreSQL's clients, or off (default: 127.0.0.1:5433, unless --listen is off)"},
+      {"--sql-listen", "HOST:PORT",
+       "For PostgreSQL's clients, or off (default: 127.0.0.1:5433, unless --listen is off)"},
       {"--sql-connections", "N", "The most clients at once (default: 100)"},
       {"--sql-timeout", "DURATION", "For one of their statements (default: 10m)"},
       PricesOption(),
@@ -116,8 +117,8 @@ Listener::Listener(const Session& session, service::Bookkeeper& bookkeeper, serv
 
 void Listener::ServeSql(const Arguments& settings, const service::Logger& log) {
   const auto [server, guard] = ServerOptionsIn(settings, "--sql-listen", 5433);
-  pgwire::Server::Options options{{server.host, server.port}, guard.token, guard.read_token, server.certificate_file,
-                                  server.key_file};
+  pgwire::Server::Options options{
+      {server.host, server.port}, guard.token, guard.read_token, server.certificate_file, server.key_file};
   options.sessions_max = settings.Positive("--sql-connections", static_cast<int64_t>(options.sessions_max));
   options.time_limit = settings.Parsed("--sql-timeout", ParseDuration).value_or(options.time_limit);
   service::RequireTokenUnlessLoopback(server.host, guard);

@@ -11,11 +11,12 @@ namespace meltrun::cli {
 // The options of the HTTP server and of the SQL port.
 std::vector<Option> ListeningOptionList();
 
-// Whether the user has given --listen or --sql-listen an address. The process then keeps serving even if it has nothing else to do.
+// Whether the user has given --listen or --sql-listen an address. The process then keeps serving even if it has nothing
+// else to do.
 bool AsksToListen(const Session& session);
 
-// Serves the dashboard, the API, the REST catalog, uncommitted rows and SQL, from its construction to its destruction. The
-// service must have been started.
+// Serves the dashboard, the API, the REST catalog, uncommitted rows and SQL, from its construction to its destruction.
+// The service must have been started.
 class Listener {
  public:
   // Leaves out a server that is turned off. If a default port is taken, it logs that and leaves that server out.

@@ -34,7 +34,8 @@ service::WorkerPool::Options PoolOptionsOf(const Session& session, size_t count,
 std::vector<Option> QueryOptionList() {
   return {
       {"--sql-workers", "N", "How many queries run at once (default: one for every four cores, and at least 2)"},
-      {"--sql-memory", "SIZE", "For each of them, apart from --memory (default: they share a quarter of the machine's)"},
+      {"--sql-memory", "SIZE",
+       "For each of them, apart from --memory (default: they share a quarter of the machine's)"},
       {"--sql-idle-time", "DURATION", "After which a worker with nothing to do ends (default: 1m)"},
       {"--console-timeout", "DURATION", "For a query from the dashboard (default: 30s)"},
       {"--console-memory", "SIZE", "For such a query (default: 512MiB)"},

@@ -34,10 +34,10 @@ struct Statement {
   int64_t end_ms = 0;
   // The lines by Account::kind and then by name. The kind kStorage lists the tables that no pipeline has written.
   std::map<std::string, Items> of_kind;
-  Items tables;  // Costs from `of_kind`, regrouped by table.
+  Items tables;   // Costs from `of_kind`, regrouped by table.
   Items clients;  // The queries' costs, regrouped by client.
-  Items owners;  // The pipelines' costs, regrouped by owner.
-  Item queries;  // The sum of all queries.
+  Items owners;   // The pipelines' costs, regrouped by owner.
+  Item queries;   // The sum of all queries.
   Item total;
 };
 

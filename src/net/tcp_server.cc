@@ -29,9 +29,8 @@ Endpoint EndpointOf(int descriptor, int (*name_of)(int, sockaddr*, socklen_t*)) 
   socklen_t length = sizeof storage;
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
-  if (name_of(descriptor, address, &length) != 0 ||
-      getnameinfo(address, length, host.data(), host.size(), port.data(), port.size(),
-                  NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+  if (name_of(descriptor, address, &length) != 0 || getnameinfo(address, length, host.data(), host.size(), port.data(),
+                                                                port.size(), NI_NUMERICHOST | NI_NUMERICSERV) != 0)
     return {};
   return {host.data(), std::stoi(port.data())};
 }
@@ -178,8 +177,8 @@ void TcpServer::Accept(const std::stop_token& stop) {
     if (served_.size() >= connections_max_) continue;
     served_.push_back({connection});
     try {
-      served_.back().thread =
-          std::async(std::launch::async, [this, own = std::move(connection)]() mutable { serve_(*std::exchange(own, {})); });
+      served_.back().thread = std::async(
+          std::launch::async, [this, own = std::move(connection)]() mutable { serve_(*std::exchange(own, {})); });
     } catch (const std::system_error&) {
       served_.pop_back();  // No thread could be started.
     }

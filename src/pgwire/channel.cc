@@ -37,9 +37,8 @@ std::optional<Message> Channel::ReadBody(char type, Allowance& allowance, int64_
     const Deadline soon = std::min(deadline, std::chrono::steady_clock::now() + std::chrono::seconds(2));
     for (int64_t left = length; left > 0 && std::chrono::steady_clock::now() < soon; left -= kStepBytes)
       ReadBytes(std::min(left, kStepBytes), soon);
-    throw SqlError(state::kProgramLimitExceeded,
-                   fmt::format("a message may have up to {}, and this one has {}", FormatBytes(bytes_max),
-                               FormatBytes(length)));
+    throw SqlError(state::kProgramLimitExceeded, fmt::format("a message may have up to {}, and this one has {}",
+                                                             FormatBytes(bytes_max), FormatBytes(length)));
   }
   Allowance::Reservation reservation = allowance.Reserve(length);
   std::optional<std::string> body = ReadBytes(length, deadline);

@@ -96,9 +96,10 @@ RowFormat FormatOf(const CopyOptions& options) {
   format.escape = character("escape", format.quote);
   format.null_text = TextProperty(options.values, "null", format.kind == kCopyCsv ? "" : "\\N");
   format.quoted_columns = options.quoted_columns;
-  const bool is_ambiguous = format.null_text.contains(format.delimiter) ||
-                            (format.kind == kCopyCsv ? format.delimiter == format.quote
-                                                     : format.delimiter == '\\' || absl::ascii_isalnum(format.delimiter));
+  const bool is_ambiguous =
+      format.null_text.contains(format.delimiter) ||
+      (format.kind == kCopyCsv ? format.delimiter == format.quote
+                               : format.delimiter == '\\' || absl::ascii_isalnum(format.delimiter));
   if (is_ambiguous)
     throw SqlError(state::kInvalidParameterValue, fmt::format("COPY delimiter cannot be \"{}\"", format.delimiter));
   return format;

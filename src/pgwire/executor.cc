@@ -181,7 +181,8 @@ Reply Executor::Show(const std::string& name, const RowFormat& format) const {
     add({settings.Get(name)});
     return reply;
   }
-  for (const Settings::Definition& one : Settings::Definitions()) add({std::string(one.name), settings.Get(one.name), ""});
+  for (const Settings::Definition& one : Settings::Definitions())
+    add({std::string(one.name), settings.Get(one.name), ""});
   return reply;
 }
 
@@ -289,7 +290,8 @@ void Executor::Assign(const Command& command) {
 void Executor::ChangeView(Portal& portal) {
   const std::string& tag = portal.statement->command.tag;
   if (!may_change_views_)
-    throw SqlError(state::kInsufficientPrivilege, fmt::format("permission denied for {}: this token may only read", tag));
+    throw SqlError(state::kInsufficientPrivilege,
+                   fmt::format("permission denied for {}: this token may only read", tag));
   if (transaction_.settings().IsOn("transaction_read_only"))
     throw SqlError(state::kReadOnlyTransaction, fmt::format("cannot execute {} in a read-only transaction", tag));
   Query query = QueryOf(*portal.statement, portal.parameters);
@@ -311,7 +313,8 @@ std::string Executor::EndTransaction(const Command& command) {
 }
 
 void Executor::EndRound() {
-  if (!transaction_.is_open()) std::erase_if(portals_, [](const auto& one) { return !one.second->outlives_transaction; });
+  if (!transaction_.is_open())
+    std::erase_if(portals_, [](const auto& one) { return !one.second->outlives_transaction; });
 }
 
 void Executor::Declare(const Portal& portal) {
@@ -321,7 +324,8 @@ void Executor::Declare(const Portal& portal) {
   const auto statement = std::make_shared<Statement>(ParseQuery(command.query), portal.statement->parameter_types);
   statement->reservation = allowance_.Reserve(SizeOf(statement->command));
   Describe(*statement);
-  const std::shared_ptr<Portal> cursor = Bind(command.name, {statement, portal.parameters, command.format, command.continues, /*is_declared=*/true});
+  const std::shared_ptr<Portal> cursor =
+      Bind(command.name, {statement, portal.parameters, command.format, command.continues, /*is_declared=*/true});
   // It has to start while the transaction's moment is there.
   if (command.continues && transaction_.is_open()) Start(*cursor);
 }

@@ -24,7 +24,7 @@ struct Portal {
   std::vector<Parameter> parameters;
   RowFormat format;
   bool outlives_transaction = false;
-  bool is_declared = false;  // Whether it comes from DECLARE.
+  bool is_declared = false;        // Whether it comes from DECLARE.
   std::unique_ptr<Result> result;  // Null until the query starts.
   Allowance::Reservation reservation;
 };

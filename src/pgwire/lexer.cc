@@ -96,9 +96,9 @@ uint32_t TakeCode(std::string_view& text, size_t digits_max, int base) {
 void AppendCodePoint(std::string& out, uint32_t code) {
   // JSON writes a code point as UTF-16 does.
   constexpr uint32_t kPlane = 0x10000;
-  const std::string json = code < kPlane ? fmt::format(R"("\u{:04x}")", code)
-                                         : fmt::format(R"("\u{:04x}\u{:04x}")", 0xd800 + ((code - kPlane) >> 10U),
-                                                       0xdc00 + (code & 0x3ffU));
+  const std::string json =
+      code < kPlane ? fmt::format(R"("\u{:04x}")", code)
+                    : fmt::format(R"("\u{:04x}\u{:04x}")", 0xd800 + ((code - kPlane) >> 10U), 0xdc00 + (code & 0x3ffU));
   simdjson::dom::parser parser;
   std::string_view utf8;
   if (parser.parse(json).get(utf8) != simdjson::SUCCESS)
@@ -205,8 +205,9 @@ void Lexer::Expect(std::string_view words) {
 }
 
 void Lexer::FailAtNext() const {
-  throw SqlError(state::kSyntaxError, next_.is_end() ? "syntax error at end of input"
-                                                     : fmt::format("syntax error at or near \"{}\"", Excerpt(next_.text)));
+  throw SqlError(state::kSyntaxError, next_.is_end()
+                                          ? "syntax error at end of input"
+                                          : fmt::format("syntax error at or near \"{}\"", Excerpt(next_.text)));
 }
 
 std::string QuotedName(std::string_view name) { return '"' + absl::StrReplaceAll(name, {{"\"", "\"\""}}) + '"'; }

@@ -63,7 +63,9 @@ void RowWriter::AppendRow(std::string& out, const AppendValue& append) {
 }
 
 void RowWriter::AppendCsvValue(std::string& out, bool is_forced) const {
-  const auto is_special = [&](char c) { return c == format_.delimiter || c == format_.quote || c == '\n' || c == '\r'; };
+  const auto is_special = [&](char c) {
+    return c == format_.delimiter || c == format_.quote || c == '\n' || c == '\r';
+  };
   const bool ends_data = names_.size() == 1 && value_ == "\\.";
   if (!is_forced && !ends_data && value_ != format_.null_text && std::ranges::none_of(value_, is_special)) {
     out += value_;

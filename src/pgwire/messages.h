@@ -16,8 +16,12 @@ class MessageWriter {
   MessageWriter(const MessageWriter&) = delete;
   ~MessageWriter() { StoreLength(out_, start_, out_.size() - start_); }
 
-  MessageWriter& Int16(std::integral auto value) { return Bytes(LittleBytes(std::byteswap(static_cast<int16_t>(value)))); }
-  MessageWriter& Int32(std::integral auto value) { return Bytes(LittleBytes(std::byteswap(static_cast<int32_t>(value)))); }
+  MessageWriter& Int16(std::integral auto value) {
+    return Bytes(LittleBytes(std::byteswap(static_cast<int16_t>(value))));
+  }
+  MessageWriter& Int32(std::integral auto value) {
+    return Bytes(LittleBytes(std::byteswap(static_cast<int32_t>(value))));
+  }
   MessageWriter& Bytes(std::string_view bytes) {
     out_ += bytes;
     return *this;

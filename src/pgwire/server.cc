@@ -67,7 +67,8 @@ void Server::Converse(net::TcpConnection& connection, Channel& channel) {
     return;
   }
   if (tls_ && !is_encrypted)
-    throw SqlError(state::kInvalidAuthorization, "this server needs TLS", "Connect with sslmode=require or verify-full.");
+    throw SqlError(state::kInvalidAuthorization, "this server needs TLS",
+                   "Connect with sslmode=require or verify-full.");
   const bool may_change_views = Admit(connection, channel);
   const std::unique_ptr<Backend> backend = new_backend_();
   Session session(channel, *backend, allowance_, {SettingsOf(startup), may_change_views, options_.time_limit});

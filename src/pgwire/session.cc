@@ -137,17 +137,19 @@ void Session::Bind(net::WireReader& fields) {
   const RowFormat formats = TakeFormatCodes(fields);
   const size_t count = fields.Take<uint16_t>();
   if (count != types.size() || (formats.codes.size() > 1 && formats.codes.size() != count))
-    throw SqlError(state::kProtocolViolation,
-                   fmt::format("bind message supplies {} parameters, but prepared statement requires {}", count,
-                               types.size()));
+    throw SqlError(
+        state::kProtocolViolation,
+        fmt::format("bind message supplies {} parameters, but prepared statement requires {}", count, types.size()));
   for (size_t i = 0; i < count; ++i) {
     const auto length = fields.Take<int32_t>();
     const std::string_view value = length < 0 ? "" : fields.Bytes(length);
     const bool is_binary = formats.IsBinary(i);
-    portal.parameters.emplace_back(types[i], is_binary, length < 0, std::string(is_binary ? value : RequireUtf8(value)));
+    portal.parameters.emplace_back(types[i], is_binary, length < 0,
+                                   std::string(is_binary ? value : RequireUtf8(value)));
   }
   // A binary value cannot be read without its type.
-  if (std::ranges::any_of(portal.parameters, [](const Parameter& one) { return one.type == 0 && one.is_binary && !one.is_null; })) {
+  if (std::ranges::any_of(portal.parameters,
+                          [](const Parameter& one) { return one.type == 0 && one.is_binary && !one.is_null; })) {
     executor_.Describe(*portal.statement);
     for (size_t i = 0; i < count; ++i) portal.parameters[i].type = types[i];
   }

@@ -67,9 +67,10 @@ const Definition* FindDefinition(std::string_view name) {
 
 // Whether the name is an application's own, or that of a setting of PostgreSQL's that cannot change a result here.
 bool IsIgnoredSetting(std::string_view name) {
-  static const RE2 kIgnored(R"((?i)\w+\.[\w.]+|(enable|max_parallel|parallel|log|tcp|jit|lc)_\w+|\w+_(mem|cost|timeout)|)"
-                            "synchronous_commit|row_security|check_function_bodies|escape_string_warning|geqo|"
-                            "plan_cache_mode|synchronize_seqscans|xmloption|cursor_tuple_fraction");
+  static const RE2 kIgnored(
+      R"((?i)\w+\.[\w.]+|(enable|max_parallel|parallel|log|tcp|jit|lc)_\w+|\w+_(mem|cost|timeout)|)"
+      "synchronous_commit|row_security|check_function_bodies|escape_string_warning|geqo|"
+      "plan_cache_mode|synchronize_seqscans|xmloption|cursor_tuple_fraction");
   return RE2::FullMatch(name, kIgnored);
 }
 
@@ -119,8 +120,7 @@ void Settings::Set(std::string_view name, const std::string& value) {
     throw SqlError(state::kProgramLimitExceeded,
                    fmt::format("a session may have {} settings of {} bytes each", kCountMax, kLengthMax));
   switch (definition ? definition->kind : kText) {
-    case kFixed:
-      throw SqlError(state::kCannotChangeParameter, fmt::format("parameter \"{}\" cannot be changed", name));
+    case kFixed: throw SqlError(state::kCannotChangeParameter, fmt::format("parameter \"{}\" cannot be changed", name));
     case kLimited:
       if (RE2::FullMatch(absl::AsciiStrToLower(value), definition->accepted)) return;
       throw InvalidValue(name, value, fmt::format("This server supports only {}.", definition->usual));

@@ -44,7 +44,8 @@ inline constexpr const char* kSystemError = "58000";
 class SqlError : public Error {
  public:
   SqlError(std::string code, const std::string& reason, std::string advice = {})
-      : Error(reason, std::move(advice), code == state::kUndefinedTable ? ErrorKind::kNotFound : ErrorKind::kFailed), code_(std::move(code)) {}
+      : Error(reason, std::move(advice), code == state::kUndefinedTable ? ErrorKind::kNotFound : ErrorKind::kFailed),
+        code_(std::move(code)) {}
 
   // Any exception as an SqlError.
   static SqlError From(const std::exception& exception) {

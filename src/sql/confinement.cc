@@ -15,10 +15,27 @@ namespace meltrun::sql {
 namespace {
 
 void RequireHarmlessFunctions(const duckdb::LogicalOperator& plan) {
-  constexpr auto kHarmless = std::to_array<std::string_view>(
-      {"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree", "pragma_show",
-       "pragma_table_info", "duckdb_columns", "duckdb_databases", "duckdb_functions", "duckdb_schemas", "duckdb_tables",
-       "duckdb_types", "duckdb_views", "duckdb_keywords", "pg_timezone_names", "changes", "files", "snapshots"});
+  constexpr auto kHarmless = std::to_array<std::string_view>({"range",
+                                                              "generate_series",
+                                                              "unnest",
+                                                              "repeat",
+                                                              "repeat_row",
+                                                              "json_each",
+                                                              "json_tree",
+                                                              "pragma_show",
+                                                              "pragma_table_info",
+                                                              "duckdb_columns",
+                                                              "duckdb_databases",
+                                                              "duckdb_functions",
+                                                              "duckdb_schemas",
+                                                              "duckdb_tables",
+                                                              "duckdb_types",
+                                                              "duckdb_views",
+                                                              "duckdb_keywords",
+                                                              "pg_timezone_names",
+                                                              "changes",
+                                                              "files",
+                                                              "snapshots"});
   if (plan.type == duckdb::LogicalOperatorType::LOGICAL_GET) {
     const std::string& name = plan.Cast<duckdb::LogicalGet>().function.name;
     if (!name.starts_with("meltrun_") && !std::ranges::contains(kHarmless, name))

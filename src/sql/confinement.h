@@ -7,7 +7,8 @@
 namespace meltrun::sql {
 
 // Restricts DuckDB for users who may only read the tables: it spills a bounded amount, and runs only table functions
-// that are known to be harmless. Turning off external access is not enough, as some functions and settings write files anyway.
+// that are known to be harmless. Turning off external access is not enough, as some functions and settings write files
+// anyway.
 void Confine(duckdb::DBConfig& config, const table::Environment& environment);
 // Throws unless `statement` is a query, or the EXPLAIN of one.
 void RequireQuery(const duckdb::SQLStatement& statement);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <duckdb.hpp>
-
 #include <duckdb/main/client_context_state.hpp>
 #include <duckdb/main/database_manager.hpp>
 #include <duckdb/storage/buffer_manager.hpp>
@@ -61,10 +60,10 @@ Database::Database(const table::Environment& environment, table::ReadMode mode, 
   RegisterListingFunctions(*instance_->instance);
   postgres::RegisterFunctions(*instance_->instance);
   // Times are shown in UTC, so they are cut into days in UTC too, whatever the machine's zone.
-  const auto result = duckdb::Connection(*instance_).Query(
-      fmt::format("ATTACH '' AS {0} (TYPE {0}, READ_ONLY); SET GLOBAL TimeZone = 'UTC';"
-                  "SET enable_external_access = false",
-                  kLakeCatalogName));
+  const auto result = duckdb::Connection(*instance_)
+                          .Query(fmt::format("ATTACH '' AS {0} (TYPE {0}, READ_ONLY); SET GLOBAL TimeZone = 'UTC';"
+                                             "SET enable_external_access = false",
+                                             kLakeCatalogName));
   if (result->HasError()) throw Error(result->GetError());
   duckdb::Connection last(*instance_);
   last.context->RunFunctionInTransaction([&] {
@@ -84,8 +83,8 @@ std::unique_ptr<duckdb::Connection> Database::Connect(table::TableReader& reader
 
 void Database::LimitMemory(int64_t bytes) {
   duckdb::BufferManager& buffers = duckdb::BufferManager::GetBufferManager(*instance_->instance);
-  const duckdb::idx_t limit = std::min<duckdb::idx_t>(ShareOfDuckDb(environment_.memory_bytes),
-                                                      buffers.GetUsedMemory() + ShareOfDuckDb(bytes));
+  const duckdb::idx_t limit =
+      std::min<duckdb::idx_t>(ShareOfDuckDb(environment_.memory_bytes), buffers.GetUsedMemory() + ShareOfDuckDb(bytes));
   if (limit != buffers.GetMaxMemory()) buffers.SetMemoryLimit(limit);
 }
 

@@ -11,7 +11,8 @@ namespace meltrun::sql {
 using BindRows = std::function<std::function<Json()>(duckdb::ClientContext&, const duckdb::vector<duckdb::Value>&)>;
 
 // Registers a table function with few rows. `columns` names the members of each row's object.
-void RegisterJsonRows(duckdb::DatabaseInstance& database, const char* name, duckdb::vector<duckdb::LogicalType> parameters,
-                      duckdb::child_list_t<duckdb::LogicalType> columns, BindRows bind);
+void RegisterJsonRows(duckdb::DatabaseInstance& database, const char* name,
+                      duckdb::vector<duckdb::LogicalType> parameters, duckdb::child_list_t<duckdb::LogicalType> columns,
+                      BindRows bind);
 
 }  // namespace meltrun::sql

@@ -267,7 +267,8 @@ class LakeCatalog final : public ReadOnlyCatalog {
     std::unique_ptr<LakeSchema>& schema = transaction.schemas[name];
     duckdb::CreateSchemaInfo info;
     info.schema = name;
-    if (!schema) schema = std::make_unique<LakeSchema>(*this, info, environment_, ReaderOf(context), transaction.pinned);
+    if (!schema)
+      schema = std::make_unique<LakeSchema>(*this, info, environment_, ReaderOf(context), transaction.pinned);
     return *schema;
   }
 

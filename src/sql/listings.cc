@@ -12,7 +12,9 @@ using duckdb::LogicalType;
 void RegisterListing(duckdb::DatabaseInstance& database, const char* name, Json (*list)(const table::Table&),
                      duckdb::child_list_t<LogicalType> columns) {
   const auto bind = [list](duckdb::ClientContext& context, const duckdb::vector<duckdb::Value>& arguments) {
-    return [list, table = LoadCommitted(context, catalog::TableName::Parse(arguments[0].ToString()))] { return list(*table); };
+    return [list, table = LoadCommitted(context, catalog::TableName::Parse(arguments[0].ToString()))] {
+      return list(*table);
+    };
   };
   RegisterJsonRows(database, name, {LogicalType::VARCHAR}, std::move(columns), bind);
 }

@@ -24,7 +24,8 @@ class OutlineCache {
   //
   // A client browses with many queries. So where loading all tables is slow, their outlines are reused unchecked for
   // ten times as long as that took, and for a minute at most.
-  std::map<catalog::TableName, OutlinePtr> Load(catalog::Catalog& catalog, const std::vector<catalog::TableName>& tables,
+  std::map<catalog::TableName, OutlinePtr> Load(catalog::Catalog& catalog,
+                                                const std::vector<catalog::TableName>& tables,
                                                 const std::vector<catalog::TableName>& views);
 
  private:

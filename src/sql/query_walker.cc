@@ -13,7 +13,8 @@ namespace {
 // It also clears the positions in the query's text, which DuckDB would show as positions in the statement that it runs.
 class TableQualifier final : public QueryWalker {
  public:
-  explicit TableQualifier(std::function<std::string(const std::string&)> space_for) : space_for_(std::move(space_for)) {}
+  explicit TableQualifier(std::function<std::string(const std::string&)> space_for)
+      : space_for_(std::move(space_for)) {}
 
  private:
   void LeaveExpression(ExpressionPtr& expression) override { expression->SetQueryLocation({}); }
@@ -79,8 +80,10 @@ void QueryWalker::WalkTable(TablePtr& table) {
 void QueryWalker::WalkExpression(ExpressionPtr& expression) {
   if (!expression) return;
   EnterExpression(expression);
-  if (auto* subquery = dynamic_cast<duckdb::SubqueryExpression*>(expression.get())) WalkQuery(*subquery->subquery->node);
-  duckdb::ParsedExpressionIterator::EnumerateChildren(*expression, [&](ExpressionPtr& child) { WalkExpression(child); });
+  if (auto* subquery = dynamic_cast<duckdb::SubqueryExpression*>(expression.get()))
+    WalkQuery(*subquery->subquery->node);
+  duckdb::ParsedExpressionIterator::EnumerateChildren(*expression,
+                                                      [&](ExpressionPtr& child) { WalkExpression(child); });
   LeaveExpression(expression);
 }
 

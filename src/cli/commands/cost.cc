@@ -66,7 +66,7 @@ void RunCost(Session& session, const Arguments& arguments) {
                                                            {"owner", "owners"},
                                                            {"group", "optimizer_groups"},
                                                            {"query", "queries"},
- {"client", "clients"}});
+                                                           {"client", "clients"}});
   const table::Table ledger(environment, catalog::LedgerName(),
                             environment.catalog.Load(catalog::LedgerName(), std::nullopt));
   const Json report = cost::ReportOf(cost::ReadLedger(ledger, from_ms, until_ms), prices,

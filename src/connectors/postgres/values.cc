@@ -7,9 +7,9 @@
 
 #include "base/datetime.h"
 #include "base/text.h"
-#include "net/wire_reader.h"
 #include "iceberg/arrow_types.h"
 #include "iceberg/variant_json.h"
+#include "net/wire_reader.h"
 
 namespace meltrun::ingest::postgres {
 namespace {

@@ -1,6 +1,5 @@
 #include "service/http/api.h"
 
-
 #include "base/datetime.h"
 #include "base/machine.h"
 #include "base/text.h"

@@ -6,9 +6,10 @@
 namespace meltrun::pgwire {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Column, name, type, length, modifier)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, type, is_binary, is_null, value)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowFormat, kind, codes, has_header, delimiter, quote, escape, null_text, quoted_columns)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Query, text, parameters, settings, format, promised_types, may_change_views, transaction,
-                                   transaction_start_us)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowFormat, kind, codes, has_header, delimiter, quote, escape, null_text,
+                                   quoted_columns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Query, text, parameters, settings, format, promised_types, may_change_views,
+                                   transaction, transaction_start_us)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, columns, parameter_types, cursor, notices, changed_settings)
 }  // namespace meltrun::pgwire
 
@@ -29,7 +30,8 @@ std::string FrameOf(const Json& header, std::string_view payload) {
 std::string FrameOf(const Job& job) { return FrameOf(Json(job)); }
 
 std::string FrameOf(const JobResult& result) {
-  Json header = {{"reply", result.reply}, {"usage", result.usage.counts}, {"holds_transaction", result.holds_transaction}};
+  Json header = {
+      {"reply", result.reply}, {"usage", result.usage.counts}, {"holds_transaction", result.holds_transaction}};
   if (result.error) header["error"] = Json::array({result.error->code(), result.error->what(), result.error->hint()});
   return FrameOf(header, result.reply.rows);
 }
@@ -56,7 +58,8 @@ JobResult ResultIn(FrameReader::Frame frame) {
                    .holds_transaction = frame.header.at("holds_transaction")};
   result.reply.rows = std::move(frame.payload);
   if (const Json* error = FindMember(frame.header, "error"))
-    result.error.emplace(error->at(0).get<std::string>(), error->at(1).get<std::string>(), error->at(2).get<std::string>());
+    result.error.emplace(error->at(0).get<std::string>(), error->at(1).get<std::string>(),
+                         error->at(2).get<std::string>());
   return result;
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/json.h"
 #include "base/meter.h"
-#include "pgwire/sql_error.h"
 #include "pgwire/backend.h"
+#include "pgwire/sql_error.h"
 
 // Queries run in worker processes, since DuckDB's own limits on time and memory have gaps, and no query may take the
 // pipelines down. This file has what the service and a worker send each other.

@@ -30,7 +30,8 @@ pgwire::Reply QuerySession::Describe(const pgwire::Query& query, const Check& ch
 
 pgwire::Reply QuerySession::Open(const pgwire::Query& query, const Check& check) {
   if (cursors_.size() >= kCursorsMax)
-    throw SqlError(pgwire::state::kProgramLimitExceeded, fmt::format("a session may have {} unfinished results", kCursorsMax),
+    throw SqlError(pgwire::state::kProgramLimitExceeded,
+                   fmt::format("a session may have {} unfinished results", kCursorsMax),
                    "Close the cursors that are no longer needed.");
   return Start(Job::Kind::kOpen, query, check);
 }
@@ -82,7 +83,8 @@ JobResult QuerySession::Run(Job job, const WorkerPtr& wanted, const Payer& payer
   });
   const std::string limit = fmt::format("{} ({})", FormatBytes(memory_.bytes), memory_.option);
   if (!result) {
-    result = {.error = SqlError(pgwire::state::kOutOfMemory, "the query was ended, perhaps as it needed more than " + limit)};
+    result = {
+        .error = SqlError(pgwire::state::kOutOfMemory, "the query was ended, perhaps as it needed more than " + limit)};
     result->usage[Counter::kCpuNs] = lent_->End();
   } else if (result->error && (result->error->code() == pgwire::state::kOutOfMemory ||
                                std::string_view(result->error->what()).starts_with("Out of Memory"))) {
@@ -106,7 +108,8 @@ void QuerySession::Yield() {
 }
 
 void QuerySession::Close(int64_t cursor) {
-  if (const auto open = cursors_.extract(cursor)) open.mapped().worker->Tell({.kind = Job::Kind::kRelease, .id = cursor});
+  if (const auto open = cursors_.extract(cursor))
+    open.mapped().worker->Tell({.kind = Job::Kind::kRelease, .id = cursor});
 }
 
 void QuerySession::EndTransaction() {

@@ -4,7 +4,8 @@ namespace meltrun::service {
 namespace {
 
 int64_t BytesKeptBy(const std::list<live::LiveReader>& readers) {
-  return std::ranges::fold_left(readers | std::views::transform(&live::LiveReader::kept_bytes), int64_t{0}, std::plus());
+  return std::ranges::fold_left(readers | std::views::transform(&live::LiveReader::kept_bytes), int64_t{0},
+                                std::plus());
 }
 
 }  // namespace
@@ -13,7 +14,8 @@ ReaderPool::Loan::Loan(ReaderPool& pool, bool is_transaction) : pool_(pool), is_
   const int64_t share = pool.environment_.memory_bytes / 3;
   while (pool.free_.size() > 1 && BytesKeptBy(pool.lent_) + BytesKeptBy(pool.free_) > share) pool.free_.pop_back();
   if (pool.free_.empty())
-    pool.free_.emplace_front(pool.environment_, pool.writers_, [&pool](const std::string& text) { pool.notices_.push_back(text); });
+    pool.free_.emplace_front(pool.environment_, pool.writers_,
+                             [&pool](const std::string& text) { pool.notices_.push_back(text); });
   reader_ = pool.free_.begin();
   reader_->LimitMemory(std::max(share - BytesKeptBy(pool.lent_), share / 16));
   pool.lent_.splice(pool.lent_.end(), pool.free_, reader_);

@@ -34,7 +34,7 @@ class ReaderPool {
     const bool is_transaction_;
     std::list<live::LiveReader>::iterator reader_;
     bool is_pinned_ = false;
-    std::mutex mutex_;  // A query's threads look tables up too.
+    std::mutex mutex_;                                                // A query's threads look tables up too.
     std::map<std::pair<std::string, int64_t>, table::Claim> claims_;  // By the table's UUID and the snapshot's id.
   };
 

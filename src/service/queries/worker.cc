@@ -45,7 +45,8 @@ class KernelLimits {
     const int64_t whole = memory_bytes_ + overhead_bytes_;
     rlimit limit{};
     getrlimit(RLIMIT_DATA, &limit);
-    const int64_t bytes = job_bytes >= memory_bytes_ ? whole : std::min(whole, DataBytes() + job_bytes + overhead_bytes_ / 2);
+    const int64_t bytes =
+        job_bytes >= memory_bytes_ ? whole : std::min(whole, DataBytes() + job_bytes + overhead_bytes_ / 2);
     limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, bytes);
     if (setrlimit(RLIMIT_DATA, &limit) != 0) throw Error::System("limit", "the query's memory");
   }
@@ -176,9 +177,13 @@ class JobRunner {
     }
     Invariant(open.cursor != nullptr);
     sql::postgres::Cursor& cursor = *open.cursor;
-    pgwire::Reply reply = inbox_.Interruptibly(job.id, [&] { cursor.Interrupt(); }, [&] {
-      return job.kind == Job::Kind::kDescribe ? cursor.Describe() : job.kind == Job::Kind::kOpen ? cursor.Open() : cursor.Fetch();
-    });
+    pgwire::Reply reply = inbox_.Interruptibly(
+        job.id, [&] { cursor.Interrupt(); },
+        [&] {
+          return job.kind == Job::Kind::kDescribe ? cursor.Describe()
+                 : job.kind == Job::Kind::kOpen   ? cursor.Open()
+                                                  : cursor.Fetch();
+        });
     if (cursor.has_more_rows()) {
       reply.cursor = id;
       std::move(close).Cancel();
@@ -190,9 +195,11 @@ class JobRunner {
     const LoanPtr reader = ReaderFor(0);
     sql::Engine engine(database_, *reader);
     Json table;
-    inbox_.Interruptibly(job.id, [&] { engine.Interrupt(); }, [&] {
-      engine.Run(job.query.text, [&](const sql::ResultSet& result) { table = ConsoleTable(result, job.rows_max); });
-    });
+    inbox_.Interruptibly(
+        job.id, [&] { engine.Interrupt(); },
+        [&] {
+          engine.Run(job.query.text, [&](const sql::ResultSet& result) { table = ConsoleTable(result, job.rows_max); });
+        });
     if (table.is_null()) throw Error("there is no query");
     return {.rows = JsonText(table)};
   }
@@ -233,7 +240,8 @@ void RunQueryWorker(const std::function<const table::Environment&(const Json& se
     const Usage used = ProcessUsage();
     result.usage = used - std::exchange(reported, used);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    result.usage[Counter::kMemoryKibSeconds] = std::llround(static_cast<double>(ResidentBytes()) / kKiB * elapsed.count());
+    result.usage[Counter::kMemoryKibSeconds] =
+        std::llround(static_cast<double>(ResidentBytes()) / kKiB * elapsed.count());
     WriteToService(FrameOf(result));
   }
 }

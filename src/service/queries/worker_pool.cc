@@ -99,10 +99,12 @@ void WorkerPool::WakeNextWaiter() {
 
 WorkerPtr WorkerPool::Lend(const WorkerPtr& wanted) {
   slots_.remove_if([](const Slot& one) { return !one.is_lent && one.worker->HasEnded(); });
-  auto slot = wanted ? std::ranges::find(slots_, wanted, &Slot::worker) : std::ranges::find(slots_, false, &Slot::is_lent);
+  auto slot =
+      wanted ? std::ranges::find(slots_, wanted, &Slot::worker) : std::ranges::find(slots_, false, &Slot::is_lent);
   if (slot == slots_.end() && wanted) return nullptr;
   if (slot == slots_.end())
-    slot = slots_.insert(slot, {std::make_shared<WorkerProcess>(options_.command, options_.settings, options_.spill_folder)});
+    slot = slots_.insert(slot,
+                         {std::make_shared<WorkerProcess>(options_.command, options_.settings, options_.spill_folder)});
   slot->is_lent = true;
   return slot->worker;
 }
@@ -116,7 +118,8 @@ void WorkerPool::Release(const WorkerPtr& worker) {
 }
 
 void WorkerPool::EndIdleWorkers(const std::stop_token& stop) {
-  while (SleepUnlessStopped(stop, std::clamp<Millis>(options_.idle_time / 4, kCheckInterval, std::chrono::seconds(5)))) {
+  while (
+      SleepUnlessStopped(stop, std::clamp<Millis>(options_.idle_time / 4, kCheckInterval, std::chrono::seconds(5)))) {
     const std::scoped_lock lock(mutex_);
     const auto long_ago = std::chrono::steady_clock::now() - options_.idle_time;
     slots_.remove_if([&](const Slot& one) { return one.worker.use_count() == 1 && one.released_at < long_ago; });

@@ -55,7 +55,8 @@ class WorkerPool {
 
   explicit WorkerPool(Options options);
 
-  // Waits for `wanted` to be free, or for any worker if that is null. Returns null if `wanted` has ended. `check` is called meanwhile, and may throw.
+  // Waits for `wanted` to be free, or for any worker if that is null. Returns null if `wanted` has ended. `check` is
+  // called meanwhile, and may throw.
   WorkerPtr Acquire(const std::string& client, WorkerPtr wanted, const pgwire::Backend::Check& check);
   // A worker stays for as long as anyone holds a pointer to it.
   void Release(const WorkerPtr& worker);
@@ -84,8 +85,8 @@ class WorkerPool {
   const Options options_;
   std::atomic<int64_t> last_id_ = 0;
   std::mutex mutex_;
-  std::list<Slot> slots_;                    // The one that was released last comes first, as its caches are warmest.
-  std::list<Waiter> waiters_;                // In the order of their arrival.
+  std::list<Slot> slots_;                     // The one that was released last comes first, as its caches are warmest.
+  std::list<Waiter> waiters_;                 // In the order of their arrival.
   std::map<std::string, int64_t> last_turn_;  // By client. A later turn has a higher number.
   std::jthread janitor_;
 };

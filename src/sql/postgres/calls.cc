@@ -68,7 +68,8 @@ std::optional<Expressions> ItemsOf(const duckdb::ParsedExpression& array) {
     if (!inner || inner->size() > 1'000) return std::nullopt;
     for (ExpressionPtr& item : *inner) {
       ExpressionPtr one = Expand("list_value($1)", std::move(item));
-      items.push_back(Expand("list_extract($1, 1)", duckdb::make_uniq<duckdb::CastExpression>(cast->cast_type, std::move(one))));
+      items.push_back(
+          Expand("list_extract($1, 1)", duckdb::make_uniq<duckdb::CastExpression>(cast->cast_type, std::move(one))));
     }
     return items;
   }

@@ -20,7 +20,8 @@ ExpressionPtr CastOfOneValue(const WrittenType& type, ExpressionPtr value) {
   if (IsObjectType(type.name))
     return Expand(fmt::format("meltrun_oid_of('{}', CAST($1 AS VARCHAR), true)", type.name), std::move(value));
   // The system catalog names its functions in text.
-  if (type.name == "regproc") return literal ? Constant(std::string(absl::StripPrefix(*literal, "pg_catalog."))) : std::move(value);
+  if (type.name == "regproc")
+    return literal ? Constant(std::string(absl::StripPrefix(*literal, "pg_catalog."))) : std::move(value);
   if (type.name == "oid") return Expand("CAST($1 AS UINTEGER)", std::move(value));
   if (type.name == "jsonb") return Expand("CAST($1 AS JSON)", std::move(value));
   if (type.name == "bytea" && literal) return Constant(duckdb::Value::BLOB_RAW(ParseBytea(*literal)));
@@ -30,7 +31,8 @@ ExpressionPtr CastOfOneValue(const WrittenType& type, ExpressionPtr value) {
     return literal ? Constant(ParseNumeric(*literal)) : Expand("meltrun_numeric($1)", std::move(value));
   if (!IsTextType(type.name)) return nullptr;
   ExpressionPtr text = Expand(is_parameter || literal ? "CAST($1 AS VARCHAR)" : "meltrun_text($1)", std::move(value));
-  return type.modifiers.empty() ? std::move(text) : Expand(fmt::format("left($1, {})", type.modifiers[0]), std::move(text));
+  return type.modifiers.empty() ? std::move(text)
+                                : Expand(fmt::format("left($1, {})", type.modifiers[0]), std::move(text));
 }
 
 ExpressionPtr CastOfArray(const WrittenType& type, duckdb::CastExpression& cast) {

@@ -41,7 +41,9 @@ auto WithSqlErrors(Work work) {
   }
 }
 
-bool IsExplain(const duckdb::SQLStatement& statement) { return statement.type == duckdb::StatementType::EXPLAIN_STATEMENT; }
+bool IsExplain(const duckdb::SQLStatement& statement) {
+  return statement.type == duckdb::StatementType::EXPLAIN_STATEMENT;
+}
 
 }  // namespace
 
@@ -91,11 +93,13 @@ class Cursor::Execution {
         LoadChunk();
         continue;
       }
-      writer_->AppendRow(reply.rows, [&](size_t column, std::string& out) { return encoders_[column].Append(next_row_, out); });
+      writer_->AppendRow(reply.rows,
+                         [&](size_t column, std::string& out) { return encoders_[column].Append(next_row_, out); });
       ++next_row_;
     }
     if (std::ssize(reply.rows) > kRowBytesMax + kReplyBytes)
-      throw SqlError(pgwire::state::kProgramLimitExceeded, "a row of the result has more than " + FormatBytes(kRowBytesMax));
+      throw SqlError(pgwire::state::kProgramLimitExceeded,
+                     "a row of the result has more than " + FormatBytes(kRowBytesMax));
     reply.changed_settings = session_.TakeChanges();
     return reply;
   }
@@ -218,9 +222,15 @@ Cursor::Cursor(Database& database, table::TableReader& reader, pgwire::Query que
     : execution_(std::make_unique<Execution>(database, reader, std::move(query))) {}
 Cursor::~Cursor() = default;
 
-Reply Cursor::Describe() { return WithSqlErrors([&] { return execution_->Describe(); }); }
-Reply Cursor::Open() { return WithSqlErrors([&] { return execution_->Open(); }); }
-Reply Cursor::Fetch() { return WithSqlErrors([&] { return execution_->Fetch(); }); }
+Reply Cursor::Describe() {
+  return WithSqlErrors([&] { return execution_->Describe(); });
+}
+Reply Cursor::Open() {
+  return WithSqlErrors([&] { return execution_->Open(); });
+}
+Reply Cursor::Fetch() {
+  return WithSqlErrors([&] { return execution_->Fetch(); });
+}
 bool Cursor::has_more_rows() const { return execution_->has_more_rows(); }
 void Cursor::Interrupt() { execution_->Interrupt(); }
 

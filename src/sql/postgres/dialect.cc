@@ -89,7 +89,9 @@ class Rewriter final : public QueryWalker {
       case ExpressionClass::FUNCTION: RewriteCall(expression); break;
       case ExpressionClass::WINDOW: RewriteWindow(expression); break;
       case ExpressionClass::SUBQUERY: RewriteAny(expression); break;
-      case ExpressionClass::COMPARISON: RewriteSystemComparison(expression->Cast<duckdb::ComparisonExpression>()); break;
+      case ExpressionClass::COMPARISON:
+        RewriteSystemComparison(expression->Cast<duckdb::ComparisonExpression>());
+        break;
       case ExpressionClass::COLUMN_REF: {
         auto& names = expression->Cast<duckdb::ColumnRefExpression>().column_names;
         if (names.size() == 3 && names[0] == "information_schema") names.erase(names.begin());
@@ -117,10 +119,12 @@ class Rewriter final : public QueryWalker {
     if (named == nullptr ? call == nullptr : named->schema_name.empty() && IsWithName(named->table_name)) return;
     const auto* function = call ? dynamic_cast<duckdb::FunctionExpression*>(call->function.get()) : nullptr;
     const std::string name = named ? named->table_name : function ? function->function_name : "";
-    const std::optional<std::string> definition = SystemRelation(named ? named->schema_name : "", named ? name : name + "()");
+    const std::optional<std::string> definition =
+        SystemRelation(named ? named->schema_name : "", named ? name : name + "()");
     if (!definition) return;
     auto query = duckdb::unique_ptr_cast<duckdb::SQLStatement, duckdb::SelectStatement>(ParseStatement(*definition));
-    auto subquery = duckdb::make_uniq<duckdb::SubqueryRef>(std::move(query), table->alias.empty() ? name : table->alias);
+    auto subquery =
+        duckdb::make_uniq<duckdb::SubqueryRef>(std::move(query), table->alias.empty() ? name : table->alias);
     subquery->column_name_alias = table->column_name_alias;
     table = std::move(subquery);
   }
@@ -129,7 +133,8 @@ class Rewriter final : public QueryWalker {
   static void NameOnlyColumn(duckdb::TableFunctionRef& table) {
     auto* call = dynamic_cast<duckdb::FunctionExpression*>(table.function.get());
     if (call == nullptr || (call->function_name != "generate_series" && call->function_name != "unnest")) return;
-    if (call->function_name == "unnest" && !call->children.empty()) call->children[0] = AsList(std::move(call->children[0]));
+    if (call->function_name == "unnest" && !call->children.empty())
+      call->children[0] = AsList(std::move(call->children[0]));
     if (!table.alias.empty() && table.column_name_alias.empty()) table.column_name_alias = {table.alias};
   }
 
@@ -138,7 +143,8 @@ class Rewriter final : public QueryWalker {
 
 // The result's own columns show the names of the objects that they are cast to.
 void ShowObjectNames(duckdb::QueryNode& node) {
-  if (auto* select = dynamic_cast<duckdb::SelectNode*>(&node)) std::ranges::for_each(select->select_list, ShowObjectName);
+  if (auto* select = dynamic_cast<duckdb::SelectNode*>(&node))
+    std::ranges::for_each(select->select_list, ShowObjectName);
 }
 
 }  // namespace

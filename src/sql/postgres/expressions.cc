@@ -51,8 +51,10 @@ std::optional<std::string> LiteralText(const duckdb::ParsedExpression& expressio
 }
 
 WrittenType WrittenType::Of(const duckdb::CastExpression& cast) {
-  if (cast.cast_type.id() != duckdb::LogicalTypeId::UNBOUND) return {FindType(ColumnOf("", cast.cast_type).type) ? FindType(ColumnOf("", cast.cast_type).type)->name : ""};
-  const auto* type = dynamic_cast<const duckdb::TypeExpression*>(duckdb::UnboundType::GetTypeExpression(cast.cast_type).get());
+  if (cast.cast_type.id() != duckdb::LogicalTypeId::UNBOUND)
+    return {FindType(ColumnOf("", cast.cast_type).type) ? FindType(ColumnOf("", cast.cast_type).type)->name : ""};
+  const auto* type =
+      dynamic_cast<const duckdb::TypeExpression*>(duckdb::UnboundType::GetTypeExpression(cast.cast_type).get());
   WrittenType written;
   if (type != nullptr && absl::EqualsIgnoreCase(type->GetTypeName(), "list") && type->GetChildren().size() == 1) {
     written.is_array = true;

@@ -41,15 +41,17 @@ BoundPtr CallOwn(Call& call, duckdb::ScalarFunction function) {
 
 template <class T, bool kGivesRemainder>
 void Divide(DataChunk& arguments, ExpressionState&, Vector& result) {
-  duckdb::BinaryExecutor::Execute<T, T, T>(arguments.data[0], arguments.data[1], result, arguments.size(), [](T a, T b) {
-    if (b == 0) ThrowThroughDuckDb({"22012", "division by zero"});
-    if constexpr (std::integral<T>) {
-      if (b == -1 && kGivesRemainder) return T{0};
-      if (b == -1 && a == std::numeric_limits<T>::min()) throw duckdb::OutOfRangeException("integer out of range");
-      if (kGivesRemainder) return static_cast<T>(a % b);
-    }
-    return static_cast<T>(a / b);
-  });
+  duckdb::BinaryExecutor::Execute<T, T, T>(arguments.data[0], arguments.data[1], result, arguments.size(),
+                                           [](T a, T b) {
+                                             if (b == 0) ThrowThroughDuckDb({"22012", "division by zero"});
+                                             if constexpr (std::integral<T>) {
+                                               if (b == -1 && kGivesRemainder) return T{0};
+                                               if (b == -1 && a == std::numeric_limits<T>::min())
+                                                 throw duckdb::OutOfRangeException("integer out of range");
+                                               if (kGivesRemainder) return static_cast<T>(a % b);
+                                             }
+                                             return static_cast<T>(a / b);
+                                           });
 }
 
 // PostgreSQL's integer types. A HUGEINT stands for a numeric.
@@ -63,15 +65,20 @@ BoundPtr BindDivision(Call& call) {
   const char* name = kGivesRemainder ? "%" : "/";
   // A literal of unknown type takes that of the other side.
   const auto is_like = [&](auto test) {
-    const auto fits = [&](size_t i) { return test(TypeOf(call, i)) || (TypeOf(call, i) == LogicalType::VARCHAR && call.children[i]->IsFoldable()); };
+    const auto fits = [&](size_t i) {
+      return test(TypeOf(call, i)) || (TypeOf(call, i) == LogicalType::VARCHAR && call.children[i]->IsFoldable());
+    };
     return fits(0) && fits(1);
   };
   const auto divide_as = [&]<class T>(const LogicalType& type, T) {
     return CallOwn(call, {std::string("meltrun") + name, {type, type}, type, Divide<T, kGivesRemainder>});
   };
   if (is_like(IsInteger)) {
-    const auto is_wide = [&](size_t i) { return TypeOf(call, i) == LogicalType::BIGINT || TypeOf(call, i) == LogicalType::UINTEGER; };
-    return is_wide(0) || is_wide(1) ? divide_as(LogicalType::BIGINT, int64_t{}) : divide_as(LogicalType::INTEGER, int32_t{});
+    const auto is_wide = [&](size_t i) {
+      return TypeOf(call, i) == LogicalType::BIGINT || TypeOf(call, i) == LogicalType::UINTEGER;
+    };
+    return is_wide(0) || is_wide(1) ? divide_as(LogicalType::BIGINT, int64_t{})
+                                    : divide_as(LogicalType::INTEGER, int32_t{});
   }
   if (!kGivesRemainder && is_like([](const LogicalType& type) { return type.IsNumeric(); }))
     return divide_as(LogicalType::DOUBLE, double{});
@@ -87,7 +94,9 @@ BoundPtr BindSum(Call& call) {
 // A cast to numeric without a precision, which DuckDB would round to three places.
 BoundPtr BindNumeric(Call& call) {
   const LogicalType type = TypeOf(call, 0);
-  return CastArgument(call, type.id() == Id::DECIMAL ? type : type.IsIntegral() ? LogicalType::HUGEINT : LogicalType::DOUBLE);
+  return CastArgument(call, type.id() == Id::DECIMAL ? type
+                            : type.IsIntegral()      ? LogicalType::HUGEINT
+                                                     : LogicalType::DOUBLE);
 }
 
 void FormatAsText(DataChunk& arguments, ExpressionState& state, Vector& result) {

@@ -63,7 +63,8 @@ const Relation* Relations::Find(const std::string& space, const std::string& nam
   auto candidates = all_ | std::views::filter([&](const Relation& one) {
                       return space.empty() ? one.is_visible : absl::EqualsIgnoreCase(one.name.space, space);
                     });
-  const auto found = FindNamed(candidates, name, [](const Relation& one) -> const std::string& { return one.name.table; });
+  const auto found =
+      FindNamed(candidates, name, [](const Relation& one) -> const std::string& { return one.name.table; });
   return found == candidates.end() ? nullptr : &*found;
 }
 

@@ -10,7 +10,8 @@ namespace {
 
 // The session's user owns everything, and has the OID 10. The one database has the OID 5. pg_catalog is namespace 11.
 const std::map<std::string, const char*> kSystemTables = {
-    {"pg_namespace", "SELECT oid, name AS nspname, 10::oid AS nspowner, NULL::text[] AS nspacl FROM meltrun_namespaces()"},
+    {"pg_namespace",
+     "SELECT oid, name AS nspname, 10::oid AS nspowner, NULL::text[] AS nspacl FROM meltrun_namespaces()"},
     {"pg_class", R"(
       SELECT oid, relname, relnamespace, 0::oid AS reltype, 0::oid AS reloftype, 10::oid AS relowner,
         (CASE relkind WHEN 'r' THEN 2 WHEN 'i' THEN 403 ELSE 0 END)::oid AS relam, oid AS relfilenode,
@@ -171,7 +172,8 @@ const std::map<std::string, const char*> kSystemTables = {
 // The tables of things that do not exist here. A column is text unless a type follows its name.
 const std::map<std::string, const char*> kEmptySystemTables = {
     {"pg_attrdef", "oid:oid adrelid:oid adnum:int2 adbin"},
-    {"pg_auth_members", "oid:oid roleid:oid member:oid grantor:oid admin_option:bool inherit_option:bool set_option:bool"},
+    {"pg_auth_members",
+     "oid:oid roleid:oid member:oid grantor:oid admin_option:bool inherit_option:bool set_option:bool"},
     {"pg_available_extensions", "name default_version installed_version comment"},
     {"pg_depend", "classid:oid objid:oid objsubid:int4 refclassid:oid refobjid:oid refobjsubid:int4 deptype"},
     {"pg_enum", "oid:oid enumtypid:oid enumsortorder:float4 enumlabel"},
@@ -202,7 +204,8 @@ const std::map<std::string, const char*> kEmptySystemTables = {
      "seqrelid:oid seqtypid:oid seqstart:int8 seqincrement:int8 seqmax:int8 seqmin:int8 seqcache:int8 seqcycle:bool"},
     {"pg_sequences", "schemaname sequencename sequenceowner last_value:int8"},
     {"pg_shdescription", "objoid:oid classoid:oid description"},
-    {"pg_statistic_ext", "oid:oid stxrelid:oid stxname stxnamespace:oid stxstattarget:int4 stxkeys:int2[] stxkind:text[]"},
+    {"pg_statistic_ext",
+     "oid:oid stxrelid:oid stxname stxnamespace:oid stxstattarget:int4 stxkeys:int2[] stxkind:text[]"},
     {"pg_stats", "schemaname tablename attname null_frac:float4 avg_width:int4 n_distinct:float4"},
     {"pg_trigger",
      "oid:oid tgrelid:oid tgparentid:oid tgname tgfoid:oid tgtype:int2 tgenabled tgisinternal:bool tgconstraint:oid"},
@@ -212,7 +215,8 @@ const std::map<std::string, const char*> kEmptySystemTables = {
      "constraint_catalog constraint_schema constraint_name unique_constraint_catalog unique_constraint_schema "
      "unique_constraint_name match_option update_rule delete_rule"},
     {"information_schema.routines",
-     "specific_catalog specific_schema specific_name routine_catalog routine_schema routine_name routine_type data_type"},
+     "specific_catalog specific_schema specific_name routine_catalog routine_schema routine_name routine_type "
+     "data_type"},
     {"information_schema.sequences", "sequence_catalog sequence_schema sequence_name data_type"},
     {"information_schema.triggers",
      "trigger_catalog trigger_schema trigger_name event_manipulation event_object_schema event_object_table"},
@@ -317,7 +321,8 @@ std::span<const Macro> SystemMacros() { return kSystemMacros; }
 void RewriteSystemComparison(duckdb::ComparisonExpression& comparison) {
   constexpr auto kColumns = std::to_array<std::string_view>({"typinput", "typoutput", "typreceive", "typsend"});
   const auto* column = dynamic_cast<const duckdb::ColumnRefExpression*>(comparison.left.get());
-  if (column != nullptr && std::ranges::contains(kColumns, column->GetColumnName()) && comparison.right->ToString() == "0")
+  if (column != nullptr && std::ranges::contains(kColumns, column->GetColumnName()) &&
+      comparison.right->ToString() == "0")
     comparison.right = Constant(duckdb::Value("-"));
 }
 

@@ -25,7 +25,9 @@ using Values = duckdb::vector<Value>;
 const Relations& RelationsIn(ClientContext& context) { return SessionState::Of(context).relations(context); }
 
 Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-std::string CommentOn(const iceberg::Field& column) { return OptionalMember<std::string>(column.attributes, "doc").value_or(""); }
+std::string CommentOn(const iceberg::Field& column) {
+  return OptionalMember<std::string>(column.attributes, "doc").value_or("");
+}
 
 Json NamespaceRows(ClientContext& context) {
   Json rows = Json::array();
@@ -108,7 +110,8 @@ std::string QuotedIfNeeded(const std::string& name) {
   const bool is_plain = !name.empty() && !absl::ascii_isdigit(name[0]) && std::ranges::all_of(name, [](char c) {
     return absl::ascii_islower(c) || absl::ascii_isdigit(c) || c == '_';
   });
-  const bool is_reserved = duckdb::KeywordHelper::KeywordCategoryType(name) == duckdb::KeywordCategory::KEYWORD_RESERVED;
+  const bool is_reserved =
+      duckdb::KeywordHelper::KeywordCategoryType(name) == duckdb::KeywordCategory::KEYWORD_RESERVED;
   return is_plain && !is_reserved ? name : pgwire::QuotedName(name);
 }
 
@@ -119,9 +122,9 @@ std::string FullNameOf(const Relation& relation) {
 std::optional<Oid> FindOid(ClientContext& context, const std::string& type, const std::string& text) {
   // The system tables that clients name to say what kind of object they mean.
   static const std::map<std::string, Oid> kSystemOids = {
-      {"pg_type", 1247},       {"pg_attribute", 1249},  {"pg_proc", 1255},    {"pg_class", 1259},
-      {"pg_database", 1262},   {"pg_tablespace", 1213}, {"pg_attrdef", 2604}, {"pg_constraint", 2606},
-      {"pg_namespace", 2615},  {"pg_rewrite", 2618},    {"pg_trigger", 2620}, {"pg_extension", 3079}};
+      {"pg_type", 1247},      {"pg_attribute", 1249},  {"pg_proc", 1255},    {"pg_class", 1259},
+      {"pg_database", 1262},  {"pg_tablespace", 1213}, {"pg_attrdef", 2604}, {"pg_constraint", 2606},
+      {"pg_namespace", 2615}, {"pg_rewrite", 2618},    {"pg_trigger", 2620}, {"pg_extension", 3079}};
   if (Oid oid = 0; absl::SimpleAtoi(text, &oid)) return oid;
   if (type == "regtype") return FindTypeNamed(absl::AsciiStrToLower(Unquoted(text)));
   std::vector<std::string> parts;
@@ -134,7 +137,8 @@ std::optional<Oid> FindOid(ClientContext& context, const std::string& type, cons
     const auto& namespaces = RelationsIn(context).namespaces();
     return namespaces.contains(parts.back()) ? std::optional(namespaces.at(parts.back())) : std::nullopt;
   }
-  if ((space.empty() || space == "pg_catalog") && kSystemOids.contains(parts.back())) return kSystemOids.at(parts.back());
+  if ((space.empty() || space == "pg_catalog") && kSystemOids.contains(parts.back()))
+    return kSystemOids.at(parts.back());
   const Relation* relation = RelationsIn(context).Find(space, parts.back());
   return relation != nullptr ? std::optional(relation->oid) : std::nullopt;
 }
@@ -184,10 +188,10 @@ Value DescribeObject(ClientContext& context, const Values& arguments) {
   } else if (aspect == "constraint") {
     text = fmt::format("PRIMARY KEY ({})", fmt::join(key, ", "));
   } else if (aspect == "index") {
-    text = number > 0 && number <= std::ssize(key)
-               ? key[number - 1]
-               : fmt::format("CREATE UNIQUE INDEX {} ON {} USING btree ({})",
-                             QuotedIfNeeded(relation->name.table + "_pkey"), FullNameOf(*relation), fmt::join(key, ", "));
+    text = number > 0 && number <= std::ssize(key) ? key[number - 1]
+                                                   : fmt::format("CREATE UNIQUE INDEX {} ON {} USING btree ({})",
+                                                                 QuotedIfNeeded(relation->name.table + "_pkey"),
+                                                                 FullNameOf(*relation), fmt::join(key, ", "));
   }
   return text.empty() ? Value() : Value(AsUtf8(text));
 }
@@ -202,7 +206,8 @@ Value SettingOf(ClientContext& context, const Values& arguments) {
 // meltrun_set_config(name, value, is_local)
 Value SetConfig(ClientContext& context, const Values& arguments) {
   if (arguments[2].GetValue<bool>())
-    throw pgwire::SqlError(pgwire::state::kFeatureNotSupported, "set_config() cannot make a local setting", "Use SET LOCAL.");
+    throw pgwire::SqlError(pgwire::state::kFeatureNotSupported, "set_config() cannot make a local setting",
+                           "Use SET LOCAL.");
   SessionState::Of(context).Change(arguments[0].ToString(), arguments[1].ToString());
   return arguments[1];
 }
@@ -232,10 +237,11 @@ duckdb::ScalarFunction RowFunction(const char* name, duckdb::vector<LogicalType>
 duckdb::ScalarFunction TypeOfFunction() {
   duckdb::ScalarFunction function("meltrun_typeof", {LogicalType::ANY}, LogicalType::VARCHAR, nullptr);
   function.SetNullHandling(duckdb::FunctionNullHandling::SPECIAL_HANDLING);
-  function.SetBindExpressionCallback([](duckdb::FunctionBindExpressionInput& call) -> duckdb::unique_ptr<duckdb::Expression> {
-    return duckdb::make_uniq<duckdb::BoundConstantExpression>(
-        FormatType(ColumnOf("", call.children[0]->return_type).type, -1));
-  });
+  function.SetBindExpressionCallback(
+      [](duckdb::FunctionBindExpressionInput& call) -> duckdb::unique_ptr<duckdb::Expression> {
+        return duckdb::make_uniq<duckdb::BoundConstantExpression>(
+            FormatType(ColumnOf("", call.children[0]->return_type).type, -1));
+      });
   return function;
 }
 
@@ -247,19 +253,38 @@ void RegisterSystemFunctions(duckdb::DatabaseInstance& database) {
   const LogicalType flag = LogicalType::BOOLEAN;
   const LogicalType small = LogicalType::SMALLINT;
   const LogicalType large = LogicalType::BIGINT;
-  const auto add_table = [&](const char* name, Json (*rows)(ClientContext&), duckdb::child_list_t<LogicalType> columns) {
-    RegisterJsonRows(database, name, {}, std::move(columns),
-                     [rows](ClientContext& context, const Values&) { return std::bind_front(rows, std::ref(context)); });
+  const auto add_table = [&](const char* name, Json (*rows)(ClientContext&),
+                             duckdb::child_list_t<LogicalType> columns) {
+    RegisterJsonRows(database, name, {}, std::move(columns), [rows](ClientContext& context, const Values&) {
+      return std::bind_front(rows, std::ref(context));
+    });
   };
   add_table("meltrun_namespaces", NamespaceRows, {{"oid", oid}, {"name", text}});
   add_table("meltrun_relations", RelationRows,
-            {{"oid", oid}, {"namespace", oid}, {"space", text}, {"name", text}, {"kind", text}, {"key", LogicalType::LIST(small)},
-             {"column_count", large}, {"row_count", large}, {"bytes", large}, {"comment", text}});
+            {{"oid", oid},
+             {"namespace", oid},
+             {"space", text},
+             {"name", text},
+             {"kind", text},
+             {"key", LogicalType::LIST(small)},
+             {"column_count", large},
+             {"row_count", large},
+             {"bytes", large},
+             {"comment", text}});
   add_table("meltrun_columns", ColumnRows,
-            {{"relation", oid}, {"number", small}, {"name", text}, {"type", oid}, {"length", small}, {"modifier", LogicalType::INTEGER},
-             {"is_array", flag}, {"is_required", flag}, {"key_position", small}, {"comment", text}});
-  add_table("meltrun_types", TypeRows,
-            {{"oid", oid}, {"name", text}, {"length", small}, {"category", text}, {"element", oid}, {"array_type", oid}});
+            {{"relation", oid},
+             {"number", small},
+             {"name", text},
+             {"type", oid},
+             {"length", small},
+             {"modifier", LogicalType::INTEGER},
+             {"is_array", flag},
+             {"is_required", flag},
+             {"key_position", small},
+             {"comment", text}});
+  add_table(
+      "meltrun_types", TypeRows,
+      {{"oid", oid}, {"name", text}, {"length", small}, {"category", text}, {"element", oid}, {"array_type", oid}});
   add_table("meltrun_settings", SettingRows, {{"name", text}, {"setting", text}});
 
   duckdb::ExtensionLoader loader(database, "meltrun");

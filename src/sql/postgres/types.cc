@@ -88,7 +88,8 @@ pgwire::Column ColumnOf(std::string name, const duckdb::LogicalType& type) {
 
 std::string FormatType(Oid oid, int32_t modifier) {
   if (const BuiltinType* element = FindElementType(oid)) return FormatType(element->oid, modifier) + "[]";
-  if (oid == kNumericOid && modifier >= 4) return fmt::format("numeric({},{})", PrecisionIn(modifier), ScaleIn(modifier));
+  if (oid == kNumericOid && modifier >= 4)
+    return fmt::format("numeric({},{})", PrecisionIn(modifier), ScaleIn(modifier));
   const BuiltinType* type = FindType(oid);
   return type != nullptr ? type->sql_name : oid == 0 ? "-" : "???";
 }

@@ -152,8 +152,9 @@ ColumnEncoder::ColumnEncoder(duckdb::ClientContext& context, const LogicalType& 
   if (FindElementType(oid_) != nullptr) {
     elements_ = std::make_unique<ColumnEncoder>(context, duckdb::ListType::GetChildType(type), is_binary, zone);
   } else if (oid_ == kNumericOid) {
-    held_type_ = type.id() == Id::DECIMAL ? LogicalType::DECIMAL(kDecimalPrecisionMax, duckdb::DecimalType::GetScale(type))
-                                          : LogicalType::HUGEINT;
+    held_type_ = type.id() == Id::DECIMAL
+                     ? LogicalType::DECIMAL(kDecimalPrecisionMax, duckdb::DecimalType::GetScale(type))
+                     : LogicalType::HUGEINT;
   } else if (type.id() != Id::TIMESTAMP_NS) {
     held_type_ = FindType(oid_)->held_as;
   }
