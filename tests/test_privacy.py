@@ -11,7 +11,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from clients import url_of
 from harness import TABLE, TIMEOUT_S, eventually
+from servers import unprivileged
 
 NOBODY = 65534
 # It loads all that it needs before it becomes another user, who may have no right to this Python's files.
@@ -52,6 +54,14 @@ def test_without_a_token_only_its_own_user_is_served(meltrun, address, host):
     assert statuses(NOBODY, host, port, OPEN + PRIVATE) == [200, 200, 403, 403, 403, 403]
     assert meltrun.numbers() == [1]
     assert statuses(0, host, port, OPEN + PRIVATE) == [200, 200, 200, 200, 200, 204]
+
+
+@needs_root
+def test_without_a_token_the_sql_port_serves_only_its_own_user(meltrun):
+    with meltrun.serving() as site:
+        command = unprivileged("psql", "-X", url_of(site), "-c", "select 1")
+        refusal = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S).stderr
+    assert "only the user who runs it" in refusal
 
 
 @needs_root

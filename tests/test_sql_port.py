@@ -13,7 +13,7 @@ from psycopg import errors, pq
 
 from clients import RawClient, connect, outcome, psql, url_of, workers_of
 from harness import TABLE, TIMEOUT_S, TOKENS, Meltrun, eventually
-from servers import HOST, unprivileged
+from servers import HOST
 
 COUNT = f"select count(*) from {TABLE}"
 ENDLESS = "select count(*) from range(1000000000000) where range % 7 = 9"
@@ -82,6 +82,21 @@ def test_a_statement_is_described_without_being_run(client):
     assert [description.param_type(i) for i in range(3)] == [20, 25, 25]
     assert [description.ftype(i) for i in range(3)] == [20, 25, 20]
     assert client.pgconn.exec_prepared(b"s", [b"1", b"paid", b""]).error_field(pq.DiagnosticField.SQLSTATE) == b"22012"
+
+
+@pytest.mark.parametrize(
+    ("condition", "types"),
+    [
+        ("n::numeric(5, 2) = $1 and $2 < now() - $3::interval", [1700, 1184, 1186]),
+        ("n = any($1) and status <> all($2) and n = any($3::int[])", [1016, 1009, 1007]),
+        ("n + $1 between $2 and $3 and n / $4 in ($5, 1)", [20] * 5),
+        ("$1 is null or status like $2 limit $3", [25, 25, 20]),
+    ],
+)
+def test_parameters_take_their_types_from_their_places(client, condition, types):
+    client.pgconn.prepare(b"", f"select n from {TABLE} where {condition}".encode())
+    description = client.pgconn.describe_prepared(b"")
+    assert [description.param_type(i) for i in range(description.nparams)] == types, description.error_message
 
 
 def test_a_portal_gives_as_many_rows_as_are_asked_for(raw):
@@ -246,6 +261,14 @@ def test_a_view_made_here_has_the_same_rows_everywhere(site, client):
     assert outcome(client, "select * from shop.halves") == "42P01"
 
 
+def test_it_serves_the_tables_of_a_rest_catalog(meltrun, site):
+    meltrun.use(site.url)
+    with meltrun.serving() as other, connect(other, autocommit=False) as client:
+        for _ in range(2):
+            assert outcome(client, "select column_name from information_schema.columns") == [("n",), ("status",)]
+            assert outcome(client, COUNT) == [(10,)]
+
+
 def test_a_query_can_be_canceled_or_time_out(site, client):
     with ThreadPoolExecutor() as threads:
         running = threads.submit(outcome, client, ENDLESS)
@@ -276,7 +299,8 @@ def test_idle_transactions_hold_no_worker(site):
 
 def test_the_queue_is_fair_among_clients(site):
     with ExitStack() as stack:
-        clients = [stack.enter_context(connect(site, application_name=name)) for name in ["chart"] * 5 + ["psql"]]
+        names = ["chart"] * 5 + ["psql"]
+        clients = [stack.enter_context(closing(connect(site, application_name=name))) for name in names]
         with closing(start_endless(site)):
             for client in clients:
                 client.pgconn.send_query(b"select epoch_us(now())")
@@ -322,13 +346,6 @@ def test_connections_and_messages_are_limited(meltrun):
         assert outcome(first, "select length(%s)", "x" * 8_000_000) == [(8_000_000,)]
         with pytest.raises(psycopg.Error, match=r"up to 8(\.0)? MiB"):
             first.execute("select length(%s)", ["x" * 9_000_000])
-
-
-def test_without_a_token_other_users_are_refused(site):
-    command = unprivileged("psql", "-X", url_of(site), "-c", "select 1")
-    assert (
-        "only the user who runs it" in subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S).stderr
-    )
 
 
 def test_tokens_are_passwords(meltrun):

@@ -66,19 +66,20 @@ StoredView ReadView(storage::ObjectStore& store, const std::string& metadata_loc
           At(metadata_location, [&] { return iceberg::ParseViewMetadata(std::string_view(*file)); })};
 }
 
+MetadataCopyPtr MetadataCopy::Of(std::string location, std::string_view bytes) {
+  std::string compressed = Compress(Codec::kZstd, bytes, 1);
+  compressed.shrink_to_fit();
+  return std::make_shared<MetadataCopy>(std::move(location), std::move(compressed));
+}
+
 Catalog::Loader LoaderOfCopies(const std::vector<TableName>& names,
-                               const std::function<MetadataFile(const TableName&)>& read, Catalog::Loader otherwise) {
-  struct Copy {
-    std::string location;  // Empty if the table could not be read.
-    std::string compressed;
-  };
-  const auto copies = std::make_shared<std::map<TableName, Copy>>();
+                               const std::function<MetadataCopyPtr(const TableName&)>& read,
+                               Catalog::Loader otherwise) {
+  const auto copies = std::make_shared<std::map<TableName, MetadataCopyPtr>>();
   for (const TableName& name : names) copies->try_emplace(name);
   ForEachWaiting(names.size(), [&](size_t i) {
     try {
-      const MetadataFile file = read(names[i]);
-      Copy& copy = copies->at(names[i]) = {file.location, Compress(Codec::kZstd, std::string_view(*file.bytes), 1)};
-      copy.compressed.shrink_to_fit();
+      copies->at(names[i]) = read(names[i]);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kOutage) throw;  // Otherwise one broken table would hold up all others.
     }
@@ -86,8 +87,8 @@ Catalog::Loader LoaderOfCopies(const std::vector<TableName>& names,
   return [copies, otherwise = std::move(otherwise)](
              const TableName& name, const std::optional<TableVersion>& known) -> std::optional<TableVersion> {
     const auto found = copies->find(name);
-    if (found == copies->end() || found->second.location.empty()) return otherwise(name, known);
-    const auto& [location, compressed] = found->second;
+    if (found == copies->end() || !found->second) return otherwise(name, known);
+    const auto& [location, compressed] = *found->second;
     if (known && known->metadata_location == location) return known;
     return ParseVersion(location, Decompress(Codec::kZstd, compressed));
   };

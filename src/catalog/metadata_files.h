@@ -23,17 +23,19 @@ std::string FindMetadataFile(storage::ObjectStore& store, std::string_view locat
 // The location of version-hint.text, which names the current metadata file for readers that have no catalog.
 std::string VersionHintLocation(const iceberg::TableMetadata& table);
 
-// A metadata file that has been read but not parsed.
-struct MetadataFile {
+// A metadata file that has been read but not parsed. It is kept compressed, since most are never asked for.
+struct MetadataCopy {
+  static std::shared_ptr<const MetadataCopy> Of(std::string location, std::string_view bytes);
+
   std::string location;
-  BufferPtr bytes;
+  std::string compressed;
 };
+using MetadataCopyPtr = std::shared_ptr<const MetadataCopy>;
 
 // Reads the metadata of the tables in `names` now, and returns a loader of those versions, which later commits cannot
-// disturb. The copies are kept compressed, since most are never asked for. For any other table, and any that `read`
-// fails on, the loader calls `otherwise`.
+// disturb. For any other table, and any that `read` fails on, the loader calls `otherwise`.
 Catalog::Loader LoaderOfCopies(const std::vector<TableName>& names,
-                               const std::function<MetadataFile(const TableName&)>& read, Catalog::Loader otherwise);
+                               const std::function<MetadataCopyPtr(const TableName&)>& read, Catalog::Loader otherwise);
 
 // Writes the update's metadata to a new file, with the file that it builds on added to its log of earlier files. It
 // commits nothing.

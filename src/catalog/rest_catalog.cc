@@ -101,7 +101,7 @@ std::optional<TableVersion> RestCatalog::Load(const TableName& name, const std::
   if (response.status == 404) return std::nullopt;
   const Json answer = client_.Require("load " + name.ToString(), response);
   TableVersion version = Accept(name, answer, known);
-  PassOnGrants(name, answer, *version.metadata);
+  if (version.metadata) PassOnGrants(name, answer, *version.metadata);  // `known` may have only a location.
   return version;
 }
 
@@ -110,7 +110,7 @@ Catalog::Loader RestCatalog::Pin(bool lasts) {
   const auto read = [this](const TableName& name) {
     const std::optional<TableVersion> version = Load(name, std::nullopt);
     if (!version) throw Error(fmt::format("table {} has been dropped", name.ToString()));
-    return MetadataFile{version->metadata_location, arrow::Buffer::FromString(SerializeMetadata(*version->metadata))};
+    return MetadataCopy::Of(version->metadata_location, SerializeMetadata(*version->metadata));
   };
   return LoaderOfCopies(VisibleTables([](const Error&) {}), read, Catalog::Pin(lasts));
 }

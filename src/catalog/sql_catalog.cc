@@ -104,8 +104,15 @@ Catalog::Loader SqlCatalog::Pin(bool lasts) {
   };
   if (!lasts) return load;
   const auto read = [&](const TableName& name) {
-    return MetadataFile{locations.at(name), store_.Read(locations.at(name))};
+    const std::string& location = locations.at(name);
+    MetadataCopyPtr& copy = last_copies_.at(name);
+    if (!copy || copy->location != location)
+      copy = MetadataCopy::Of(location, std::string_view(*store_.Read(location)));
+    return copy;
   };
+  const std::scoped_lock lock(copies_mutex_);
+  std::erase_if(last_copies_, [&](const auto& one) { return !locations.contains(one.first); });
+  for (const TableName& name : locations | std::views::keys) last_copies_.try_emplace(name);
   return LoaderOfCopies({std::from_range, locations | std::views::keys}, read, std::move(load));
 }
 

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "catalog/catalog.h"
+#include "catalog/metadata_files.h"
 #include "catalog/sql_database.h"
 
 namespace meltrun::catalog {
@@ -96,6 +97,9 @@ class SqlCatalog final : public Catalog {
   std::string name_;
   std::string warehouse_;
   storage::ObjectStore& store_;
+  // What the last lasting Pin has read, so that the next reads only the files that are new.
+  std::mutex copies_mutex_;
+  std::map<TableName, MetadataCopyPtr> last_copies_;
 };
 
 }  // namespace meltrun::catalog

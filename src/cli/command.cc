@@ -117,7 +117,7 @@ int Run(int argc, char** argv, const std::string& version) {
   const Arguments own = Collect(*app, command->options, /*from_environment=*/false);
   const bool takes_config = std::ranges::contains(command->options, "--config", &Option::name) && own.Has("--config");
   const bool is_run = command->name == "run";
-  const bool may_only_serve = is_run && !own.Has("CONFIG") && global.Text("--listen", "off") != "off";
+  const bool may_only_serve = is_run && !own.Has("CONFIG") && AsksToListen(global);
   const Config config = is_run && !may_only_serve ? Config(own.Text("CONFIG", Config::kDefaultPath))
                         : takes_config            ? Config(own.Text("--config"))
                                                   : Config::IfPresent();

@@ -100,8 +100,8 @@ std::vector<Option> ListeningOptionList() {
   return options;
 }
 
-bool AsksToListen(const Session& session) {
-  return HasAddress(session.settings(), "--listen") || HasAddress(session.settings(), "--sql-listen");
+bool AsksToListen(const Arguments& settings) {
+  return HasAddress(settings, "--listen") || HasAddress(settings, "--sql-listen");
 }
 
 Listener::Listener(const Session& session, service::Bookkeeper& bookkeeper, service::Service& service)

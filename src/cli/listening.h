@@ -13,7 +13,7 @@ std::vector<Option> ListeningOptionList();
 
 // Whether the user has given --listen or --sql-listen an address. The process then keeps serving even if it has nothing
 // else to do.
-bool AsksToListen(const Session& session);
+bool AsksToListen(const Arguments& settings);
 
 // Serves the dashboard, the API, the REST catalog, uncommitted rows and SQL, from its construction to its destruction.
 // The service must have been started.

@@ -106,7 +106,9 @@ Statement Statement::Of(std::span<const LedgerEntry> entries, const Prices& pric
     const auto& [kind, name, table] = entry.account;
     if (kind == kStorage) continue;
     Item& item = statement.of_kind[kind][name];
-    item.owner = entry.owner;
+    // A query that several clients have run is none's own.
+    item.owner =
+        kind != Account::kQuery || item.usage == Usage() || item.owner == entry.owner ? entry.owner : "(several)";
     item.settings = entry.settings;
     item.running_ms += entry.running_ms;
     item.periods_per_month = rates.PeriodsPerMonth(entry);

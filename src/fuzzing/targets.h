@@ -2,6 +2,7 @@
 
 #include "fuzzing/record_targets.h"
 #include "fuzzing/table_targets.h"
+#include "fuzzing/wire_targets.h"
 
 namespace meltrun::fuzzing {
 
@@ -9,7 +10,8 @@ inline std::vector<Target> AllTargets() {
   return {AvroTarget(),       ManifestTarget(),     PuffinTarget(),           ParquetTarget(),
           MetadataTarget(),   PredicateTarget(),    DeclarationTarget(),      EventsTarget(),
           CsvTarget(),        AvroMessagesTarget(), ProtobufMessagesTarget(), PgoutputTarget(),
-          BinaryCopyTarget(), TailPageTarget(),     VariantTarget(),          ViewMetadataTarget()};
+          BinaryCopyTarget(), TailPageTarget(),     VariantTarget(),          ViewMetadataTarget(),
+          WireLoginTarget(),  WireSessionTarget()};
 }
 
 }  // namespace meltrun::fuzzing

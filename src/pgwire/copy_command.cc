@@ -37,10 +37,11 @@ std::string TakeCopiedQuery(Lexer& sql) {
 
 std::vector<std::string> TakeQuotedColumns(Lexer& sql) {
   constexpr size_t kColumnsMax = 2'000;
+  if (sql.Take("*")) return {"*"};
   const bool has_brackets = sql.Take("(");
   std::vector<std::string> names;
   do {
-    if ((!sql.Peek().is_name() && !sql.Peek().Is("*")) || names.size() == kColumnsMax) sql.FailAtNext();
+    if (!sql.Peek().is_name() || names.size() == kColumnsMax) sql.FailAtNext();
     names.push_back(sql.Next().Value());
   } while (sql.Take(","));
   if (has_brackets) sql.Expect(")");

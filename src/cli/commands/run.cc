@@ -79,7 +79,7 @@ std::vector<PipelineDefinition> PipelinesIn(const Session& session, const Config
 service::Service ServiceIn(Session& session, const Config& config, bool may_follow) {
   const service::Logger log = TerminalLogger(session.environment().clock, Remedy::Style::kToml);
   std::vector<PipelineDefinition> pipelines = PipelinesIn(session, config, may_follow);
-  const bool has_other_work = !pipelines.empty() || (may_follow && AsksToListen(session));
+  const bool has_other_work = !pipelines.empty() || (may_follow && AsksToListen(session.settings()));
   return {session.environment(), std::move(pipelines), MaintenanceOptionsIn(session, config, log, has_other_work),
           PricesOf(session), log};
 }
@@ -125,7 +125,7 @@ class ServiceCommand {
     const Maintenance::Options& options = maintenance.options();
     const bool has_listed_tables =
         !options.adopts_written_tables && !(options.tables.empty() && options.patterns.empty());
-    const bool waits_for_stop = !once && (has_listed_tables || AsksToListen(session_));
+    const bool waits_for_stop = !once && (has_listed_tables || AsksToListen(session_.settings()));
     ReportPipelines(service_.RunPipelines(bookkeeper, stop, waits_for_stop));
     listener.reset();
     service_.Finish(stop);

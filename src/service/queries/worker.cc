@@ -224,6 +224,12 @@ void RunQueryWorker(const std::function<const table::Environment&(const Json& se
   static Inbox inbox;  // Its thread runs until the process ends.
   const Json settings = inbox.Start();
   const KernelLimits limits(settings.at("memory_bytes"), settings.at("threads"));
+  // The service removes the folder when a worker has ended, but cannot if it is killed itself.
+  static const std::filesystem::path kSpillFolder = settings.at("spill_folder").get<std::string>();
+  std::at_quick_exit([] {
+    std::error_code ignored;
+    std::filesystem::remove_all(kSpillFolder, ignored);
+  });
   JobRunner runner(open(settings), settings.at("token"), inbox);
   Usage reported;
   for (bool has_worked = false;;) {

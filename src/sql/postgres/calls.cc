@@ -91,6 +91,7 @@ void RewriteCall(ExpressionPtr& expression) {
   auto& call = expression->Cast<duckdb::FunctionExpression>();
   if (call.order_bys) PlaceNulls(call.order_bys->orders);
   if (call.schema == "information_schema") call.schema.clear();
+  if (call.function_name == "json_build_object") call.function_name = "json_object";
   if (call.function_name == "sum" && call.children.size() == 1) {
     ExpressionPtr minimum = Expand("min($1)", call.children);
     expression = TypedSum(std::move(expression), std::move(minimum));
@@ -122,7 +123,16 @@ void RewriteAny(ExpressionPtr& expression) {
   const auto* call = dynamic_cast<duckdb::FunctionExpression*>(select->select_list[0].get());
   if (call == nullptr || !absl::EqualsIgnoreCase(call->function_name, "unnest") || call->children.size() != 1) return;
   std::optional<Expressions> items = ItemsOf(*call->children[0]);
-  if (!items) return;
+  if (!items) {  // DuckDB cannot unnest a column of a query that is two levels further out.
+    Expressions arguments;
+    arguments.push_back(std::move(any.child));
+    arguments.push_back(call->children[0]->Copy());
+    expression = Expand(
+        "CASE WHEN len($2) = 0 THEN false ELSE list_contains($2, $1) OR "
+        "CASE WHEN len($2) = list_count($2) THEN false END END",
+        arguments);
+    return;
+  }
   if (items->empty()) {
     expression = Constant(duckdb::Value::BOOLEAN(false));
     return;

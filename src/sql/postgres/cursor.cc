@@ -41,10 +41,6 @@ auto WithSqlErrors(Work work) {
   }
 }
 
-bool IsExplain(const duckdb::SQLStatement& statement) {
-  return statement.type == duckdb::StatementType::EXPLAIN_STATEMENT;
-}
-
 }  // namespace
 
 class Cursor::Execution {
@@ -57,11 +53,19 @@ class Cursor::Execution {
   Reply Describe() {
     Reply reply;
     for (const pgwire::Parameter& parameter : query_.parameters) reply.parameter_types.push_back(parameter.type);
+    std::vector<Oid>& types = reply.parameter_types;
+    std::ranges::replace(types, kUnknownOid, 0);
     Bind([&] {
-      if (TryToDescribe(reply)) return;
-      // A parameter whose place says nothing of its type is text, as in PostgreSQL.
-      for (Oid& type : reply.parameter_types) type = type == 0 || type == kUnknownOid ? pgwire::kTextOid : type;
-      Invariant(TryToDescribe(reply));
+      // A parameter whose place says nothing of its type is text, as in PostgreSQL. That may settle those after it.
+      for (int round = 0; std::ranges::contains(types, 0); ++round) {
+        constexpr int kRoundsMax = 16;
+        const std::vector<Oid> before = types;
+        if (round < kRoundsMax) InferTypes(types);
+        if (types == before) *std::ranges::find(types, 0) = pgwire::kTextOid;
+      }
+      duckdb::Planner planner(context_);
+      Plan(planner, Prepare(query_.text, PlaceholdersFor(types)));
+      reply.columns = ColumnsOf(planner.names, planner.types);
     });
     return reply;
   }
@@ -72,9 +76,8 @@ class Cursor::Execution {
     if (query_.may_change_views) return ChangeView(*ParseStatement(query_.text));
     duckdb::unique_ptr<duckdb::PendingQueryResult> pending;
     Bind([&] {
-      StatementPtr statement = Prepare(parameters);
-      is_plan_ = IsExplain(*statement);
-      pending = connection_->PendingQuery(std::move(statement), duckdb::QueryResultOutputType::ALLOW_STREAMING);
+      pending =
+          connection_->PendingQuery(Prepare(query_.text, parameters), duckdb::QueryResultOutputType::ALLOW_STREAMING);
       if (pending->HasError()) throw SqlErrorOf(pending->GetErrorObject());
     });
     result_ = pending->Execute();
@@ -113,8 +116,9 @@ class Cursor::Execution {
     reader_.Bind({settings.IsOn("live"), settings.IsOn("sync")}, [&] { WithSqlErrors(bind); });
   }
 
-  StatementPtr Prepare(const Expressions& parameters) {
-    StatementPtr statement = ParseStatement(query_.text, parameters);
+  StatementPtr Prepare(const std::string& text, const Expressions& parameters) {
+    StatementPtr statement = ParseStatement(text, parameters);
+    is_plan_ = statement->type == duckdb::StatementType::EXPLAIN_STATEMENT;
     duckdb::QueryNode* query = QueryIn(*statement);
     if (query == nullptr)
       throw SqlError(pgwire::state::kReadOnlyTransaction, "this port only runs queries, CREATE VIEW and DROP VIEW");
@@ -126,22 +130,27 @@ class Cursor::Execution {
     return statement;
   }
 
-  // Returns false if the type of some parameter could not be inferred.
-  bool TryToDescribe(Reply& reply) {
+  static Expressions PlaceholdersFor(const std::vector<Oid>& types) {
     Expressions placeholders;
-    for (const auto& [i, type] : std::views::enumerate(reply.parameter_types))
-      placeholders.push_back(PlaceholderFor(i, type));
-    StatementPtr statement = Prepare(placeholders);
-    is_plan_ = IsExplain(*statement);
-    duckdb::Planner planner(context_);
+    for (const auto& [i, type] : std::views::enumerate(types)) placeholders.push_back(PlaceholderFor(i, type));
+    return placeholders;
+  }
+
+  void Plan(duckdb::Planner& planner, StatementPtr statement) {
     context_.RunFunctionInTransaction([&] { planner.CreatePlan(std::move(statement)); });
+  }
+
+  // Fills in as many of the types that are 0 as it can.
+  void InferTypes(std::vector<Oid>& types) {
+    ParameterInference inference(context_, types);
+    StatementPtr statement = Prepare(inference.PrepareText(query_.text), PlaceholdersFor(types));
+    ParameterInference::PrepareQuery(*QueryIn(*statement));
+    duckdb::Planner planner(context_);
+    Plan(planner, std::move(statement));
     for (const auto& [number, parameter] : planner.value_map) {
       if (parameter->return_type.IsValid() && parameter->return_type.IsComplete())
-        reply.parameter_types.at(std::stoul(number) - 1) = ColumnOf("", parameter->return_type).type;
+        inference.Note(std::stoul(number) - 1, parameter->return_type);
     }
-    if (!planner.properties.bound_all_parameters || std::ranges::contains(reply.parameter_types, 0)) return false;
-    reply.columns = ColumnsOf(planner.names, planner.types);
-    return true;
   }
 
   Reply ChangeView(const duckdb::SQLStatement& statement) {

@@ -3,6 +3,12 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include <duckdb/execution/expression_executor.hpp>
+#include <duckdb/main/client_context_state.hpp>
+#include <duckdb/main/extension/extension_loader.hpp>
+#include <duckdb/planner/expression/bound_constant_expression.hpp>
+
+#include "pgwire/lexer.h"
 #include "sql/postgres/value_input.h"
 
 namespace meltrun::sql::postgres {
@@ -14,7 +20,8 @@ ExpressionPtr Typed(ExpressionPtr value, Oid type) {
   const BuiltinType* element = FindElementType(type);
   const BuiltinType* builtin = element != nullptr ? element : FindType(type);
   if (builtin == nullptr || (element == nullptr && builtin->category == 'S' && LiteralText(*value))) return value;
-  return Expand(fmt::format("CAST($1 AS \"{}\"{})", builtin->name, element != nullptr ? "[]" : ""), std::move(value));
+  const char* name = builtin->held_as == duckdb::LogicalTypeId::UINTEGER ? "uinteger" : builtin->name;
+  return Expand(fmt::format("CAST($1 AS \"{}\"{})", name, element != nullptr ? "[]" : ""), std::move(value));
 }
 
 // pgjdbc adds its zone to a date, which PostgreSQL ignores and DuckDB rejects.
@@ -22,6 +29,51 @@ std::string WithoutZoneOfDate(std::string text) {
   static const RE2 kDateWithZone(R"(^(\d{4,}-\d\d-\d\d) [+-]\d\d(?::\d\d)*$)");
   RE2::Replace(&text, kDateWithZone, R"(\1)");
   return text;
+}
+
+constexpr const char* kInferenceKey = "meltrun_inference";
+
+struct InferenceState final : duckdb::ClientContextState {
+  ParameterInference* inference = nullptr;
+};
+
+// Replaces a parameter by meltrun_type_as(its number, the value beside it, whether that must be a number).
+class SiblingMarker final : public QueryWalker {
+  void LeaveExpression(ExpressionPtr& expression) override {
+    constexpr auto kArithmetic =
+        std::to_array<std::string_view>({"+", "-", "*", "meltrun_divide", "meltrun_remainder"});
+    if (auto* comparison = dynamic_cast<duckdb::ComparisonExpression*>(expression.get())) {
+      Mark(comparison->left, comparison->right, "false");
+    } else if (auto* between = dynamic_cast<duckdb::BetweenExpression*>(expression.get())) {
+      for (ExpressionPtr* bound : {&between->lower, &between->upper}) Mark(between->input, *bound, "false");
+    } else if (auto* call = dynamic_cast<duckdb::FunctionExpression*>(expression.get());
+               call != nullptr && call->children.size() == 2 &&
+               std::ranges::contains(kArithmetic, call->function_name)) {
+      Mark(call->children[0], call->children[1], "true");
+    }
+  }
+
+  static void Mark(ExpressionPtr& one, ExpressionPtr& other, const char* needs_number) {
+    for (const auto& [operand, sibling] : {std::pair(&one, &other), std::pair(&other, &one)}) {
+      const auto* parameter = dynamic_cast<duckdb::ParameterExpression*>(operand->get());
+      // A sibling that is marked already stays unique, or a chain of operators would double at each link.
+      if (parameter == nullptr || (*sibling)->HasParameter() || (*sibling)->ToString().contains("meltrun_type_as"))
+        continue;
+      *operand =
+          Expand(fmt::format("meltrun_type_as({}, $1, {})", parameter->identifier, needs_number), (*sibling)->Copy());
+    }
+  }
+};
+
+duckdb::unique_ptr<duckdb::Expression> BindTypeAs(duckdb::FunctionBindExpressionInput& call) {
+  const auto constant = [&](size_t i) {
+    return duckdb::ExpressionExecutor::EvaluateScalar(call.context, *call.children[i]);
+  };
+  duckdb::LogicalType type = call.children[1]->return_type;
+  if (constant(2).GetValue<bool>() && !type.IsNumeric()) type = duckdb::LogicalType::INTERVAL;
+  if (const auto state = call.context.registered_state->Get<InferenceState>(kInferenceKey))
+    state->inference->Note(constant(0).GetValue<uint64_t>() - 1, type);
+  return duckdb::make_uniq<duckdb::BoundConstantExpression>(duckdb::Value(type));
 }
 
 }  // namespace
@@ -35,13 +87,52 @@ ExpressionPtr LiteralOf(const pgwire::Parameter& parameter) {
 }
 
 ExpressionPtr PlaceholderFor(size_t index, Oid type) {
-  // DuckDB's parser would turn a numeric null into a double.
+  // A null would not be treated like the values that come later.
   if (type == kNumericOid) return Constant(duckdb::Value::DECIMAL(int64_t{0}, 18, 0));
   if (FindType(type) != nullptr && FindType(type)->category == 'S') return Constant(duckdb::Value("0"));
-  if (type != 0 && type != kUnknownOid) return Typed(Constant(duckdb::Value()), type);
+  if (type != 0) return Typed(Constant(duckdb::Value()), type);
   auto parameter = duckdb::make_uniq<duckdb::ParameterExpression>();
   parameter->identifier = std::to_string(index + 1);
   return parameter;
+}
+
+void ParameterInference::RegisterFunction(duckdb::DatabaseInstance& database) {
+  using duckdb::LogicalType;
+  duckdb::ScalarFunction function("meltrun_type_as", {LogicalType::BIGINT, LogicalType::ANY, LogicalType::BOOLEAN},
+                                  LogicalType::ANY, nullptr);
+  function.SetNullHandling(duckdb::FunctionNullHandling::SPECIAL_HANDLING);
+  function.SetBindExpressionCallback(BindTypeAs);
+  duckdb::ExtensionLoader(database, "meltrun").RegisterFunction(function);
+}
+
+ParameterInference::ParameterInference(duckdb::ClientContext& context, std::vector<Oid>& types)
+    : context_(context), types_(types) {
+  context.registered_state->GetOrCreate<InferenceState>(kInferenceKey)->inference = this;
+}
+
+ParameterInference::~ParameterInference() { context_.registered_state->Remove(kInferenceKey); }
+
+// `x = ANY($1)` becomes `x = ($1)`, and the parameter an array of what is inferred for that.
+std::string ParameterInference::PrepareText(std::string_view sql) {
+  std::string text(sql);
+  for (pgwire::Lexer lexer(sql); !lexer.Peek().is_end();) {
+    const pgwire::Token word = lexer.Next();
+    if ((!word.Is("any") && !word.Is("all")) || !lexer.Take("(") ||
+        lexer.Peek().kind != pgwire::Token::Kind::kParameter)
+      continue;
+    const size_t index = std::stoul(std::string(lexer.Next().text.substr(1))) - 1;
+    if (!lexer.Peek().Is(")") || types_.at(index) != 0) continue;
+    text.replace(word.text.begin() - sql.begin(), word.text.size(), word.text.size(), ' ');
+    arrays_.insert(index);
+  }
+  return text;
+}
+
+void ParameterInference::PrepareQuery(duckdb::QueryNode& query) { SiblingMarker().WalkQuery(query); }
+
+void ParameterInference::Note(size_t index, const duckdb::LogicalType& type) {
+  if (types_.at(index) == 0)
+    types_[index] = ColumnOf("", arrays_.contains(index) ? duckdb::LogicalType::LIST(type) : type).type;
 }
 
 }  // namespace meltrun::sql::postgres

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "sql/postgres/expressions.h"
 #include "sql/postgres/types.h"
 
@@ -11,5 +13,30 @@ ExpressionPtr LiteralOf(const pgwire::Parameter& parameter);
 // What takes the place of the `index`-th parameter while a statement is only described: a null of its type, or if the
 // client has left that open, a parameter whose type DuckDB infers.
 ExpressionPtr PlaceholderFor(size_t index, Oid type);
+
+// Infers the types of a statement's parameters where DuckDB does not: a parameter that is compared with a value, or
+// computed with a number, has the type of that.
+class ParameterInference {
+ public:
+  static void RegisterFunction(duckdb::DatabaseInstance& database);
+
+  // `types` has a type for each parameter, or 0 where it is to be inferred. It is filled in while `context` binds the
+  // statement, and must outlive this object.
+  ParameterInference(duckdb::ClientContext& context, std::vector<Oid>& types);
+  ParameterInference(const ParameterInference&) = delete;
+  ~ParameterInference();
+
+  // The statement's text and then its parsed query have to pass through these two, in order.
+  std::string PrepareText(std::string_view sql);
+  static void PrepareQuery(duckdb::QueryNode& query);
+
+  // Gives a parameter the type that has been inferred for its place.
+  void Note(size_t index, const duckdb::LogicalType& type);
+
+ private:
+  duckdb::ClientContext& context_;
+  std::vector<Oid>& types_;
+  std::set<size_t> arrays_;  // The parameters that are in ANY or ALL.
+};
 
 }  // namespace meltrun::sql::postgres

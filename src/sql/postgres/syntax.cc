@@ -44,6 +44,8 @@ std::string TakeRespelled(Lexer& sql, const Token& previous) {
   const Token token = sql.Next();
   if (sql.Peek().Is("(") || previous.Is(".")) return Respelled(token);
   if (token.Is("float") && (previous.Is("::") || (previous.Is("as") && sql.Peek().Is(")")))) return "float8";
+  // DuckDB's own oid is a bigint.
+  if (token.Is("oid") && (previous.Is("::") || (previous.Is("as") && sql.Peek().Is("[")))) return "uinteger";
   const bool is_call = !previous.Is("as") && IsAnyOf(token, {"current_catalog", "current_role", "current_schema",
                                                              "current_user", "session_user"});
   return Respelled(token) + (is_call ? "()" : "");

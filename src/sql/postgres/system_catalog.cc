@@ -84,7 +84,7 @@ const std::map<std::string, const char*> kSystemTables = {
         false AS usebypassrls, '********' AS passwd, NULL::timestamptz AS valuntil, NULL::text[] AS useconfig)"},
     {"pg_am", R"(
       SELECT oid::oid AS oid, amname, amname || 'handler' AS amhandler, amtype
-      FROM (VALUES (2, 'iceberg', 't'), (403, 'btree', 'i')) t(oid, amname, amtype))"},
+      FROM (VALUES (2, 'heap', 't'), (403, 'btree', 'i')) t(oid, amname, amtype))"},
     {"pg_collation", R"(
       SELECT 100::oid AS oid, 'default' AS collname, 11::oid AS collnamespace, 10::oid AS collowner,
         'd' AS collprovider, true AS collisdeterministic, -1 AS collencoding, NULL::text AS collcollate,
@@ -175,6 +175,7 @@ const std::map<std::string, const char*> kEmptySystemTables = {
     {"pg_auth_members",
      "oid:oid roleid:oid member:oid grantor:oid admin_option:bool inherit_option:bool set_option:bool"},
     {"pg_available_extensions", "name default_version installed_version comment"},
+    {"pg_available_extensions()", "name default_version comment"},
     {"pg_depend", "classid:oid objid:oid objsubid:int4 refclassid:oid refobjid:oid refobjsubid:int4 deptype"},
     {"pg_enum", "oid:oid enumtypid:oid enumsortorder:float4 enumlabel"},
     {"pg_event_trigger", "oid:oid evtname evtevent evtowner:oid evtfoid:oid evtenabled evttags:text[]"},
@@ -187,7 +188,7 @@ const std::map<std::string, const char*> kEmptySystemTables = {
     {"pg_matviews", "schemaname matviewname matviewowner tablespace hasindexes:bool ispopulated:bool definition"},
     {"pg_opclass", "oid:oid opcmethod:oid opcname opcnamespace:oid opcintype:oid opcdefault:bool"},
     {"pg_partitioned_table", "partrelid:oid partstrat partnatts:int2 partattrs:int2[] partexprs"},
-    {"pg_policy", "oid:oid polname polrelid:oid polcmd polpermissive:bool polroles polqual polwithcheck"},
+    {"pg_policy", "oid:oid polname polrelid:oid polcmd polpermissive:bool polroles:oid[] polqual polwithcheck"},
     {"pg_proc",
      "oid:oid proname pronamespace:oid proowner:oid prolang:oid procost:float4 prorows:float4 provariadic:oid prokind "
      "prosecdef:bool proleakproof:bool proisstrict:bool proretset:bool provolatile proparallel pronargs:int2 "

@@ -10,6 +10,7 @@
 #include "pgwire/lexer.h"
 #include "sql/json_rows.h"
 #include "sql/postgres/errors.h"
+#include "sql/postgres/parameters.h"
 #include "sql/postgres/session_state.h"
 #include "sql/postgres/system_catalog.h"
 #include "sql/table_scan.h"
@@ -300,6 +301,7 @@ void RegisterSystemFunctions(duckdb::DatabaseInstance& database) {
   set_config.SetVolatile();
   loader.RegisterFunction(set_config);
   loader.RegisterFunction(TypeOfFunction());
+  ParameterInference::RegisterFunction(database);
 }
 
 }  // namespace meltrun::sql::postgres
