@@ -107,6 +107,15 @@ def test_example_of_views(meltrun):
     assert meltrun.sql("SHOW TABLES") == [{"name": "shop.orders"}, {"name": "shop.paid"}]
 
 
+def test_examples_of_the_sql_port(meltrun):
+    meltrun.ingest([{"status": "paid"}] * 2)
+    with meltrun.serving() as site:
+        assert re.search(r"(?s)shop +\| orders.*paid +\| +2", run(meltrun, blocks("bash", "sql.md", {"5433": site.sql_port})))
+        names = {}
+        exec(blocks("python", "sql.md", {"5433": site.sql_port}), names)
+    assert names["orders"].to_dict("list") == {"status": ["paid", "paid"]}
+
+
 def test_example_of_the_data_cache(meltrun, minio):
     meltrun.use("sqlite:///catalog.db", minio, MELTRUN_WAREHOUSE=f"s3://{minio.new_bucket()}")
     shutil.copytree(ROOT / "examples", meltrun.folder / "examples")

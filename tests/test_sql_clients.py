@@ -25,7 +25,8 @@ from harness import TIMEOUT_S, TOKENS, Meltrun
 VIEW = "create view shop.paid as select order_id, amount from shop.order_lines where amount > 0"
 SETUP = r"""
 create schema shop;
-create table shop.order_lines (line int, order_id bigint, amount numeric(12, 2), "Note" text, primary key (order_id, line));
+create table shop.order_lines (line int, order_id bigint, amount numeric(12, 2), "Note" text,
+  primary key (order_id, line));
 insert into shop.order_lines values (1, 7, 12.50, 'a,"b"'), (2, 7, 0, ''), (1, 8, null, null);
 create table shop.edges (id int primary key, b bool, i int, l bigint, f real, d float8, n numeric(12, 2),
   wide numeric(38, 10), day date, t time, ts timestamp, tz timestamptz, s text, u uuid, bin bytea, ints int[],
