@@ -13,6 +13,7 @@ from bench.live import benchmark as live
 from bench.race import benchmark as race
 from bench.race.workloads import CONTENDERS, WORKLOADS
 from bench.scale_out import benchmark as scale_out
+from bench.serve import benchmark as serve
 
 BENCHMARKS = {
     "ingest": ingest,
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "mirror": mirror,
     "ch": ch,
     "live": live,
+    "serve": serve,
     "peers": race,  # Last, as it makes this process large, and a child's peak memory starts from that.
 }
 OPTIONS = {
