@@ -150,6 +150,33 @@ def test_killed_at_any_time_beside_a_busy_writer(meltrun):
     meltrun.run("verify", TABLE)
 
 
+@pytest.mark.parametrize("left", ["*.avro", "*.parquet"])
+@pytest.mark.parametrize("last", [update(id=1, email=EMAIL), update(id=1, email="a")], ids=["live", "dead"])
+def test_a_second_run_deletes_the_files_that_a_crash_left_after_expiry(meltrun, left, last):
+    records = [create(id=1, email=EMAIL), create(id=2, email="b"), create(id=[1], email=EMAIL), last]
+    meltrun.ingest(records, "--key=id", "--on-error=reject", "--commit-rows=1")
+    before = {path: path.read_bytes() for path in files(meltrun) if path.match(left)}
+    assert erase(meltrun)["rejects"] == 1
+    rows = meltrun.rows()
+    for path in before.keys() - files(meltrun):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(before[path])
+    assert traces(meltrun, SECRET) != []
+    erase(meltrun)
+    assert traces(meltrun, SECRET) == []
+    assert meltrun.rows() == rows
+    meltrun.run("verify", TABLE)
+
+
+def test_a_second_run_removes_the_folder_that_a_crash_left_empty(meltrun):
+    meltrun.ingest([person(0), person(1)], "--partition-by=name")
+    (folder,) = meltrun.folder.rglob(f"*{SECRET}*")
+    erase(meltrun)
+    folder.mkdir()
+    erase(meltrun)
+    assert not folder.exists()
+
+
 def test_a_mirror_keeps_the_row_out_of_a_new_copy_and_its_audit(meltrun, database):
     database.run("CREATE TABLE t (id int PRIMARY KEY, email text)", f"INSERT INTO t VALUES (1, '{EMAIL}'), (2, 'b')")
     database.mirror()

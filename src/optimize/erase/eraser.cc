@@ -3,6 +3,8 @@
 #include <absl/strings/strip.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "iceberg/evolution.h"
 #include "iceberg/time_travel.h"
 #include "optimize/clean/cleaner.h"
@@ -28,24 +30,28 @@ class Eraser {
       : table_(table), condition_(condition), options_(options) {}
 
   ErasureReport Run() && {
-    constexpr int kRoundsMax = 10;
     table::RequireWritable(table_.metadata());
     if (const auto reason = WhyNotPurged(table_, [&](const std::string& notice) { report_.notices.push_back(notice); }))
       throw Error(*reason + ", so none of its files can be deleted", "Give the table files of its own first.");
-    for (int round = 0; RunRound(); ++round) {
-      if (round == kRoundsMax)
-        throw Error("matching rows keep arriving", "Stop them at the source, and run the command again.");
-    }
+    const std::set<std::string> empty_folders = EmptyFolders();
+    RunRounds();
     DeleteOrphans();
     if (options_.dry_run) return std::move(report_);
     ClearDataCache();
-    if (report_.files.empty()) return std::move(report_);
     table::KeyIndex::RemoveAllOf(table_, report_.files);
-    RemoveEmptyFolders();
+    RemoveEmptyFolders(empty_folders);
     return std::move(report_);
   }
 
  private:
+  void RunRounds() {
+    constexpr int kRoundsMax = 10;
+    for (int round = 0; RunRound(); ++round) {
+      if (round == kRoundsMax)
+        throw Error("matching rows keep arriving", "Stop them at the source, and run the command again.");
+    }
+  }
+
   // Returns whether another round is needed.
   bool RunRound() try {
     table_.Refresh();
@@ -131,12 +137,30 @@ class Eraser {
       return change;
     });
     report_.live_rows += count;
-    if (options_.keeps_rows_out) settled_ms_ = started_ms_;
   }
 
+  // Afterwards no commit can add a matching file that has been written by now. The new snapshot fails the commits under
+  // way, the new property makes writers write their files anew, and the rounds remove what an optimizer has copied
+  // from.
+  void FenceWriters() {
+    const std::string erased = table::ErasedRows::Add(table_, {});
+    table::Commit(table_, [&] {
+      table::Change change{.metadata = table_.metadata(), .summary = Summary(), .purges_manifests = true};
+      change.metadata.properties[table::kErasedProperty] = erased;
+      return change;
+    });
+    RunRounds();
+  }
+
+  // A file's age does not tell whether a crash has left it or a writer is about to commit it. So a file is deleted only
+  // if it is an orphan both before and after the writers are fenced.
   void DeleteOrphans() {
-    const ErasedOrphans orphans = FindErasedOrphans(table_, condition_, options_.dry_run ? started_ms_ : settled_ms_);
-    if (!options_.dry_run) {
+    ErasedOrphans orphans = FindErasedOrphans(table_, condition_);
+    if (!options_.dry_run && !orphans.files.empty()) {
+      const std::set<std::string> fenced(std::from_range, orphans.files);
+      FenceWriters();
+      orphans = FindErasedOrphans(table_, condition_);
+      std::erase_if(orphans.files, [&](const std::string& file) { return !fenced.contains(file); });
       // Lists and manifests go first, so that a crash leaves the files by which they are found.
       for (const std::string& file : orphans.files | std::views::reverse) table_.environment().store.Delete(file);
     }
@@ -156,15 +180,30 @@ class Eraser {
         fmt::format("the data cache cannot be cleared, and may hold erased rows. Delete {}", cache.folder().native()));
   }
 
-  // The name of a partition's folder on a local disk is a value of its rows.
-  void RemoveEmptyFolders() const {
+  // On a local disk only. An erasure that crashed may have emptied them.
+  std::set<std::string> EmptyFolders() const {
+    namespace fs = std::filesystem;
+    const std::string data = storage::CanonicalLocation(table_.metadata().DataFolder());
+    std::set<std::string> folders;
+    if (!data.starts_with("file://")) return folders;
+    std::error_code ignored;
+    for (const auto& entry : fs::recursive_directory_iterator(absl::StripPrefix(data, "file://"), ignored)) {
+      if (entry.is_directory(ignored) && fs::is_empty(entry, ignored))
+        folders.insert("file://" + entry.path().native());
+    }
+    return folders;
+  }
+
+  // The name of a partition's folder on a local disk is a value of its rows. Of the empty folders, only `folders` and
+  // those of the erased files go, since a writer may have just created another.
+  void RemoveEmptyFolders(std::set<std::string> folders) const {
+    const auto parent_of = [](const std::string& location) { return location.substr(0, location.rfind('/')); };
+    for (const std::string& file : report_.files) folders.insert(parent_of(storage::CanonicalLocation(file)));
     const std::string data = storage::CanonicalLocation(table_.metadata().DataFolder()) + "/";
-    for (const std::string& file : report_.files) {
-      std::string folder = storage::CanonicalLocation(file);
-      do {
-        folder.resize(folder.rfind('/'));
-      } while (folder.starts_with(data) && folder.starts_with("file://") &&
-               rmdir(std::string(absl::StripPrefix(folder, "file://")).c_str()) == 0);
+    for (std::string folder : folders) {
+      while (folder.starts_with(data) && folder.starts_with("file://") &&
+             rmdir(std::string(absl::StripPrefix(folder, "file://")).c_str()) == 0)
+        folder = parent_of(folder);
     }
   }
 
@@ -173,9 +212,6 @@ class Eraser {
   table::Table& table_;
   const RowCondition& condition_;
   const ErasureOptions& options_;
-  const int64_t started_ms_ = NowMs();
-  // No writer will commit a file that is older. They refuse one of over a day, and write theirs anew after an erasure.
-  int64_t settled_ms_ = started_ms_ - Millis(std::chrono::days(1)).count();
   absl::flat_hash_set<table::Key> keys_;
   ErasureReport report_;
 };

@@ -10,17 +10,14 @@ namespace {
 
 class OrphanSearch {
  public:
-  OrphanSearch(const table::Table& table, const RowCondition& condition, int64_t before_ms,
-               std::set<std::string> present)
-      : table_(table), condition_(condition), before_ms_(before_ms), present_(std::move(present)) {}
+  OrphanSearch(const table::Table& table, const RowCondition& condition, std::set<std::string> present)
+      : table_(table), condition_(condition), present_(std::move(present)) {}
 
   // Data files must come before manifests, and those before their lists.
   void Check(const storage::ObjectInfo& file) try {
     const std::string_view name = std::string_view(file.location).substr(file.location.rfind('/') + 1);
     const bool is_metadata = file.location.starts_with(metadata_folder_) && name.ends_with(".avro");
-    if (is_metadata ? file.modified_ms >= before_ms_ || !ListsWhatIsGone(file.location, name.starts_with("snap-"))
-                    : !HasErasedRow(file))
-      return;
+    if (is_metadata ? !ListsWhatIsGone(file.location, name.starts_with("snap-")) : !HasErasedRow(file)) return;
     found.files.push_back(file.location);
     present_.erase(file.location);
   } catch (const Error& error) {
@@ -43,8 +40,7 @@ class OrphanSearch {
                     [&](const auto&, const BatchPtr& rows, auto&&...) {
                       has_row |= CountFlagged(erased_.KeptAmong(*rows)) < rows->num_rows();
                     });
-    if (file.modified_ms < before_ms_)
-      ForMatchingRows(table_, tasks, condition_, iceberg::Type::Struct({}), [&](auto&&...) { has_row = true; });
+    ForMatchingRows(table_, tasks, condition_, iceberg::Type::Struct({}), [&](auto&&...) { has_row = true; });
     return has_row;
   }
 
@@ -59,7 +55,6 @@ class OrphanSearch {
 
   const table::Table& table_;
   const RowCondition& condition_;
-  const int64_t before_ms_;
   const std::string metadata_folder_ = storage::CanonicalLocation(table_.metadata().MetadataFolder());
   const table::ErasedRows erased_{table_.environment(), table_.metadata()};
   std::set<std::string> present_;
@@ -68,7 +63,7 @@ class OrphanSearch {
 }  // namespace
 
 // The listing comes before the table is loaded, so whatever was committed by then counts as reachable.
-ErasedOrphans FindErasedOrphans(table::Table& table, const RowCondition& condition, int64_t before_ms) {
+ErasedOrphans FindErasedOrphans(table::Table& table, const RowCondition& condition) {
   std::vector<storage::ObjectInfo> listed;
   for (const std::string& folder : {table.metadata().DataFolder(), table.metadata().MetadataFolder()}) {
     // A folder elsewhere may have the files of other tables.
@@ -78,7 +73,7 @@ ErasedOrphans FindErasedOrphans(table::Table& table, const RowCondition& conditi
   table.Refresh();
   table::Reachability reachability;
   reachability.Update(table, table.metadata());
-  OrphanSearch search(table, condition, before_ms,
+  OrphanSearch search(table, condition,
                       {std::from_range, listed | std::views::transform(&storage::ObjectInfo::location)});
   std::ranges::stable_partition(listed,
                                 [](const storage::ObjectInfo& file) { return !file.location.contains("/snap-"); });

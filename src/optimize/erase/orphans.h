@@ -10,9 +10,8 @@ struct ErasedOrphans {
   std::vector<std::string> unreadable;  // Orphans whose contents could not be checked.
 };
 
-// A data file counts if it has a row among the table's ErasedRows. One from before `before_ms` also counts if it has a
-// row that meets the condition, as no writer will still commit it then. A manifest counts if it lists such a file, or
-// one that is gone.
-ErasedOrphans FindErasedOrphans(table::Table& table, const RowCondition& condition, int64_t before_ms);
+// A data file counts if it has a row among the table's ErasedRows, or one that meets the condition. A manifest counts
+// if it lists such a file, or one that is gone. The result may include files that a writer is about to commit.
+ErasedOrphans FindErasedOrphans(table::Table& table, const RowCondition& condition);
 
 }  // namespace meltrun::optimize
