@@ -2,6 +2,7 @@
 
 import shutil
 import time
+import uuid
 
 import pytest
 
@@ -150,9 +151,10 @@ def test_killed_at_any_time_beside_a_busy_writer(meltrun):
     meltrun.run("verify", TABLE)
 
 
+@pytest.mark.parametrize("as_drafts", [False, True])
 @pytest.mark.parametrize("left", ["*.avro", "*.parquet"])
 @pytest.mark.parametrize("last", [update(id=1, email=EMAIL), update(id=1, email="a")], ids=["live", "dead"])
-def test_a_second_run_deletes_the_files_that_a_crash_left_after_expiry(meltrun, left, last):
+def test_a_second_run_deletes_the_files_that_a_crash_left(meltrun, left, last, as_drafts):
     records = [create(id=1, email=EMAIL), create(id=2, email="b"), create(id=[1], email=EMAIL), last]
     meltrun.ingest(records, "--key=id", "--on-error=reject", "--commit-rows=1")
     before = {path: path.read_bytes() for path in files(meltrun) if path.match(left)}
@@ -160,7 +162,7 @@ def test_a_second_run_deletes_the_files_that_a_crash_left_after_expiry(meltrun, 
     rows = meltrun.rows()
     for path in before.keys() - files(meltrun):
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(before[path])
+        (path.with_name(f".{uuid.uuid4()}.tmp") if as_drafts else path).write_bytes(before[path])
     assert traces(meltrun, SECRET) != []
     erase(meltrun)
     assert traces(meltrun, SECRET) == []

@@ -8,16 +8,24 @@
 namespace meltrun::optimize {
 namespace {
 
+// The local store writes a file under such a name, and renames it when it is complete.
+bool IsDraft(const storage::ObjectInfo& file) { return file.location.ends_with(".tmp"); }
+
+bool IsManifestList(const storage::ObjectInfo& file) {
+  return std::string_view(file.location).substr(file.location.rfind('/')).starts_with("/snap-");
+}
+
 class OrphanSearch {
  public:
   OrphanSearch(const table::Table& table, const RowCondition& condition, std::set<std::string> present)
       : table_(table), condition_(condition), present_(std::move(present)) {}
 
-  // Data files must come before manifests, and those before their lists.
+  // Data files must come before manifests, and those before their lists and before drafts.
   void Check(const storage::ObjectInfo& file) try {
-    const std::string_view name = std::string_view(file.location).substr(file.location.rfind('/') + 1);
-    const bool is_metadata = file.location.starts_with(metadata_folder_) && name.ends_with(".avro");
-    if (is_metadata ? !ListsWhatIsGone(file.location, name.starts_with("snap-")) : !HasErasedRow(file)) return;
+    const Format format = FormatOf(file);
+    const bool is_metadata = format == Format::kManifest || format == Format::kManifestList;
+    if (is_metadata ? !ListsWhatIsGone(file.location, format == Format::kManifestList) : !HasErasedRow(file, format))
+      return;
     found.files.push_back(file.location);
     present_.erase(file.location);
   } catch (const Error& error) {
@@ -28,11 +36,26 @@ class OrphanSearch {
   ErasedOrphans found;
 
  private:
-  bool HasErasedRow(const storage::ObjectInfo& file) const {
+  enum class Format { kParquet, kAvro, kManifest, kManifestList };
+
+  // A draft has a random name, so its first bytes tell. A manifest's schema is named among them.
+  Format FormatOf(const storage::ObjectInfo& file) const {
+    constexpr int64_t kHeadBytes = 256;
+    const std::string head =
+        IsDraft(file)
+            ? table_.environment().store.ReadRange(file.location, 0, std::min(kHeadBytes, file.size_bytes))->ToString()
+            : "";
+    if (!file.location.ends_with(".avro") && !head.starts_with("Obj\1")) return Format::kParquet;
+    if (!file.location.starts_with(metadata_folder_)) return Format::kAvro;
+    const bool is_list = IsDraft(file) ? !head.contains("manifest_entry") : IsManifestList(file);
+    return is_list ? Format::kManifestList : Format::kManifest;
+  }
+
+  bool HasErasedRow(const storage::ObjectInfo& file, Format format) const {
     const iceberg::TableMetadata& metadata = table_.metadata();
     const std::vector<table::FileTask> tasks = {{std::make_shared<const iceberg::DataFile>(iceberg::DataFile{
         .path = file.location,
-        .format = file.location.ends_with(".avro") ? "AVRO" : "PARQUET",
+        .format = format == Format::kAvro ? "AVRO" : "PARQUET",
         .partition = {metadata.default_spec_id, std::vector<iceberg::Literal>(metadata.spec().fields.size())},
         .size_bytes = file.size_bytes})}};
     bool has_row = false;
@@ -75,8 +98,8 @@ ErasedOrphans FindErasedOrphans(table::Table& table, const RowCondition& conditi
   reachability.Update(table, table.metadata());
   OrphanSearch search(table, condition,
                       {std::from_range, listed | std::views::transform(&storage::ObjectInfo::location)});
-  std::ranges::stable_partition(listed,
-                                [](const storage::ObjectInfo& file) { return !file.location.contains("/snap-"); });
+  std::ranges::stable_partition(
+      listed, [](const storage::ObjectInfo& file) { return !IsManifestList(file) && !IsDraft(file); });
   for (const storage::ObjectInfo& file : listed) {
     const bool may_hold_rows = std::ranges::any_of(std::array{".parquet", ".avro", ".tmp"},
                                                    [&](const char* suffix) { return file.location.ends_with(suffix); });
