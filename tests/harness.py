@@ -93,7 +93,7 @@ class Meltrun:
         theirs = ("MELTRUN_", "AWS_", "PG", "XDG_")
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
         self.environment |= {"HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": "us-east-1"}
-        self.environment["MELTRUN_LISTEN"] = "off"
+        self.environment |= {"MELTRUN_LISTEN": "off", "MELTRUN_SQL_LISTEN": "off"}
         self.services = []
 
     def use(self, catalog, store=None, **more):

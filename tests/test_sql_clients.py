@@ -129,6 +129,9 @@ def test_types_that_postgresql_lacks(servers):
         "select table_name, column_name, ordinal_position from information_schema.table_constraints"
         " join information_schema.key_column_usage using (table_schema, table_name, constraint_name)"
         " where constraint_type = 'PRIMARY KEY' and table_schema = 'shop' order by 1, 3",
+        "select typname from pg_type t join pg_proc p on p.oid = t.typreceive"
+        " where proname = 'array_recv' and typelem = 'uuid'::regtype",
+        "set session authorization default; reset all; close all; unlisten *; select pg_advisory_unlock_all()",
         "select attrelid::regclass, attname, atttypid::regtype from pg_attribute"
         " where attrelid = 'shop.paid'::regclass and attnum > 0 order by attnum",
     ],

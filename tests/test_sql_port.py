@@ -90,6 +90,7 @@ def test_a_statement_is_described_without_being_run(client):
         ("n::numeric(5, 2) = $1 and $2 < now() - $3::interval", [1700, 1184, 1186]),
         ("n = any($1) and status <> all($2) and n = any($3::int[])", [1016, 1009, 1007]),
         ("n + $1 between $2 and $3 and n / $4 in ($5, 1)", [20] * 5),
+        ("date_trunc($1, now()) < $2", [25, 1184]),
         ("$1 is null or status like $2 limit $3", [25, 25, 20]),
     ],
 )
@@ -97,6 +98,11 @@ def test_parameters_take_their_types_from_their_places(client, condition, types)
     client.pgconn.prepare(b"", f"select n from {TABLE} where {condition}".encode())
     description = client.pgconn.describe_prepared(b"")
     assert [description.param_type(i) for i in range(description.nparams)] == types, description.error_message
+
+
+def test_a_statement_with_a_name_is_checked_as_it_is_prepared(client):
+    results = [client.pgconn.prepare(b"s", query) for query in (b"selec 1", b"select $1 from nothing", b"select 1")]
+    assert [result.error_field(pq.DiagnosticField.SQLSTATE) for result in results] == [b"42601", b"42P01", None]
 
 
 def test_a_portal_gives_as_many_rows_as_are_asked_for(raw):

@@ -24,8 +24,6 @@ std::string TakeName(Lexer& sql) {
   return sql.Next().Value();
 }
 
-std::string TakeNameOrAll(Lexer& sql) { return sql.Take("all") ? "" : TakeName(sql); }
-
 // Takes the first of `choices` that comes next, and returns it. Returns "" if none does.
 std::string_view TakeOneOf(Lexer& sql, std::initializer_list<std::string_view> choices) {
   const auto* found = std::ranges::find_if(choices, [&](std::string_view words) { return sql.Take(words); });
@@ -160,6 +158,7 @@ std::optional<Command> ParseSessionCommand(Lexer& sql) {
   if (sql.Take("savepoint")) return Command{Kind::kSavepoint, "SAVEPOINT", TakeName(sql)};
   if (!TakeOneOf(sql, {"release savepoint", "release"}).empty())
     return Command{Kind::kRelease, "RELEASE", TakeName(sql)};
+  if (sql.Take("set session authorization default")) return Command{Kind::kIgnored, "SET"};
   if (sql.Take("set")) return ParseSet(sql);
   if (sql.Take("reset all")) return Command{Kind::kResetAll, "RESET"};
   if (sql.Take("reset"))
@@ -169,14 +168,13 @@ std::optional<Command> ParseSessionCommand(Lexer& sql) {
   if (sql.Take("prepare")) return ParsePrepare(sql);
   if (sql.Take("execute"))
     return Command{.kind = Kind::kExecute, .name = TakeName(sql), .arguments = TakeArguments(sql)};
-  if (!TakeOneOf(sql, {"deallocate prepare", "deallocate"}).empty()) {
-    const std::string name = TakeNameOrAll(sql);
-    return Command{Kind::kDeallocate, name.empty() ? "DEALLOCATE ALL" : "DEALLOCATE", name};
-  }
+  if (!TakeOneOf(sql, {"deallocate prepare", "deallocate"}).empty())
+    return sql.Take("all") ? Command{Kind::kDeallocate, "DEALLOCATE ALL"} : Command{Kind::kDeallocate, "DEALLOCATE", TakeName(sql)};
   if (sql.Take("declare")) return ParseDeclare(sql);
   if (sql.Take("fetch")) return ParseFetch(sql, {Kind::kFetch, "FETCH"});
   if (sql.Take("move")) return ParseFetch(sql, {Kind::kMove, "MOVE"});
-  if (sql.Take("close")) return Command{Kind::kClose, "CLOSE CURSOR", TakeNameOrAll(sql)};
+  if (sql.Take("close all")) return Command{Kind::kClose, "CLOSE CURSOR ALL"};
+  if (sql.Take("close")) return Command{Kind::kClose, "CLOSE CURSOR", TakeName(sql)};
   if (sql.Take("copy")) return ParseCopy(sql);
   if (const std::string_view verb = TakeOneOf(sql, {"unlisten", "discard"}); !verb.empty()) {
     sql.Next();

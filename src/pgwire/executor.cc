@@ -58,7 +58,18 @@ std::shared_ptr<Statement> Executor::Prepare(const std::string& name, Command co
       allowance_.Reserve(name.size() + SizeOf(command) + parameter_types.size() * sizeof(Oid));
   const auto statement =
       std::make_shared<Statement>(std::move(command), std::move(parameter_types), std::nullopt, std::move(reservation));
+  // A statement without a name is run at once, and shows its errors then.
+  if (!name.empty() && statement->command.kind == CommandKind::kQuery) RequireValid(*statement);
   return statements_[name] = statement;
+}
+
+// Throws if the query is malformed or names what does not exist. Other errors may depend on its parameters' values.
+void Executor::RequireValid(Statement copy) try {
+  Describe(copy);
+} catch (const SqlError& error) {
+  for (const char* code : {state::kSyntaxError, state::kUndefinedTable, state::kUndefinedColumn, state::kQueryCanceled}) {
+    if (error.code() == code) throw;
+  }
 }
 
 std::shared_ptr<Portal> Executor::Bind(const std::string& name, Portal portal) {

@@ -71,6 +71,7 @@ class Executor {
   std::string EndTransaction(const Command& command);
   void Declare(const Portal& portal);
   int64_t FetchFromCursor(const Portal& fetch);
+  void RequireValid(Statement copy);
   void RequireUsable(const Command& command) const;
   void Warn(const char* code, const std::string& text);
 

@@ -50,7 +50,18 @@ class Cursor::Execution {
     session_.Start(*connection_, query_);
   }
 
+  // A literal is typed as the parameters will be. But some functions check theirs, like date_trunc() its unit.
   Reply Describe() {
+    try {
+      return DescribeWith(duckdb::Value("0"));
+    } catch (const SqlError&) {
+      if (query_.parameters.empty()) throw;
+      return DescribeWith(duckdb::Value(duckdb::LogicalType::VARCHAR));
+    }
+  }
+
+  // `text` stands in for each parameter of text.
+  Reply DescribeWith(const duckdb::Value& text) {
     Reply reply;
     for (const pgwire::Parameter& parameter : query_.parameters) reply.parameter_types.push_back(parameter.type);
     std::vector<Oid>& types = reply.parameter_types;
@@ -60,11 +71,11 @@ class Cursor::Execution {
       for (int round = 0; std::ranges::contains(types, 0); ++round) {
         constexpr int kRoundsMax = 16;
         const std::vector<Oid> before = types;
-        if (round < kRoundsMax) InferTypes(types);
+        if (round < kRoundsMax) InferTypes(types, text);
         if (types == before) *std::ranges::find(types, 0) = pgwire::kTextOid;
       }
       duckdb::Planner planner(context_);
-      Plan(planner, Prepare(query_.text, PlaceholdersFor(types)));
+      Plan(planner, Prepare(query_.text, PlaceholdersFor(types, text)));
       reply.columns = ColumnsOf(planner.names, planner.types);
     });
     return reply;
@@ -130,9 +141,9 @@ class Cursor::Execution {
     return statement;
   }
 
-  static Expressions PlaceholdersFor(const std::vector<Oid>& types) {
+  static Expressions PlaceholdersFor(const std::vector<Oid>& types, const duckdb::Value& text) {
     Expressions placeholders;
-    for (const auto& [i, type] : std::views::enumerate(types)) placeholders.push_back(PlaceholderFor(i, type));
+    for (const auto& [i, type] : std::views::enumerate(types)) placeholders.push_back(PlaceholderFor(i, type, text));
     return placeholders;
   }
 
@@ -141,9 +152,9 @@ class Cursor::Execution {
   }
 
   // Fills in as many of the types that are 0 as it can.
-  void InferTypes(std::vector<Oid>& types) {
+  void InferTypes(std::vector<Oid>& types, const duckdb::Value& text) {
     ParameterInference inference(context_, types);
-    StatementPtr statement = Prepare(inference.PrepareText(query_.text), PlaceholdersFor(types));
+    StatementPtr statement = Prepare(inference.PrepareText(query_.text), PlaceholdersFor(types, text));
     ParameterInference::PrepareQuery(*QueryIn(*statement));
     duckdb::Planner planner(context_);
     Plan(planner, std::move(statement));

@@ -86,10 +86,10 @@ ExpressionPtr LiteralOf(const pgwire::Parameter& parameter) {
   return Typed(Constant(may_be_date ? WithoutZoneOfDate(parameter.value) : parameter.value), parameter.type);
 }
 
-ExpressionPtr PlaceholderFor(size_t index, Oid type) {
+ExpressionPtr PlaceholderFor(size_t index, Oid type, const duckdb::Value& text) {
   // A null would not be treated like the values that come later.
   if (type == kNumericOid) return Constant(duckdb::Value::DECIMAL(int64_t{0}, 18, 0));
-  if (FindType(type) != nullptr && FindType(type)->category == 'S') return Constant(duckdb::Value("0"));
+  if (FindType(type) != nullptr && FindType(type)->category == 'S') return Constant(text);
   if (type != 0) return Typed(Constant(duckdb::Value()), type);
   auto parameter = duckdb::make_uniq<duckdb::ParameterExpression>();
   parameter->identifier = std::to_string(index + 1);

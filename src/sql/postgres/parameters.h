@@ -10,9 +10,9 @@ namespace meltrun::sql::postgres {
 // The literal that takes the place of a parameter. Throws an SqlError for a malformed binary value.
 ExpressionPtr LiteralOf(const pgwire::Parameter& parameter);
 
-// What takes the place of the `index`-th parameter while a statement is only described: a null of its type, or if the
-// client has left that open, a parameter whose type DuckDB infers.
-ExpressionPtr PlaceholderFor(size_t index, Oid type);
+// What takes the place of the `index`-th parameter while a statement is only described: a value of its type, or if the
+// type is 0, a parameter whose type DuckDB infers. A parameter of text becomes `text`.
+ExpressionPtr PlaceholderFor(size_t index, Oid type, const duckdb::Value& text);
 
 // Infers the types of a statement's parameters where DuckDB does not: a parameter that is compared with a value, or
 // computed with a number, has the type of that.

@@ -51,6 +51,14 @@ const std::map<std::string, const char*> kSystemTables = {
                            WHEN category IN ('D', 'T') OR name IN ('numeric', 'uuid', 'json', 'jsonb') THEN name || '_'
                            ELSE name END AS prefix
             FROM meltrun_types()))"},
+    // Clients tell an array by the function that reads it.
+    {"pg_proc", R"(
+      SELECT 2400::oid AS oid, 'array_recv' AS proname, 11::oid AS pronamespace, 10::oid AS proowner, 12::oid AS prolang,
+        1::float4 AS procost, 0::float4 AS prorows, 0::oid AS provariadic, 'f' AS prokind, false AS prosecdef,
+        false AS proleakproof, true AS proisstrict, false AS proretset, 's' AS provolatile, 's' AS proparallel,
+        0::int2 AS pronargs, 2277::oid AS prorettype, '{}'::oid[] AS proargtypes, NULL::oid[] AS proallargtypes,
+        NULL::text[] AS proargmodes, NULL::text[] AS proargnames, 'array_recv' AS prosrc, NULL::text AS probin,
+        NULL::text[] AS proconfig, NULL::text[] AS proacl)"},
     {"pg_index", R"(
       SELECT (oid + 1)::oid AS indexrelid, oid AS indrelid, len(key)::int2 AS indnatts, len(key)::int2 AS indnkeyatts,
         true AS indisunique, false AS indnullsnotdistinct, true AS indisprimary, false AS indisexclusion,
@@ -189,11 +197,6 @@ const std::map<std::string, const char*> kEmptySystemTables = {
     {"pg_opclass", "oid:oid opcmethod:oid opcname opcnamespace:oid opcintype:oid opcdefault:bool"},
     {"pg_partitioned_table", "partrelid:oid partstrat partnatts:int2 partattrs:int2[] partexprs"},
     {"pg_policy", "oid:oid polname polrelid:oid polcmd polpermissive:bool polroles:oid[] polqual polwithcheck"},
-    {"pg_proc",
-     "oid:oid proname pronamespace:oid proowner:oid prolang:oid procost:float4 prorows:float4 provariadic:oid prokind "
-     "prosecdef:bool proleakproof:bool proisstrict:bool proretset:bool provolatile proparallel pronargs:int2 "
-     "prorettype:oid proargtypes:oid[] proallargtypes:oid[] proargmodes:text[] proargnames:text[] prosrc probin "
-     "proconfig:text[] proacl:text[]"},
     {"pg_publication",
      "oid:oid pubname pubowner:oid puballtables:bool pubinsert:bool pubupdate:bool pubdelete:bool pubtruncate:bool "
      "pubviaroot:bool"},
@@ -244,6 +247,7 @@ constexpr auto kSystemMacros = std::to_array<Macro>({
     {"current_setting", 2, "meltrun_setting($1, $2)"},
     {"set_config", 3, "meltrun_set_config($1, CAST($2 AS VARCHAR), $3)"},
     {"pg_backend_pid", 0, "0"},
+    {"pg_advisory_unlock_all", 0, "''"},
     {"pg_is_in_recovery", 0, "false"},
     {"pg_encoding_to_char", 1, "'UTF8'"},
     {"pg_client_encoding", 0, "'UTF8'"},
@@ -321,10 +325,13 @@ std::span<const Macro> SystemMacros() { return kSystemMacros; }
 
 void RewriteSystemComparison(duckdb::ComparisonExpression& comparison) {
   constexpr auto kColumns = std::to_array<std::string_view>({"typinput", "typoutput", "typreceive", "typsend"});
-  const auto* column = dynamic_cast<const duckdb::ColumnRefExpression*>(comparison.left.get());
-  if (column != nullptr && std::ranges::contains(kColumns, column->GetColumnName()) &&
-      comparison.right->ToString() == "0")
-    comparison.right = Constant(duckdb::Value("-"));
+  for (const auto& [one, other] : {std::pair(&comparison.left, &comparison.right), std::pair(&comparison.right, &comparison.left)}) {
+    const auto* function = dynamic_cast<duckdb::ColumnRefExpression*>(one->get());
+    if (function == nullptr || !std::ranges::contains(kColumns, function->GetColumnName())) continue;
+    if (auto* column = dynamic_cast<duckdb::ColumnRefExpression*>(other->get()); column && column->GetColumnName() == "oid")
+      column->column_names.back() = "proname";
+    if ((*other)->ToString() == "0") *other = Constant(duckdb::Value("-"));
+  }
 }
 
 }  // namespace meltrun::sql::postgres

@@ -13,7 +13,7 @@ namespace meltrun::sql::postgres {
 std::optional<std::string> SystemRelation(const std::string& space, const std::string& name);
 // The system functions that are defined in SQL.
 std::span<const Macro> SystemMacros();
-// Columns of the type regproc are text here, so a comparison of one with the OID 0 becomes one with its text.
+// Columns of the type regproc are text here, so a comparison of one with a function's OID becomes one with its name.
 void RewriteSystemComparison(duckdb::ComparisonExpression& comparison);
 
 void RegisterSystemFunctions(duckdb::DatabaseInstance& database);
