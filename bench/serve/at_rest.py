@@ -10,7 +10,7 @@ from bench.report import Figures
 from bench.serve.service import connect, open_service
 from proxy import Proxy  # type: ignore[import-not-found]
 
-SETTLE_S = 3  # For the pipeline and the optimizer to open the tables.
+SETTLE_S = 15  # For the pipeline and the optimizer to do what they begin some seconds after the start.
 
 
 def run(deployment: Deployment, source_url: str, empty_cache: Path) -> tuple[Figures, Figures]:
