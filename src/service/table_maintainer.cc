@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/machine.h"
 #include "service/reports/table_report.h"
 #include "table/commit/commit.h"
 
@@ -97,6 +98,7 @@ void TableMaintainer::Optimize(const std::stop_token& stop, bool is_last) {
   report_.work += indexing;
   if (indexing.index_bytes_written > 0) Say(indexing.Describe());
   if (!report.plans.empty() || indexing.index_bytes_written > 0) {
+    ReturnFreedMemory();  // Or an idle service would keep the memory of its largest pass.
     const bool committed_nothing = !report.plans.empty() && report.work.commits == 0;
     optimizing_.due_ms = NowMs() + std::max<Millis>(policy_.plan_interval, committed_nothing ? 1min : 0min).count();
     return;
