@@ -12,7 +12,9 @@
 #include "sql/lake_catalog.h"
 #include "sql/postgres/calls.h"
 #include "sql/postgres/casts.h"
+#include "sql/postgres/column_names.h"
 #include "sql/postgres/functions.h"
+#include "sql/postgres/overloads.h"
 #include "sql/postgres/syntax.h"
 #include "sql/postgres/system_catalog.h"
 
@@ -20,42 +22,6 @@ namespace meltrun::sql::postgres {
 namespace {
 
 using duckdb::ExpressionClass;
-
-constexpr const char* kNoName = "?column?";
-
-// The name that PostgreSQL gives a result's column that has no alias.
-std::string ColumnNameOf(const duckdb::ParsedExpression& expression) {
-  switch (expression.GetExpressionClass()) {
-    case ExpressionClass::COLUMN_REF: return expression.Cast<duckdb::ColumnRefExpression>().GetColumnName();
-    case ExpressionClass::WINDOW: return expression.Cast<duckdb::WindowExpression>().function_name;
-    case ExpressionClass::CASE: {
-      const std::string name = ColumnNameOf(*expression.Cast<duckdb::CaseExpression>().else_expr);
-      return name == kNoName ? "case" : name;
-    }
-    case ExpressionClass::FUNCTION: {
-      const auto& call = expression.Cast<duckdb::FunctionExpression>();
-      if (call.function_name == "date_part" && call.schema == DEFAULT_SCHEMA) return "extract";
-      if (call.function_name == "count_star") return "count";
-      return call.is_operator ? kNoName : call.function_name == "list_value" ? "array" : call.function_name;
-    }
-    case ExpressionClass::CAST: {
-      const auto& cast = expression.Cast<duckdb::CastExpression>();
-      const std::string name = cast.child->GetExpressionClass() == ExpressionClass::CAST && cast.child->IsScalar()
-                                   ? kNoName
-                                   : ColumnNameOf(*cast.child);
-      return name == kNoName ? WrittenType::Of(cast).name : name;
-    }
-    case ExpressionClass::SUBQUERY: {
-      const auto& subquery = expression.Cast<duckdb::SubqueryExpression>();
-      if (subquery.subquery_type == duckdb::SubqueryType::EXISTS) return "exists";
-      const auto* select = dynamic_cast<const duckdb::SelectNode*>(subquery.subquery->node.get());
-      if (subquery.subquery_type != duckdb::SubqueryType::SCALAR || select == nullptr) return kNoName;
-      const duckdb::ParsedExpression& first = *select->select_list.at(0);
-      return first.HasAlias() ? first.GetAlias() : ColumnNameOf(first);
-    }
-    default: return expression.GetExpressionType() == duckdb::ExpressionType::OPERATOR_COALESCE ? "coalesce" : kNoName;
-  }
-}
 
 bool HasStar(const duckdb::ParsedExpression& expression) {
   bool has_star = false;
@@ -83,15 +49,27 @@ class Rewriter final : public QueryWalker {
 
   void LeaveExpression(ExpressionPtr& expression) override {
     const std::string alias = expression->GetAlias();
+    expression->ClearAlias();
     switch (expression->GetExpressionClass()) {
       case ExpressionClass::PARAMETER: FillIn(expression); break;
       case ExpressionClass::CAST: RewriteCast(expression); break;
       case ExpressionClass::FUNCTION: RewriteCall(expression); break;
       case ExpressionClass::WINDOW: RewriteWindow(expression); break;
       case ExpressionClass::SUBQUERY: RewriteAny(expression); break;
-      case ExpressionClass::COMPARISON:
-        RewriteSystemComparison(expression->Cast<duckdb::ComparisonExpression>());
+      case ExpressionClass::OPERATOR: RewriteOperator(expression->Cast<duckdb::OperatorExpression>()); break;
+      case ExpressionClass::COMPARISON: {
+        auto& comparison = expression->Cast<duckdb::ComparisonExpression>();
+        RewriteSystemComparison(comparison);
+        TypeLiteralLike(*comparison.left, comparison.right);
+        TypeLiteralLike(*comparison.right, comparison.left);
         break;
+      }
+      case ExpressionClass::BETWEEN: {
+        auto& between = expression->Cast<duckdb::BetweenExpression>();
+        TypeLiteralLike(*between.input, between.lower);
+        TypeLiteralLike(*between.input, between.upper);
+        break;
+      }
       case ExpressionClass::COLUMN_REF: {
         auto& names = expression->Cast<duckdb::ColumnRefExpression>().column_names;
         if (names.size() == 3 && names[0] == "information_schema") names.erase(names.begin());
@@ -112,30 +90,28 @@ class Rewriter final : public QueryWalker {
   }
 
   void LeaveTable(TablePtr& table) override {
-    if (auto* call = dynamic_cast<duckdb::TableFunctionRef*>(table.get())) NameOnlyColumn(*call);
-    auto* named = dynamic_cast<duckdb::BaseTableRef*>(table.get());
-    if (named != nullptr) named->catalog_name.clear();  // Clients put the name of their database there.
-    const auto* call = dynamic_cast<duckdb::TableFunctionRef*>(table.get());
-    if (named == nullptr ? call == nullptr : named->schema_name.empty() && IsWithName(named->table_name)) return;
-    const auto* function = call ? dynamic_cast<duckdb::FunctionExpression*>(call->function.get()) : nullptr;
-    const std::string name = named ? named->table_name : function ? function->function_name : "";
-    const std::optional<std::string> definition =
-        SystemRelation(named ? named->schema_name : "", named ? name : name + "()");
+    if (auto* named = dynamic_cast<duckdb::BaseTableRef*>(table.get())) {
+      named->catalog_name.clear();  // Clients put the name of their database there.
+      if (!named->schema_name.empty() || !IsWithName(named->table_name))
+        Define(table, named->table_name, SystemRelation(named->schema_name, named->table_name));
+    } else if (auto* call = dynamic_cast<duckdb::TableFunctionRef*>(table.get())) {
+      RewriteTableFunction(*call);
+      if (const auto* function = dynamic_cast<duckdb::FunctionExpression*>(call->function.get()))
+        Define(table, function->function_name, SystemRelation("", function->function_name + "()"));
+    } else if (auto* list = dynamic_cast<duckdb::ExpressionListRef*>(table.get())) {
+      for (size_t i = list->expected_names.size(); i < list->values.at(0).size(); ++i)
+        list->expected_names.push_back("column" + std::to_string(i + 1));
+    }
+  }
+
+  // Replaces `table` by the query `definition`, if there is one.
+  static void Define(TablePtr& table, const std::string& name, const std::optional<std::string>& definition) {
     if (!definition) return;
     auto query = duckdb::unique_ptr_cast<duckdb::SQLStatement, duckdb::SelectStatement>(ParseStatement(*definition));
     auto subquery =
         duckdb::make_uniq<duckdb::SubqueryRef>(std::move(query), table->alias.empty() ? name : table->alias);
     subquery->column_name_alias = table->column_name_alias;
     table = std::move(subquery);
-  }
-
-  // In PostgreSQL, the alias of a function that returns plain values also names their column.
-  static void NameOnlyColumn(duckdb::TableFunctionRef& table) {
-    auto* call = dynamic_cast<duckdb::FunctionExpression*>(table.function.get());
-    if (call == nullptr || (call->function_name != "generate_series" && call->function_name != "unnest")) return;
-    if (call->function_name == "unnest" && !call->children.empty())
-      call->children[0] = AsList(std::move(call->children[0]));
-    if (!table.alias.empty() && table.column_name_alias.empty()) table.column_name_alias = {table.alias};
   }
 
   const Expressions& parameters_;
@@ -173,6 +149,7 @@ duckdb::QueryNode* QueryIn(duckdb::SQLStatement& statement) {
 
 void RegisterFunctions(duckdb::DatabaseInstance& database) {
   RegisterDialectFunctions(database);
+  RegisterOverloads(database);
   RegisterSystemFunctions(database);
 }
 

@@ -28,19 +28,24 @@ const char* CodeFor(const duckdb::ErrorData& error) {
       {CATALOG, "", "42P01"},
       {BINDER, "Referenced column", "42703"},
       {BINDER, "does not have a column", "42703"},
+      {BINDER, "referenced before it is defined", "42703"},
       {BINDER, "Referenced table", "42P01"},
       {BINDER, "No function matches", "42883"},
       {BINDER, "Cannot compare", "42883"},
+      {BINDER, "best candidate function", "42725"},
       {BINDER, "Ambiguous", "42702"},
       {BINDER, "GROUP BY", "42803"},
       {BINDER, "aggregate", "42803"},
       {BINDER, "", "42000"},
+      {PARSER, "Unsupported", "0A000"},
       {PARSER, "", "42601"},
       {SYNTAX, "", "42601"},
       {CONVERSION, "field value out of range", "22008"},
       {CONVERSION, "field format", "22007"},
       {CONVERSION, "out of range", "22003"},
       {CONVERSION, "", "22P02"},
+      {OUT_OF_RANGE, "logarithm", "2201E"},
+      {OUT_OF_RANGE, "square root", "2201F"},
       {OUT_OF_RANGE, "", "22003"},
       {INVALID_INPUT, "More than one row", "21000"},
       {INVALID_INPUT, "", "22023"},
@@ -67,6 +72,10 @@ pgwire::SqlError SqlErrorOf(const duckdb::ErrorData& error) {
   const auto code = error.ExtraInfo().find(kCodeKey);
   return {code != error.ExtraInfo().end() ? code->second : CodeFor(error), lines.first,
           std::string(absl::StripAsciiWhitespace(lines.second))};
+}
+
+pgwire::SqlError NotSupported(const std::string& what) {
+  return {pgwire::state::kFeatureNotSupported, what + " is not supported"};
 }
 
 void ThrowThroughDuckDb(const pgwire::SqlError& error) {

@@ -5,10 +5,26 @@
 #include <duckdb/parser/expression/type_expression.hpp>
 #include <duckdb/parser/parser.hpp>
 
+#include "pgwire/sql_error.h"
 #include "sql/postgres/types.h"
 
 namespace meltrun::sql::postgres {
 namespace {
+
+// A macro may use an argument twice, so that nested calls double in size with each level.
+constexpr int64_t kExpandedPartsMax = 100'000;
+
+class PartCounter final : public QueryWalker {
+ public:
+  int64_t count = 0;
+
+ private:
+  void LeaveExpression(ExpressionPtr& /*expression*/) override { ++count; }
+};
+
+class LocationEraser final : public QueryWalker {
+  void LeaveExpression(ExpressionPtr& expression) override { expression->SetQueryLocation({}); }
+};
 
 class ArgumentFiller final : public QueryWalker {
  public:
@@ -16,21 +32,52 @@ class ArgumentFiller final : public QueryWalker {
 
  private:
   void LeaveExpression(ExpressionPtr& expression) override {
-    expression->SetQueryLocation({});
+    if (auto* call = dynamic_cast<duckdb::FunctionExpression*>(expression.get()); call != nullptr && TakesAll(*call)) {
+      call->children.clear();
+      for (const ExpressionPtr& argument : arguments_) call->children.push_back(argument->Copy());
+    }
     const auto* parameter = dynamic_cast<duckdb::ParameterExpression*>(expression.get());
     if (parameter == nullptr) return;
     const std::string name = expression->GetAlias();
     expression = arguments_.at(std::stoul(parameter->identifier) - 1)->Copy();
     if (!name.empty()) expression->SetAlias(name);
+    counter_.WalkExpression(expression);
+    if (counter_.count > kExpandedPartsMax) throw pgwire::SqlError("54001", "an expression is nested too deeply");
+  }
+
+  static bool TakesAll(const duckdb::FunctionExpression& call) {
+    const auto* name = call.children.empty() ? nullptr : dynamic_cast<duckdb::ColumnRefExpression*>(&*call.children[0]);
+    return name != nullptr && name->GetColumnName() == "all_";
   }
 
   const Expressions& arguments_;
+  PartCounter counter_;
 };
+
+const duckdb::TypeExpression* AsTypeExpression(const ExpressionPtr& expression) {
+  return dynamic_cast<const duckdb::TypeExpression*>(expression.get());
+}
+
+// DuckDB's parser has put its own names in place of some.
+std::string PostgresTypeName(const std::string& parsed) {
+  static const std::map<std::string, std::string> kOwnNames = {
+      {"decimal", "numeric"}, {"double", "float8"}, {"float", "float4"}, {"blob", "bytea"}, {"uinteger", "oid"}};
+  const std::string name = absl::AsciiStrToLower(parsed);
+  if (kOwnNames.contains(name)) return kOwnNames.at(name);
+  const BuiltinType* builtin = FindType(FindTypeNamed(name).value_or(0));
+  return builtin != nullptr ? builtin->name : name;
+}
 
 }  // namespace
 
-ExpressionPtr Expand(const std::string& body, const Expressions& arguments) {
+ExpressionPtr ParseBody(const std::string& body) {
   ExpressionPtr expression = std::move(duckdb::Parser::ParseExpressionList(body).at(0));
+  LocationEraser().WalkExpression(expression);
+  return expression;
+}
+
+ExpressionPtr Expand(const std::string& body, const Expressions& arguments) {
+  ExpressionPtr expression = ParseBody(body);
   ArgumentFiller(arguments).WalkExpression(expression);
   return expression;
 }
@@ -39,6 +86,19 @@ ExpressionPtr Expand(const std::string& body, ExpressionPtr argument) {
   Expressions arguments;
   arguments.push_back(std::move(argument));
   return Expand(body, arguments);
+}
+
+ExpressionPtr Expand(const std::string& body, ExpressionPtr first, ExpressionPtr second) {
+  Expressions arguments;
+  arguments.push_back(std::move(first));
+  arguments.push_back(std::move(second));
+  return Expand(body, arguments);
+}
+
+void WrapIn(const std::string& function, ExpressionPtr& expression) {
+  Expressions arguments;
+  arguments.push_back(std::move(expression));
+  expression = duckdb::make_uniq<duckdb::FunctionExpression>(function, std::move(arguments));
 }
 
 ExpressionPtr Constant(duckdb::Value value) { return duckdb::make_uniq<duckdb::ConstantExpression>(std::move(value)); }
@@ -50,28 +110,33 @@ std::optional<std::string> LiteralText(const duckdb::ParsedExpression& expressio
   return duckdb::StringValue::Get(constant->value);
 }
 
+std::optional<int64_t> LiteralInteger(const duckdb::ParsedExpression& expression) {
+  const auto* constant = dynamic_cast<const duckdb::ConstantExpression*>(&expression);
+  if (constant == nullptr || constant->value.type() != duckdb::LogicalType::INTEGER ||
+      !expression.GetQueryLocation().IsValid())
+    return std::nullopt;
+  return constant->value.GetValue<int64_t>();
+}
+
 WrittenType WrittenType::Of(const duckdb::CastExpression& cast) {
-  if (cast.cast_type.id() != duckdb::LogicalTypeId::UNBOUND)
-    return {FindType(ColumnOf("", cast.cast_type).type) ? FindType(ColumnOf("", cast.cast_type).type)->name : ""};
-  const auto* type =
-      dynamic_cast<const duckdb::TypeExpression*>(duckdb::UnboundType::GetTypeExpression(cast.cast_type).get());
   WrittenType written;
-  if (type != nullptr && absl::EqualsIgnoreCase(type->GetTypeName(), "list") && type->GetChildren().size() == 1) {
-    written.is_array = true;
-    type = dynamic_cast<const duckdb::TypeExpression*>(type->GetChildren()[0].get());
+  if (cast.cast_type.id() != duckdb::LogicalTypeId::UNBOUND) {
+    if (const BuiltinType* builtin = FindType(ColumnOf("", cast.cast_type).type)) written.name = builtin->name;
+    return written;
   }
+  const duckdb::TypeExpression* type = AsTypeExpression(duckdb::UnboundType::GetTypeExpression(cast.cast_type));
+  written.is_array =
+      type != nullptr && absl::EqualsIgnoreCase(type->GetTypeName(), "list") && type->GetChildren().size() == 1;
+  if (written.is_array) type = AsTypeExpression(type->GetChildren()[0]);
   if (type == nullptr) return {};
-  written.name = absl::AsciiStrToLower(type->GetTypeName());
-  // DuckDB's parser has put its own names in place of some.
-  static const std::map<std::string, std::string> kOwnNames = {
-      {"decimal", "numeric"}, {"double", "float8"}, {"float", "float4"}, {"blob", "bytea"}, {"uinteger", "oid"}};
-  if (kOwnNames.contains(written.name)) written.name = kOwnNames.at(written.name);
-  if (const BuiltinType* builtin = FindType(FindTypeNamed(written.name).value_or(0))) written.name = builtin->name;
+  written.name = PostgresTypeName(type->GetTypeName());
   for (const ExpressionPtr& child : type->GetChildren()) {
     const auto* constant = dynamic_cast<const duckdb::ConstantExpression*>(child.get());
     if (constant != nullptr && constant->value.type().IsIntegral())
       written.modifiers.push_back(constant->value.GetValue<int64_t>());
   }
+  // The parser calls every type of text VARCHAR.
+  if (written.name == "varchar" && written.modifiers.empty()) written.name = "text";
   return written;
 }
 

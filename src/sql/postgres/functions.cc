@@ -1,10 +1,15 @@
 #include "sql/postgres/functions.h"
 
-#include <duckdb/function/function_binder.hpp>
-#include <duckdb/main/extension/extension_loader.hpp>
-#include <duckdb/planner/expression/bound_cast_expression.hpp>
+#include <absl/strings/str_replace.h>
+#include <fmt/format.h>
+#include <re2/re2.h>
 
+#include <duckdb/main/extension/extension_loader.hpp>
+
+#include "base/json.h"
+#include "base/text.h"
 #include "sql/postgres/errors.h"
+#include "sql/postgres/formatting.h"
 #include "sql/postgres/session_state.h"
 #include "sql/postgres/value_output.h"
 
@@ -14,92 +19,45 @@ namespace {
 using duckdb::DataChunk;
 using duckdb::ExpressionState;
 using duckdb::LogicalType;
+using duckdb::Value;
 using duckdb::Vector;
-using Call = duckdb::FunctionBindExpressionInput;
-using BoundPtr = duckdb::unique_ptr<duckdb::Expression>;
-using Id = duckdb::LogicalTypeId;
-
-const LogicalType& TypeOf(const Call& call, size_t argument) { return call.children.at(argument)->return_type; }
-
-BoundPtr CastArgument(Call& call, const LogicalType& type) {
-  return duckdb::BoundCastExpression::AddCastToType(call.context, std::move(call.children[0]), type);
-}
-
-// Passes the arguments on to a function of DuckDB's.
-BoundPtr CallBuiltin(Call& call, const char* name) {
-  duckdb::ErrorData error;
-  BoundPtr bound = duckdb::FunctionBinder(call.context)
-                       .BindScalarFunction(DEFAULT_SCHEMA, name, std::move(call.children), error, /*is_operator=*/true);
-  if (!bound) error.Throw();
-  return bound;
-}
-
-BoundPtr CallOwn(Call& call, duckdb::ScalarFunction function) {
-  function.SetFallible();
-  return duckdb::FunctionBinder(call.context).BindScalarFunction(std::move(function), std::move(call.children));
-}
-
-template <class T, bool kGivesRemainder>
-void Divide(DataChunk& arguments, ExpressionState&, Vector& result) {
-  duckdb::BinaryExecutor::Execute<T, T, T>(arguments.data[0], arguments.data[1], result, arguments.size(),
-                                           [](T a, T b) {
-                                             if (b == 0) ThrowThroughDuckDb({"22012", "division by zero"});
-                                             if constexpr (std::integral<T>) {
-                                               if (b == -1 && kGivesRemainder) return T{0};
-                                               if (b == -1 && a == std::numeric_limits<T>::min())
-                                                 throw duckdb::OutOfRangeException("integer out of range");
-                                               if (kGivesRemainder) return static_cast<T>(a % b);
-                                             }
-                                             return static_cast<T>(a / b);
-                                           });
-}
-
-// PostgreSQL's integer types. A HUGEINT stands for a numeric.
-bool IsInteger(const LogicalType& type) {
-  return type.id() == Id::SQLNULL || (type.IsIntegral() && ColumnOf("", type).type != kNumericOid);
-}
+using Arguments = duckdb::vector<Value>;
 
 // DuckDB divides integers as doubles, and gives null or infinity for a division by zero.
-template <bool kGivesRemainder>
-BoundPtr BindDivision(Call& call) {
-  const char* name = kGivesRemainder ? "%" : "/";
-  // A literal of unknown type takes that of the other side.
-  const auto is_like = [&](auto test) {
-    const auto fits = [&](size_t i) {
-      return test(TypeOf(call, i)) || (TypeOf(call, i) == LogicalType::VARCHAR && call.children[i]->IsFoldable());
-    };
-    return fits(0) && fits(1);
+template <class T, bool kGivesRemainder>
+void Divide(DataChunk& arguments, ExpressionState&, Vector& result) {
+  const auto divide = [](T a, T b) {
+    if (b == 0) ThrowThroughDuckDb({"22012", "division by zero"});
+    if constexpr (std::integral<T>) {
+      if (kGivesRemainder) return b == -1 ? T{0} : a % b;
+      if (b == -1 && a == std::numeric_limits<T>::min()) throw duckdb::OutOfRangeException("integer out of range");
+    }
+    return a / b;
   };
-  const auto divide_as = [&]<class T>(const LogicalType& type, T) {
-    return CallOwn(call, {std::string("meltrun") + name, {type, type}, type, Divide<T, kGivesRemainder>});
+  duckdb::BinaryExecutor::Execute<T, T, T>(arguments.data[0], arguments.data[1], result, arguments.size(), divide);
+}
+
+void Power(DataChunk& arguments, ExpressionState&, Vector& result) {
+  const auto power = [](double base, double exponent) {
+    if ((base == 0 && exponent < 0) || (base < 0 && exponent > std::floor(exponent)))
+      ThrowThroughDuckDb({"2201F", fmt::format("{} raised to the power of {} is undefined", base, exponent)});
+    return std::pow(base, exponent);
   };
-  if (is_like(IsInteger)) {
-    const auto is_wide = [&](size_t i) {
-      return TypeOf(call, i) == LogicalType::BIGINT || TypeOf(call, i) == LogicalType::UINTEGER;
-    };
-    return is_wide(0) || is_wide(1) ? divide_as(LogicalType::BIGINT, int64_t{})
-                                    : divide_as(LogicalType::INTEGER, int32_t{});
-  }
-  if (!kGivesRemainder && is_like([](const LogicalType& type) { return type.IsNumeric(); }))
-    return divide_as(LogicalType::DOUBLE, double{});
-  return CallBuiltin(call, name);
+  duckdb::BinaryExecutor::Execute<double, double, double>(arguments.data[0], arguments.data[1], result,
+                                                          arguments.size(), power);
 }
 
-// The arguments are a sum, and any value of the type that is summed.
-BoundPtr BindSum(Call& call) {
-  const bool is_narrow = IsInteger(TypeOf(call, 1)) && TypeOf(call, 1) != LogicalType::BIGINT;
-  return is_narrow ? CastArgument(call, LogicalType::BIGINT) : std::move(call.children[0]);
+void WithoutFraction(DataChunk& arguments, ExpressionState&, Vector& result) {
+  using duckdb::string_t;
+  duckdb::UnaryExecutor::Execute<string_t, string_t>(arguments.data[0], result, arguments.size(), [](string_t text) {
+    WithSqlState([&] { RejectFraction({text.GetData(), text.GetSize()}); });
+    return text;
+  });
+  duckdb::StringVector::AddHeapReference(result, arguments.data[0]);
 }
 
-// A cast to numeric without a precision, which DuckDB would round to three places.
-BoundPtr BindNumeric(Call& call) {
-  const LogicalType type = TypeOf(call, 0);
-  return CastArgument(call, type.id() == Id::DECIMAL ? type
-                            : type.IsIntegral()      ? LogicalType::HUGEINT
-                                                     : LogicalType::DOUBLE);
-}
-
-void FormatAsText(DataChunk& arguments, ExpressionState& state, Vector& result) {
+// Gives the text that a client would get for the value.
+void EncodeAsText(DataChunk& arguments, ExpressionState& state, Vector& result) {
   ColumnEncoder encoder(state.GetContext(), arguments.data[0].GetType(), /*is_binary=*/false,
                         SessionState::Of(state.GetContext()).zone());
   encoder.Load(arguments.data[0], arguments.size());
@@ -111,32 +69,162 @@ void FormatAsText(DataChunk& arguments, ExpressionState& state, Vector& result) 
   if (arguments.AllConstant()) result.SetVectorType(duckdb::VectorType::CONSTANT_VECTOR);
 }
 
-// A cast to text.
-BoundPtr BindText(Call& call) {
-  const LogicalType type = TypeOf(call, 0);
-  const bool is_alike = type.IsIntegral() || type.id() == Id::VARCHAR || type.id() == Id::BOOLEAN ||
-                        type.id() == Id::SQLNULL || type.id() == Id::VARIANT || type.id() == Id::TIMESTAMP_NS;
-  if (is_alike) return CastArgument(call, LogicalType::VARCHAR);
-  return CallOwn(call, {"meltrun_format", {type}, LogicalType::VARCHAR, FormatAsText});
+// Makes the body of a function that computes one row at a time. A null argument gives null.
+duckdb::scalar_function_t RowByRow(Value (*compute)(const Arguments&, absl::TimeZone)) {
+  return [compute](DataChunk& chunk, ExpressionState& state, Vector& result) {
+    const absl::TimeZone zone = SessionState::Of(state.GetContext()).zone();
+    const bool is_constant = chunk.AllConstant();
+    Arguments arguments(chunk.ColumnCount());
+    for (duckdb::idx_t row = 0; row < (is_constant ? 1 : chunk.size()); ++row) {
+      for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = chunk.data[i].GetValue(row);
+      const bool has_null = std::ranges::any_of(arguments, &Value::IsNull);
+      result.SetValue(row, has_null ? Value() : WithSqlState([&] { return compute(arguments, zone); }));
+    }
+    if (is_constant) result.SetVectorType(duckdb::VectorType::CONSTANT_VECTOR);
+  };
+}
+
+const std::string& StringIn(const Value& value) { return duckdb::StringValue::Get(value); }
+
+// meltrun_slice(text, start, length) is substring(), where a start below 1 is before the text.
+Value SliceOfText(const Arguments& arguments, absl::TimeZone) {
+  const auto start = arguments[1].GetValue<int32_t>();
+  const auto length = arguments[2].GetValue<int32_t>();
+  if (length < 0) throw pgwire::SqlError("22011", "negative substring length not allowed");
+  const int64_t end = length == INT32_MAX ? INT64_MAX : int64_t{start} + length;
+  std::string slice;
+  int64_t position = 0;
+  for (const char byte : StringIn(arguments[0])) {
+    if ((byte & 0xC0) != 0x80) ++position;  // The first byte of a character in UTF-8.
+    if (position >= start && position < end) slice += byte;
+  }
+  return slice;
+}
+
+std::string AsRe2(std::string_view pattern) {
+  return absl::StrReplaceAll(pattern, {{R"(\\)", R"(\\)"},
+                                       {R"(\y)", R"(\b)"},
+                                       {R"(\m)", R"(\b)"},
+                                       {R"(\M)", R"(\b)"},
+                                       {R"(\Y)", R"(\B)"},
+                                       {R"(\Z)", R"(\z)"},
+                                       {R"(\b)", R"(\x08)"}});
+}
+
+// meltrun_similar(pattern) turns the pattern of SIMILAR TO into a regular expression.
+Value SimilarAsRegex(const Arguments& arguments, absl::TimeZone) {
+  std::string regex;
+  bool is_escaped = false;
+  bool is_in_brackets = false;
+  for (const char c : StringIn(arguments[0])) {
+    if (is_escaped || is_in_brackets || !std::string_view("%_.^$").contains(c)) {
+      regex += c;
+    } else {
+      regex += c == '%' ? ".*" : c == '_' ? "." : std::string{'\\', c};
+    }
+    if (!is_escaped && (c == '[' || c == ']')) is_in_brackets = c == '[';
+    is_escaped = !is_escaped && c == '\\';
+  }
+  return AsRe2(regex);
+}
+
+// meltrun_matches(text, pattern, flags) gives the rows of regexp_matches() as a list.
+Value RegexMatches(const Arguments& arguments, absl::TimeZone) {
+  const std::string& text = StringIn(arguments[0]);
+  const std::string& flags = StringIn(arguments[2]);
+  if (flags.find_first_not_of("gics") != std::string::npos) throw NotSupported("a flag other than g, i, c and s");
+  const std::string pattern = (flags.contains('i') ? "(?si)" : "(?s)") + AsRe2(StringIn(arguments[1]));
+  thread_local std::unique_ptr<RE2> regex;  // The next row is likely to have the same pattern.
+  if (!regex || regex->pattern() != pattern) regex = std::make_unique<RE2>(pattern, RE2::Quiet);
+  if (!regex->ok()) throw pgwire::SqlError("2201B", "invalid regular expression: " + regex->error());
+  std::vector<std::string_view> groups(regex->NumberOfCapturingGroups() + 1);
+  const auto count = static_cast<int>(groups.size());
+  Arguments matches;
+  for (size_t at = 0;
+       at <= text.size() && regex->Match(text, at, text.size(), RE2::UNANCHORED, groups.data(), count);) {
+    Arguments match;
+    for (const std::string_view group : groups | std::views::drop(count > 1 ? 1 : 0))
+      match.push_back(group.data() != nullptr ? Value(std::string(group)) : Value());
+    matches.push_back(Value::LIST(LogicalType::VARCHAR, std::move(match)));
+    if (!flags.contains('g')) break;
+    at = groups[0].data() - text.data() + std::max<size_t>(groups[0].size(), 1);
+    while (at < text.size() && (text[at] & 0xC0) == 0x80) ++at;
+  }
+  return Value::LIST(LogicalType::LIST(LogicalType::VARCHAR), std::move(matches));
+}
+
+bool JsonContains(const Json& whole, const Json& part) {
+  if (whole.is_object() && part.is_object()) {
+    return std::ranges::all_of(part.items(), [&](const auto& member) {
+      return whole.contains(member.key()) && JsonContains(whole.at(member.key()), member.value());
+    });
+  }
+  if (!whole.is_array() || !part.is_array()) return whole == part;
+  return std::ranges::all_of(part, [&](const Json& wanted) {
+    return std::ranges::any_of(whole, [&](const Json& item) { return JsonContains(item, wanted); });
+  });
+}
+
+// meltrun_json_contains(whole, part) is the operator @>.
+Value JsonTextContains(const Arguments& arguments, absl::TimeZone) {
+  const Json whole = ParseJson(StringIn(arguments[0]));
+  const Json part = ParseJson(StringIn(arguments[1]));
+  return Value::BOOLEAN(JsonContains(whole, whole.is_array() && part.is_primitive() ? Json::array({part}) : part));
 }
 
 }  // namespace
 
+void RejectFraction(std::string_view text) {
+  if (text.find_first_of(".eE") != std::string_view::npos && !text.starts_with("0x"))
+    throw pgwire::SqlError("22P02", fmt::format("invalid input syntax for type integer: \"{}\"", Excerpt(text)));
+}
+
 void RegisterDialectFunctions(duckdb::DatabaseInstance& database) {
+  const LogicalType text = LogicalType::VARCHAR;
+  const LogicalType int4 = LogicalType::INTEGER;
+  const LogicalType int8 = LogicalType::BIGINT;
+  const LogicalType real = LogicalType::DOUBLE;
   duckdb::ExtensionLoader loader(database, "meltrun");
-  // Each of these is replaced as it is bound, so it needs no body.
-  const auto add = [&](const char* name, size_t argument_count, duckdb::function_bind_expression_t bind) {
-    duckdb::ScalarFunction function(name, duckdb::vector<LogicalType>(argument_count, LogicalType::ANY),
-                                    LogicalType::ANY, nullptr);
-    function.SetNullHandling(duckdb::FunctionNullHandling::SPECIAL_HANDLING);
-    function.SetBindExpressionCallback(bind);
-    loader.RegisterFunction(function);
+  const auto add = [&](const char* name, std::initializer_list<duckdb::ScalarFunction> overloads) {
+    duckdb::ScalarFunctionSet set(name);
+    for (duckdb::ScalarFunction function : overloads) {
+      function.SetFallible();
+      set.AddFunction(std::move(function));
+    }
+    loader.RegisterFunction(std::move(set));
   };
-  add("meltrun_divide", 2, BindDivision<false>);
-  add("meltrun_remainder", 2, BindDivision<true>);
-  add("meltrun_sum", 2, BindSum);
-  add("meltrun_numeric", 1, BindNumeric);
-  add("meltrun_text", 1, BindText);
+  add("meltrun_divide", {{{int4, int4}, int4, Divide<int32_t, false>},
+                         {{int8, int8}, int8, Divide<int64_t, false>},
+                         {{real, real}, real, Divide<double, false>}});
+  add("meltrun_quotient", {{{real, real}, real, Divide<double, false>}});
+  add("meltrun_remainder", {{{int4, int4}, int4, Divide<int32_t, true>}, {{int8, int8}, int8, Divide<int64_t, true>}});
+  add("meltrun_power", {{{real, real}, real, Power}});
+  add("meltrun_without_fraction", {{{text}, text, WithoutFraction}});
+  add("meltrun_as_text", {{{LogicalType::ANY}, text, EncodeAsText}});
+  add("meltrun_slice", {{{text, int8, int8}, text, RowByRow(SliceOfText)}});
+  add("meltrun_similar", {{{text}, text, RowByRow(SimilarAsRegex)}});
+  add("meltrun_matches", {{{text, text, text}, LogicalType::LIST(LogicalType::LIST(text)), RowByRow(RegexMatches)}});
+  add("meltrun_json_contains", {{{text, text}, LogicalType::BOOLEAN, RowByRow(JsonTextContains)}});
+
+  const auto regex = RowByRow([](const Arguments& in, absl::TimeZone) { return Value(AsRe2(StringIn(in[0]))); });
+  add("meltrun_regex", {{{text}, text, regex}});
+  const auto refuse =
+      RowByRow([](const Arguments& in, absl::TimeZone) -> Value { throw NotSupported(StringIn(in[0])); });
+  add("meltrun_refuse", {{{text}, text, refuse}});
+  const auto format_text =
+      RowByRow([](const Arguments& in, absl::TimeZone) { return FormatText(duckdb::ListValue::GetChildren(in[0])); });
+  add("meltrun_format_text", {{{LogicalType::LIST(text)}, text, format_text}});
+  const auto format_number = RowByRow(
+      [](const Arguments& in, absl::TimeZone) { return Value(NumberToChar(StringIn(in[0]), StringIn(in[1]))); });
+  add("meltrun_format_number", {{{text, text}, text, format_number}});
+  const auto format_time =
+      RowByRow([](const Arguments& in, absl::TimeZone zone) { return TimeToChar(in[0], StringIn(in[1]), zone); });
+  add("meltrun_format_time", {{{LogicalType::TIMESTAMP, text}, text, format_time},
+                              {{LogicalType::TIMESTAMP_TZ, text}, text, format_time},
+                              {{LogicalType::INTERVAL, text}, text, format_time}});
+  const auto parse_time =
+      RowByRow([](const Arguments& in, absl::TimeZone) { return TimeFromChar(StringIn(in[0]), StringIn(in[1])); });
+  add("meltrun_parse_time", {{{text, text}, LogicalType::TIMESTAMP, parse_time}});
 }
 
 }  // namespace meltrun::sql::postgres

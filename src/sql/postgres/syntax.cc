@@ -18,7 +18,7 @@ std::string Respelled(const Token& token) {
   switch (token.kind) {
     case Token::Kind::kWord: return token.Value();  // PostgreSQL folds names to lower case.
     case Token::Kind::kString: return pgwire::QuotedString(token.Value());
-    default: return std::string(token.Is("~") ? kMatchOperator : token.Is("!~") ? kMismatchOperator : token.text);
+    default: return std::string(RespelledOperator(token.text));
   }
 }
 
@@ -44,6 +44,9 @@ std::string TakeRespelled(Lexer& sql, const Token& previous) {
   const Token token = sql.Next();
   if (sql.Peek().Is("(") || previous.Is(".")) return Respelled(token);
   if (token.Is("float") && (previous.Is("::") || (previous.Is("as") && sql.Peek().Is(")")))) return "float8";
+  // DuckDB's own oid is a bigint.
+  if (token.Is("oid") && (previous.Is("::") || (previous.Is("as") && sql.Peek().Is("[")))) return "uinteger";
+  if (token.Is("at") && !sql.Peek().Is("time")) return "\"at\"";  // Only DuckDB reserves the word.
   const bool is_call = !previous.Is("as") && IsAnyOf(token, {"current_catalog", "current_role", "current_schema",
                                                              "current_user", "session_user"});
   return Respelled(token) + (is_call ? "()" : "");

@@ -2,12 +2,20 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace meltrun::sql::postgres {
 
-// The operators that stand for ~ and !~ in the text that DuckDB parses. It would take those for SIMILAR TO.
-inline constexpr std::string_view kMatchOperator = "~@";
-inline constexpr std::string_view kMismatchOperator = "!~@";
+// The name that one of PostgreSQL's operators has in the text that DuckDB parses. DuckDB would reject some, take ~ for
+// SIMILAR TO, and give -> and ->> a lower precedence than AND.
+constexpr std::string_view RespelledOperator(std::string_view sign) {
+  constexpr std::pair<std::string_view, std::string_view> kSpellings[] = {
+      {"~", "~@"}, {"!~", "!~@"}, {"->", "~>"}, {"->>", "~>>"}, {"#>", "&>"}, {"#>>", "&>>"}, {"?", "&@"}, {"#", "&|"}};
+  for (const auto& [written, respelled] : kSpellings) {
+    if (sign == written) return respelled;
+  }
+  return sign;
+}
 
 // Respells the tokens of PostgreSQL's SQL that DuckDB's parser would reject, or would read in another way.
 std::string ToDuckDbSyntax(std::string_view sql);
