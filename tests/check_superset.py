@@ -34,7 +34,9 @@ def test_superset_draws_a_chart(meltrun, tmp_path):
         servers.serving(tmp_path / "superset", start, lambda: servers.connect(port), **variables),
         sync_playwright() as playwright,
     ):
-        browser = playwright.chromium.launch(executable_path=shutil.which(os.environ.get("MELTRUN_CHROMIUM", "chromium")))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which(os.environ.get("MELTRUN_CHROMIUM", "chromium"))
+        )
         page = browser.new_page(base_url=f"http://{servers.HOST}:{port}")
         page.route(lambda url: not url.startswith(f"http://{servers.HOST}:{port}/"), lambda route: route.abort())
         page.request.post("/login/", form={"username": "a", "password": password})
@@ -47,7 +49,9 @@ def test_superset_draws_a_chart(meltrun, tmp_path):
         address = url_of(site, password=TOKENS["MELTRUN_READ_TOKEN"])
         database = api("database/", database_name="meltrun", sqlalchemy_uri=address)["id"]
         assert "shop" in api(f"database/{database}/schemas/")["result"]
-        assert [one["value"] for one in api(f"database/{database}/tables/?q=(schema_name:shop)")["result"]] == ["orders"]
+        assert [one["value"] for one in api(f"database/{database}/tables/?q=(schema_name:shop)")["result"]] == [
+            "orders"
+        ]
         table = api(f"database/{database}/table_metadata/?schema=shop&name=orders")
         assert table["primaryKey"]["column_names"] == ["id"]
         query = f"select count(*) as n from {TABLE}"
@@ -58,7 +62,9 @@ def test_superset_draws_a_chart(meltrun, tmp_path):
         chart = {"viz_type": "echarts_timeseries_bar", "x_axis": "at", "time_grain_sqla": "P1D", "metrics": ["count"]}
         chart |= {"groupby": ["status"], "adhoc_filters": [days | {"comparator": "2024-03-02 : 2024-03-04"}]}
         source = {"datasource_id": dataset, "datasource_type": "table"}
-        number = api("chart/", slice_name="Orders", viz_type=chart["viz_type"], params=json.dumps(chart), **source)["id"]
+        number = api("chart/", slice_name="Orders", viz_type=chart["viz_type"], params=json.dumps(chart), **source)[
+            "id"
+        ]
         with page.expect_response("**/api/v1/chart/data*", timeout=1000 * TIMEOUT_S) as answer:
             page.goto(f"/explore/?slice_id={number}", timeout=1000 * TIMEOUT_S)
         assert answer.value.ok, answer.value.text()

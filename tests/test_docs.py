@@ -110,7 +110,9 @@ def test_example_of_views(meltrun):
 def test_examples_of_the_sql_port(meltrun):
     meltrun.ingest([{"status": "paid"}] * 2)
     with meltrun.serving() as site:
-        assert re.search(r"(?s)shop +\| orders.*paid +\| +2", run(meltrun, blocks("bash", "sql.md", {"5433": site.sql_port})))
+        assert re.search(
+            r"(?s)shop +\| orders.*paid +\| +2", run(meltrun, blocks("bash", "sql.md", {"5433": site.sql_port}))
+        )
         names = {}
         exec(blocks("python", "sql.md", {"5433": site.sql_port}), names)
     assert names["orders"].to_dict("list") == {"status": ["paid", "paid"]}

@@ -169,7 +169,8 @@ std::optional<Command> ParseSessionCommand(Lexer& sql) {
   if (sql.Take("execute"))
     return Command{.kind = Kind::kExecute, .name = TakeName(sql), .arguments = TakeArguments(sql)};
   if (!TakeOneOf(sql, {"deallocate prepare", "deallocate"}).empty())
-    return sql.Take("all") ? Command{Kind::kDeallocate, "DEALLOCATE ALL"} : Command{Kind::kDeallocate, "DEALLOCATE", TakeName(sql)};
+    return sql.Take("all") ? Command{Kind::kDeallocate, "DEALLOCATE ALL"}
+                           : Command{Kind::kDeallocate, "DEALLOCATE", TakeName(sql)};
   if (sql.Take("declare")) return ParseDeclare(sql);
   if (sql.Take("fetch")) return ParseFetch(sql, {Kind::kFetch, "FETCH"});
   if (sql.Take("move")) return ParseFetch(sql, {Kind::kMove, "MOVE"});

@@ -64,10 +64,9 @@ std::shared_ptr<Statement> Executor::Prepare(const std::string& name, Command co
 }
 
 // Throws if the query is malformed or names what does not exist. Other errors may depend on its parameters' values.
-void Executor::RequireValid(Statement copy) try {
-  Describe(copy);
-} catch (const SqlError& error) {
-  for (const char* code : {state::kSyntaxError, state::kUndefinedTable, state::kUndefinedColumn, state::kQueryCanceled}) {
+void Executor::RequireValid(Statement copy) try { Describe(copy); } catch (const SqlError& error) {
+  for (const char* code :
+       {state::kSyntaxError, state::kUndefinedTable, state::kUndefinedColumn, state::kQueryCanceled}) {
     if (error.code() == code) throw;
   }
 }

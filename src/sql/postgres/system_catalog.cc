@@ -325,10 +325,12 @@ std::span<const Macro> SystemMacros() { return kSystemMacros; }
 
 void RewriteSystemComparison(duckdb::ComparisonExpression& comparison) {
   constexpr auto kColumns = std::to_array<std::string_view>({"typinput", "typoutput", "typreceive", "typsend"});
-  for (const auto& [one, other] : {std::pair(&comparison.left, &comparison.right), std::pair(&comparison.right, &comparison.left)}) {
+  for (const auto& [one, other] :
+       {std::pair(&comparison.left, &comparison.right), std::pair(&comparison.right, &comparison.left)}) {
     const auto* function = dynamic_cast<duckdb::ColumnRefExpression*>(one->get());
     if (function == nullptr || !std::ranges::contains(kColumns, function->GetColumnName())) continue;
-    if (auto* column = dynamic_cast<duckdb::ColumnRefExpression*>(other->get()); column && column->GetColumnName() == "oid")
+    if (auto* column = dynamic_cast<duckdb::ColumnRefExpression*>(other->get());
+        column && column->GetColumnName() == "oid")
       column->column_names.back() = "proname";
     if ((*other)->ToString() == "0") *other = Constant(duckdb::Value("-"));
   }
