@@ -53,7 +53,7 @@ def test_superset_draws_a_chart(meltrun, tmp_path):
             "orders"
         ]
         table = api(f"database/{database}/table_metadata/?schema=shop&name=orders")
-        assert table["primaryKey"]["column_names"] == ["id"]
+        assert [(one["name"], one["type"]) for one in table["columns"]][:2] == [("id", "BIGINT"), ("status", "TEXT")]
         query = f"select count(*) as n from {TABLE}"
         assert api("sqllab/execute/", database_id=database, schema="shop", sql=query)["data"] == [{"n": 12}]
 

@@ -37,42 +37,29 @@ struct InferenceState final : duckdb::ClientContextState {
   ParameterInference* inference = nullptr;
 };
 
-// Replaces a parameter by meltrun_type_as(its number, the value beside it, whether that must be a number).
+// Replaces a parameter that is compared with a value by meltrun_type_as(its number, that value).
 class SiblingMarker final : public QueryWalker {
   void LeaveExpression(ExpressionPtr& expression) override {
-    constexpr auto kArithmetic =
-        std::to_array<std::string_view>({"+", "-", "*", "meltrun_divide", "meltrun_remainder"});
     if (auto* comparison = dynamic_cast<duckdb::ComparisonExpression*>(expression.get())) {
-      Mark(comparison->left, comparison->right, "false");
+      Mark(comparison->left, *comparison->right);
+      Mark(comparison->right, *comparison->left);
     } else if (auto* between = dynamic_cast<duckdb::BetweenExpression*>(expression.get())) {
-      for (ExpressionPtr* bound : {&between->lower, &between->upper}) Mark(between->input, *bound, "false");
-    } else if (auto* call = dynamic_cast<duckdb::FunctionExpression*>(expression.get());
-               call != nullptr && call->children.size() == 2 &&
-               std::ranges::contains(kArithmetic, call->function_name)) {
-      Mark(call->children[0], call->children[1], "true");
+      for (ExpressionPtr* bound : {&between->lower, &between->upper}) Mark(*bound, *between->input);
     }
   }
 
-  static void Mark(ExpressionPtr& one, ExpressionPtr& other, const char* needs_number) {
-    for (const auto& [operand, sibling] : {std::pair(&one, &other), std::pair(&other, &one)}) {
-      const auto* parameter = dynamic_cast<duckdb::ParameterExpression*>(operand->get());
-      // A sibling that is marked already stays unique, or a chain of operators would double at each link.
-      if (parameter == nullptr || (*sibling)->HasParameter() || (*sibling)->ToString().contains("meltrun_type_as"))
-        continue;
-      *operand =
-          Expand(fmt::format("meltrun_type_as({}, $1, {})", parameter->identifier, needs_number), (*sibling)->Copy());
-    }
+  static void Mark(ExpressionPtr& operand, const duckdb::ParsedExpression& sibling) {
+    const auto* parameter = dynamic_cast<duckdb::ParameterExpression*>(operand.get());
+    if (parameter != nullptr && !sibling.HasParameter())
+      operand = Expand(fmt::format("meltrun_type_as({}, $1)", parameter->identifier), sibling.Copy());
   }
 };
 
 duckdb::unique_ptr<duckdb::Expression> BindTypeAs(duckdb::FunctionBindExpressionInput& call) {
-  const auto constant = [&](size_t i) {
-    return duckdb::ExpressionExecutor::EvaluateScalar(call.context, *call.children[i]);
-  };
-  duckdb::LogicalType type = call.children[1]->return_type;
-  if (constant(2).GetValue<bool>() && !type.IsNumeric()) type = duckdb::LogicalType::INTERVAL;
+  const duckdb::Value number = duckdb::ExpressionExecutor::EvaluateScalar(call.context, *call.children[0]);
+  const duckdb::LogicalType& type = call.children[1]->return_type;
   if (const auto state = call.context.registered_state->Get<InferenceState>(kInferenceKey))
-    state->inference->Note(constant(0).GetValue<uint64_t>() - 1, type);
+    state->inference->Note(number.GetValue<uint64_t>() - 1, type);
   return duckdb::make_uniq<duckdb::BoundConstantExpression>(duckdb::Value(type));
 }
 
@@ -98,7 +85,7 @@ ExpressionPtr PlaceholderFor(size_t index, Oid type, const duckdb::Value& text) 
 
 void ParameterInference::RegisterFunction(duckdb::DatabaseInstance& database) {
   using duckdb::LogicalType;
-  duckdb::ScalarFunction function("meltrun_type_as", {LogicalType::BIGINT, LogicalType::ANY, LogicalType::BOOLEAN},
+  duckdb::ScalarFunction function("meltrun_type_as", {LogicalType::BIGINT, LogicalType::ANY},
                                   LogicalType::ANY, nullptr);
   function.SetNullHandling(duckdb::FunctionNullHandling::SPECIAL_HANDLING);
   function.SetBindExpressionCallback(BindTypeAs);

@@ -14,8 +14,8 @@ ExpressionPtr LiteralOf(const pgwire::Parameter& parameter);
 // type is 0, a parameter whose type DuckDB infers. A parameter of text becomes `text`.
 ExpressionPtr PlaceholderFor(size_t index, Oid type, const duckdb::Value& text);
 
-// Infers the types of a statement's parameters where DuckDB does not: a parameter that is compared with a value, or
-// computed with a number, has the type of that.
+// Infers the types of a statement's parameters where DuckDB does not: a parameter that is compared with a value
+// has the type of that.
 class ParameterInference {
  public:
   static void RegisterFunction(duckdb::DatabaseInstance& database);
