@@ -21,7 +21,9 @@ floor(7.5) / 2, ceil(-7.5), trunc(-7.5), trunc(7.567, 2), ceiling(1.2), round(7,
 round(1.005::float::numeric, 2), round(2.5::float::numeric), round(5 / 2.0), round(10 / 3.0, 2), round(2.675::numeric, 2)
 round(1.005 / 1, 2), round(201 / 200.0, 2), round(0.285 * 100 / 100, 2)
 round(10 / 3.0, 2)::text, round(1 / 2.0, 2)::text, round(1.5, 3)::text, round(7, 2)::text
+round(1e10::float::numeric, 6), (1 / 8.0)::numeric(5, 2), round(-201 / 200.0, 2), round(1 / 3.0, 10), round(1234 / 1.0, -2)
 (5 / 2.0)::int, (7 / 2.0)::int, (1::numeric / 8 * 100)::int, (5 / 2::float)::int, (-2147483647 - 1) % -1
+floor(0.3 / 0.1), 0.3 / 0.1 = 3, 0.3 / 3 = 0.1, trunc(29 / 100.0, 2), trunc(0.29::float::numeric, 2)
 2.5::int, 3.5::int, (-2.5)::int, 2.5::float::int, 3.5::float::int, true::int, ' 12 '::int
 '1.5'::int
 'abc'::int
@@ -104,7 +106,7 @@ interval '1.5 hours', interval '1' day as day, '2 mins'::interval, interval '1 d
 age(timestamp '2024-03-01', timestamp '2021-01-31 12:00')::text, age(date '2024-03-15', date '2000-01-01')::text
 extract(year from date '2024-03-01') / 10, extract(month from date '2024-03-01') / 2, date_part('day', date '2024-03-01') / 2
 extract(second from timestamp '2024-01-01 00:00:05.25'), date_part('second', time '00:00:05.25')
-extract(milliseconds from timestamp '2024-01-01 00:00:05.2505'), extract(microseconds from timestamp '2024-01-01 00:00:05.25')
+date_part('sec', time '00:00:05.25'), extract(milliseconds from timestamp '2024-01-01 00:00:05.2505'), extract(microseconds from timestamp '2024-01-01 00:00:05.25')
 extract(epoch from timestamp '2024-01-01 00:00:05.25'), extract(epoch from date '2024-01-01'), extract(epoch from timestamptz '2024-01-01 00:00+02')
 extract(epoch from interval '1 day 1 hour'), extract(epoch from interval '1 year 1 month'), extract(hour from interval '50 hours')
 extract(dow from date '2024-03-03'), extract(isodow from date '2024-03-03'), extract(doy from date '2024-03-03'), extract(week from date '2021-01-01')
@@ -140,6 +142,7 @@ to_char(date '2021-01-01', 'IYYY-IW ID D DDD Q WW W "Q"Q yyyy-mm-dd')
 to_char(timestamptz '2024-03-01 13:04+02', 'YYYY-MM-DD"T"HH24:MI:SS"Z" TZ OF'), to_char(null::date, 'YYYY')
 to_char(1234.5, '9,999.99'), to_char(5, '000'), to_char(-0.5, '990.00'), to_char(1234567.891, 'FM999,999,990.00'), to_char(0.5, '9.9')
 to_char(12, '9,999'), to_char(12345, '99'), to_char(1.5, 'FM9.99'), to_char(0, '999'), to_char(12.345, 'FM990.0%'), to_char(-3, 'FM00')
+to_char(-1234.5, 'FM$999,990.00'), to_char(0, 'FM999.00'), to_char(12, 'FM999.'), to_char(123456, '9,999.99'), to_char(5, '9099')
 to_char(interval '1 hour 5 minutes', 'HH24:MI:SS')
 
 -- Arrays
@@ -204,6 +207,7 @@ select mode() within group (order by name), mode() within group (order by n), mo
 select bool_and(paid), bool_or(paid), every(paid), bit_or(n), count(distinct name), min(day), max(name) from shop.orders
 select array_agg(n order by n desc), string_agg(name, ',' order by name desc), array_agg(distinct name order by name) from shop.orders
 select json_agg(n order by id), jsonb_agg(name order by id) filter (where id < 3), json_agg(n) filter (where false) from shop.orders
+select string_agg(distinct name, ','), array_agg(distinct n), json_agg(distinct n) from shop.orders
 select json_object_agg(id, n), jsonb_object_agg(id, name) from shop.orders
 select row_to_json(s), to_jsonb(s) from (select id, name from shop.orders order by id) s
 select n from shop.orders order by n

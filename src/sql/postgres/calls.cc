@@ -20,8 +20,8 @@ struct AggregateMacro {
   std::string_view name;
   const char* builtin;   // DuckDB's aggregate function.
   const char* argument;  // A macro for its only argument, or null if it takes the same arguments.
-  // A macro for the result, where $1 is the aggregate. $2 is the minimum, which only shows the argument's type and is
-  // never computed.
+  // A macro for the result, where $1 is the aggregate. $2 is the minimum, which shows the argument's type. DuckDB drops
+  // that aggregate as unused, except over a window.
   const char* result;
 };
 
@@ -98,7 +98,16 @@ ExpressionPtr RoundedToScale(const duckdb::FunctionExpression& call) {
   if (call.function_name != "round" || call.children.size() != 2) return nullptr;
   const int64_t scale = LiteralInteger(*call.children[1]).value_or(-1);
   if (scale < 0 || scale > 18) return nullptr;
-  return Expand(fmt::format("CAST(meltrun_digits($1) AS DECIMAL(38, {}))", scale), call.children);
+  return Expand(fmt::format("CAST(meltrun_scaled($1, {0}) AS DECIMAL(38, {0}))", scale), call.children);
+}
+
+// PostgreSQL sorts the values of an aggregate with DISTINCT, which shows in an array or a string of them.
+void SortDistinctValues(duckdb::FunctionExpression& call) {
+  const bool shows_order = call.function_name.ends_with("_agg");
+  if (!call.distinct || !shows_order || !call.order_bys || !call.order_bys->orders.empty() || call.children.empty())
+    return;
+  call.order_bys->orders.emplace_back(duckdb::OrderType::ASCENDING, duckdb::OrderByNullType::NULLS_LAST,
+                                      call.children[0]->Copy());
 }
 
 // Gives the arguments of some functions the types that they have in PostgreSQL.
@@ -168,6 +177,7 @@ void RewriteCall(ExpressionPtr& expression) {
   if (IsExtract(call)) name = "extract";
   UseJsonForJsonb(name);
   ConvertArguments(call);
+  SortDistinctValues(call);
   if (RewriteAggregate<duckdb::FunctionExpression>(expression) || IsLikeWithoutEscapes(call)) return;
   if (name == "make_interval") {
     expression = SumOfIntervals(call.children);

@@ -60,7 +60,9 @@ ExpressionPtr CastOfOneValue(const WrittenType& type, ExpressionPtr& value) {
   const bool is_parameter = value->GetExpressionClass() == duckdb::ExpressionClass::PARAMETER;
   if (const std::string body = BodyOfCast(type, is_parameter); !body.empty()) return Expand(body, value->Copy());
   if (IsIntegerType(type.name) && !is_parameter) WrapIn("meltrun_whole", value);
-  if (type.name == "numeric" && !is_parameter) WrapIn("meltrun_digits", value);
+  if (type.name == "numeric" && !is_parameter)
+    value = Expand(fmt::format("meltrun_scaled($1, {})", type.modifiers.size() > 1 ? type.modifiers[1] : 0),
+                   std::move(value));
   return nullptr;
 }
 

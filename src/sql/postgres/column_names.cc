@@ -63,8 +63,7 @@ std::string ColumnNameOf(const duckdb::ParsedExpression& expression) {
   if (expression.GetExpressionClass() == duckdb::ExpressionClass::CASE) return "case";
   const auto* cast = dynamic_cast<const duckdb::CastExpression*>(&expression);
   // The parser makes casts of TRUE and FALSE.
-  if (cast == nullptr || (!cast->child->GetQueryLocation().IsValid() && WrittenType::Of(*cast).name == "bool"))
-    return kNoName;
+  if (cast == nullptr || (!cast->GetQueryLocation().IsValid() && WrittenType::Of(*cast).name == "bool")) return kNoName;
   return WrittenType::Of(*cast).name;
 }
 

@@ -254,9 +254,9 @@ Value TimeFromChar(std::string_view text, std::string_view format) {
 }
 
 std::string NumberToChar(std::string_view digits, std::string_view format) {
-  static const RE2 kTemplate(R"((?i)(FM)?([$ ]*)([09][09,G]*)(?:([.D])([09]*))?([% ]*))");
-  std::string_view fill_mode, prefix, whole_places, point, fraction_places, suffix;
-  if (!RE2::FullMatch(format, kTemplate, &fill_mode, &prefix, &whole_places, &point, &fraction_places, &suffix) ||
+  static const RE2 kTemplate(R"((?i)(FM)?([$ ]*)([09][09,G]*)(?:[.D]([09]*))?([% ]*))");
+  std::string_view fill_mode, prefix, whole_places, fraction_places, suffix;
+  if (!RE2::FullMatch(format, kTemplate, &fill_mode, &prefix, &whole_places, &fraction_places, &suffix) ||
       fraction_places.size() > 18)
     throw NotSupported(fmt::format("the template \"{}\" for a number", Excerpt(format)));
   const bool is_padded = fill_mode.empty();
@@ -281,8 +281,8 @@ std::string NumberToChar(std::string_view digits, std::string_view format) {
   while (!is_padded && fraction.ends_with('0') && !fraction_places.substr(fraction.size() - 1).contains('0'))
     fraction.pop_back();
   if (text.empty() && fraction.empty()) text = "0";
-  return fmt::format("{}{:>{}}{}{}{}", prefix, (is_negative ? "-" : "") + text, is_padded ? whole_places.size() + 1 : 1,
-                     point.empty() || (scale == 0 && is_padded) ? "" : ".", fraction, suffix);
+  return fmt::format("{}{:>{}}{}{}{}", prefix, (is_negative ? "-" : "") + text, is_padded ? whole_places.size() + 1 : 0,
+                     scale == 0 ? "" : ".", fraction, suffix);
 }
 
 Value FormatText(std::span<const Value> arguments) {

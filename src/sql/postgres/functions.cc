@@ -5,6 +5,7 @@
 #include <re2/re2.h>
 
 #include <duckdb/main/extension/extension_loader.hpp>
+#include <duckdb/planner/expression.hpp>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -25,16 +26,52 @@ using Arguments = duckdb::vector<Value>;
 
 // DuckDB divides integers as doubles, and gives null or infinity for a division by zero.
 template <class T, bool kGivesRemainder>
+T DivideOne(T a, T b) {
+  if (b == 0) ThrowThroughDuckDb({"22012", "division by zero"});
+  if constexpr (std::integral<T>) {
+    if (kGivesRemainder) return b == -1 ? T{0} : a % b;
+    if (b == -1 && a == std::numeric_limits<T>::min()) throw duckdb::OutOfRangeException("integer out of range");
+  }
+  return a / b;
+}
+
+template <class T, bool kGivesRemainder>
 void Divide(DataChunk& arguments, ExpressionState&, Vector& result) {
-  const auto divide = [](T a, T b) {
-    if (b == 0) ThrowThroughDuckDb({"22012", "division by zero"});
-    if constexpr (std::integral<T>) {
-      if (kGivesRemainder) return b == -1 ? T{0} : a % b;
-      if (b == -1 && a == std::numeric_limits<T>::min()) throw duckdb::OutOfRangeException("integer out of range");
-    }
-    return a / b;
+  duckdb::BinaryExecutor::Execute<T, T, T>(arguments.data[0], arguments.data[1], result, arguments.size(),
+                                           [](T a, T b) { return DivideOne<T, kGivesRemainder>(a, b); });
+}
+
+// Makes a division of decimals one of whole numbers, which doubles hold exactly. Otherwise 0.3 / 0.1 would be below 3.
+duckdb::unique_ptr<duckdb::FunctionData> BindQuotient(
+    duckdb::ClientContext&, duckdb::ScalarFunction& function,
+    duckdb::vector<duckdb::unique_ptr<duckdb::Expression>>& operands) {
+  uint8_t scale = 0;
+  for (const auto& operand : operands) {
+    const LogicalType& type = operand->return_type;
+    if (type.IsFloating()) return nullptr;
+    if (type.id() == duckdb::LogicalTypeId::DECIMAL) scale = std::max(scale, duckdb::DecimalType::GetScale(type));
+  }
+  function.SetFunctionCallback([factor = std::pow(10, scale)](DataChunk& arguments, ExpressionState&, Vector& result) {
+    duckdb::BinaryExecutor::Execute<double, double, double>(
+        arguments.data[0], arguments.data[1], result, arguments.size(),
+        [=](double a, double b) { return DivideOne<double, false>(std::rint(a * factor), std::rint(b * factor)); });
+  });
+  return nullptr;
+}
+
+// Cuts a double to a number of places as if it were a numeric. The double nearest to 1.005 is below that number, and
+// must still round to 1.01.
+template <bool kRounds>
+void ToPlaces(DataChunk& arguments, ExpressionState&, Vector& result) {
+  const auto cut = [](double value, int64_t places) {
+    const double factor = std::pow(10, places);
+    double scaled = value * factor;
+    if (!std::isfinite(scaled) || factor == 0) return factor == 0 ? 0 : value;
+    if (std::abs(scaled) < 1e14) scaled *= 1 + 4 * std::numeric_limits<double>::epsilon();
+    return (kRounds ? std::round(scaled) : std::trunc(scaled)) / factor;
   };
-  duckdb::BinaryExecutor::Execute<T, T, T>(arguments.data[0], arguments.data[1], result, arguments.size(), divide);
+  duckdb::BinaryExecutor::Execute<double, int64_t, double>(arguments.data[0], arguments.data[1], result,
+                                                           arguments.size(), cut);
 }
 
 void Power(DataChunk& arguments, ExpressionState&, Vector& result) {
@@ -196,8 +233,11 @@ void RegisterDialectFunctions(duckdb::DatabaseInstance& database) {
   add("meltrun_divide", {{{int4, int4}, int4, Divide<int32_t, false>},
                          {{int8, int8}, int8, Divide<int64_t, false>},
                          {{real, real}, real, Divide<double, false>}});
-  add("meltrun_quotient", {{{real, real}, real, Divide<double, false>}});
+  // The name marks a double that would be a numeric in PostgreSQL.
+  add("meltrun_quotient", {{{real, real}, real, Divide<double, false>, BindQuotient}});
   add("meltrun_remainder", {{{int4, int4}, int4, Divide<int32_t, true>}, {{int8, int8}, int8, Divide<int64_t, true>}});
+  add("meltrun_round_double", {{{real, int8}, real, ToPlaces<true>}});
+  add("meltrun_trunc_double", {{{real, int8}, real, ToPlaces<false>}});
   add("meltrun_power", {{{real, real}, real, Power}});
   add("meltrun_without_fraction", {{{text}, text, WithoutFraction}});
   add("meltrun_as_text", {{{LogicalType::ANY}, text, EncodeAsText}});

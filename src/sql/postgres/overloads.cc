@@ -55,6 +55,7 @@ constexpr auto kOverloads = std::to_array<Overload>({
     {"<@", "json|text json|text", "meltrun_json_contains($2, $1)"},
     {"round", "integer", "CAST($1 AS DOUBLE)"},
     {"trunc", "integer", "CAST($1 AS DOUBLE)"},
+    {"trunc", "float8 integer", "meltrun_trunc_double($1, $2)"},
     {"sign", "any", "CAST(sign($1) AS DOUBLE)"},
     {"length", "bytea", "CAST(octet_length($1) AS INTEGER)"},
     {"length", "any", "CAST(length($1) AS INTEGER)"},
@@ -70,8 +71,8 @@ constexpr auto kOverloads = std::to_array<Overload>({
     {"encode", "any 'base64'", R"(regexp_replace(base64(CAST($1 AS BLOB)), '(.{76})', '\1' || chr(10), 'g'))"},
     {"decode", "any 'hex'", "unhex($1)"},
     {"decode", "any 'base64'", "from_base64(replace($1, chr(10), ''))"},
-    {"extract", "'second'|'seconds' any", "microsecond($2) * 0.000001"},
-    {"extract", "'millisecond'|'milliseconds' any", "microsecond($2) * 0.001"},
+    {"extract", "'second'|'seconds'|'sec'|'secs'|'s' any", "microsecond($2) * 0.000001"},
+    {"extract", "'millisecond'|'milliseconds'|'msec'|'msecs'|'ms' any", "microsecond($2) * 0.001"},
     {"extract", "'epoch'|'julian' any", "date_part($1, $2)"},
     {"extract", "any any", "CAST(date_part($1, $2) AS DECIMAL(18, 0))"},
     {"date_part", "text any", "CAST(meltrun_extract($1, $2) AS DOUBLE)"},
@@ -80,7 +81,7 @@ constexpr auto kOverloads = std::to_array<Overload>({
     // A zone such as UTC+3 or +03:00 is west of Greenwich in PostgreSQL, and east of it in DuckDB.
     {"timezone", "text any",
      R"(timezone(regexp_replace($1, '^(?:utc|gmt)?([+-])0?(\d+)(?::00)?$', 'Etc/GMT\1\2', 'i'), meltrun_instant($2)))"},
-    {"to_char", "number any", "meltrun_format_number(CAST(meltrun_digits($1) AS VARCHAR), $2)"},
+    {"to_char", "number any", "meltrun_format_number(CAST($1 AS VARCHAR), $2)"},
     {"to_char", "time any", "meltrun_format_time(to_microseconds(epoch_us($1)), $2)"},
     {"to_char", "any any", "meltrun_format_time(meltrun_instant($1), $2)"},
 
@@ -94,9 +95,9 @@ constexpr auto kOverloads = std::to_array<Overload>({
     {"numeric", "numeric|quotient", "$1"},
     {"numeric", "integer", "CAST($1 AS HUGEINT)"},
     {"numeric", "any", "meltrun_quotient(CAST($1 AS DOUBLE), 1)"},
-    // What is cast to a numeric with a scale. The double nearest to 1.005 is below it, and must still give 1.01.
-    {"digits", "float8", "printf('%.15g', $1)"},
-    {"digits", "any", "$1"},
+    // What is cast to a numeric, and the scale of that.
+    {"scaled", "float8 any", "meltrun_round_double($1, $2)"},
+    {"scaled", "any any", "$1"},
     // What is cast to an integer. Halves of a numeric round away from zero, and text may have no fraction.
     {"whole", "quotient", "round($1)"},
     {"whole", "text", "meltrun_without_fraction($1)"},
