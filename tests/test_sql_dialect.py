@@ -83,6 +83,16 @@ def test_what_would_be_answered_otherwise_is_refused(servers, expression):
     assert answer(servers[0], f"select {expression}") == "0A000"
 
 
+@pytest.mark.parametrize("expression", ["n + $1", "$1 * n", "big / $1", "n % $1", "ratio - $1", "at + $1", "at - $1"])
+def test_a_parameter_takes_its_type_from_the_other_operand(servers, expression):
+    def types(server):
+        server.pgconn.prepare(b"", f"select {expression} from shop.orders".encode())
+        description = server.pgconn.describe_prepared(b"")
+        return description.param_type(0), description.ftype(0)
+
+    assert types(servers[0]) == types(servers[1])
+
+
 def arithmetic(chance, depth):
     if depth == 0:
         return chance.choice(["n", "id", "big", "0", "2", "(-7)", "1000", "3::int2", "5::int8", "length(name)"])

@@ -34,7 +34,8 @@ struct Overload {
 
 // The first overload that fits is taken. If none does, DuckDB's function of that name is.
 constexpr auto kOverloads = std::to_array<Overload>({
-    {"+", "any any", nullptr},  // These are listed so that a literal gets the type of the other side.
+    // An operator that is listed gives a literal the type of the other operand.
+    {"+", "any any", nullptr},
     {"*", "any any", nullptr},
     {"&&", "any any", nullptr},
     {"-", "date date", "CAST($1 - $2 AS INTEGER)"},
@@ -177,22 +178,25 @@ void InferType(duckdb::ClientContext& context, std::string_view name, BoundPtr& 
   const auto replace = [&](duckdb::Value value) {
     operand = duckdb::make_uniq<duckdb::BoundConstantExpression>(std::move(value));
   };
+  LogicalType type = other.return_type;
   if (IsOfKind(other, "array") && text.starts_with('{')) {
     duckdb::vector<duckdb::Value> items;
     for (const std::optional<std::string>& item : ParseArray(text))
       items.push_back(item ? duckdb::Value(*item) : duckdb::Value());
     replace(duckdb::Value::LIST(LogicalType::VARCHAR, std::move(items)));
   } else if (name == "||") {
-    if (!other.return_type.IsJSONType() || !(text.starts_with('{') || text.starts_with('['))) return;
+    if (!type.IsJSONType() || !(text.starts_with('{') || text.starts_with('['))) return;
   } else if (IsOfKind(other, "numeric") && !is_parameter) {
     replace(ParseNumeric(text));
     return;
   } else if (IsOfKind(other, "integer")) {
     RejectFraction(text);
-  } else if (!IsOfKind(other, "number") && (name != "-" || !other.return_type.IsTemporal())) {
+  } else if (name == "+" && type.IsTemporal()) {
+    type = LogicalType::INTERVAL;
+  } else if (!type.IsNumeric() && (name != "-" || !type.IsTemporal())) {
     return;
   }
-  operand = duckdb::BoundCastExpression::AddCastToType(context, std::move(operand), other.return_type);
+  operand = duckdb::BoundCastExpression::AddCastToType(context, std::move(operand), type);
 }
 
 // Binds the body of an overload, whose arguments are bound already.
