@@ -90,6 +90,7 @@ def test_a_statement_is_described_without_being_run(client):
         ("n::numeric(5, 2) = $1 and $2 < now() - $3::interval", [1700, 1184, 1186]),
         ("n = any($1) and status <> all($2) and n = any($3::int[])", [1016, 1009, 1007]),
         ("n + $1 between $2 and $3 and n / $4 in ($5, 1)", [20] * 5),
+        ("$1 * n::numeric(5, 2) > 1", [1700]),
         ("date_trunc($1, now()) < $2", [25, 1184]),
         ("$1 is null or status like $2 limit $3", [25, 25, 20]),
     ],

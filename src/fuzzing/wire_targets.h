@@ -89,8 +89,8 @@ inline Target WireSessionTarget() {
   MessageWriter(extended, 'D').Bytes("P").String("p");
   MessageWriter(extended, 'E').String("p").Int32(1);
   MessageWriter(extended, 'C').Bytes("P").String("p");
-  MessageWriter(extended, 'S');
-  for (std::string& seed : seeds) MessageWriter(seed, 'X');
+  pgwire::AppendEmptyMessage(extended, 'S');
+  for (std::string& seed : seeds) pgwire::AppendEmptyMessage(seed, 'X');
   return {"wire-session", seeds, [](std::string_view script) {
             ScriptedClient client(script);
             pgwire::Channel channel(client);

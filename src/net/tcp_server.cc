@@ -38,7 +38,7 @@ Endpoint EndpointOf(int descriptor, int (*name_of)(int, sockaddr*, socklen_t*)) 
 int ListenOn(const Endpoint& address) {
   const addrinfo hints{.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
-  getaddrinfo(address.address.c_str(), std::to_string(address.port).c_str(), &hints, &first);
+  if (getaddrinfo(address.address.c_str(), std::to_string(address.port).c_str(), &hints, &first) != 0) first = nullptr;
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
   int reason = EADDRNOTAVAIL;
   for (const addrinfo* one = first; one != nullptr && reason != EADDRINUSE; one = one->ai_next) {

@@ -221,7 +221,7 @@ void Executor::Execute(Portal& portal, int64_t rows_max) {
   const Command& command = portal.statement->command;
   RequireUsable(command);
   if (command.kind == CommandKind::kEmpty) {
-    MessageWriter(channel_.output(), 'I');
+    AppendEmptyMessage(channel_.output(), 'I');
     return;
   }
   if (!ReturnsRows(command)) {

@@ -22,7 +22,7 @@ void AppendDescription(std::string& out, std::span<const Column> columns, const 
   MessageWriter message(out, columns.empty() ? 'n' : 'T');
   if (!columns.empty()) message.Int16(columns.size());
   for (const auto& [i, column] : std::views::enumerate(columns)) {
-    message.String(column.name).Int32(/*table=*/0).Int16(/*number in the table=*/0);
+    message.String(column.name).Int32(0).Int16(0);  // It is of no table.
     message.Int32(column.type).Int16(column.length).Int32(column.modifier).Int16(format.IsBinary(i));
   }
 }
@@ -106,7 +106,7 @@ void RowWriter::AppendCopyStart(std::string& out) {
 void RowWriter::AppendCopyEnd(std::string& out, bool had_rows) const {
   if (format_.kind == RowFormat::Kind::kCopyBinary)
     MessageWriter(out, 'd').Bytes(had_rows ? "" : kBinaryCopyHeader).Int16(-1);
-  MessageWriter(out, 'c');
+  AppendEmptyMessage(out, 'c');
 }
 
 }  // namespace meltrun::pgwire

@@ -40,6 +40,9 @@ class MessageWriter {
   size_t start_;
 };
 
+// Appends a message that has no fields.
+inline void AppendEmptyMessage(std::string& out, char type) { const MessageWriter message(out, type); }
+
 // `severity` is "ERROR" or "FATAL" for an ErrorResponse, and "WARNING" or "NOTICE" for a NoticeResponse.
 void AppendReport(std::string& out, std::string_view severity, const SqlError& error);
 // Appends a RowDescription, or NoData if there are no columns.

@@ -74,7 +74,7 @@ std::optional<Scram::Success> Scram::Verify(std::string_view last_message) const
     const std::string& salted = verifiers_.salted_passwords[i];
     const std::string client_key = Hmac(salted, "Client Key");
     std::string expected = Hmac(Sha256(client_key), signed_text);
-    std::ranges::transform(expected, client_key, expected.begin(), std::bit_xor<char>());
+    std::ranges::transform(expected, client_key, expected.begin(), std::bit_xor<>());
     if (IsSameSecret(proof, expected))
       return Success{i, "v=" + absl::Base64Escape(Hmac(Hmac(salted, "Server Key"), signed_text))};
   }

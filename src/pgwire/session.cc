@@ -114,7 +114,7 @@ void Session::RunSimpleQuery(std::string_view text) {
     executor_.Execute(*portal, Command::kAllRows);
     if (std::ssize(channel_.output()) > 64 * kKiB) channel_.Flush();
   }
-  if (is_empty) MessageWriter(channel_.output(), 'I');
+  if (is_empty) AppendEmptyMessage(channel_.output(), 'I');
 }
 
 void Session::Parse(net::WireReader& fields) {
@@ -127,7 +127,7 @@ void Session::Parse(net::WireReader& fields) {
   if (!sql.Peek().is_end())
     throw SqlError(state::kSyntaxError, "cannot insert multiple commands into a prepared statement");
   executor_.Prepare(name, Command::Parse(text), std::move(types));
-  MessageWriter(channel_.output(), '1');
+  AppendEmptyMessage(channel_.output(), '1');
 }
 
 void Session::Bind(net::WireReader& fields) {
@@ -155,7 +155,7 @@ void Session::Bind(net::WireReader& fields) {
   }
   portal.format = TakeFormatCodes(fields);
   executor_.Bind(name, std::move(portal));
-  MessageWriter(channel_.output(), '2');
+  AppendEmptyMessage(channel_.output(), '2');
 }
 
 void Session::Describe(net::WireReader& fields) {
@@ -188,7 +188,7 @@ void Session::Close(net::WireReader& fields) {
   } else {
     executor_.CloseStatement(std::string(fields.Name()));
   }
-  MessageWriter(channel_.output(), '3');
+  AppendEmptyMessage(channel_.output(), '3');
 }
 
 void Session::SayReady() {

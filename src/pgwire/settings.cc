@@ -81,7 +81,7 @@ SqlError UnknownSetting(std::string_view name) {
 
 SqlError InvalidValue(std::string_view name, std::string_view value, std::string advice) {
   return {state::kInvalidParameterValue,
-          fmt::format("invalid value for parameter \"{}\": \"{}\"", Excerpt(name), Excerpt(value)), std::move(advice)};
+          fmt::format(R"(invalid value for parameter "{}": "{}")", Excerpt(name), Excerpt(value)), std::move(advice)};
 }
 
 Millis ParseTimeout(std::string_view name, const std::string& text) {

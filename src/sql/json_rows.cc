@@ -80,12 +80,13 @@ void ContinueListing(duckdb::ClientContext&, duckdb::TableFunctionInput& input, 
 
 }  // namespace
 
-void RegisterJsonRows(duckdb::DatabaseInstance& database, const char* name, duckdb::vector<LogicalType> parameters,
-                      duckdb::child_list_t<LogicalType> columns, BindRows bind) {
+void RegisterJsonRows(duckdb::DatabaseInstance& database, const char* name,
+                      const duckdb::vector<LogicalType>& parameters, duckdb::child_list_t<LogicalType> columns,
+                      BindRows bind) {
   auto listing = duckdb::make_shared_ptr<Listing>();
   listing->bind = std::move(bind);
   listing->columns = std::move(columns);
-  duckdb::TableFunction function(name, std::move(parameters), ContinueListing, BindListing, StartListing);
+  duckdb::TableFunction function(name, parameters, ContinueListing, BindListing, StartListing);
   function.function_info = listing;
   duckdb::ExtensionLoader(database, "meltrun").RegisterFunction(function);
 }

@@ -12,7 +12,7 @@ using BindRows = std::function<std::function<Json()>(duckdb::ClientContext&, con
 
 // Registers a table function with few rows. `columns` names the members of each row's object.
 void RegisterJsonRows(duckdb::DatabaseInstance& database, const char* name,
-                      duckdb::vector<duckdb::LogicalType> parameters, duckdb::child_list_t<duckdb::LogicalType> columns,
-                      BindRows bind);
+                      const duckdb::vector<duckdb::LogicalType>& parameters,
+                      duckdb::child_list_t<duckdb::LogicalType> columns, BindRows bind);
 
 }  // namespace meltrun::sql

@@ -26,7 +26,7 @@ duckdb::virtual_column_map_t VirtualColumns(const iceberg::TableMetadata& table)
 
 // Runs `work`, and rethrows an Error as a DuckDB exception with the hint in its message. DuckDB would drop the hint.
 template <class Work>
-auto WithHints(Work work) {
+auto WithHints(const Work& work) {
   try {
     return work();
   } catch (const Error& error) {

@@ -274,7 +274,7 @@ TEST_F(CachedStoreTest, AgreesWithAModel) {
 }
 
 TEST_F(CachedStoreTest, ConcurrentReadersAreRightAndKeepTheBound) {
-  std::mt19937_64 seeds(1);
+  std::mt19937_64 seeds(test::FirstSeed());
   for (int i = 0; i < 8; ++i) bucket.files[fmt::format("s3://lake/{}", i)] = Noise(seeds, kMiB);
   const std::array stores = {Open(2 * kMiB), Open(2 * kMiB)};
   std::vector<std::jthread> readers;

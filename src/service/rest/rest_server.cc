@@ -326,7 +326,7 @@ std::vector<HttpRoute> CatalogRoutes(const table::Environment& environment, std:
                                                    writers, std::move(notify));
   std::vector<HttpRoute> routes;
   Json endpoints;
-  const auto add = [&](const char* method, const std::string& path, Access access, auto... handler) {
+  const auto add = [&](const char* method, const std::string& path, Access access, const auto&... handler) {
     routes.push_back({method, "/v1" + path, access, std::bind_front(handler...)});
     endpoints.push_back(fmt::format("{} /v1/{{prefix}}{}", method, path));
   };

@@ -38,7 +38,7 @@ std::string BodyOfCast(const WrittenType& type, bool is_parameter) {
   if (type.name == "jsonb") return "CAST($1 AS JSON)";
   if (IsTimestampType(type.name) && !type.modifiers.empty()) {
     const auto unit_us = static_cast<int>(std::pow(10, 6 - std::clamp<int64_t>(type.modifiers[0], 0, 6)));
-    const std::string exact = fmt::format("CAST($1 AS {})", type.name);
+    std::string exact = fmt::format("CAST($1 AS {})", type.name);
     if (unit_us == 1) return exact;
     return fmt::format("time_bucket(to_microseconds({}), {} + to_microseconds({}))", unit_us, exact, unit_us / 2);
   }

@@ -31,7 +31,7 @@ constexpr size_t kColumnsMax = INT16_MAX;
 
 // Runs `work`, and rethrows whatever it throws as an SqlError.
 template <class Work>
-auto WithSqlErrors(Work work) {
+auto WithSqlErrors(const Work& work) {
   try {
     return work();
   } catch (const duckdb::Exception& exception) {

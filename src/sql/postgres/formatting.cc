@@ -140,8 +140,8 @@ std::string PartAsText(const TemplatePart& part, const TimeFields& time) {
   if (pattern == "IW") return number(Date::ExtractISOWeekNumber(*time.date), 2);
   if (pattern == "IYYY") return number(Date::ExtractISOYearNumber(*time.date), 4);
   if (pattern == "TZ") return time.zone_name.empty() ? "" : word(std::string(time.zone_name), 1);
-  const std::string zone_hours = (time.zone_seconds < 0 ? "-" : "+") + number(std::abs(time.zone_seconds) / 3600, 2);
-  const std::string zone_minutes = fmt::format("{:02}", std::abs(time.zone_seconds) / 60 % 60);
+  std::string zone_hours = (time.zone_seconds < 0 ? "-" : "+") + number(std::abs(time.zone_seconds) / 3600, 2);
+  std::string zone_minutes = fmt::format("{:02}", std::abs(time.zone_seconds) / 60 % 60);
   if (pattern == "TZH" || (pattern == "OF" && zone_minutes == "00")) return zone_hours;
   if (pattern == "TZM") return zone_minutes;
   if (pattern == "OF") return zone_hours + ":" + zone_minutes;
@@ -272,7 +272,8 @@ std::string NumberToChar(std::string_view digits, std::string_view format) {
 
   // The places are filled from the right, up to the last digit or the first 0 in the template.
   std::string text;
-  for (size_t i = whole_places.size(); i-- > 0 && (!whole.empty() || i >= whole_places.find('0'));) {
+  for (size_t i = whole_places.size(); i-- > 0;) {
+    if (whole.empty() && i < whole_places.find('0')) break;
     const char digit = !fits ? '#' : whole.empty() ? '0' : whole.back();
     text.insert(0, 1, is_place(whole_places[i]) ? digit : ',');
     if (is_place(whole_places[i]) && !whole.empty()) whole.remove_suffix(1);
@@ -285,13 +286,22 @@ std::string NumberToChar(std::string_view digits, std::string_view format) {
                      scale == 0 ? "" : ".", fraction, suffix);
 }
 
+std::string QuotedIfNeeded(const std::string& name) {
+  static const RE2 kPlainName("[a-z_][a-z0-9_]*");
+  const bool is_reserved =
+      duckdb::KeywordHelper::KeywordCategoryType(name) == duckdb::KeywordCategory::KEYWORD_RESERVED;
+  return RE2::FullMatch(name, kPlainName) && !is_reserved ? name : pgwire::QuotedName(name);
+}
+
 Value FormatText(std::span<const Value> arguments) {
   if (arguments.empty() || arguments[0].IsNull()) return Value();
   const std::string format = arguments[0].ToString();
   std::string text;
   size_t next = 1;
   for (size_t i = 0; i < format.size(); ++i) {
-    if (format[i] != '%' || format[++i] == '%') {
+    const bool is_specifier = format[i] == '%';
+    if (is_specifier) ++i;
+    if (!is_specifier || format[i] == '%') {
       text += format[i];
       continue;
     }
@@ -304,11 +314,7 @@ Value FormatText(std::span<const Value> arguments) {
       text += value.IsNull() ? "NULL" : pgwire::QuotedString(value.ToString());
     } else {
       if (value.IsNull()) throw pgwire::SqlError("22004", "null values cannot be formatted as an SQL identifier");
-      const std::string name = value.ToString();
-      const bool is_reserved =
-          duckdb::KeywordHelper::KeywordCategoryType(name) == duckdb::KeywordCategory::KEYWORD_RESERVED;
-      static const RE2 kPlainName("[a-z_][a-z0-9_]*");
-      text += RE2::FullMatch(name, kPlainName) && !is_reserved ? name : pgwire::QuotedName(name);
+      text += QuotedIfNeeded(value.ToString());
     }
   }
   return text;

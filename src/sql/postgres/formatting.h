@@ -14,6 +14,8 @@ duckdb::Value TimeToChar(const duckdb::Value& time, std::string_view format, abs
 duckdb::Value TimeFromChar(std::string_view text, std::string_view format);
 // to_char() of the number that `digits` spells.
 std::string NumberToChar(std::string_view digits, std::string_view format);
+// quote_ident().
+std::string QuotedIfNeeded(const std::string& name);
 // format(). The arguments are strings or nulls, and the first is the template.
 duckdb::Value FormatText(std::span<const duckdb::Value> arguments);
 

@@ -106,19 +106,11 @@ void EncodeAsText(DataChunk& arguments, ExpressionState& state, Vector& result) 
   if (arguments.AllConstant()) result.SetVectorType(duckdb::VectorType::CONSTANT_VECTOR);
 }
 
-// Makes the body of a function that computes one row at a time. A null argument gives null.
+// For a function that needs no more of the session than its time zone.
 duckdb::scalar_function_t RowByRow(Value (*compute)(const Arguments&, absl::TimeZone)) {
-  return [compute](DataChunk& chunk, ExpressionState& state, Vector& result) {
-    const absl::TimeZone zone = SessionState::Of(state.GetContext()).zone();
-    const bool is_constant = chunk.AllConstant();
-    Arguments arguments(chunk.ColumnCount());
-    for (duckdb::idx_t row = 0; row < (is_constant ? 1 : chunk.size()); ++row) {
-      for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = chunk.data[i].GetValue(row);
-      const bool has_null = std::ranges::any_of(arguments, &Value::IsNull);
-      result.SetValue(row, has_null ? Value() : WithSqlState([&] { return compute(arguments, zone); }));
-    }
-    if (is_constant) result.SetVectorType(duckdb::VectorType::CONSTANT_VECTOR);
-  };
+  return ComputeRowByRow([compute](duckdb::ClientContext& context, const Arguments& arguments) {
+    return compute(arguments, SessionState::Of(context).zone());
+  });
 }
 
 const std::string& StringIn(const Value& value) { return duckdb::StringValue::Get(value); }
@@ -214,6 +206,19 @@ Value JsonTextContains(const Arguments& arguments, absl::TimeZone) {
 void RejectFraction(std::string_view text) {
   if (text.find_first_of(".eE") != std::string_view::npos && !text.starts_with("0x"))
     throw pgwire::SqlError("22P02", fmt::format("invalid input syntax for type integer: \"{}\"", Excerpt(text)));
+}
+
+duckdb::scalar_function_t ComputeRowByRow(RowComputation compute) {
+  return [compute = std::move(compute)](DataChunk& chunk, ExpressionState& state, Vector& result) {
+    const bool is_constant = chunk.AllConstant();
+    Arguments arguments(chunk.ColumnCount());
+    for (duckdb::idx_t row = 0; row < (is_constant ? 1 : chunk.size()); ++row) {
+      for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = chunk.data[i].GetValue(row);
+      const bool has_null = std::ranges::any_of(arguments, &Value::IsNull);
+      result.SetValue(row, has_null ? Value() : WithSqlState([&] { return compute(state.GetContext(), arguments); }));
+    }
+    if (is_constant) result.SetVectorType(duckdb::VectorType::CONSTANT_VECTOR);
+  };
 }
 
 void RegisterDialectFunctions(duckdb::DatabaseInstance& database) {

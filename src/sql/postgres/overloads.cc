@@ -11,11 +11,13 @@
 #include <duckdb/planner/expression/bound_cast_expression.hpp>
 #include <duckdb/planner/expression/bound_constant_expression.hpp>
 #include <duckdb/planner/expression/bound_function_expression.hpp>
+#include <duckdb/planner/expression/bound_parameter_expression.hpp>
 #include <duckdb/planner/expression_binder.hpp>
 #include <set>
 
 #include "sql/postgres/errors.h"
 #include "sql/postgres/functions.h"
+#include "sql/postgres/parameters.h"
 #include "sql/postgres/value_input.h"
 
 namespace meltrun::sql::postgres {
@@ -46,6 +48,8 @@ constexpr auto kOverloads = std::to_array<Overload>({
     {"/", "number number", "meltrun_divide(CAST($1 AS DOUBLE), CAST($2 AS DOUBLE))"},
     {"%", "int2|int4 int2|int4", "meltrun_remainder(CAST($1 AS INTEGER), CAST($2 AS INTEGER))"},
     {"%", "integer integer", "meltrun_remainder(CAST($1 AS BIGINT), CAST($2 AS BIGINT))"},
+    // The division is there to fail for a zero.
+    {"%", "number number", "if(meltrun_divide(CAST($1 AS DOUBLE), CAST($2 AS DOUBLE)) IS NULL, NULL, $1 % $2)"},
     {"||", "text|bytea text|bytea", nullptr},
     {"||", "array array|null", "list_concat($1, $2)"},
     {"||", "array any", "list_concat($1, [$2])"},
@@ -186,8 +190,10 @@ void InferType(duckdb::ClientContext& context, std::string_view name, BoundPtr& 
     replace(duckdb::Value::LIST(LogicalType::VARCHAR, std::move(items)));
   } else if (name == "||") {
     if (!type.IsJSONType() || !(text.starts_with('{') || text.starts_with('['))) return;
-  } else if (IsOfKind(other, "numeric") && !is_parameter) {
-    replace(ParseNumeric(text));
+  } else if (IsOfKind(other, "numeric")) {
+    if (const auto* parameter = dynamic_cast<const duckdb::BoundParameterExpression*>(operand.get()))
+      ParameterInference::NoteIn(context, std::stoul(parameter->identifier) - 1, other.return_type);
+    replace(ParseNumeric(is_parameter ? "0" : text));
     return;
   } else if (IsOfKind(other, "integer")) {
     RejectFraction(text);

@@ -58,8 +58,7 @@ class SiblingMarker final : public QueryWalker {
 duckdb::unique_ptr<duckdb::Expression> BindTypeAs(duckdb::FunctionBindExpressionInput& call) {
   const duckdb::Value number = duckdb::ExpressionExecutor::EvaluateScalar(call.context, *call.children[0]);
   const duckdb::LogicalType& type = call.children[1]->return_type;
-  if (const auto state = call.context.registered_state->Get<InferenceState>(kInferenceKey))
-    state->inference->Note(number.GetValue<uint64_t>() - 1, type);
+  ParameterInference::NoteIn(call.context, number.GetValue<uint64_t>() - 1, type);
   return duckdb::make_uniq<duckdb::BoundConstantExpression>(duckdb::Value(type));
 }
 
@@ -85,19 +84,19 @@ ExpressionPtr PlaceholderFor(size_t index, Oid type, const duckdb::Value& text) 
 
 void ParameterInference::RegisterFunction(duckdb::DatabaseInstance& database) {
   using duckdb::LogicalType;
-  duckdb::ScalarFunction function("meltrun_type_as", {LogicalType::BIGINT, LogicalType::ANY},
-                                  LogicalType::ANY, nullptr);
+  duckdb::ScalarFunction function("meltrun_type_as", {LogicalType::BIGINT, LogicalType::ANY}, LogicalType::ANY,
+                                  nullptr);
   function.SetNullHandling(duckdb::FunctionNullHandling::SPECIAL_HANDLING);
   function.SetBindExpressionCallback(BindTypeAs);
   duckdb::ExtensionLoader(database, "meltrun").RegisterFunction(function);
 }
 
 ParameterInference::ParameterInference(duckdb::ClientContext& context, std::vector<Oid>& types)
-    : context_(context), types_(types) {
-  context.registered_state->GetOrCreate<InferenceState>(kInferenceKey)->inference = this;
+    : states_(*context.registered_state), types_(types) {
+  states_.GetOrCreate<InferenceState>(kInferenceKey)->inference = this;
 }
 
-ParameterInference::~ParameterInference() { context_.registered_state->Remove(kInferenceKey); }
+ParameterInference::~ParameterInference() { states_.Remove(kInferenceKey); }
 
 // `x = ANY($1)` becomes `x = ($1)`, and the parameter an array of what is inferred for that.
 std::string ParameterInference::PrepareText(std::string_view sql) {
@@ -116,6 +115,11 @@ std::string ParameterInference::PrepareText(std::string_view sql) {
 }
 
 void ParameterInference::PrepareQuery(duckdb::QueryNode& query) { SiblingMarker().WalkQuery(query); }
+
+void ParameterInference::NoteIn(duckdb::ClientContext& context, size_t index, const duckdb::LogicalType& type) {
+  if (const auto state = context.registered_state->Get<InferenceState>(kInferenceKey))
+    state->inference->Note(index, type);
+}
 
 void ParameterInference::Note(size_t index, const duckdb::LogicalType& type) {
   if (types_.at(index) == 0)

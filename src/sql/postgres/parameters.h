@@ -32,9 +32,11 @@ class ParameterInference {
 
   // Gives a parameter the type that has been inferred for its place.
   void Note(size_t index, const duckdb::LogicalType& type);
+  // The same for the inference that `context` is making, if any.
+  static void NoteIn(duckdb::ClientContext& context, size_t index, const duckdb::LogicalType& type);
 
  private:
-  duckdb::ClientContext& context_;
+  duckdb::RegisteredStateManager& states_;
   std::vector<Oid>& types_;
   std::set<size_t> arrays_;  // The parameters that are in ANY or ALL.
 };

@@ -42,7 +42,7 @@ void SessionState::Start(duckdb::Connection& connection, const pgwire::Query& qu
                                   : zone;
   if (connection.Query("SET SESSION TimeZone = " + pgwire::QuotedString(name))->HasError())
     throw pgwire::SqlError(pgwire::state::kInvalidParameterValue,
-                           fmt::format("invalid value for parameter \"TimeZone\": \"{}\"", Excerpt(zone)),
+                           fmt::format(R"(invalid value for parameter "TimeZone": "{}")", Excerpt(zone)),
                            "Write it like Europe/Paris or UTC.");
   duckdb::Value known_name;
   connection.context->TryGetCurrentSetting(pgwire::kTimeZone, known_name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -9,8 +10,14 @@ namespace meltrun::sql::postgres {
 // The name that one of PostgreSQL's operators has in the text that DuckDB parses. DuckDB would reject some, take ~ for
 // SIMILAR TO, and give -> and ->> a lower precedence than AND.
 constexpr std::string_view RespelledOperator(std::string_view sign) {
-  constexpr std::pair<std::string_view, std::string_view> kSpellings[] = {
-      {"~", "~@"}, {"!~", "!~@"}, {"->", "~>"}, {"->>", "~>>"}, {"#>", "&>"}, {"#>>", "&>>"}, {"?", "&@"}, {"#", "&|"}};
+  constexpr auto kSpellings = std::to_array<std::pair<std::string_view, std::string_view>>({{"~", "~@"},
+                                                                                            {"!~", "!~@"},
+                                                                                            {"->", "~>"},
+                                                                                            {"->>", "~>>"},
+                                                                                            {"#>", "&>"},
+                                                                                            {"#>>", "&>>"},
+                                                                                            {"?", "&@"},
+                                                                                            {"#", "&|"}});
   for (const auto& [written, respelled] : kSpellings) {
     if (sign == written) return respelled;
   }

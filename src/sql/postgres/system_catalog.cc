@@ -8,8 +8,13 @@
 namespace meltrun::sql::postgres {
 namespace {
 
+struct SystemTable {
+  std::string_view name;
+  const char* definition;
+};
+
 // The session's user owns everything, and has the OID 10. The one database has the OID 5. pg_catalog is namespace 11.
-const std::map<std::string, const char*> kSystemTables = {
+constexpr auto kSystemTables = std::to_array<SystemTable>({
     {"pg_namespace",
      "SELECT oid, name AS nspname, 10::oid AS nspowner, NULL::text[] AS nspacl FROM meltrun_namespaces()"},
     {"pg_class", R"(
@@ -175,10 +180,10 @@ const std::map<std::string, const char*> kSystemTables = {
       SELECT table_catalog, table_schema, table_name, column_name, constraint_catalog, constraint_schema, constraint_name
       FROM information_schema.key_column_usage)"},
     {"information_schema.character_sets", "SELECT 'UTF8' AS character_set_name"},
-};
+});
 
 // The tables of things that do not exist here. A column is text unless a type follows its name.
-const std::map<std::string, const char*> kEmptySystemTables = {
+constexpr auto kEmptySystemTables = std::to_array<SystemTable>({
     {"pg_attrdef", "oid:oid adrelid:oid adnum:int2 adbin"},
     {"pg_auth_members",
      "oid:oid roleid:oid member:oid grantor:oid admin_option:bool inherit_option:bool set_option:bool"},
@@ -224,7 +229,7 @@ const std::map<std::string, const char*> kEmptySystemTables = {
     {"information_schema.sequences", "sequence_catalog sequence_schema sequence_name data_type"},
     {"information_schema.triggers",
      "trigger_catalog trigger_schema trigger_name event_manipulation event_object_schema event_object_table"},
-};
+});
 
 constexpr int kAny = Macro::kAny;
 constexpr const char* kNoText = "CAST(NULL AS VARCHAR)";
@@ -316,9 +321,10 @@ std::string EmptyTable(std::string_view columns) {
 
 std::optional<std::string> SystemRelation(const std::string& space, const std::string& name) {
   const std::string key = space.empty() ? name : space + "." + name;
-  if (kSystemTables.contains(key)) return kSystemTables.at(key);
-  if (kEmptySystemTables.contains(key)) return EmptyTable(kEmptySystemTables.at(key));
-  return std::nullopt;
+  const auto* table = std::ranges::find(kSystemTables, key, &SystemTable::name);
+  if (table != kSystemTables.end()) return table->definition;
+  const auto* empty = std::ranges::find(kEmptySystemTables, key, &SystemTable::name);
+  return empty != kEmptySystemTables.end() ? std::optional(EmptyTable(empty->definition)) : std::nullopt;
 }
 
 std::span<const Macro> SystemMacros() { return kSystemMacros; }

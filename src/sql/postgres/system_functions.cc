@@ -3,13 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <duckdb/main/extension/extension_loader.hpp>
-#include <duckdb/parser/keyword_helper.hpp>
 #include <duckdb/planner/expression/bound_constant_expression.hpp>
 
 #include "base/text.h"
 #include "pgwire/lexer.h"
 #include "sql/json_rows.h"
-#include "sql/postgres/errors.h"
+#include "sql/postgres/formatting.h"
+#include "sql/postgres/functions.h"
 #include "sql/postgres/parameters.h"
 #include "sql/postgres/session_state.h"
 #include "sql/postgres/system_catalog.h"
@@ -105,15 +105,6 @@ Json SettingRows(ClientContext& context) {
   for (const auto& one : pgwire::Settings::Definitions())
     rows.push_back({{"name", one.name}, {"setting", settings.Get(one.name)}});
   return rows;
-}
-
-std::string QuotedIfNeeded(const std::string& name) {
-  const bool is_plain = !name.empty() && !absl::ascii_isdigit(name[0]) && std::ranges::all_of(name, [](char c) {
-    return absl::ascii_islower(c) || absl::ascii_isdigit(c) || c == '_';
-  });
-  const bool is_reserved =
-      duckdb::KeywordHelper::KeywordCategoryType(name) == duckdb::KeywordCategory::KEYWORD_RESERVED;
-  return is_plain && !is_reserved ? name : pgwire::QuotedName(name);
 }
 
 std::string FullNameOf(const Relation& relation) {
@@ -218,19 +209,9 @@ Value SearchPath(ClientContext& context, const Values&) {
   return Value::LIST(LogicalType::VARCHAR, Values(path.begin(), path.end()));
 }
 
-// A function that computes one row at a time, which is fast enough for a catalog. A null argument gives null.
 duckdb::ScalarFunction RowFunction(const char* name, duckdb::vector<LogicalType> parameters, const LogicalType& type,
-                                   Value (*compute)(ClientContext&, const Values&)) {
-  const auto execute = [compute](duckdb::DataChunk& chunk, duckdb::ExpressionState& state, duckdb::Vector& result) {
-    for (duckdb::idx_t row = 0; row < chunk.size(); ++row) {
-      Values arguments;
-      for (const duckdb::Vector& column : chunk.data) arguments.push_back(column.GetValue(row));
-      const bool has_null = std::ranges::any_of(arguments, &Value::IsNull);
-      result.SetValue(row, has_null ? Value() : WithSqlState([&] { return compute(state.GetContext(), arguments); }));
-    }
-    if (chunk.size() == 1) result.SetVectorType(duckdb::VectorType::CONSTANT_VECTOR);
-  };
-  duckdb::ScalarFunction function(name, std::move(parameters), type, execute);
+                                   RowComputation compute) {
+  duckdb::ScalarFunction function(name, std::move(parameters), type, ComputeRowByRow(std::move(compute)));
   function.SetFallible();
   return function;
 }

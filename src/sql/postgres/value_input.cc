@@ -40,7 +40,7 @@ Value TakeBinaryNumeric(net::WireReader& bytes) {
   if (sign > 0x4000) return ParseNumeric(sign == 0xc000 ? "NaN" : sign == 0xd000 ? "Infinity" : "-Infinity");
   std::vector<uint16_t> digits(count);
   for (uint16_t& digit : digits) digit = bytes.Take<uint16_t>();
-  const auto digit_at = [&](int place) { return place >= 0 && place < count ? digits[place] : 0; };
+  const auto digit_at = [&](int place) { return place >= 0 && place < std::ssize(digits) ? digits[place] : 0; };
   std::string text = sign == 0 ? "0" : "-0";
   for (int place = 0; place <= weight; ++place) text += fmt::format("{:04}", digit_at(place));
   std::string fraction;

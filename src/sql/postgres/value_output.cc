@@ -78,8 +78,8 @@ T SinceMillennium(T value, T epoch) {
 // `zone` is null for a timestamp without one.
 void AppendTimestamp(std::string& out, int64_t micros, const absl::TimeZone* zone) {
   const int offset = zone != nullptr ? zone->At(absl::FromUnixMicros(micros)).offset : 0;
-  const Int128 local = Int128{micros} + offset * Interval::MICROS_PER_SEC;
-  const Int128 days = FloorDivide<Int128>(local, Interval::MICROS_PER_DAY);
+  const Int128 local = Int128{micros} + Int128{offset} * Interval::MICROS_PER_SEC;
+  const auto days = FloorDivide<Int128>(local, Interval::MICROS_PER_DAY);
   AppendDay(out, static_cast<int64_t>(days), [&] {
     AppendClock(out += ' ', static_cast<uint64_t>(local - days * Interval::MICROS_PER_DAY));
     if (zone != nullptr) AppendOffset(out, offset);
@@ -159,7 +159,8 @@ ColumnEncoder::ColumnEncoder(duckdb::ClientContext& context, const LogicalType& 
     held_type_ = FindType(oid_)->held_as;
   }
   if (oid_ == kJsonOid && type.IsNested())
-    nested_ = std::make_unique<ChunkExporter>(context, duckdb::vector{type}, duckdb::vector<std::string>{"value"});
+    nested_ = std::make_unique<ChunkExporter>(context, duckdb::vector<LogicalType>{type},
+                                              duckdb::vector<std::string>{"value"});
 }
 
 void ColumnEncoder::Load(duckdb::Vector& values, idx_t count) {
@@ -284,12 +285,12 @@ void ColumnEncoder::AppendTextArray(duckdb::list_entry_t items, std::string& out
 void ColumnEncoder::AppendBinaryArray(duckdb::list_entry_t items, std::string& out) const {
   const auto rows = std::views::iota(items.offset, items.offset + items.length);
   const auto is_null = [&](idx_t row) { return duckdb::FlatVector::IsNull(*elements_->values_, row); };
-  AppendBig<int32_t>(out, /*dimensions=*/items.length == 0 ? 0 : 1);
+  AppendBig<int32_t>(out, items.length == 0 ? 0 : 1);  // The number of dimensions.
   AppendBig<int32_t>(out, std::ranges::any_of(rows, is_null) ? 1 : 0);
   AppendBig(out, elements_->oid_);
   if (items.length == 0) return;
   AppendBig(out, static_cast<int32_t>(items.length));
-  AppendBig<int32_t>(out, /*first index=*/1);
+  AppendBig<int32_t>(out, 1);  // The first index.
   for (const idx_t row : rows) {
     AppendBig<int32_t>(out, -1);
     const size_t start = out.size();
