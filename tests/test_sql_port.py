@@ -1,5 +1,6 @@
 """The SQL port: PostgreSQL's protocol, who may use it, its limits and its workers."""
 
+import asyncio
 import os
 import signal
 import struct
@@ -7,6 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import asyncpg
 import psycopg
 import pytest
 from psycopg import errors, pq
@@ -73,6 +75,7 @@ def test_parameters_are_values(client, prepare):
     assert rows("status = %s", "new' or 'a' = 'a") == []
     assert rows("n = any(%s) and status like %s", [1, 2, 3], "p%") == [(1,), (3,)]
     assert rows("n = any(%b)", []) == []
+    assert rows("n = any(%s)", list(range(9, 50_000))) == [(9,)]
     assert outcome(client, f"select n from {TABLE} order by n limit %s offset %s", 1, 2, prepare=prepare) == [(2,)]
 
 
@@ -175,6 +178,7 @@ def test_prepare_and_execute_in_sql(site):
         ("set enable_external_access = true; select * from read_text('log')", "42501"),
         (f"select * from '{TABLE}.jsonl'", "42501"),
         ("select * from glob('*')", "42501"),
+        ("select * from query('select 1')", "42501"),
         ("select * from enable_profiling(save_location = 'written.txt')", "42501"),
         ("copy (select 1) to 'written.csv'", "42501"),
         ("copy (copy (select 1) to 'written.csv') to stdout", "25006"),
@@ -258,6 +262,25 @@ def test_a_prepared_statement_does_not_change_its_columns_unsaid(meltrun):
         assert b"C0A000\0Mcached plan must not change result type" in raw.until_ready()[-1][1]
 
 
+def test_a_driver_prepares_again_when_columns_are_added_or_swapped(meltrun):
+    async def ask(site):
+        connection = await asyncpg.connect(url_of(site), timeout=TIMEOUT_S)
+        for columns in ("100 as price, 2 as qty", "2 as qty, 100 as price", "0 as more, 2 as qty, 100 as price"):
+            await connection.execute(f"create or replace view shop.v as select {columns}")
+            assert (await connection.fetchrow("select * from shop.v"))["price"] == 100
+        await connection.close()
+
+    with meltrun.serving() as site:
+        asyncio.run(ask(site))
+
+
+def test_a_new_view_finds_the_tables_that_a_query_would(site, client):
+    client.execute("create view reports.total as select sum(n) from orders")
+    assert outcome(client, "select * from reports.total") == [(45,)]
+    assert outcome(client, "create view reports.both as select * from orders, total") == "0A000"
+    client.execute("drop view reports.total")
+
+
 def test_a_view_made_here_has_the_same_rows_everywhere(site, client):
     client.execute(f"create view shop.halves as select n / 2 as Half from {TABLE} where status ~ 'ai' and n < 4")
     assert outcome(client, "select * from halves order by 1") == [(0,), (1,)]
@@ -284,6 +307,42 @@ def test_a_query_can_be_canceled_or_time_out(site, client):
     client.execute("set statement_timeout = '100ms'")
     with pytest.raises(errors.QueryCanceled, match="statement timeout"):
         client.execute(ENDLESS)
+
+
+def test_a_canceled_sleep_leaves_other_transactions_alone(site, client):
+    with connect(site, autocommit=False) as holder:
+        assert outcome(holder, COUNT) == [(10,)]
+        client.execute("set statement_timeout = '100ms'")
+        assert outcome(client, "select pg_sleep(100)") == "57014"
+        assert outcome(holder, COUNT) == [(10,)]
+
+
+def test_a_long_query_keeps_out_of_a_transactions_worker(meltrun):
+    with fill(meltrun).serving() as site, connect(site, autocommit=False) as holder, closing(RawClient(site)) as other:
+        assert outcome(holder, COUNT) == [(10,)]
+        other.send(b"Q", ENDLESS)
+        eventually(lambda: len(workers_of(site)) == 2)
+        assert outcome(holder, COUNT) == [(10,)]
+
+
+def test_an_endless_result_takes_turns_with_other_queries(raw, client):
+    raw.send(b"Q", "select * from range(1000000000000)")
+    assert raw.receive()[0] == "T"
+    client.execute("set statement_timeout = '60s'")
+    with ThreadPoolExecutor() as threads:
+        other = threads.submit(outcome, client, COUNT)
+        while not other.done():
+            raw.stream.read(1 << 20)
+    assert other.result() == [(10,)]
+
+
+def test_sessions_that_hold_much_leave_room_for_others(site, client):
+    large = b"select 1 -- " + b"x" * 7_000_000 + b"\n, 2"
+    with ExitStack() as stack:
+        hoarders = [stack.enter_context(closing(connect(site))).pgconn for _ in range(4)]
+        results = [one.prepare(b"%d" % n, large) for one in hoarders for n in range(10) if one.status == 0]
+        assert b"all sessions may hold" in b"".join(result.error_message for result in results)
+        assert outcome(client, COUNT) == [(10,)]
 
 
 def test_a_client_that_vanishes_frees_its_worker(site, client):

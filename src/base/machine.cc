@@ -68,15 +68,24 @@ std::filesystem::path UserFolder(const char* variable, const char* fallback) {
   return (given.empty() ? std::filesystem::path(FirstVariable({"HOME"})) / fallback : given) / "meltrun";
 }
 
+constexpr int kTrimThresholdBytes = 32 * kMiB;
+
 void TuneAllocator() {
   setenv("ARROW_DEFAULT_MEMORY_POOL", "system", /*overwrite=*/0);
   mallopt(M_MMAP_THRESHOLD, 16 * kMiB);
-  mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, kTrimThresholdBytes);
 }
 
 void UseOneHeap() { mallopt(M_ARENA_MAX, 1); }
 
-void ReturnFreedMemory() { malloc_trim(0); }
+void ReturnFreedMemory() {
+  malloc_trim(0);
+  // That leaves the free end of each thread's own arena, which goes only when a large block is freed there.
+  mallopt(M_TRIM_THRESHOLD, 0);
+  void* volatile block = std::malloc(128 * kKiB);  // NOLINT(cppcoreguidelines-no-malloc)
+  std::free(block);                                // NOLINT(cppcoreguidelines-no-malloc)
+  mallopt(M_TRIM_THRESHOLD, kTrimThresholdBytes);
+}
 
 void AllowManyOpenFiles() {
   rlimit limit{};

@@ -200,6 +200,9 @@ LiveReader::TablePtr LiveReader::Committed(const catalog::TableName& name) {
   if (table) return table;
   std::optional<catalog::TableVersion>& version = Keep(name).version;
   version = moment_.load(name, version);
+  if (!version && moment_.is_final && environment_.catalog.Load(name, std::nullopt))
+    throw Error(fmt::format("table {} has been created since the transaction began", name.ToString()),
+                "Begin the transaction again.");
   if (!version) throw table::NoSuchTable(environment_.catalog, name);
   return table = std::make_shared<const table::Table>(environment_, name, version);
 }

@@ -59,7 +59,7 @@ struct Query {
   std::vector<Parameter> parameters;
   Properties settings;  // Those that differ from their defaults. See Settings.
   RowFormat format;
-  std::vector<Oid> promised_types;  // If not empty, the columns' types as the client has been told them.
+  std::vector<Column> promised_columns;  // If not empty, the columns as the client has been told them.
   bool may_change_views = false;
   // If not 0, the statement sees the tables at the same moment as the others with this number.
   int64_t transaction = 0;

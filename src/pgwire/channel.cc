@@ -48,6 +48,7 @@ std::optional<Message> Channel::ReadBody(char type, Allowance& allowance, int64_
 
 std::optional<std::string> Channel::ReadBytes(size_t count, Deadline deadline) {
   std::string bytes;
+  bytes.reserve(count);
   for (;;) {
     const size_t usable = std::min(count - bytes.size(), input_.size() - taken_);
     bytes.append(input_, std::exchange(taken_, taken_ + usable), usable);
@@ -60,18 +61,19 @@ std::optional<std::string> Channel::ReadBytes(size_t count, Deadline deadline) {
   }
 }
 
-void Channel::Flush(const std::function<void()>& on_stall) {
-  constexpr Millis kStep(100);
+void Channel::Flush(const std::function<void()>& on_slow) {
+  constexpr Millis kStep(50);
   constexpr Millis kPatience = std::chrono::seconds(30);
   // Whatever ends this call, no part of the output may be sent twice.
   const std::string output = std::exchange(output_, {});
+  const auto start = std::chrono::steady_clock::now();
   Millis stalled{};
   for (std::string_view rest = output; !rest.empty();) {
     const size_t sent = stream_.Write(rest, kStep);
     rest.remove_prefix(sent);
     stalled = sent == 0 ? stalled + kStep : Millis(0);
     if (stalled >= kPatience) throw net::Disconnected();
-    if (sent == 0) on_stall();
+    if (!rest.empty() && std::chrono::steady_clock::now() - start >= kStep) on_slow();
   }
 }
 

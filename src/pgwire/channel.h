@@ -34,9 +34,9 @@ class Channel {
 
   // What is appended to this is sent by the next Flush.
   std::string& output() { return output_; }
-  // Sends the output. While the client does not take it, `on_stall` is called a few times a second. Throws
+  // Sends the output. If the client is slow to take it, `on_slow` is called, perhaps several times. Throws
   // net::Disconnected if the client takes nothing for half a minute.
-  void Flush(const std::function<void()>& on_stall = [] {});
+  void Flush(const std::function<void()>& on_slow = [] {});
 
   bool IsClosed() { return stream_.IsClosed(); }
 

@@ -111,7 +111,7 @@ Query Executor::QueryOf(const Statement& statement, std::vector<Parameter> param
               .settings = transaction_.settings().changed(),
               .transaction = transaction_.number(),
               .transaction_start_us = transaction_.is_open() ? transaction_.start_us() : 0};
-  if (statement.columns) query.promised_types.assign_range(*statement.columns | std::views::transform(&Column::type));
+  if (statement.columns) query.promised_columns = *statement.columns;
   return query;
 }
 
@@ -336,8 +336,8 @@ void Executor::Declare(const Portal& portal) {
   Describe(*statement);
   const std::shared_ptr<Portal> cursor =
       Bind(command.name, {statement, portal.parameters, command.format, command.continues, /*is_declared=*/true});
-  // It has to start while the transaction's moment is there.
-  if (command.continues && transaction_.is_open()) Start(*cursor);
+  // Its first FETCH may come when this moment is gone.
+  if (command.continues) Start(*cursor);
 }
 
 int64_t Executor::FetchFromCursor(const Portal& fetch) {

@@ -15,6 +15,8 @@ void AppendReport(std::string& out, std::string_view severity, const SqlError& e
   message.Bytes("S").String(severity).Bytes("V").String(severity).Bytes("C").String(error.code());
   message.Bytes("M").String(AsUtf8(error.what()));
   if (const std::string hint = error.hint(); !hint.empty()) message.Bytes("H").String(AsUtf8(hint));
+  // Drivers also look at the name of the routine that reports it.
+  if (error.what() == std::string_view(kColumnsChanged)) message.Bytes("R").String("RevalidateCachedQuery");
   message.String("");
 }
 

@@ -2,6 +2,7 @@
 
 #include <simdjson.h>
 
+#include "base/machine.h"
 #include "pgwire/lexer.h"
 #include "pgwire/messages.h"
 
@@ -43,7 +44,10 @@ Session::Session(Channel& channel, Backend& backend, Allowance& server_allowance
 void Session::Run() {
   constexpr std::string_view kTypes = "QPBDECSHFdcf";
   SayReady();
-  for (Message message; (message = NextMessage()).type != 'X';) {
+  for (;;) {
+    if (!channel_.has_unread_bytes() && allowance_.TakeHadLargeReservation()) ReturnFreedMemory();
+    const Message message = NextMessage();
+    if (message.type == 'X') return;
     if (!kTypes.contains(message.type))
       throw SqlError(state::kProtocolViolation, fmt::format("invalid frontend message type {}", int{message.type}));
     if (awaits_sync_ && message.type != 'S') continue;

@@ -41,6 +41,9 @@ inline constexpr const char* kQueryCanceled = "57014";
 inline constexpr const char* kSystemError = "58000";
 }  // namespace state
 
+// The message by which drivers know that a statement has other columns now, and prepare it again.
+inline constexpr const char* kColumnsChanged = "cached plan must not change result type";
+
 // An Error with the SQLSTATE code by which a client's program tells what has happened.
 class SqlError : public Error {
  public:

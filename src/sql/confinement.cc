@@ -5,16 +5,19 @@
 
 #include <array>
 #include <duckdb/optimizer/optimizer_extension.hpp>
+#include <duckdb/parser/expression/function_expression.hpp>
 #include <duckdb/parser/statement/explain_statement.hpp>
 #include <duckdb/parser/statement/set_statement.hpp>
+#include <duckdb/parser/tableref/table_function_ref.hpp>
 #include <duckdb/planner/operator/logical_get.hpp>
 
 #include "base/error.h"
+#include "sql/query_walker.h"
 
 namespace meltrun::sql {
 namespace {
 
-void RequireHarmlessFunctions(const duckdb::LogicalOperator& plan) {
+void RequireHarmless(const std::string& function) {
   constexpr auto kHarmless = std::to_array<std::string_view>({"range",
                                                               "generate_series",
                                                               "unnest",
@@ -22,6 +25,8 @@ void RequireHarmlessFunctions(const duckdb::LogicalOperator& plan) {
                                                               "repeat_row",
                                                               "json_each",
                                                               "json_tree",
+                                                              "histogram",
+                                                              "histogram_values",
                                                               "pragma_show",
                                                               "pragma_table_info",
                                                               "duckdb_columns",
@@ -36,13 +41,24 @@ void RequireHarmlessFunctions(const duckdb::LogicalOperator& plan) {
                                                               "changes",
                                                               "files",
                                                               "snapshots"});
-  if (plan.type == duckdb::LogicalOperatorType::LOGICAL_GET) {
-    const std::string& name = plan.Cast<duckdb::LogicalGet>().function.name;
-    if (!name.starts_with("meltrun_") && !std::ranges::contains(kHarmless, name))
-      throw duckdb::PermissionException("this server does not run %s()", name);
-  }
+  if (!function.starts_with("meltrun_") && !std::ranges::contains(kHarmless, function))
+    throw duckdb::PermissionException("this server does not run %s()", function);
+}
+
+// The plan also has the functions that views call.
+void RequireHarmlessFunctions(const duckdb::LogicalOperator& plan) {
+  if (plan.type == duckdb::LogicalOperatorType::LOGICAL_GET)
+    RequireHarmless(plan.Cast<duckdb::LogicalGet>().function.name);
   for (const auto& child : plan.children) RequireHarmlessFunctions(*child);
 }
+
+// Some functions read files while they are bound, and DuckDB lets them read those that queries have spilled.
+class FunctionChecker final : public QueryWalker {
+  void LeaveTable(TablePtr& table) override {
+    const auto* call = dynamic_cast<const duckdb::TableFunctionRef*>(table.get());
+    if (call != nullptr) RequireHarmless(call->function->Cast<duckdb::FunctionExpression>().function_name);
+  }
+};
 
 }  // namespace
 
@@ -62,7 +78,7 @@ void Confine(duckdb::DBConfig& config, const table::Environment& environment) {
   duckdb::OptimizerExtension::Register(config, extension);
 }
 
-void RequireQuery(const duckdb::SQLStatement& statement) {
+void RequireQuery(duckdb::SQLStatement& statement) {
   if (statement.type == duckdb::StatementType::EXPLAIN_STATEMENT)
     return RequireQuery(*statement.Cast<duckdb::ExplainStatement>().stmt);
   if (statement.type == duckdb::StatementType::SET_STATEMENT) {
@@ -73,6 +89,7 @@ void RequireQuery(const duckdb::SQLStatement& statement) {
   if (statement.type != duckdb::StatementType::SELECT_STATEMENT)
     throw Error("the console only runs queries",
                 "It takes SELECT, FROM, DESCRIBE, SUMMARIZE, SHOW, EXPLAIN, SET live and SET sync.");
+  FunctionChecker().WalkQuery(*statement.Cast<duckdb::SelectStatement>().node);
 }
 
 }  // namespace meltrun::sql

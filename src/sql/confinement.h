@@ -10,7 +10,7 @@ namespace meltrun::sql {
 // that are known to be harmless. Turning off external access is not enough, as some functions and settings write files
 // anyway.
 void Confine(duckdb::DBConfig& config, const table::Environment& environment);
-// Throws unless `statement` is a query, or the EXPLAIN of one.
-void RequireQuery(const duckdb::SQLStatement& statement);
+// Throws unless `statement` is a query, or the EXPLAIN of one, and calls only harmless table functions.
+void RequireQuery(duckdb::SQLStatement& statement);
 
 }  // namespace meltrun::sql

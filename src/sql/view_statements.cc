@@ -65,8 +65,12 @@ struct ViewDefinition {
 
 class ViewStatements {
  public:
-  ViewStatements(duckdb::ClientContext& context, const table::Environment& environment)
-      : context_(context), catalog_(environment.catalog), clock_(environment.clock) {}
+  ViewStatements(duckdb::ClientContext& context, const table::Environment& environment,
+                 std::optional<std::string> default_space)
+      : default_space_(std::move(default_space)),
+        context_(context),
+        catalog_(environment.catalog),
+        clock_(environment.clock) {}
 
   void Create(const duckdb::CreateViewInfo& info, const std::string& sql, std::string_view dialect) {
     constexpr int kAttemptsMax = 10;
@@ -150,7 +154,7 @@ class ViewStatements {
   // Binds the query as a reader of the view will, which validates it and gives its columns.
   ViewDefinition Define(const TableName& name, const duckdb::vector<std::string>& aliases, const std::string& sql,
                         std::string_view dialect) {
-    const std::string default_space = CurrentSpace().value_or(name.space);
+    const std::string default_space = default_space_.value_or(CurrentSpace().value_or(name.space));
     const QueryPtr query = ParseViewQuery(sql, dialect, default_space);
     duckdb::LogicalDependencyList read;
     duckdb::vector<duckdb::LogicalType> types;
@@ -205,6 +209,7 @@ class ViewStatements {
     return next;
   }
 
+  const std::optional<std::string> default_space_;
   duckdb::ClientContext& context_;
   catalog::Catalog& catalog_;
   Clock& clock_;
@@ -213,8 +218,9 @@ class ViewStatements {
 }  // namespace
 
 bool RunViewStatement(duckdb::ClientContext& context, const duckdb::SQLStatement& statement,
-                      const table::Environment& environment, std::string_view dialect) {
-  ViewStatements views(context, environment);
+                      const table::Environment& environment, std::string_view dialect,
+                      const std::optional<std::string>& default_space) {
+  ViewStatements views(context, environment, default_space);
   bool has_run = false;
   if (const auto* create = dynamic_cast<const duckdb::CreateStatement*>(&statement)) {
     const auto* info = dynamic_cast<const duckdb::CreateViewInfo*>(create->info.get());

@@ -8,7 +8,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Column, name, type, length, modifier)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, type, is_binary, is_null, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowFormat, kind, codes, has_header, delimiter, quote, escape, null_text,
                                    quoted_columns)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Query, text, parameters, settings, format, promised_types, may_change_views,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Query, text, parameters, settings, format, promised_columns, may_change_views,
                                    transaction, transaction_start_us)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, columns, parameter_types, cursor, notices, changed_settings)
 }  // namespace meltrun::pgwire

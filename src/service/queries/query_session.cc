@@ -12,6 +12,8 @@ using pgwire::SqlError;
 
 // Each takes memory in its worker.
 constexpr size_t kCursorsMax = 32;
+// How long a session may fetch rows before it lets others have the worker.
+constexpr Millis kTurn(250);
 
 // Like "superset/ann".
 std::string ClientOf(const pgwire::Query& query) {
@@ -65,8 +67,11 @@ QuerySession::Table QuerySession::Tabulate(const std::string& text, int64_t rows
 JobResult QuerySession::Run(Job job, const WorkerPtr& wanted, const Payer& payer, const Check& check) {
   absl::Cleanup yield = [&] { Yield(); };
   check();
-  if (wanted && wanted != lent_) Yield();
-  if (!lent_) lent_ = pool_.Acquire(payer.client, wanted, check);
+  if ((wanted && wanted != lent_) || std::chrono::steady_clock::now() > turn_end_) Yield();
+  if (!lent_) {
+    lent_ = pool_.Acquire(payer.client, wanted, check);
+    turn_end_ = std::chrono::steady_clock::now() + kTurn;
+  }
   if (!lent_)
     throw SqlError(pgwire::state::kSerializationFailure,
                    "the worker that had this transaction or result was ended for another query", "Run it again.");

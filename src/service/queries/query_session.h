@@ -56,6 +56,7 @@ class QuerySession final : public pgwire::Backend {
   Bookkeeper& bookkeeper_;
   const QueryMemory memory_;
   WorkerPtr lent_;  // The worker that this session has to itself for now, if any.
+  std::chrono::steady_clock::time_point turn_end_;
   std::map<int64_t, Cursor> cursors_;
   int64_t transaction_id_ = 0;    // The open transaction's number among those of all sessions.
   WorkerPtr transaction_worker_;  // Null until the transaction has read a table.

@@ -97,14 +97,20 @@ void WorkerPool::WakeNextWaiter() {
   if (Waiter* next = NextWaiter()) next->may_be_next.notify_one();
 }
 
+// An open transaction or result can only go on in its own worker, so other queries keep out of its way if they can.
+std::list<WorkerPool::Slot>::iterator WorkerPool::LeastHeldFreeSlot() {
+  const auto slot = std::ranges::min_element(
+      slots_, {}, [](const Slot& one) { return std::pair(one.is_lent, one.worker.use_count()); });
+  const bool is_unheld = slot != slots_.end() && !slot->is_lent && slot->worker.use_count() == 1;
+  if (is_unheld || slots_.size() >= options_.size) return slot;
+  return slots_.insert(slots_.end(),
+                       {std::make_shared<WorkerProcess>(options_.command, options_.settings, options_.spill_folder)});
+}
+
 WorkerPtr WorkerPool::Lend(const WorkerPtr& wanted) {
   slots_.remove_if([](const Slot& one) { return !one.is_lent && one.worker->HasEnded(); });
-  auto slot =
-      wanted ? std::ranges::find(slots_, wanted, &Slot::worker) : std::ranges::find(slots_, false, &Slot::is_lent);
-  if (slot == slots_.end() && wanted) return nullptr;
-  if (slot == slots_.end())
-    slot = slots_.insert(slot,
-                         {std::make_shared<WorkerProcess>(options_.command, options_.settings, options_.spill_folder)});
+  auto slot = wanted ? std::ranges::find(slots_, wanted, &Slot::worker) : LeastHeldFreeSlot();
+  if (slot == slots_.end()) return nullptr;
   slot->is_lent = true;
   return slot->worker;
 }

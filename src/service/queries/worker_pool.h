@@ -78,6 +78,7 @@ class WorkerPool {
 
   bool CanServe(const Waiter& waiter) const;
   Waiter* NextWaiter();
+  std::list<Slot>::iterator LeastHeldFreeSlot();
   WorkerPtr Lend(const WorkerPtr& wanted);
   void WakeNextWaiter();
   void EndIdleWorkers(const std::stop_token& stop);

@@ -227,6 +227,10 @@ void RewriteAny(ExpressionPtr& expression) {
   if (array == nullptr) return;
   std::optional<Expressions> items = ItemsOf(*array);
   const bool is_equality = any.comparison_type == duckdb::ExpressionType::COMPARE_EQUAL;
+  // DuckDB joins with a long array of constants.
+  if (const auto* cast = dynamic_cast<const duckdb::CastExpression*>(array);
+      !items && cast != nullptr && ItemsOf(*cast->child))
+    return;
   if (!items && is_equality) {  // DuckDB cannot unnest a column of a query that is two levels further out.
     expression = Expand(
         "CASE WHEN len($2) = 0 THEN false ELSE list_contains($2, $1) OR "

@@ -4,10 +4,13 @@
 
 #include <duckdb/catalog/catalog_search_path.hpp>
 #include <duckdb/main/client_data.hpp>
+#include <duckdb/parser/parsed_data/create_view_info.hpp>
+#include <duckdb/parser/statement/create_statement.hpp>
 #include <duckdb/planner/planner.hpp>
 
 #include "base/units.h"
 #include "pgwire/messages.h"
+#include "sql/confinement.h"
 #include "sql/lake_catalog.h"
 #include "sql/postgres/dialect.h"
 #include "sql/postgres/errors.h"
@@ -133,12 +136,24 @@ class Cursor::Execution {
     duckdb::QueryNode* query = QueryIn(*statement);
     if (query == nullptr)
       throw SqlError(pgwire::state::kReadOnlyTransaction, "this port only runs queries, CREATE VIEW and DROP VIEW");
+    RequireQuery(*statement);
     session_.ForgetRelations();
+    Once<std::vector<catalog::TableName>> nearest;
     QualifyTables(*query, [&](const std::string& name) {
+      const auto& tables = nearest.Get([&] { return TablesOfFirstSchema(); });
+      if (std::ranges::contains(tables, name, &catalog::TableName::table)) return tables[0].space;
       const Relation* relation = session_.relations(context_).Find("", name);
       return relation != nullptr ? relation->name.space : "";
     });
     return statement;
+  }
+
+  // A session that has set search_path mostly means these, and so need not list the whole catalog.
+  std::vector<catalog::TableName> TablesOfFirstSchema() const {
+    const pgwire::Settings settings = session_.settings();
+    const std::vector<std::string> path = settings.SearchPath();
+    if (!settings.changed().contains(pgwire::kSearchPath) || path.empty()) return {};
+    return database_.environment().catalog.ListTables(path[0]);
   }
 
   static Expressions PlaceholdersFor(const std::vector<Oid>& types, const duckdb::Value& text) {
@@ -164,14 +179,31 @@ class Cursor::Execution {
     }
   }
 
+  // The namespace in which this session finds the tables that a new view names without one. A view can store only one.
+  std::optional<std::string> DefaultSpaceOfView(const duckdb::SQLStatement& statement) {
+    const auto* create = dynamic_cast<const duckdb::CreateStatement*>(&statement);
+    const auto* view = create != nullptr ? dynamic_cast<const duckdb::CreateViewInfo*>(create->info.get()) : nullptr;
+    std::optional<std::string> space;
+    if (view == nullptr) return space;
+    QualifyTables(*view->query->node->Copy(), [&](const std::string& name) {
+      const Relation* relation = session_.relations(context_).Find("", name);
+      if (relation != nullptr && std::exchange(space, relation->name.space).value_or(relation->name.space) != space)
+        throw SqlError(pgwire::state::kFeatureNotSupported, "the view's tables without a schema are in several schemas",
+                       "Write each with its schema, like " + relation->name.ToString() + ".");
+      return "";
+    });
+    return space;
+  }
+
   Reply ChangeView(const duckdb::SQLStatement& statement) {
+    const std::optional<std::string> default_space = DefaultSpaceOfView(statement);
     const std::vector<std::string>& path = session_.relations(context_).search_path();
     if (!path.empty())
       duckdb::ClientData::Get(context_).catalog_search_path->Set({kLakeCatalogName, path[0]},
                                                                  duckdb::CatalogSetPathType::SET_DIRECTLY);
     Bind([&] {
       try {
-        if (RunViewStatement(context_, statement, database_.environment(), kPostgresDialect)) return;
+        if (RunViewStatement(context_, statement, database_.environment(), kPostgresDialect, default_space)) return;
       } catch (const Error& error) {
         if (error.kind() == ErrorKind::kOvertaken) throw SqlError("42P07", error.what(), error.hint());
         throw;
@@ -192,10 +224,11 @@ class Cursor::Execution {
   }
 
   void StartEncoding(const std::vector<pgwire::Column>& columns) {
-    const auto types = columns | std::views::transform(&pgwire::Column::type);
-    // Drivers know this message and its code, and prepare the statement again.
-    if (!query_.promised_types.empty() && !std::ranges::equal(types, query_.promised_types))
-      throw SqlError(pgwire::state::kFeatureNotSupported, "cached plan must not change result type");
+    const auto is_alike = [](const pgwire::Column& one, const pgwire::Column& other) {
+      return one.name == other.name && one.type == other.type;
+    };
+    if (!query_.promised_columns.empty() && !std::ranges::equal(columns, query_.promised_columns, is_alike))
+      throw SqlError(pgwire::state::kFeatureNotSupported, pgwire::kColumnsChanged);
     for (size_t i = 0; i < columns.size(); ++i)
       encoders_.emplace_back(context_, result_->types[i], query_.format.IsBinary(i), session_.zone());
     writer_.emplace(query_.format, columns);

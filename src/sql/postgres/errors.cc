@@ -54,6 +54,8 @@ const char* CodeFor(const duckdb::ErrorData& error) {
       {OUT_OF_MEMORY, "", "53200"},
       {NOT_IMPLEMENTED, "", "0A000"},
       {IO, "since the transaction began", "40001"},
+      {IO, "there is no ", "42P01"},
+      {IO, "which meltrun does not run", "0A000"},
       {IO, "", "58030"},
       {INVALID, "bad_alloc", "53200"},
   });

@@ -19,7 +19,10 @@ class PartCounter final : public QueryWalker {
   int64_t count = 0;
 
  private:
-  void LeaveExpression(ExpressionPtr& /*expression*/) override { ++count; }
+  // Constants are left out, as a client's array may have any number.
+  void LeaveExpression(ExpressionPtr& expression) override {
+    if (expression->GetExpressionClass() != duckdb::ExpressionClass::CONSTANT) ++count;
+  }
 };
 
 class LocationEraser final : public QueryWalker {

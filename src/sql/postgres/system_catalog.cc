@@ -252,6 +252,7 @@ constexpr auto kSystemMacros = std::to_array<Macro>({
     {"current_setting", 2, "meltrun_setting($1, $2)"},
     {"set_config", 3, "meltrun_set_config($1, CAST($2 AS VARCHAR), $3)"},
     {"pg_backend_pid", 0, "0"},
+    {"pg_sleep", 1, "meltrun_sleep(CAST($1 AS DOUBLE))"},
     {"pg_advisory_unlock_all", 0, "''"},
     {"pg_is_in_recovery", 0, "false"},
     {"pg_encoding_to_char", 1, "'UTF8'"},

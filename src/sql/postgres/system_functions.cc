@@ -204,6 +204,16 @@ Value SetConfig(ClientContext& context, const Values& arguments) {
   return arguments[1];
 }
 
+// DuckDB's own pg_sleep() cannot be interrupted.
+Value Sleep(ClientContext& context, const Values& arguments) {
+  const auto start = std::chrono::steady_clock::now();
+  while (std::chrono::steady_clock::now() - start < std::chrono::duration<double>(arguments[0].GetValue<double>())) {
+    if (context.interrupted) throw duckdb::InterruptException();
+    std::this_thread::sleep_for(Millis(5));
+  }
+  return "";
+}
+
 Value SearchPath(ClientContext& context, const Values&) {
   const std::vector<std::string>& path = RelationsIn(context).search_path();
   return Value::LIST(LogicalType::VARCHAR, Values(path.begin(), path.end()));
@@ -278,9 +288,11 @@ void RegisterSystemFunctions(duckdb::DatabaseInstance& database) {
   loader.RegisterFunction(RowFunction("meltrun_quote_ident", {text}, text, [](ClientContext&, const Values& arguments) {
     return Value(QuotedIfNeeded(arguments[0].ToString()));
   }));
-  duckdb::ScalarFunction set_config = RowFunction("meltrun_set_config", {text, text, flag}, text, SetConfig);
-  set_config.SetVolatile();
-  loader.RegisterFunction(set_config);
+  for (duckdb::ScalarFunction function : {RowFunction("meltrun_set_config", {text, text, flag}, text, SetConfig),
+                                          RowFunction("meltrun_sleep", {LogicalType::DOUBLE}, text, Sleep)}) {
+    function.SetVolatile();
+    loader.RegisterFunction(function);
+  }
   loader.RegisterFunction(TypeOfFunction());
   ParameterInference::RegisterFunction(database);
 }
