@@ -80,7 +80,11 @@ void UseOneHeap() { mallopt(M_ARENA_MAX, 1); }
 
 void ReturnFreedMemory() {
   malloc_trim(0);
-  // That leaves the free end of each thread's own arena, which goes only when a large block is freed there.
+  ShrinkThreadHeap();
+}
+
+// The free end of a thread's arena goes only when a large block is freed there.
+void ShrinkThreadHeap() {
   mallopt(M_TRIM_THRESHOLD, 0);
   void* volatile block = std::malloc(128 * kKiB);  // NOLINT(cppcoreguidelines-no-malloc)
   std::free(block);                                // NOLINT(cppcoreguidelines-no-malloc)

@@ -29,6 +29,8 @@ void TuneAllocator();
 void UseOneHeap();
 // Returns freed heap memory to the operating system. Using that memory again costs page faults.
 void ReturnFreedMemory();
+// Returns the free end of the calling thread's own heap, which another thread's ReturnFreedMemory cannot reach.
+void ShrinkThreadHeap();
 
 // Raises the limit on open files to the hard limit. Hundreds of tables need more than the usual default.
 void AllowManyOpenFiles();

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/machine.h"
 #include "base/meter.h"
 
 namespace meltrun {
 namespace {
+
+// After this long without a task, a thread gives back its free memory.
+constexpr std::chrono::seconds kIdleTime(5);
 
 // Shared with the pool's helpers, which may start after the loop has ended and then find nothing to do.
 struct Loop {
@@ -69,7 +73,13 @@ void ThreadPool::Enqueue(std::move_only_function<void()> task) {
 void ThreadPool::Work() {
   while (true) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return stopping_ || !tasks_.empty(); });
+    const auto has_work = [&] { return stopping_ || !tasks_.empty(); };
+    if (!changed_.wait_for(lock, kIdleTime, has_work)) {
+      lock.unlock();
+      ShrinkThreadHeap();
+      lock.lock();
+      changed_.wait(lock, has_work);
+    }
     if (stopping_) return;
     auto task = std::move(tasks_.front());
     tasks_.pop_front();

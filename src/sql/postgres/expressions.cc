@@ -74,9 +74,15 @@ std::string PostgresTypeName(const std::string& parsed) {
 }  // namespace
 
 ExpressionPtr ParseBody(const std::string& body) {
-  ExpressionPtr expression = std::move(duckdb::Parser::ParseExpressionList(body).at(0));
-  LocationEraser().WalkExpression(expression);
-  return expression;
+  constexpr size_t kKeptMax = 1'000;
+  thread_local std::map<std::string, ExpressionPtr> parsed;
+  if (parsed.size() > kKeptMax) parsed.clear();
+  ExpressionPtr& expression = parsed[body];
+  if (!expression) {
+    expression = std::move(duckdb::Parser::ParseExpressionList(body).at(0));
+    LocationEraser().WalkExpression(expression);
+  }
+  return expression->Copy();
 }
 
 ExpressionPtr Expand(const std::string& body, const Expressions& arguments) {
