@@ -9,6 +9,7 @@ from pathlib import Path
 from confluent_kafka import TopicPartition
 
 from changes import create
+from clients import psql, url_of
 from databases import SHOP
 from harness import EXECUTABLE, TIMEOUT_S
 
@@ -113,6 +114,7 @@ def test_examples_of_the_sql_port(meltrun):
         assert re.search(
             r"(?s)shop +\| orders.*paid +\| +2", run(meltrun, blocks("bash", "sql.md", {"5433": site.sql_port}))
         )
+        assert "3|t|March 2024" in psql(url_of(site), blocks("sql", "dialect.md"))
         names = {}
         exec(blocks("python", "sql.md", {"5433": site.sql_port}), names)
     assert names["orders"].to_dict("list") == {"status": ["paid", "paid"]}
