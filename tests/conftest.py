@@ -35,6 +35,11 @@ def minio(tmp_path_factory):
         yield server
 
 
+@pytest.fixture
+def bucket(minio):
+    return minio.new_bucket()
+
+
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     with servers.postgres(tmp_path_factory.mktemp("postgres")) as server:

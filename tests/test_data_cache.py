@@ -20,11 +20,6 @@ ALL_COLUMNS = f"SELECT sum(id)::BIGINT AS id, max(a) AS a, max(b) AS b FROM {TAB
 
 
 @pytest.fixture
-def bucket(minio):
-    return minio.new_bucket()
-
-
-@pytest.fixture
 def store(minio, meltrun, bucket):
     with Proxy(minio.endpoint) as proxy:
         meltrun.use("sqlite:///catalog.db", minio, MELTRUN_WAREHOUSE=f"s3://{bucket}", MELTRUN_CACHE_DIR="cache")

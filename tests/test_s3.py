@@ -23,11 +23,6 @@ def s3_error(status, code):
 
 
 @pytest.fixture
-def bucket(minio):
-    return minio.new_bucket()
-
-
-@pytest.fixture
 def store(minio, meltrun, bucket):
     with Proxy(minio.endpoint) as proxy:
         meltrun.environment |= {

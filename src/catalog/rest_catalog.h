@@ -29,7 +29,7 @@ class RestCatalog final : public Catalog {
   bool Rename(const TableName& from, const TableName& to) override;
   bool Drop(const TableName& name) override;
 
-  // It leaves out the views that this user may not list.
+  // The result leaves out the views that this user may not list.
   std::vector<TableName> ListViews(const std::optional<std::string>& space) override;
   std::optional<StoredView> LoadView(const TableName& name) override;
   // The server applies a replacement to whatever version the view has by then.

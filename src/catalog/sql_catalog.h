@@ -19,7 +19,7 @@ class SqlCatalog final : public Catalog {
              storage::ObjectStore& store)
       : database_(std::move(database)), name_(std::move(name)), warehouse_(std::move(warehouse)), store_(store) {}
 
-  // It includes the namespaces that exist only as the parent of another.
+  // The result includes the namespaces that exist only as the parent of another.
   std::set<std::string> Namespaces() override;
   std::vector<TableName> ListTables(const std::optional<std::string>& space) override {
     return List(Kind::kTable, space);
@@ -41,11 +41,11 @@ class SqlCatalog final : public Catalog {
   // The first view adds the column iceberg_type to a catalog that lacks it.
   std::optional<StoredView> CommitView(const TableName& name, const std::optional<StoredView>& base,
                                        iceberg::ViewMetadata next) override;
-  // Also deletes the view's metadata files, if they are in the folder that NewViewLocation gives.
+  // DropView also deletes the view's metadata files, if they are in the folder that NewViewLocation gives.
   bool DropView(const TableName& name) override;
   std::string NewViewLocation(const TableName& name, const std::string& uuid);
 
-  // These three do for either kind what ListTables, Register and Rename do for tables.
+  // The next three functions are ListTables, Register and Rename for a table or a view, as `kind` says.
   std::vector<TableName> List(Kind kind, const std::optional<std::string>& space);
   bool Register(Kind kind, const TableName& name, const std::string& metadata_location);
   bool Rename(Kind kind, const TableName& from, const TableName& to);

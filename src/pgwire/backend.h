@@ -53,11 +53,11 @@ struct RowFormat {
   bool operator==(const RowFormat&) const = default;
 };
 
-// One statement, with all that its result depends on.
+// A client's SQL statement, with the parameters and settings that its result depends on.
 struct Query {
   std::string text;
   std::vector<Parameter> parameters;
-  Properties settings;  // Those that differ from their defaults. See Settings.
+  Properties settings;  // The session's settings that have been given a value. See Settings.
   RowFormat format;
   std::vector<Column> promised_columns;  // If not empty, the columns as the client has been told them.
   bool may_change_views = false;
@@ -91,7 +91,7 @@ class Backend {
   virtual Reply Fetch(int64_t cursor, const Check& check) = 0;
   // Says that the next Fetch may not come soon, so that other sessions' queries can run.
   virtual void Yield() = 0;
-  // These two never wait or throw.
+  // Close and EndTransaction never wait or throw.
   virtual void Close(int64_t cursor) = 0;
   virtual void EndTransaction() = 0;
 };

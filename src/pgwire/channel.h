@@ -23,8 +23,8 @@ class Channel {
  public:
   explicit Channel(net::Stream& stream) : stream_(stream) {}
 
-  // These return nothing if the whole message has not come within `timeout`. They throw an SqlError for a length that
-  // is impossible or too large, after which the connection is of no more use.
+  // Read and ReadStartup return nothing if the whole message has not come within `timeout`. They throw an SqlError for
+  // a length that is impossible or too large, after which the connection is of no more use.
   std::optional<Message> Read(Allowance& allowance, int64_t bytes_max, Millis timeout);
   std::optional<Message> ReadStartup(Millis timeout);
   // Whether bytes have come that are not part of a message that was read.

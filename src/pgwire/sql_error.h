@@ -8,7 +8,6 @@ namespace meltrun::pgwire {
 namespace state {
 inline constexpr const char* kProtocolViolation = "08P01";
 inline constexpr const char* kFeatureNotSupported = "0A000";
-inline constexpr const char* kNumericValueOutOfRange = "22003";
 inline constexpr const char* kDatetimeFieldOverflow = "22008";
 inline constexpr const char* kCharacterNotInRepertoire = "22021";
 inline constexpr const char* kInvalidParameterValue = "22023";

@@ -91,6 +91,13 @@ void QueryWalker::WalkAll(duckdb::vector<ExpressionPtr>& expressions) {
   for (ExpressionPtr& expression : expressions) WalkExpression(expression);
 }
 
+bool HasStar(const duckdb::ParsedExpression& expression) {
+  bool has_star = false;
+  duckdb::ParsedExpressionIterator::VisitExpressionClass(expression, duckdb::ExpressionClass::STAR,
+                                                         [&](const duckdb::ParsedExpression&) { has_star = true; });
+  return has_star;
+}
+
 void QualifyTables(duckdb::QueryNode& query, const std::function<std::string(const std::string&)>& space_for) {
   TableQualifier(space_for).WalkQuery(query);
 }

@@ -34,6 +34,9 @@ class QueryWalker {
   duckdb::case_insensitive_set_t with_names_;
 };
 
+// Whether the expression has a `*` or a COLUMNS(), and so may stand for several columns.
+bool HasStar(const duckdb::ParsedExpression& expression);
+
 // Gives a namespace to each table name that has none and is not that of a WITH clause. `space_for` is given the name,
 // and may return "" to leave it as it is.
 void QualifyTables(duckdb::QueryNode& query, const std::function<std::string(const std::string&)>& space_for);

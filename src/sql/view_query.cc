@@ -4,13 +4,13 @@
 #include <fmt/format.h>
 
 #include <duckdb/parser/expression/columnref_expression.hpp>
-#include <duckdb/parser/parsed_expression_iterator.hpp>
 #include <duckdb/parser/parser.hpp>
 #include <duckdb/parser/query_node/list.hpp>
 #include <duckdb/parser/tableref/list.hpp>
 
 #include "base/error.h"
 #include "sql/postgres/dialect.h"
+#include "sql/query_walker.h"
 
 namespace meltrun::sql {
 namespace {
@@ -31,13 +31,7 @@ bool NodeSelectsStar(const duckdb::QueryNode& node) {
   if (const auto* operation = dynamic_cast<const duckdb::SetOperationNode*>(&node))
     return std::ranges::any_of(operation->children, [](const auto& child) { return NodeSelectsStar(*child); });
   const auto* select = dynamic_cast<const duckdb::SelectNode*>(&node);
-  if (select == nullptr) return false;
-  bool has_star = false;
-  for (const auto& column : select->select_list) {
-    duckdb::ParsedExpressionIterator::VisitExpressionClass(*column, duckdb::ExpressionClass::STAR,
-                                                           [&](const duckdb::ParsedExpression&) { has_star = true; });
-  }
-  return has_star;
+  return select != nullptr && std::ranges::any_of(select->select_list, [](const auto& one) { return HasStar(*one); });
 }
 
 // The query `SELECT columns FROM (query) AS alias`.

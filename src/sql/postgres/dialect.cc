@@ -2,7 +2,6 @@
 
 #include <absl/strings/numbers.h>
 
-#include <duckdb/parser/parsed_expression_iterator.hpp>
 #include <duckdb/parser/parser.hpp>
 #include <duckdb/parser/query_node/select_node.hpp>
 #include <duckdb/parser/statement/explain_statement.hpp>
@@ -22,13 +21,6 @@ namespace meltrun::sql::postgres {
 namespace {
 
 using duckdb::ExpressionClass;
-
-bool HasStar(const duckdb::ParsedExpression& expression) {
-  bool has_star = false;
-  duckdb::ParsedExpressionIterator::VisitExpressionClass(expression, ExpressionClass::STAR,
-                                                         [&](const duckdb::ParsedExpression&) { has_star = true; });
-  return has_star;
-}
 
 class Rewriter final : public QueryWalker {
  public:
